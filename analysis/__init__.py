@@ -1,0 +1,1 @@
+"""Answers to people: look-alikes and novelties."""

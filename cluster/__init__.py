@@ -1,0 +1,1 @@
+"""Where work runs: a quiet local Ray and a pool of workers."""

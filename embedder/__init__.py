@@ -1,0 +1,1 @@
+"""Pixels to features: sources, rendering, backbones and extraction."""

@@ -1,0 +1,1 @@
+"""Features to answers: probes, calibration and rejection."""

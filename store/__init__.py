@@ -1,0 +1,1 @@
+"""What is kept: objects, labels, splits, recipes, features and exports."""
