@@ -1,0 +1,95 @@
+"""A store as a program sees it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from store.features import feature_names, open_features
+from store.health import find_damage, summarise
+from store.labels import with_labels
+from store.layout import Location, locate
+from store.objects import read_objects
+from store.search_vector import SEARCH
+from store.shards import PENDING
+from store.tables import check_out, write_table
+
+__all__ = ["Store", "open"]
+
+
+class Store:
+    """An open store. Any function that takes a store's path takes this too."""
+
+    def __init__(self, path: Location | None = None) -> None:
+        self._root = locate(path)
+
+    def __fspath__(self) -> str:
+        return str(self._root)
+
+    def __repr__(self) -> str:
+        return f"skyembed.open({str(self._root)!r})"
+
+    def info(self) -> dict[str, Any]:
+        """Counts of objects, labels and vectors, with each feature set's recipe."""
+        return summarise(self._root)
+
+    def verify(self) -> list[str]:
+        """Check every file. Returns a message for each damaged one, so a sound store gives none."""
+        return find_damage(self._root)
+
+    def objects(self) -> pl.DataFrame:
+        """Every object, in the store's order, with its position, label and other columns."""
+        return with_labels(self._root, read_objects(self._root))
+
+    def embeddings(
+        self, *, features: str | None = None, columns: Sequence[str] | None = None
+    ) -> tuple[list[str], np.ndarray]:
+        """The ids of the objects that have vectors, and a float32 row for each.
+
+        The row is the search vector, or `columns` such as `["12.cls"]` joined end to end.
+        """
+        feature_set = open_features(self._root, features)
+        rows, vectors = feature_set.read([SEARCH] if columns is None else columns)
+        ids = read_objects(self._root, [])["id"]
+        feature_set.check_coverage(len(rows), len(ids))
+        return ids.gather(rows).to_list(), vectors
+
+    def export(
+        self,
+        out: Location,
+        *,
+        features: str | None = None,
+        embeddings: bool = False,
+        columns: Sequence[str] = (),
+    ) -> pl.DataFrame:
+        """Write the objects to a table, and return it.
+
+        With one feature set, or one named, each row has its `state` and the `reason` for a failure.
+        With `embeddings` (the search vector) or `columns`, only objects that have vectors are written.
+        """
+        check_out(out)
+        names = {**({SEARCH: "embedding"} if embeddings else {}), **{name: name for name in columns}}
+        if not (names or features or len(feature_names(self._root)) == 1):
+            table = self.objects()
+        elif names:
+            table = self._with_vectors(features, names)
+        else:
+            states = open_features(self._root, features).records().select("state", "reason")
+            table = pl.concat([self.objects(), states], how="horizontal_extend")
+            table = table.with_columns(pl.col("state").fill_null(PENDING))
+        write_table(table, out)
+        return table
+
+    def _with_vectors(self, features: str | None, names: dict[str, str]) -> pl.DataFrame:
+        feature_set = open_features(self._root, features)
+        rows, vectors = feature_set.read(list(names))
+        objects = self.objects()
+        feature_set.check_coverage(len(rows), len(objects))
+        edges = np.cumsum([feature_set.widths[name] for name in names])[:-1]
+        return objects[rows].with_columns(map(pl.Series, names.values(), np.hsplit(vectors, edges)))
+
+
+def open(path: Location | None = None) -> Store:
+    """Open a store: the one at `path`, else at `SKYEMBED_STORE`, else the only `*.store` in this folder."""
+    return Store(path)

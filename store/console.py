@@ -1,0 +1,146 @@
+"""What all commands share: exit codes, common flags, output and progress."""
+
+import errno
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Annotated, Any
+
+import typer
+
+from store.errors import DamageError, UserError
+
+__all__ = [
+    "App",
+    "FeaturesFlag",
+    "JsonFlag",
+    "OutFlag",
+    "StoreFlag",
+    "commas",
+    "log",
+    "print_json",
+    "print_table",
+    "progress",
+]
+
+log = logging.getLogger("skyembed")
+
+StoreFlag = Annotated[
+    str | None,
+    typer.Option(help="The store.", envvar="SKYEMBED_STORE", show_default="the only *.store here"),
+]
+FeaturesFlag = Annotated[str | None, typer.Option(help="The feature set.", show_default="the only one")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+OutFlag = Annotated[str | None, typer.Option(help="Table to write: .csv, .parquet, .fits, .ecsv or .vot.")]
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class App(typer.Typer):
+    """A command that logs to stderr and turns known errors into a message and an exit code."""
+
+    def __init__(self, summary: str) -> None:
+        super().__init__(
+            help=summary,
+            no_args_is_help=True,
+            add_completion=False,
+            pretty_exceptions_enable=False,
+            context_settings={"help_option_names": ["-h", "--help"]},
+        )
+        # With a callback, a lone subcommand is still called by its name.
+        self.callback()(lambda: None)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        handler = logging.StreamHandler()
+        handler.setFormatter(_Lines())
+        log.handlers, log.propagate = [handler], False
+        log.setLevel(logging.INFO)
+        try:
+            return super().__call__(*args, **kwargs)
+        except UserError as error:
+            message, code = str(error), 2
+        except DamageError as error:
+            message, code = str(error), 1
+        except OSError as error:
+            message, code = _explain(error), 1
+        print(f"Error: {message}", file=sys.stderr)
+        raise SystemExit(code)
+
+
+class _Lines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+def _explain(error: OSError) -> str:
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        return str(error)
+    where = f" that holds {error.filename}" if error.filename else ""
+    return f"The disk{where} is full. Free some space and run the command again: finished work is kept."
+
+
+def commas(text: str | None) -> list[str] | None:
+    """Split a flag's comma-separated value."""
+    return None if text is None else [part.strip() for part in text.split(",") if part.strip()]
+
+
+def print_json(result: dict[str, Any]) -> None:
+    """Print a result as one JSON object."""
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns. Cells are never cut, so that ids can be copied."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for name in header:
+        table.add_column(Text(name))
+    for row in rows:
+        table.add_row(*(Text(_cell(value)) for value in row))
+    Console(width=10_000).print(table)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else ascii(text)
+
+
+@contextmanager
+def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Show rate and time left on stderr: a bar on a terminal or in a notebook, else a line now and then.
+
+    Yields the function to call with each finished amount.
+    """
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    console = Console(stderr=True)
+    columns = TextColumn(what, markup=False), BarColumn(), TextColumn("{task.description}")
+    plain = not (console.is_terminal or console.is_jupyter)
+    started = printed = time.monotonic()
+    done = 0
+
+    with Progress(*columns, console=console, transient=True, disable=plain) as bar:
+        task = bar.add_task(f"0/{total:,}", total=total)
+
+        def advance(amount: int) -> None:
+            nonlocal done, printed
+            done += amount
+            now = time.monotonic()
+            rate = max(done, 1) / max(now - started, 1e-6)
+            status = f"{done:,}/{total:,}, {rate:,.1f}/s, {timedelta(seconds=round((total - done) / rate))} left"
+            bar.update(task, completed=done, description=status)
+            if plain and now - printed >= _SECONDS_BETWEEN_LINES:
+                print(f"{what}: {status}", file=sys.stderr, flush=True)
+                printed = now
+
+        yield advance

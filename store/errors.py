@@ -1,0 +1,38 @@
+"""The errors that reach a user as one message, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+__all__ = ["DamageError", "UserError", "did_you_mean", "one_of", "some"]
+
+
+class UserError(Exception):
+    """Something the caller can put right. The message names the cause and the fix."""
+
+
+class DamageError(Exception):
+    """A file of a store or a head is not what was written."""
+
+
+def some(names: Iterable[object], limit: int = 12) -> str:
+    """List names for a message, cutting a long list short.
+
+    >>> some(range(5), limit=2)
+    '0, 1 and 3 more'
+    """
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests close names, or nothing when there are none."""
+    close = get_close_matches(name, list(known), n=3)
+    return f" Did you mean {' or '.join(close)}?" if close else ""
+
+
+def one_of(flag: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a flag's value that is not among its choices."""
+    choices = list(choices)
+    if value not in choices:
+        raise UserError(f"{flag} cannot be {value}. Choose from: {some(choices, limit=20)}.")

@@ -1,0 +1,81 @@
+"""Finding, creating and recognising a store."""
+
+import os
+import re
+import uuid
+from typing import Any
+
+from upath import UPath
+
+from store.errors import UserError, some
+from store.files import is_local, locked, read_json, write_json
+
+__all__ = ["FORMAT_VERSION", "Location", "as_path", "check_name", "create", "locate", "manifest"]
+
+FORMAT_VERSION = 1
+
+Location = str | os.PathLike[str] | UPath
+
+
+def as_path(location: Location) -> UPath:
+    """The one path type that all of a store's I/O goes through."""
+    path = location if isinstance(location, UPath) else UPath(os.fspath(location))
+    return UPath(os.path.expanduser(path.path)) if is_local(path) else path
+
+
+def locate(store: Location | None = None) -> UPath:
+    """Find an existing store: the one given, else `SKYEMBED_STORE`, else the only `*.store` here."""
+    root = as_path(store or os.environ.get("SKYEMBED_STORE") or _only_store_here())
+    if not (root / "store.json").exists():
+        raise UserError(f"There is no store at {root}. Check --store, or make one with `embed run`.")
+    manifest(root)
+    return root
+
+
+def _only_store_here() -> str:
+    found = sorted(path.parent.name for path in UPath().glob("*.store/store.json"))
+    if not found:
+        raise UserError(
+            "There is no *.store in this folder. Name one with --store, "
+            "or make one with `embed run --dataset FOLDER`."
+        )
+    if len(found) > 1:
+        raise UserError(f"There are several stores here: {some(found)}. Choose one with --store.")
+    return found[0]
+
+
+def manifest(root: UPath) -> dict[str, Any]:
+    """A store's format version, identity and source."""
+    content = read_json(root / "store.json")
+    if content.get("format") != "skyembed":
+        raise UserError(f"{root} is not a skyembed store. Choose another with --store.")
+    if content["version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{root} has format version {content['version']}, and this skyembed reads up to "
+            f"{FORMAT_VERSION}. Upgrade skyembed."
+        )
+    return content
+
+
+def create(root: UPath, source: dict[str, Any]) -> dict[str, Any]:
+    """Make a store for `source` unless there is one already, and return its manifest."""
+    if root.is_file():
+        raise UserError(f"{root} is a file, and a store is a folder. Choose another --store.")
+    names = {path.name for path in root.iterdir() if path.name[0] != "."} if root.exists() else set()
+    if names - {"locks"} and not (root / "store.json").exists():
+        raise UserError(f"{root} holds other files and is not a store. Choose a new folder with --store.")
+    with locked(root, "tables"):
+        if not (root / "store.json").exists():
+            content = {"format": "skyembed", "version": FORMAT_VERSION, "uid": uuid.uuid4().hex}
+            write_json(root / "store.json", {**content, "source": source})
+    return manifest(root)
+
+
+def check_name(name: str) -> str:
+    """Refuse a name of a feature set or head that would not be one plain folder."""
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", name) or name == "zarr.json":
+        raise UserError(
+            f'"{name}" cannot be a name. Give --name up to 100 letters, digits, dots, dashes or '
+            "underscores, starting with a letter or digit."
+        )
+    return name

@@ -1,0 +1,52 @@
+"""The objects table: one row per object, in an order that never changes."""
+
+from collections.abc import Sequence
+
+import polars as pl
+from upath import UPath
+
+from store.errors import UserError, did_you_mean
+from store.files import locked, next_part, parts, read_parquet, write_parquet
+
+__all__ = ["IDENTITY", "append_objects", "read_objects", "rows_of"]
+
+IDENTITY = ("id", "ra", "dec")
+"""The columns that every table of results starts with."""
+
+_BASE = pl.DataFrame(schema={"id": pl.String, "ra": pl.Float64, "dec": pl.Float64})
+_ROWS_PER_PART = 1_000_000
+
+
+def read_objects(root: UPath, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """The table, or those of `columns` that it has. `id`, `ra` and `dec` are always there."""
+    wanted = None if columns is None else list(dict.fromkeys([*IDENTITY, *columns]))
+    tables = [read_parquet(path, wanted) for path in parts(root / "objects")]
+    return pl.concat([_BASE, *tables], how="diagonal_relaxed")
+
+
+def append_objects(root: UPath, objects: pl.DataFrame) -> None:
+    """Add the objects whose ids are new, after all that are there."""
+    with locked(root, "tables"):
+        known = read_objects(root, [])
+        new = objects.join(known, on="id", how="anti", maintain_order="left")
+        for part in new.iter_slices(_ROWS_PER_PART):
+            write_parquet(next_part(root / "objects"), pl.concat([_BASE, part], how="diagonal_relaxed"))
+
+
+def rows_of(objects: pl.DataFrame, ids: Sequence[str]) -> list[int]:
+    """The row number of each id."""
+    rows = []
+    for name in ids:
+        row = objects["id"].index_of(name)
+        if row is None:
+            raise UserError(f'The store has no object "{name}".{_hint(name, objects["id"])}')
+        rows.append(row)
+    return rows
+
+
+def _hint(name: str, ids: pl.Series) -> str:
+    stem = UPath(name).stem if name.strip("./") else name
+    alike = ids.filter(ids.str.contains(stem, literal=True)).head(3)
+    if len(alike):
+        return f" Did you mean {' or '.join(alike)}?"
+    return did_you_mean(name, ids.head(20_000)) or " `store export --out objects.csv` lists the ids."

@@ -1,0 +1,68 @@
+"""A recipe as plain data: how files become pictures, and pictures become numbers."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
+
+from store.console import log
+from store.errors import UserError
+
+__all__ = ["Model", "Recipe", "Rendering", "differences"]
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """Files to a picture. `stretch` applies to pixels of the kind `pixels`: `flux` or `display`."""
+
+    pixels: str
+    stretch: str
+    version: int
+
+
+@dataclass(frozen=True)
+class Model:
+    """A picture to numbers. `backbone` says where to find the weights; their hash identifies them."""
+
+    backbone: str = field(compare=False)
+    architecture: str
+    weights: str
+    size: int
+    crop: float
+    views: int
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a vector."""
+
+    rendering: Rendering
+    model: Model
+
+    def to_json(self) -> dict[str, Any]:
+        """The recipe as it is saved."""
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        """The reverse of `to_json`."""
+        return cls(Rendering(**saved["rendering"]), Model(**saved["model"]))
+
+    def check_fits(self, other: "Recipe", ours: str, theirs: str) -> None:
+        """Refuse vectors of another model, and warn of those that were rendered differently."""
+        if self.model != other.model:
+            raise UserError(
+                f"{ours} and {theirs} use different models ({differences(self.model, other.model)}). "
+                "Make matching features with `embed run --dataset … --like HEAD_OR_STORE`."
+            )
+        if self.rendering != other.rendering:
+            how = differences(self.rendering, other.rendering)
+            log.warning("%s and %s were rendered differently (%s). Results may suffer.", ours, theirs, how)
+
+
+def differences(ours: Model | Rendering, theirs: Model | Rendering) -> str:
+    """Say how two parts of a recipe differ."""
+    pairs = ((item.name, getattr(ours, item.name), getattr(theirs, item.name)) for item in fields(ours))
+    return "; ".join(f"{name} {_short(name, a)} against {_short(name, b)}" for name, a, b in pairs if a != b)
+
+
+def _short(name: str, value: object) -> str:
+    return str(value)[:8] if name == "weights" else str(value)

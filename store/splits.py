@@ -1,0 +1,137 @@
+"""Train, validation and test sides: dealt once, kept by id, and never moved."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from upath import UPath
+
+from store.console import log
+from store.errors import UserError, some
+from store.files import locked, next_part, parts, read_parquet, write_parquet
+from store.groups import same_object_groups
+
+__all__ = ["FIXED_SPLIT", "MAX_SPLITS", "SIDES", "Split", "deal_splits"]
+
+SIDES = ("train", "val", "test")
+FIXED_SPLIT = "fixed_split"
+"""The column of the objects table that holds a side which the dataset itself gave."""
+
+MAX_SPLITS = 100
+
+_SHARES = (0.70, 0.15, 0.15)
+_FIRST_SEED = 42
+_UNDEALT = -1
+_EMPTY = pl.DataFrame(schema={"id": pl.String, "split": pl.Int32, "side": pl.String})
+
+
+@dataclass(frozen=True)
+class Split:
+    """Positions, in the table that was dealt, of each side's objects."""
+
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+
+def deal_splits(root: UPath, labelled: pl.DataFrame, count: int) -> list[Split]:
+    """The store's first `count` splits of these objects, dealing in those that have no side yet.
+
+    `labelled` has `id`, `label`, `ra`, `dec` and `pixel_hash`. If it has fixed sides, they make one split.
+    """
+    if not 1 <= count <= MAX_SPLITS:
+        raise UserError(f"--splits must be from 1 to {MAX_SPLITS}, not {count}.")
+    groups = same_object_groups(labelled)
+    _check_class_sizes(labelled["label"], groups)
+    classes = labelled["label"].rank("dense").to_numpy() - 1
+    fixed = _codes(labelled.get_column(FIXED_SPLIT, default=pl.Series([None] * len(labelled))))
+    is_fixed = bool((fixed != _UNDEALT).any())
+    # Sides that the dataset lacks are taken out of its training folder. Those it has get nothing more.
+    open_sides = [0, *(side for side in (1, 2) if side not in fixed)]
+    if len(open_sides) > 1:
+        fixed[fixed == 0] = _UNDEALT
+    if is_fixed:
+        taken = "".join(f", with {SIDES[side]} taken out of train" for side in open_sides[1:])
+        log.info("Using the dataset's own split%s.", taken)
+
+    folder = root / "splits" / "default"
+    with locked(root, "tables"):
+        saved = pl.concat([_EMPTY, *map(read_parquet, parts(folder))])
+        dealt, news = [], []
+        for number in range(1 if is_fixed else count):
+            known = saved.filter(pl.col("split") == number).unique("id", keep="first")
+            before = _codes(labelled.join(known, on="id", how="left", maintain_order="left")["side"])
+            start = np.where(before == _UNDEALT, fixed, before)
+            sides = _deal(start, classes, groups, open_sides, _FIRST_SEED + number)
+            dealt.append(sides)
+            table = labelled.select("id", split=pl.lit(number, pl.Int32), side=pl.Series(SIDES).gather(sides))
+            news.append(table.filter(before == _UNDEALT))
+        splits = [_without_leaks(sides, groups, number) for number, sides in enumerate(dealt)]
+        for split in splits:
+            _check_sides(split, labelled["label"])
+        if len(new := pl.concat(news)):
+            write_parquet(next_part(folder), new)
+    return splits
+
+
+def _codes(sides: pl.Series) -> np.ndarray:
+    codes = sides.cast(pl.String).replace_strict(SIDES, [0, 1, 2], default=_UNDEALT, return_dtype=pl.Int64)
+    return codes.to_numpy(writable=True)
+
+
+def _check_class_sizes(labels: pl.Series, groups: np.ndarray) -> None:
+    sizes = pl.DataFrame({"label": labels, "group": groups}).group_by("label").agg(pl.n_unique("group"))
+    if small := sorted(sizes.filter(pl.col("group") < len(SIDES)).rows()):
+        raise UserError(
+            f"Too few distinct objects to split into train, validation and test in "
+            f"{some(f'{name} ({size})' for name, size in small)}. A class needs at least {len(SIDES)}: "
+            "label more, or leave it out with --drop-class NAME."
+        )
+
+
+def _deal(
+    sides: np.ndarray, classes: np.ndarray, groups: np.ndarray, open_sides: list[int], seed: int
+) -> np.ndarray:
+    """Give each group without a side, in random order, to the side furthest short of its class's share."""
+    group_side = _earliest_side(sides, groups)
+    sides = np.where(sides == _UNDEALT, group_side[groups], sides)
+    counts = np.zeros((classes.max() + 1, len(SIDES)), int)
+    np.add.at(counts, (classes[sides != _UNDEALT], sides[sides != _UNDEALT]), 1)
+    tallies = counts.tolist()
+    group_class = classes[np.unique(groups, return_index=True)[1]].tolist()
+    group_size = np.bincount(groups).tolist()
+    for group in np.random.default_rng(seed).permutation(np.flatnonzero(group_side == _UNDEALT)).tolist():
+        tally = tallies[group_class[group]]
+        # Empty sides are served first; after that, this is Sainte-Laguë's rule.
+        side = min((tally[s] > 0, (tally[s] + 0.5) / _SHARES[s], s) for s in open_sides)[2]
+        tally[side] += group_size[group]
+        group_side[group] = side
+    return np.where(sides == _UNDEALT, group_side[groups], sides)
+
+
+def _earliest_side(sides: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    earliest = np.full(groups.max() + 1, len(SIDES))
+    np.minimum.at(earliest, groups[sides != _UNDEALT], sides[sides != _UNDEALT])
+    return np.where(earliest == len(SIDES), _UNDEALT, earliest)
+
+
+def _without_leaks(sides: np.ndarray, groups: np.ndarray, number: int) -> Split:
+    """Fixed folders or a changed file can put copies on two sides. Only the earlier side keeps its own."""
+    honest = sides == _earliest_side(sides, groups)[groups]
+    if not honest.all():
+        log.warning(
+            "Split %d: left out %d held-out objects that are copies of others on an earlier side.",
+            *(number + 1, (~honest).sum()),
+        )
+    return Split(*(np.flatnonzero(honest & (sides == side)) for side in range(len(SIDES))))
+
+
+def _check_sides(split: Split, labels: pl.Series) -> None:
+    if unseen := sorted(set(labels.unique()) - set(labels.gather(split.train).unique())):
+        raise UserError(
+            f"The training side has no object of {some(unseen)}. "
+            "Add some, or leave the class out with --drop-class NAME."
+        )
+    for name, places in (("validation", split.val), ("test", split.test)):
+        if not len(places):
+            raise UserError(f"The {name} side has no objects, apart from copies of others. Label more.")
