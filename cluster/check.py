@@ -26,6 +26,8 @@ class _Reporter:
 def check_workers(workers: int = 2) -> list[dict[str, Any]]:
     """Start Ray workers as a job would, and return each one's address, process and share of the cores."""
     if workers < 2:
-        raise UserError("One worker runs without Ray, so there is nothing to check. Give --workers 2 or more.")
+        raise UserError(
+            "One worker runs without Ray, so there is nothing to check. Give --workers 2 or more."
+        )
     with worker_pool(_Reporter, workers) as pool:
         return sorted(pool.run(range(1, workers + 1)), key=lambda report: report["worker"])

@@ -39,7 +39,9 @@ class Pool:
         free = self._submitters * _TASKS_PER_WORKER
         running: dict[Future, Callable[[Any], Future]] = {}
         while True:
-            running |= {submit(task): submit for submit, task in zip(free, islice(queue, len(free)), strict=False)}
+            running |= {
+                submit(task): submit for submit, task in zip(free, islice(queue, len(free)), strict=False)
+            }
             if not running:
                 return
             finished = wait(running, return_when=FIRST_COMPLETED).done

@@ -57,4 +57,6 @@ def read_bundle(folder: UPath) -> tuple[dict[str, Any], dict[str, bytes]]:
         card, before = read_json(folder / CARD), card
         if card == before:
             name = min(card["files"].keys() - files.keys())
-            raise DamageError(f"The head in {folder} is damaged ({name} is missing or changed). Fit it again.")
+            raise DamageError(
+                f"The head in {folder} is damaged ({name} is missing or changed). Fit it again."
+            )

@@ -32,7 +32,9 @@ def info(store: StoreFlag = None, json: JsonFlag = False) -> None:
 
 
 def _print_features(name: str, features: dict[str, Any]) -> None:
-    print(f"\n{name}: {features['done']:,} done, {features['failed']:,} failed, {features['pending']:,} pending")
+    print(
+        f"\n{name}: {features['done']:,} done, {features['failed']:,} failed, {features['pending']:,} pending"
+    )
     for part, settings in features["recipe"].items():
         shown = (f"{key} {str(value)[:12] if key == 'weights' else value}" for key, value in settings.items())
         print(f"  {part}: {', '.join(shown)}")

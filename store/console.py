@@ -137,7 +137,9 @@ def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
             done += amount
             now = time.monotonic()
             rate = max(done, 1) / max(now - started, 1e-6)
-            status = f"{done:,}/{total:,}, {rate:,.1f}/s, {timedelta(seconds=round((total - done) / rate))} left"
+            status = (
+                f"{done:,}/{total:,}, {rate:,.1f}/s, {timedelta(seconds=round((total - done) / rate))} left"
+            )
             bar.update(task, completed=done, description=status)
             if plain and now - printed >= _SECONDS_BETWEEN_LINES:
                 print(f"{what}: {status}", file=sys.stderr, flush=True)

@@ -42,7 +42,9 @@ class FeatureSpec:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         """The reverse of `to_json`."""
-        return cls(Recipe.from_json(saved["recipe"]), saved["columns"], SearchVector.from_json(saved["search"]))
+        return cls(
+            Recipe.from_json(saved["recipe"]), saved["columns"], SearchVector.from_json(saved["search"])
+        )
 
 
 class FeatureSet:

@@ -68,7 +68,7 @@ def find_damage(root: UPath) -> list[str]:
         except DamageError as error:
             problems.append(str(error))
 
-    for folder in (root / "objects", root / "labels", *(root / "splits").glob("*")):
+    for folder in (root / "objects", root / "amendments", root / "labels", *(root / "splits").glob("*")):
         with noted():
             for path in parts(folder):
                 with noted():
@@ -89,4 +89,6 @@ def _check_features(features: FeatureSet, noted: Callable[[], Any]) -> None:
                 shard.read(list(features.widths))
             advance(shard.stop - shard.start)
     if features.rows > len(read_objects(features.root, [])):
-        raise DamageError(f"The last part of {features.root / 'objects'} is missing. Restore it from a backup.")
+        raise DamageError(
+            f"The last part of {features.root / 'objects'} is missing. Restore it from a backup."
+        )

@@ -10,7 +10,16 @@ from upath import UPath
 from store.errors import UserError, some
 from store.files import is_local, locked, read_json, write_json
 
-__all__ = ["FORMAT_VERSION", "Location", "as_path", "check_name", "create", "locate", "manifest"]
+__all__ = [
+    "FORMAT_VERSION",
+    "Location",
+    "as_path",
+    "check_name",
+    "create",
+    "locate",
+    "manifest",
+    "set_source",
+]
 
 FORMAT_VERSION = 1
 
@@ -69,6 +78,14 @@ def create(root: UPath, source: dict[str, Any]) -> dict[str, Any]:
             content = {"format": "skyembed", "version": FORMAT_VERSION, "uid": uuid.uuid4().hex}
             write_json(root / "store.json", {**content, "source": source})
     return manifest(root)
+
+
+def set_source(root: UPath, source: dict[str, Any]) -> None:
+    """Record where a store's images are now, and how they are listed."""
+    with locked(root, "tables"):
+        content = manifest(root)
+        if content["source"] != source:
+            write_json(root / "store.json", {**content, "source": source})
 
 
 def check_name(name: str) -> str:

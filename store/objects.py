@@ -1,4 +1,7 @@
-"""The objects table: one row per object, in an order that never changes."""
+"""The objects table: one row per object, in an order that never changes.
+
+Its parts are never rewritten. What is learnt about an object later goes into an amendment.
+"""
 
 from collections.abc import Sequence
 
@@ -8,7 +11,7 @@ from upath import UPath
 from store.errors import UserError, did_you_mean
 from store.files import locked, next_part, parts, read_parquet, write_parquet
 
-__all__ = ["IDENTITY", "append_objects", "read_objects", "rows_of"]
+__all__ = ["IDENTITY", "merge_objects", "read_objects", "rows_of"]
 
 IDENTITY = ("id", "ra", "dec")
 """The columns that every table of results starts with."""
@@ -21,14 +24,34 @@ def read_objects(root: UPath, columns: Sequence[str] | None = None) -> pl.DataFr
     """The table, or those of `columns` that it has. `id`, `ra` and `dec` are always there."""
     wanted = None if columns is None else list(dict.fromkeys([*IDENTITY, *columns]))
     tables = [read_parquet(path, wanted) for path in parts(root / "objects")]
-    return pl.concat([_BASE, *tables], how="diagonal_relaxed")
+    table = pl.concat([_BASE, *tables], how="diagonal_relaxed")
+    for path in parts(root / "amendments"):
+        table, amendment = _same_types(table, read_parquet(path, wanted))
+        table = table.update(amendment, on="id")
+    return table
 
 
-def append_objects(root: UPath, objects: pl.DataFrame) -> None:
-    """Add the objects whose ids are new, after all that are there."""
+def _same_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Give `table` the columns of `other`, and both a type that holds the values of either."""
+    table = pl.concat([table, other.clear()], how="diagonal_relaxed")
+    return table, other.cast({name: table.schema[name] for name in other.columns})
+
+
+def merge_objects(root: UPath, objects: pl.DataFrame) -> None:
+    """Append the objects whose ids are new, and amend the values of others. A null changes nothing."""
     with locked(root, "tables"):
-        known = read_objects(root, [])
-        new = objects.join(known, on="id", how="anti", maintain_order="left")
+        known, objects = _same_types(read_objects(root, objects.columns), objects)
+        places = objects.select("id").join(
+            known.select("id").with_row_index(), on="id", how="left", maintain_order="left"
+        )["index"]
+        old, places = objects.filter(places.is_not_null()), places.drop_nulls()
+        differs = pl.DataFrame(
+            [new.is_not_null() & new.ne_missing(known[new.name].gather(places)) for new in old]
+        )
+        if changed := [column.name for column in differs if column.any()]:
+            amendment = old.select("id", *map(old.get_column, changed))
+            write_parquet(next_part(root / "amendments"), amendment.filter(differs.max_horizontal()))
+        new = objects.join(known.select("id"), on="id", how="anti", maintain_order="left")
         for part in new.iter_slices(_ROWS_PER_PART):
             write_parquet(next_part(root / "objects"), pl.concat([_BASE, part], how="diagonal_relaxed"))
 

@@ -1,5 +1,6 @@
 """A recipe as plain data: how files become pictures, and pictures become numbers."""
 
+import math
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
@@ -11,11 +12,22 @@ __all__ = ["Model", "Recipe", "Rendering", "differences"]
 
 @dataclass(frozen=True)
 class Rendering:
-    """Files to a picture. `stretch` applies to pixels of the kind `pixels`: `flux` or `display`."""
+    """Files to a picture. `stretch` applies to pixels of the kind `pixels`: `flux` or `display`.
+
+    `found_bands` and `field_of_view` (arcseconds) describe the first image, and only serve warnings.
+    """
 
     pixels: str
     stretch: str
     version: int
+    bands: str | None = None
+    hdu: str | None = None
+    cutout: str | None = None
+    min_cutout: str | None = None
+    noise_clip: float | None = None
+    per_band: bool = False
+    found_bands: str | None = field(default=None, compare=False)
+    field_of_view: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -53,16 +65,27 @@ class Recipe:
                 f"{ours} and {theirs} use different models ({differences(self.model, other.model)}). "
                 "Make matching features with `embed run --dataset … --like HEAD_OR_STORE`."
             )
-        if self.rendering != other.rendering:
-            how = differences(self.rendering, other.rendering)
+        if how := differences(self.rendering, other.rendering):
             log.warning("%s and %s were rendered differently (%s). Results may suffer.", ours, theirs, how)
 
 
 def differences(ours: Model | Rendering, theirs: Model | Rendering) -> str:
     """Say how two parts of a recipe differ."""
     pairs = ((item.name, getattr(ours, item.name), getattr(theirs, item.name)) for item in fields(ours))
-    return "; ".join(f"{name} {_short(name, a)} against {_short(name, b)}" for name, a, b in pairs if a != b)
+    return "; ".join(
+        f"{name.replace('_', ' ')} {_short(name, a)} against {_short(name, b)}"
+        for name, a, b in pairs
+        if a != b and not (name == "backbone" and ours == theirs) and not _same_field(name, a, b)
+    )
+
+
+def _same_field(name: str, ours: float | None, theirs: float | None) -> bool:
+    return name == "field_of_view" and bool(ours and theirs and math.isclose(ours, theirs, rel_tol=0.1))
 
 
 def _short(name: str, value: object) -> str:
+    if value is None:
+        return "unknown" if name in ("field_of_view", "found_bands") else "not set"
+    if name == "field_of_view":
+        return f"{value:.4g} arcsec"
     return str(value)[:8] if name == "weights" else str(value)

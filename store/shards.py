@@ -17,7 +17,7 @@ from store.files import locked, read_parquet, write_parquet
 if TYPE_CHECKING:
     from store.features import FeatureSet
 
-__all__ = ["DONE", "FAILED", "PENDING", "RECORD", "Shard"]
+__all__ = ["DONE", "FAILED", "PENDING", "RECORD", "STAMP", "Shard"]
 
 PENDING, DONE, FAILED = "pending", "done", "failed"
 
@@ -28,12 +28,20 @@ RECORD = pl.Schema(
         "reason": pl.String,
         "size": pl.Int64,
         "mtime": pl.Int64,
+        "place": pl.Int64,
         "pixel_hash": pl.UInt64,
         "phash": pl.UInt64,
+        "bands": pl.String,
+        "ra": pl.Float64,
+        "dec": pl.Float64,
+        "padded": pl.Boolean,
         "device": pl.String,
         "precision": pl.String,
     }
 )
+
+STAMP = ("size", "mtime", "place")
+"""The columns of a record that show, without reading its pixels, whether a source may have changed."""
 
 _LOCKS = 64
 

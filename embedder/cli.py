@@ -1,0 +1,142 @@
+"""The `embed` command."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from embedder.models.names import SUGGESTED
+from embedder.options import DeviceFlag, with_source_flags
+from store.console import App, JsonFlag, commas, log, print_json, print_table
+from store.errors import UserError
+
+__all__ = ["app"]
+
+app = App("Turn images into features, once.")
+
+_DATASET = "A folder, a file, a glob, a pattern, or a name from `embed datasets`."
+
+
+def _recipe(text: str, default: str | bool = False) -> Any:
+    return typer.Option(help=text, show_default=default, rich_help_panel="Recipe")
+
+
+def _speed(text: str, *names: str, default: str | bool = True) -> Any:
+    return typer.Option(*names, help=text, show_default=default, rich_help_panel="Speed")
+
+
+SizeFlag = Annotated[int | None, _recipe("Side of the picture that the backbone sees, in pixels.", "224")]
+CropFlag = Annotated[float | None, _recipe("Share of the width to keep, about the centre.", "1.0")]
+LikeFlag = Annotated[str | None, _recipe("Copy the recipe of this store or head.")]
+
+
+@app.command()
+@with_source_flags
+def run(
+    dataset: Annotated[str | None, typer.Option(help=_DATASET, show_default="the store's own")] = None,
+    store: Annotated[
+        str | None, typer.Option(help="The store.", envvar="SKYEMBED_STORE", show_default="./DATASET.store")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The feature set.", show_default="the backbone's")] = None,
+    backbone: Annotated[str | None, _recipe("A name from `embed backbones`, or a folder.", "dinov2")] = None,
+    like: LikeFlag = None,
+    size: SizeFlag = None,
+    crop: CropFlag = None,
+    layers: Annotated[str | None, _recipe("Depths to keep, as in 3,6,9,12.", "four, evenly spaced")] = None,
+    pools: Annotated[str | None, _recipe("Any of cls,mean,wide,core.", "all")] = None,
+    views: Annotated[int | None, _recipe("Average over 1, 2, 4 or 8 flips and turns.", "1")] = None,
+    device: DeviceFlag = "auto",
+    precision: Annotated[str, _speed("auto, fp32, bf16 or fp16.")] = "auto",
+    workers: Annotated[
+        int | None, _speed("Ray actors; one runs in this process.", default="one per GPU")
+    ] = None,
+    batch_size: Annotated[int | None, _speed("Pictures per batch.", default="to suit the device")] = None,
+    compile: Annotated[
+        bool | None, _speed("Compile the backbone.", "--compile/--no-compile", default="for long jobs")
+    ] = None,
+    json: JsonFlag = False,
+    **source: Any,
+) -> None:
+    """Embed the images that are new, changed or failed, and keep their features in a store."""
+    from embedder.run import embed
+
+    depths = commas(layers) or []
+    if not all(depth.isdecimal() for depth in depths):
+        raise UserError(f"--layers takes numbers, as in 3,6,9,12, and not {layers}.")
+    result = embed(
+        dataset,
+        backbone=backbone,
+        store=store,
+        name=name,
+        like=like,
+        size=size,
+        crop=crop,
+        layers=[int(depth) for depth in depths] or None,
+        pools=commas(pools),
+        views=views,
+        device=device,
+        precision=precision,
+        batch_size=batch_size,
+        compile=compile,
+        workers=workers,
+        **source,
+    )
+    for failure in result.failures:
+        log.warning("%s: %s", failure["id"], failure["reason"])
+    if result.failed > len(result.failures):
+        log.info("`store export --out objects.csv` lists all %s failures.", f"{result.failed:,}")
+    if json:
+        return print_json(asdict(result))
+    print(
+        f"{result.embedded:,} embedded, {result.reused:,} reused and {result.failed:,} failed in "
+        f"{result.seconds:.1f} s. Wrote {result.features} in {result.store}"
+    )
+
+
+@app.command()
+@with_source_flags
+def preview(
+    dataset: Annotated[str, typer.Option(help=_DATASET)],
+    out: Annotated[str, typer.Option(help="Picture to write: .png, .jpg or .pdf.")] = "preview.png",
+    count: Annotated[int, typer.Option(help="How many objects to show.")] = 24,
+    like: LikeFlag = None,
+    size: SizeFlag = None,
+    crop: CropFlag = None,
+    json: JsonFlag = False,
+    **source: Any,
+) -> None:
+    """Draw what the backbone will see, without loading it."""
+    from embedder.preview import preview
+
+    ids = preview(dataset, out, count=count, size=size, crop=crop, like=like, **source)
+    if json:
+        return print_json({"out": out, "ids": ids})
+    print(f"Wrote {len(ids)} object(s) to {out}")
+
+
+@app.command()
+def datasets(json: JsonFlag = False) -> None:
+    """List the datasets that --dataset knows by name."""
+    from embedder.sources.opening import NAMED
+
+    if json:
+        return print_json({"datasets": NAMED})
+    print_table(["dataset", "what it is"], NAMED.items())
+
+
+@app.command()
+def backbones(
+    search: Annotated[
+        str | None, typer.Argument(help="List timm's pretrained models with this in their name.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """List what --backbone takes."""
+    found = SUGGESTED
+    if search:
+        import timm
+
+        found = dict.fromkeys(timm.list_models(f"*{search}*", pretrained=True), "from timm")
+    if json:
+        return print_json({"backbones": found})
+    print_table(["backbone", "what it is"], found.items())

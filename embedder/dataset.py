@@ -1,0 +1,106 @@
+"""A source together with the rendering that suits it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from embedder.images.pixels import FLUX, Pixels
+from embedder.images.render import DEFAULT_STRETCH, VERSION, render
+from embedder.sources.base import PROBLEM, Source, fetch, reason
+from embedder.sources.flags import READING, SHOWING, Flags
+from embedder.sources.opening import open_source
+from store.console import log
+from store.errors import UserError, some
+from store.labels import class_counts
+from store.recipe import Rendering
+
+__all__ = ["Dataset", "open_dataset"]
+
+_FIRST_TRIED, _SPREAD_TRIED = 50, 450
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What is to be embedded, and how it is shown."""
+
+    source: Source
+    rendering: Rendering
+
+    def announce(self) -> None:
+        """Say what was taken, so that a wrong guess is seen before the work is done."""
+        objects, rendering = self.source.objects, self.rendering
+        log.info("Dataset: %s objects in %s", f"{len(objects):,}", self.source.path or "memory")
+        for note in self.source.notes:
+            log.info("%s", note)
+        shown = [f"bands {rendering.found_bands} from blue to red"] if rendering.found_bands else ["pictures"]
+        shown += [f"{rendering.field_of_view:.4g} arcsec across"] if rendering.field_of_view else []
+        log.info("Images: %s, stretch %s", ", ".join(shown), rendering.stretch)
+        counts = class_counts(objects["label"]) if "label" in objects else {}
+        classes = some(f"{name} ({count:,})" for name, count in counts.items())
+        unlabelled = len(objects) - sum(counts.values())
+        log.info(
+            "Classes: %s%s", classes or "none", f"; {unlabelled:,} unlabelled" * bool(counts and unlabelled)
+        )
+
+
+def open_dataset(dataset: Any, flags: Flags, like: Rendering | None = None, *, own: bool = False) -> Dataset:
+    """List a dataset and settle its rendering, copying from `like` what `flags` leave open.
+
+    Settings that the files cannot follow, such as bands that they lack, are not copied. `own` means that
+    `like` was made for this very dataset, which is then not tried: its files may all have gone.
+    """
+    if like is None:
+        return _tried(open_source(dataset, flags), flags, None)
+    copied = flags.over(like, READING)
+    if own:
+        settings = {**vars(like), "version": VERSION, **flags.given([*READING, *SHOWING])}
+        return Dataset(open_source(dataset, copied.over(like, SHOWING)), Rendering(**settings))
+    if copied.given(READING) != flags.given(READING):
+        try:
+            found = _tried(open_source(dataset, copied), copied, like)
+            if found.rendering.pixels == like.pixels:
+                return found
+        except UserError:
+            pass  # Tried again below, with the user's flags alone.
+    return _tried(open_source(dataset, flags), flags, like)
+
+
+def _tried(source: Source, flags: Flags, like: Rendering | None) -> Dataset:
+    """Go by the first image that works, and refuse a dataset in which none seems to."""
+    usable = np.arange(len(source.objects))
+    if PROBLEM in source.objects and source.objects[PROBLEM].has_nulls():
+        usable = usable[source.objects[PROBLEM].is_null().to_numpy()]
+    spread = np.linspace(0, len(usable) - 1, _SPREAD_TRIED).astype(int)
+    rows = usable[np.union1d(np.arange(min(_FIRST_TRIED, len(usable))), spread)]
+    reasons = {}
+    for name, where in zip(source.objects["id"].gather(rows), source.where[rows].to_dicts(), strict=True):
+        try:
+            pixels = fetch(source.reader, where)
+            rendering = _rendering(pixels, flags, like)
+            render(pixels, rendering)
+        except Exception as error:
+            reasons[name] = reason(error)
+        else:
+            return Dataset(source, rendering)
+    commonest = Counter(reasons.values()).most_common(1)[0][0]
+    name = next(name for name in reasons if reasons[name] == commonest)
+    others = f"None of the {len(reasons):,} images tried can be used. " * (len(reasons) > 1)
+    raise UserError(f"{others}{name}: {commonest}.")
+
+
+def _rendering(pixels: Pixels, flags: Flags, like: Rendering | None) -> Rendering:
+    if pixels.kind != FLUX and (unused := flags.given(["bands", "hdu", "noise_clip"])):
+        log.warning(
+            "--%s is for FITS and other flux, and leaves pictures as they are.", min(unused).replace("_", "-")
+        )
+    if like is not None and like.pixels == pixels.kind:
+        flags = flags.over(like, SHOWING)
+    return Rendering(
+        **{"stretch": DEFAULT_STRETCH[pixels.kind], **flags.given([*READING, *SHOWING])},
+        pixels=pixels.kind,
+        version=VERSION,
+        found_bands=pixels.band_names,
+        field_of_view=pixels.field_of_view and float(f"{pixels.field_of_view:.4g}"),
+    )

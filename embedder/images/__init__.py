@@ -1,0 +1,1 @@
+"""Files to pictures: decoding, cutting and stretching."""

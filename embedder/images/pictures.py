@@ -1,0 +1,36 @@
+"""Reading JPEG, PNG, TIFF and WebP."""
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from embedder.images.pixels import DISPLAY, FLUX, MAX_PIXELS, BadImage, Pixels, centre_square, check_size
+
+__all__ = ["SUFFIXES", "read_picture"]
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
+
+# Pillow goes by content, and would hand PostScript under any name to an outside program.
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")
+
+
+def read_picture(path: str, side: int | None = None) -> Pixels:
+    """The central square of a picture, upright, with anything transparent laid on black."""
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            check_size(image.height, image.width)
+            ImageOps.exif_transpose(image, in_place=True)
+            data = _values(image)
+    except UnidentifiedImageError as error:
+        raise BadImage("not an image, or its header is damaged") from error
+    except Image.DecompressionBombError as error:
+        raise BadImage(f"over the limit of {MAX_PIXELS:,} pixels") from error
+    # No screen shows floats or 32-bit integers, so these are measurements.
+    return Pixels(centre_square(np.atleast_3d(data), side), DISPLAY if data.dtype.kind == "u" else FLUX)
+
+
+def _values(image: Image.Image) -> np.ndarray:
+    if image.mode in ("F", "I") or image.mode.startswith("I;16"):
+        return np.asarray(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -1,0 +1,61 @@
+"""Taking a dataset's objects and labels into its store."""
+
+import os
+from typing import Any
+
+import polars as pl
+from upath import UPath
+
+from embedder.sources.base import PROBLEM, Source
+from embedder.sources.flags import LISTING, Flags
+from store.errors import UserError
+from store.labels import write_labels
+from store.layout import create, manifest, set_source
+from store.objects import merge_objects, read_objects
+
+__all__ = ["check_same_dataset", "saved_source", "take_findings", "take_in"]
+
+
+def saved_source(root: UPath) -> dict[str, Any] | None:
+    """The source of the store at `root`, if there is one."""
+    return manifest(root)["source"] if (root / "store.json").exists() else None
+
+
+def check_same_dataset(root: UPath, saved: dict[str, Any], path: str | None) -> None:
+    """Refuse to mix two datasets in one store."""
+    held = saved["path"]
+    if held != path and not (held and path and os.path.realpath(held) == os.path.realpath(path)):
+        raise UserError(
+            f"{root} holds {held or 'arrays from memory'}, and a store is for one dataset. "
+            f"Choose another --store for {path or 'these arrays'}."
+        )
+
+
+def take_in(root: UPath, source: Source, flags: Flags) -> int:
+    """Create the store if need be, and add what is new. Returns how many objects it then has."""
+    listing = {name: value for name, value in flags.given(LISTING).items() if isinstance(value, str | bool)}
+    described = {"path": source.path, **listing}
+    check_same_dataset(root, create(root, described)["source"], source.path)
+    known = len(read_objects(root, []))
+    if source.numbered and known not in (0, len(source.objects)):
+        raise UserError(
+            f"{root} has {known:,} objects, known only by row number, and there are now "
+            f"{len(source.objects):,}. Choose a new --store, and give ids to be able to add to it."
+        )
+    set_source(root, described)
+    merge_objects(root, source.objects.drop("label", PROBLEM, strict=False))
+    if "label" in source.objects:
+        write_labels(root, source.objects, "dataset", repeated=True)
+    return len(read_objects(root, []))
+
+
+def take_findings(root: UPath, source: Source, records: pl.DataFrame) -> None:
+    """Copy what the workers learnt into the objects table. A listed position beats an image's centre."""
+    found = records.select("ra", "dec", "padded").with_columns(
+        read_objects(root, [])["id"].head(len(records))
+    )
+    if "ra" in source.objects:
+        unlisted = ~pl.col("id").is_in(source.objects.drop_nulls("ra")["id"].implode())
+        found = found.with_columns(pl.when(unlisted).then(pl.col(name)) for name in ("ra", "dec"))
+    if columns := [column for column in found.drop("id") if column.null_count() < len(found)]:
+        merge_objects(root, found.select("id", *columns))

@@ -1,0 +1,64 @@
+"""The device and the precision that suit this machine."""
+
+import re
+from dataclasses import dataclass
+
+import torch
+
+from store.errors import UserError, one_of
+
+__all__ = ["PRECISIONS", "Hardware", "choose_hardware"]
+
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_LONG_NAMES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where and how a network runs. None leaves a choice to the engine."""
+
+    device: str
+    precision: str
+    batch_size: int | None = None
+    compile: bool | None = None
+
+    @property
+    def kind(self) -> str:
+        """`cpu`, `cuda` or `mps`."""
+        return self.device.partition(":")[0]
+
+    @property
+    def gpus(self) -> int:
+        """How many CUDA devices the work may spread over."""
+        return torch.cuda.device_count() if self.device == "cuda" else int(self.kind == "cuda")
+
+
+def choose_hardware(
+    device: str = "auto", precision: str = "auto", batch_size: int | None = None, compile: bool | None = None
+) -> Hardware:
+    """Settle `auto`, and refuse what this machine does not have."""
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    device = next(kind for kind in available if available[kind]) if device == "auto" else device.lower()
+    kind, _, index = device.partition(":")
+    if not re.fullmatch(r"cuda:\d+", device):
+        one_of("--device", device, ["auto", *available, "cuda:N"])
+    if not available[kind] or (index and int(index) >= torch.cuda.device_count()):
+        raise UserError(f"PyTorch finds no {device} device here. Leave --device at auto, or use cpu.")
+    precision = _LONG_NAMES.get(precision.lower(), precision.lower())
+    one_of("--precision", precision, ["auto", *PRECISIONS])
+    if batch_size is not None and batch_size < 1:
+        raise UserError(f"--batch-size must be at least 1, not {batch_size}.")
+    return Hardware(
+        device, _best_precision(device) if precision == "auto" else precision, batch_size, compile
+    )
+
+
+def _best_precision(device: str) -> str:
+    if device == "cpu":
+        # Without these instructions bf16 is emulated, and slower than float32.
+        return (
+            "bf16" if torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported() else "fp32"
+        )
+    if device == "mps":
+        return "fp16"
+    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"

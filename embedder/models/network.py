@@ -1,0 +1,102 @@
+"""Pictures in, every column out: normalising, views and pools around a backbone."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+from embedder.models.backbone import Backbone
+from embedder.models.depths import Depth, Depths
+from store.errors import UserError, one_of, some
+
+__all__ = ["POOLS", "VIEWS", "Network"]
+
+# The σ of each Gaussian-weighted mean, as a share of the picture's width.
+_SIGMAS = {"mean": float("inf"), "wide": 0.15, "core": 0.07}
+POOLS = ("cls", *_SIGMAS)
+VIEWS = (1, 2, 4, 8)
+
+_FLIPS = ((), (3,), (2,), (2, 3))
+
+
+class Network(nn.Module):
+    """Takes uint8 pictures (batch, size, size, 3) and returns `columns` joined end to end, in float32."""
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        size: int,
+        views: int = 1,
+        layers: Sequence[int] | None = None,
+        pools: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__()
+        one_of("--views", views, VIEWS)
+        for pool in pools or ():
+            one_of("--pools", pool, POOLS)
+        _check_patches(backbone, size)
+        self.size, self.views, self.dtype = size, views, torch.float32
+        self.register_buffer("mean", 255 * torch.tensor(backbone.mean).view(-1, 1, 1))
+        self.register_buffer("std", 255 * torch.tensor(backbone.std).view(-1, 1, 1))
+        example = torch.zeros(1, 3, size, size)
+        try:
+            with torch.no_grad():
+                module = backbone.module.eval().requires_grad_(False)
+                self.depths = Depths(module, example, list(layers) if layers else None)
+                found = self._pool(self.depths(example))
+        except (AssertionError, RuntimeError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise UserError(
+                f"{backbone.name} cannot take colour pictures of {size} px ({cause}). Try another --size."
+            ) from error
+        self.columns = {
+            name: vectors.shape[1]
+            for name, vectors in found.items()
+            if name.split(".")[1] in (pools or POOLS)
+        }
+        if absent := set(pools or ()) - {name.split(".")[1] for name in found}:
+            raise UserError(f"{backbone.name} has no pool {some(sorted(absent))}. Leave it out of --pools.")
+
+    def set_precision(self, dtype: torch.dtype) -> None:
+        """Run the backbone in `dtype`. Normalising and pooling stay in float32."""
+        self.depths.to(dtype)
+        self.dtype = dtype
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        pixels = ((pictures.permute(0, 3, 1, 2).float() - self.mean) / self.std).to(self.dtype)
+        if self.views > 1:
+            turned = (pixels, pixels.mT)
+            pixels = torch.cat([turned[view // 4].flip(_FLIPS[view % 4]) for view in range(self.views)])
+        pooled = self._pool(self.depths(pixels))
+        joined = torch.cat([pooled[name] for name in self.columns], dim=1)
+        return joined.unflatten(0, (self.views, -1)).mean(0)
+
+    def _pool(self, depths: list[Depth]) -> dict[str, torch.Tensor]:
+        pooled = {}
+        for layer, (token, grid) in zip(self.depths.layers, depths, strict=True):
+            if token is not None:
+                pooled[f"{layer}.cls"] = token.float()
+            if grid is not None:
+                means = grid.flatten(2).float() @ _pool_weights(*grid.shape[2:], device=grid.device)
+                pooled |= {f"{layer}.{pool}": means[..., place] for place, pool in enumerate(_SIGMAS)}
+        return pooled
+
+
+def _pool_weights(rows: int, columns: int, device: torch.device) -> torch.Tensor:
+    y, x = ((torch.arange(side, device=device) + 0.5) / side - 0.5 for side in (rows, columns))
+    squared = (y[:, None] ** 2 + x**2).flatten()
+    return torch.stack([(-squared / (2 * sigma**2)).softmax(0) for sigma in _SIGMAS.values()], dim=1)
+
+
+def _check_patches(backbone: Backbone, size: int) -> None:
+    """A ViT drops the pixels past its last whole patch, which would move the object off the centre."""
+    patch = getattr(getattr(backbone.module, "patch_embed", None), "patch_size", None)
+    patch = patch[0] if isinstance(patch, tuple) else patch
+    if isinstance(patch, int) and size % patch:
+        below = max(size // patch, 1) * patch
+        raise UserError(
+            f"{backbone.name} needs a --size that is a multiple of {patch}, such as {below} or {below + patch}."
+        )

@@ -1,0 +1,45 @@
+"""The source flags, for every command that takes a dataset."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+__all__ = ["BackboneFlag", "DeviceFlag", "with_source_flags"]
+
+DeviceFlag = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel="Speed")]
+BackboneFlag = Annotated[
+    str | None, typer.Option(help="Where the recipe's weights are, if they have moved.", show_default=False)
+]
+
+_FLAGS: dict[str, tuple[Any, str]] = {
+    "no_labels": (bool, "Take no labels from folders or columns."),
+    "bands": (str | None, "Bands from blue to red, as in g,r,i, or planes by number from 1."),
+    "hdu": (str | None, "FITS extensions by name or number from 0, as in SCI or 1,3,5."),
+    "cutout": (str | None, "Side to cut out: 64 (pixels), 12arcsec, or 3*COLUMN of the catalogue."),
+    "min_cutout": (str | None, "The smallest side to cut out."),
+    "stretch": (
+        str | None,
+        "asinh (the default for FITS), sqrt, minmax, percentile, lupton, legacy, or none (for pictures).",
+    ),
+    "noise_clip": (float | None, "Blank what is under this many sigmas, as for radio maps."),
+    "per_band": (bool, "Stretch each band by itself, which loses the colour."),
+}
+
+
+def with_source_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the source flags in place of a command's `**source`."""
+    signature = inspect.signature(command)
+    parameters = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
+    for name, (kind, text) in _FLAGS.items():
+        option = typer.Option(f"--{name.replace('_', '-')}", help=text, rich_help_panel="Source")
+        default = False if kind is bool else None
+        parameters.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
+            )
+        )
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {item.name: item.annotation for item in parameters}
+    return command

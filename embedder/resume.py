@@ -1,0 +1,87 @@
+"""Working out which rows a run has to read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from embedder.pipeline import KNOWN_HASH
+from embedder.sources.base import PROBLEM, Source
+from embedder.sources.flags import READING
+from store.console import log
+from store.features import FeatureSet, feature_names
+from store.objects import read_objects
+from store.shards import DONE, FAILED, PENDING, STAMP
+
+__all__ = ["Task", "expire_elsewhere", "plan"]
+
+_NO_ROWS = np.empty(0, int)
+
+
+@dataclass(frozen=True)
+class Task:
+    """The rows of one shard that need reading: `row`, the stamp, and what the reader takes."""
+
+    shard: int
+    stamps: pl.DataFrame
+    where: pl.DataFrame
+
+
+def plan(features: FeatureSet, source: Source) -> Iterator[Task]:
+    """Rows that are not done, are damaged, or whose source's stamp has changed. What has gone is kept."""
+    ids = read_objects(features.root, []).select("id").head(features.rows)
+    listed = source.objects.select("id").with_row_index()
+    places = ids.join(listed, on="id", how="left", maintain_order="left")["index"]
+    # Before any file is read: one that changes after this is caught by the next run.
+    stamps = source.reader.stamps(source.objects).select(STAMP)
+    where = source.where
+    if PROBLEM not in where:
+        where = where.with_columns(pl.lit(None, pl.String).alias(PROBLEM))
+
+    for shard in features.shards():
+        record, here = shard.sound_record(), places[shard.start : shard.stop]
+        now = stamps.select(pl.all().gather(here))
+        done = record["state"] == DONE
+        needed = ~done | (now["size"].is_not_null() & _differ(record, now))
+        if needed.any():
+            gone = pl.when(here.is_null()).then(pl.lit("is no longer in the dataset"))
+            rows = where.select(pl.all().gather(here)).with_columns(
+                pl.coalesce(PROBLEM, gone), pl.when(done).then(record["pixel_hash"]).alias(KNOWN_HASH)
+            )
+            yield Task(shard.number, now.with_columns(record["row"]).filter(needed), rows.filter(needed))
+
+
+def _differ(ours: pl.DataFrame, theirs: pl.DataFrame, columns: tuple[str, ...] = STAMP) -> pl.Series:
+    return pl.DataFrame([ours[name].ne_missing(theirs[name]) for name in columns]).select(
+        pl.any_horizontal(pl.all())
+    )[:, 0]
+
+
+def expire_elsewhere(features: FeatureSet, records: pl.DataFrame, changed: list[int]) -> None:
+    """Take back the vectors that other feature sets made from files which have changed since.
+
+    `changed` are the rows whose pixels this run found to be new.
+    """
+    ours = features.spec.recipe.rendering
+    was_read = (records["state"] == DONE) | ((records["state"] == FAILED) & records["size"].is_not_null())
+    seen_changing = records["row"].is_in(changed)
+    for name in set(feature_names(features.root)) - {features.name}:
+        other, count = FeatureSet(features.root, name), 0
+        same_pixels = all(getattr(ours, key) == getattr(other.spec.recipe.rendering, key) for key in READING)
+        for shard in other.shards():
+            span = slice(shard.start, min(shard.stop, len(records)))
+            mine = records[span]
+            theirs = shard.record().head(len(mine))
+            new_pixels = _differ(mine, theirs, ("pixel_hash",)) if same_pixels else seen_changing[span]
+            stale = theirs.filter(
+                (theirs["state"] == DONE) & was_read[span] & _differ(mine, theirs) & new_pixels
+            )
+            if len(stale):
+                shard.write(stale.select("row", state=pl.lit(PENDING)), _NO_ROWS, {})
+                count += len(stale)
+        if count:
+            log.warning(
+                "%s changed image(s) are now pending in %s. Embed them with `%s`.",
+                *(f"{count:,}", name, other.resume_command()),
+            )

@@ -1,0 +1,92 @@
+"""Drawing a contact sheet."""
+
+import math
+import textwrap
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from store.errors import UserError, some
+from store.files import aside
+from store.layout import Location, as_path
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["Tile", "check_picture_name", "write_sheet"]
+
+_FORMATS = (".png", ".jpg", ".jpeg", ".pdf")
+# In pixels of the sheet.
+_SIDE, _CAPTION, _GAP = 224, 38, 8
+_DPI = 100
+_LETTERS = 34
+_PAPER, _INK, _FAINT, _ALERT = "#14161a", "#e8e8e8", "#9aa4b2", "#ff9d8a"
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A picture, or the `problem` that there is in its place. `tilt` is as in `Pixels`."""
+
+    title: str
+    subtitle: str | None
+    picture: np.ndarray | None = None
+    problem: str = ""
+    tilt: float | None = None
+    padded: bool = False
+
+
+def check_picture_name(out: Location) -> None:
+    """Refuse a file name that `write_sheet` could not use."""
+    if as_path(out).suffix.lower() not in _FORMATS:
+        raise UserError(
+            f"Cannot write a picture to {out}. Give --out a file name ending in {some(_FORMATS)}."
+        )
+
+
+def write_sheet(tiles: list[Tile], out: Location) -> None:
+    """Lay tiles out in rows, each above its caption."""
+    from matplotlib.figure import Figure
+
+    columns = min(len(tiles), math.ceil(math.sqrt(1.5 * len(tiles))))
+    width = columns * (_SIDE + _GAP) + _GAP
+    height = math.ceil(len(tiles) / columns) * (_SIDE + _CAPTION + _GAP) + _GAP
+    figure = Figure(figsize=(width / _DPI, height / _DPI), dpi=_DPI, facecolor=_PAPER)
+    for place, tile in enumerate(tiles):
+        row, column = divmod(place, columns)
+        left, top = _GAP + column * (_SIDE + _GAP), _GAP + row * (_SIDE + _CAPTION + _GAP)
+        _draw(
+            figure.add_axes((left / width, 1 - (top + _SIDE) / height, _SIDE / width, _SIDE / height)), tile
+        )
+    path = as_path(out)
+    with aside(path) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=_DPI)
+
+
+def _draw(axes: "Axes", tile: Tile) -> None:
+    def write(x: float, y: float, text: str, colour: str, along: str = "left", height: str = "top") -> None:
+        # Without parse_math, an id with two dollar signs would be read as a formula.
+        axes.text(
+            x, y, text, color=colour, size=8, ha=along, va=height, transform=axes.transAxes, parse_math=False
+        )
+
+    axes.set(xticks=[], yticks=[], facecolor="black")
+    write(0, -0.02, _shortened(tile.title), _INK)
+    write(0, -0.09, _shortened(", ".join(filter(None, [tile.subtitle, tile.padded and "padded"]))), _FAINT)
+    if tile.picture is None:
+        write(0.5, 0.5, textwrap.fill(tile.problem, _LETTERS - 2, max_lines=12), _ALERT, "center", "center")
+        return
+    axes.imshow(tile.picture)
+    if tile.tilt is not None and abs(tile.tilt) > 2:
+        foot = np.array([0.88, 0.04])
+        towards = np.array([-math.sin(math.radians(tile.tilt)), math.cos(math.radians(tile.tilt))])
+        arrow = {"arrowstyle": "->", "color": _INK}
+        axes.annotate("", foot + 0.12 * towards, foot, xycoords="axes fraction", arrowprops=arrow)
+        write(foot[0] + 0.15 * towards[0], foot[1] + 0.15 * towards[1], "N", _INK, "center", "center")
+
+
+def _shortened(text: str) -> str:
+    text = text if text.isprintable() else ascii(text)
+    return text if len(text) <= _LETTERS else "…" + text[1 - _LETTERS :]

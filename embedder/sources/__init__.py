@@ -1,0 +1,1 @@
+"""What a dataset holds: its objects, and where their pixels are."""

@@ -1,0 +1,66 @@
+"""What every kind of dataset comes down to."""
+
+import errno
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import polars as pl
+
+from embedder.images.pixels import BadImage, Pixels
+
+__all__ = ["PROBLEM", "Reader", "Source", "fetch", "reason"]
+
+PROBLEM = "_problem"
+"""A column of a listing, not kept in the store, that says why an object has no image."""
+
+
+class Reader(Protocol):
+    """Fetches pixels. It is pickled for the workers, where many threads call it."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of the listing that `read` needs."""
+
+    def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
+        """Each object's `size`, `mtime` and `place`, of which one changes if its pixels do. Null if gone."""
+
+    def read(self, where: dict[str, Any]) -> Pixels:
+        """One object's image."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A listed dataset.
+
+    `objects` has `id`, the reader's columns, and whatever else is known: `label`, `ra`, `dec`, and so on.
+    `path` is what opens it again, or None for arrays. `numbered` means that its ids are row numbers.
+    `notes` tell the user how it was understood.
+    """
+
+    path: str | None
+    objects: pl.DataFrame
+    reader: Reader
+    numbered: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def where(self) -> pl.DataFrame:
+        """The columns that `fetch` needs."""
+        return self.objects.select(*self.reader.columns, *({PROBLEM} & set(self.objects.columns)))
+
+
+def fetch(reader: Reader, where: dict[str, Any]) -> Pixels:
+    """Read a row of `Source.where`."""
+    if where.get(PROBLEM):
+        raise BadImage(where[PROBLEM])
+    return reader.read(where)
+
+
+def reason(error: Exception) -> str:
+    """Why an image failed. Decoders raise all kinds of error on a bad file, and none should end a run."""
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        raise error  # The machine's fault, and not the file's.
+    if isinstance(error, BadImage):
+        return str(error)
+    cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0] or type(error).__name__
+    return f"cannot be read: {cause}"

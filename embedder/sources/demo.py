@@ -1,0 +1,57 @@
+"""The `demo` dataset: simulated cutouts, written to the cache on first use."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from store.console import log
+
+__all__ = ["cache_folder", "demo_folder"]
+
+_LABELLED_PER_CLASS = 100
+_UNLABELLED = 55
+_NANOMAGGIES_PER_SIGMA = 0.004
+
+
+def cache_folder() -> Path:
+    """Where named datasets are kept: `SKYEMBED_CACHE`, or the system's place for caches."""
+    import pooch
+
+    return Path(os.environ.get("SKYEMBED_CACHE") or pooch.os_cache("skyembed")).expanduser().absolute()
+
+
+def demo_folder() -> Path:
+    """A folder per class, with unlabelled objects and a few oddities beside them."""
+    folder = cache_folder() / "demo-1"
+    if not folder.exists():
+        log.info("Simulating the demo's galaxies in %s.", folder)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+            _simulate(Path(scratch, "demo"))
+            with suppress(OSError):  # Another process may have been quicker.
+                Path(scratch, "demo").rename(folder)
+    return folder
+
+
+def _simulate(folder: Path) -> None:
+    from astropy.io import fits
+
+    from embedder.sources.simulation import CLASSES, ODDITIES, PIXEL_SCALE, SIDE, observe
+
+    rng = np.random.default_rng(0)
+    scenes = {f"{name}/{n:03d}": scene for name, scene in CLASSES.items() for n in range(_LABELLED_PER_CLASS)}
+    scenes |= {f"unlabelled_{n:03d}": CLASSES[rng.choice(list(CLASSES))] for n in range(_UNLABELLED)}
+    scenes |= {f"oddity_{name}": scene for name, scene in ODDITIES.items()}
+    for name, scene in scenes.items():
+        header = {
+            **{"ORIGIN": "skyembed simulation", "BUNIT": "nanomaggy", "BANDS": "gri", "RADESYS": "ICRS"},
+            **{"CTYPE1": "RA---TAN", "CRVAL1": rng.uniform(149, 151), "CDELT1": -PIXEL_SCALE / 3600},
+            **{"CTYPE2": "DEC--TAN", "CRVAL2": rng.uniform(1, 3), "CDELT2": PIXEL_SCALE / 3600},
+            **{"CRPIX1": (SIDE + 1) / 2, "CRPIX2": (SIDE + 1) / 2},
+        }
+        path = folder / f"{name}.fits"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        fits.writeto(path, observe(scene, rng) * _NANOMAGGIES_PER_SIGMA, fits.Header(header))

@@ -1,0 +1,134 @@
+"""Reading objects from picture and FITS files."""
+
+import os
+import threading
+import zlib
+from collections import OrderedDict
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from embedder.images.cutout_size import Length, SizeRule
+from embedder.images.pictures import read_picture
+from embedder.images.pixels import BadImage, Pixels
+from embedder.sources.flags import Flags
+from embedder.sources.listing import BAND, FITS_SUFFIX
+from store.console import commas
+from store.errors import some
+
+if TYPE_CHECKING:
+    from embedder.images.fits_file import FitsFile
+    from embedder.images.planes import Plane
+
+__all__ = ["FileReader"]
+
+# Objects come in order of their tiles, so the bands of a few tiles are all that need stay open.
+_OPEN_TILES = 4
+
+
+class FileReader:
+    """Reads `file` under `root`: whole, or a cutout by `size` about the centre or a catalogue's position."""
+
+    def __init__(
+        self,
+        root: Path,
+        flags: Flags,
+        file_bands: tuple[str, ...] = (),
+        size: SizeRule | None = None,
+        positioned: bool = False,
+    ) -> None:
+        self._root, self._file_bands, self._size = root, file_bands, size
+        self._hdu, self._bands = commas(flags.hdu) or [], commas(flags.bands) or []
+        self._least = (Length.parse(flags.min_cutout, "--min-cutout"),) if flags.min_cutout else ()
+        cut_by = [*(("ra", "dec") if positioned else ()), *filter(None, [size.column])] if size else []
+        self.columns = ("file", *cut_by)
+        self.__setstate__({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_lock", "_open")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._lock = threading.Lock()
+        self._open: OrderedDict[str, list[tuple[FitsFile, Plane]]] = OrderedDict()
+
+    def _paths(self, file: str) -> list[str]:
+        names = [file.replace(BAND, band) for band in self._file_bands] or [file]
+        return [os.path.join(self._root, name) for name in names]
+
+    def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
+        files = objects["file"].drop_nulls().unique()
+        schema = {"size": pl.Int64, "mtime": pl.Int64}
+        known = pl.DataFrame([self._stamp(file) for file in files], schema, orient="row").with_columns(files)
+        stamps = objects.select("file").join(known, on="file", how="left", maintain_order="left").drop("file")
+        if len(self.columns) == 1:
+            return stamps.with_columns(place=pl.lit(0, pl.Int64))
+        places = (zlib.crc32(repr(row).encode()) for row in objects.select(self.columns[1:]).iter_rows())
+        return stamps.with_columns(place=pl.Series(places, dtype=pl.Int64))
+
+    def _stamp(self, file: str) -> tuple[int | None, int | None]:
+        try:
+            states = [os.stat(path) for path in self._paths(file)]
+        except (OSError, ValueError):
+            return None, None
+        return sum(state.st_size for state in states), max(state.st_mtime_ns for state in states)
+
+    def read(self, where: dict[str, Any]) -> Pixels:
+        file, sides = where["file"], self._sides(where)
+        if not FITS_SUFFIX.search(file):
+            if self._file_bands:
+                raise BadImage("only FITS can be read with one file per band")
+            if any(side.angular for side in sides):
+                raise BadImage("has no WCS to measure an angle by. Give --cutout in pixels, or use --crop")
+            [path] = self._existing(file)
+            return read_picture(path, round(max(side.value for side in sides)) if sides else None)
+
+        from embedder.images.cutouts import Target, cut
+
+        position = where.get("ra"), where.get("dec")
+        target = Target(sides, None if None in position else position)  # type: ignore[arg-type]
+        return cut(self._tile(file) if sides else self.planes(file), target)
+
+    def _sides(self, where: dict[str, Any]) -> tuple[Length, ...]:
+        if self._size is None:
+            return ()
+        factor = where[self._size.column] if self._size.column else 1
+        if factor is not None and factor > 0:
+            return (replace(self._size.length, value=self._size.length.value * factor), *self._least)
+        if not self._least:
+            raise BadImage(f"has no size in {self._size.column}. Give --min-cutout for such objects")
+        return self._least
+
+    def _existing(self, file: str) -> list[str]:
+        paths = self._paths(file)
+        if missing := [os.path.relpath(path, self._root) for path in paths if not os.path.isfile(path)]:
+            raise BadImage(
+                f"{'a band is missing: ' if self._file_bands else ''}there is no file {some(missing)}"
+            )
+        if not all(map(os.path.getsize, paths)):
+            raise BadImage("the file is empty")
+        return paths
+
+    def _tile(self, file: str) -> "list[tuple[FitsFile, Plane]]":
+        with self._lock:
+            self._open[file] = self._open.pop(file, None) or self.planes(file)
+            if len(self._open) > _OPEN_TILES:
+                self._open.popitem(last=False)
+            return self._open[file]
+
+    def planes(self, file: str) -> "list[tuple[FitsFile, Plane]]":
+        """Open an object's or a tile's FITS files, and choose its bands in them."""
+        from embedder.images.fits_file import FitsFile
+
+        opened = [FitsFile(path) for path in self._existing(file)]
+        if not self._file_bands:
+            return [(opened[0], plane) for plane in opened[0].planes(self._hdu, self._bands)]
+        chosen = []
+        for fits_file, band in zip(opened, self._file_bands, strict=True):
+            planes = fits_file.planes(self._hdu, [])
+            if len(planes) > 1:
+                planes = fits_file.planes(self._hdu, [band])
+            chosen.append((fits_file, replace(planes[0], band=band)))
+        return chosen

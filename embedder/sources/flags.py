@@ -1,0 +1,92 @@
+"""The flags that say how a dataset is listed and shown."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self, TypedDict
+
+from embedder.images.cutout_size import Length, parse_size
+from embedder.images.stretch import STRETCHES
+from store.errors import UserError, did_you_mean, one_of
+
+__all__ = ["LISTING", "READING", "SHOWING", "Flags", "SourceFlags"]
+
+LISTING = ("catalog", "id_column", "file_column", "label_column", "no_labels", "ra_column", "dec_column")
+"""These belong to a store's source. The rest belong to a recipe."""
+READING = ("bands", "hdu", "cutout", "min_cutout")
+SHOWING = ("stretch", "noise_clip", "per_band")
+
+
+class SourceFlags(TypedDict, total=False):
+    """The keyword arguments of every function that takes a dataset. Each has a flag of the same name."""
+
+    catalog: Any
+    id_column: str | None
+    file_column: str | None
+    label_column: str | None
+    no_labels: bool
+    ra_column: str | None
+    dec_column: str | None
+    bands: str | Sequence[str | int] | None
+    hdu: str | int | Sequence[str | int] | None
+    cutout: str | int | None
+    min_cutout: str | int | None
+    stretch: str | None
+    noise_clip: float | None
+    per_band: bool
+    ids: Sequence[str] | None
+    labels: Sequence[str | None] | None
+
+
+@dataclass(frozen=True)
+class Flags:
+    """`SourceFlags`, checked, and each in one spelling."""
+
+    catalog: Any = None
+    id_column: str | None = None
+    file_column: str | None = None
+    label_column: str | None = None
+    no_labels: bool = False
+    ra_column: str | None = None
+    dec_column: str | None = None
+    bands: str | None = None
+    hdu: str | None = None
+    cutout: str | None = None
+    min_cutout: str | None = None
+    stretch: str | None = None
+    noise_clip: float | None = None
+    per_band: bool = False
+    ids: Sequence[str] | None = None
+    labels: Sequence[str | None] | None = None
+
+    @classmethod
+    def checked(cls, given: SourceFlags) -> Self:
+        """Refuse what cannot be right, whatever the data."""
+        for name in given.keys() - SourceFlags.__annotations__.keys():
+            raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, cls.__annotations__)}")
+        values: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        for name in values.keys() & {"bands", "hdu"}:
+            listed = str(values[name]).split(",") if isinstance(values[name], str | int) else values[name]
+            values[name] = ",".join(filter(None, (str(item).strip() for item in listed))) or None
+        if "cutout" in values:
+            values["cutout"] = str(parse_size(str(values["cutout"])))
+        if "min_cutout" in values:
+            values["min_cutout"] = str(Length.parse(str(values["min_cutout"]), "--min-cutout"))
+        if "stretch" in values:
+            values["stretch"] = values["stretch"].lower()
+            one_of("--stretch", values["stretch"], STRETCHES)
+        if not values.get("noise_clip", 1) > 0:
+            raise UserError("--noise-clip is a number of sigmas above zero, as in --noise-clip 3.")
+        if isinstance(values.get("catalog"), str | os.PathLike):
+            values["catalog"] = os.path.abspath(os.path.expanduser(values["catalog"]))
+        return cls(**values)
+
+    def given(self, names: Sequence[str]) -> dict[str, Any]:
+        """Those of `names` that are set."""
+        values = {name: getattr(self, name) for name in names}
+        return {name: value for name, value in values.items() if value is not None and value is not False}
+
+    def over(self, defaults: Any, names: Sequence[str]) -> Self:
+        """Take from `defaults`, a mapping or a dataclass, those of `names` that are not set."""
+        defaults = defaults if isinstance(defaults, dict) else asdict(defaults)
+        return replace(self, **{**{n: defaults[n] for n in names if n in defaults}, **self.given(names)})

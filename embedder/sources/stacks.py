@@ -1,0 +1,114 @@
+"""Stacks of images in one array, channels first or last."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from embedder.images.cutout_size import parse_size
+from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels, centre_square, check_size
+from embedder.sources.base import Source
+from embedder.sources.flags import Flags
+from store.console import commas, log
+from store.errors import UserError, some
+
+__all__ = ["INDEX", "Unstacker", "array_source"]
+
+INDEX = "index"
+_MOST_BANDS = 12
+
+
+@dataclass(frozen=True)
+class Unstacker:
+    """Makes `Pixels` of one image of a stack.
+
+    uint8 is a picture: grey or RGB, top row first. So are other numbers under `--stretch none`. Otherwise
+    they are flux as FITS holds it: bands from blue to red, bottom row first.
+    """
+
+    bands: tuple[str, ...]
+    side: int | None
+    stretched: bool
+
+    @classmethod
+    def by(cls, flags: Flags) -> Self:
+        """Follow the source flags."""
+        size = parse_size(flags.cutout) if flags.cutout else None
+        if size and (size.length.angular or size.column):
+            raise UserError("A stack of images has no WCS. Give --cutout in pixels, or use --crop.")
+        side = round(size.length.value) if size else None
+        return cls(tuple(commas(flags.bands) or ()), side, flags.stretch == "none")
+
+    def __call__(self, image: np.ndarray) -> Pixels:
+        if image.ndim not in (2, 3) or image.dtype.kind not in "uif":
+            raise BadImage(f"an array of shape {image.shape} and type {image.dtype} is not an image")
+        image = np.atleast_3d(image)
+        if image.shape[0] < image.shape[2]:
+            image = np.moveaxis(image, 0, 2)
+        check_size(*image.shape[:2])
+        image, names = self._chosen(image)
+        if self.bands or not (image.dtype == np.uint8 or self.stretched) or image.shape[2] not in (1, 3, 4):
+            return Pixels(centre_square(image, self.side)[::-1].astype(np.float32), FLUX, names)
+        if image.shape[2] == 4:
+            opacity = image[..., 3:] / (np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1)
+            image = (image[..., :3] * opacity).astype(image.dtype)
+        return Pixels(centre_square(image, self.side), DISPLAY)
+
+    def _chosen(self, image: np.ndarray) -> tuple[np.ndarray, tuple[str, ...] | None]:
+        count = image.shape[2]
+        if self.bands and all(band.isdigit() and 1 <= int(band) <= count for band in self.bands):
+            return image[..., [int(band) - 1 for band in self.bands]], None
+        if len(self.bands) not in (0, count) or count > _MOST_BANDS:
+            raise BadImage(f"has {count} bands. Name them all, or choose by number, as in --bands 1,2,3")
+        return image, self.bands or None
+
+    def check(self, image: np.ndarray, flags: Flags) -> None:
+        """Warn if what will be taken for flux looks like a finished picture."""
+        if image.dtype != np.uint8 and image.size and flags.stretch is None and not self.bands:
+            low, high = image.min(), image.max()
+            if low >= 0 and (high <= 1 or (high <= 255 and (image == np.rint(image)).all())):
+                log.warning(
+                    "Taking these numbers as flux, with bands from blue to red. If they are finished RGB "
+                    "pictures, give --stretch none."
+                )
+
+
+@dataclass(frozen=True)
+class _ArrayReader:
+    images: Any
+    unstack: Unstacker
+    columns = (INDEX,)
+
+    def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
+        images = (np.ascontiguousarray(self.images[index]) for index in objects[INDEX])
+        stamps = [(image.nbytes, 0, zlib.crc32(image.tobytes())) for image in images]
+        return pl.DataFrame(stamps, dict.fromkeys(("size", "mtime", "place"), pl.Int64), orient="row")
+
+    def read(self, where: dict[str, Any]) -> Pixels:
+        return self.unstack(np.asarray(self.images[where[INDEX]]))
+
+
+def array_source(images: Any, flags: Flags) -> Source:
+    """Images in memory: an array, or a list of arrays or Pillow images."""
+    if not hasattr(images, "__len__") or not len(images) or np.ndim(images[0]) < 2:
+        raise UserError("A dataset is a path, or a stack or list of images. Put a single image in a list.")
+    count = len(images)
+    objects = pl.DataFrame({"id": _texts("ids", range(count) if flags.ids is None else flags.ids, count)})
+    if objects["id"].null_count() or objects["id"].is_duplicated().any():
+        clashing = objects["id"].filter(objects["id"].is_duplicated() | objects["id"].is_null())
+        raise UserError(f"Every image needs an id of its own, and these are not: {some(clashing.unique())}.")
+    if flags.labels is not None:
+        objects = objects.with_columns(label=_texts("labels", flags.labels, count))
+    unstack = Unstacker.by(flags)
+    unstack.check(np.asarray(images[0]), flags)
+    objects = objects.with_columns(pl.int_range(count).alias(INDEX))
+    return Source(None, objects, _ArrayReader(images, unstack), numbered=flags.ids is None)
+
+
+def _texts(name: str, values: Any, count: int) -> pl.Series:
+    if len(values) != count:
+        raise UserError(f"There are {count:,} images and {len(values):,} {name}. Give one for each image.")
+    values = values.tolist() if hasattr(values, "tolist") else values
+    return pl.Series([None if v is None or v != v else str(v) for v in values], dtype=pl.String)

@@ -1,0 +1,157 @@
+"""Deciding what a run makes: its model, its columns, and the feature set that holds them."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from upath import UPath
+
+from embedder.images.render import DEFAULT_STRETCH, stretch_for
+from embedder.models import names
+from embedder.sources.flags import READING
+from store.bundles import CARD, head_names
+from store.errors import UserError, some
+from store.features import FeatureSet, FeatureSpec, feature_names
+from store.files import read_json
+from store.layout import Location, as_path, locate
+from store.recipe import Model, Recipe, Rendering, differences
+from store.search_vector import SearchVector
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from embedder.models.network import Network
+
+__all__ = ["ModelFlags", "build", "check_framing", "choose_name", "spec_of"]
+
+_SMALLEST, _LARGEST = 14, 2048
+
+
+@dataclass(frozen=True)
+class ModelFlags:
+    """What the user asked of the model. None is the default, or what is being copied."""
+
+    backbone: "str | nn.Module | None" = None
+    size: int | None = None
+    crop: float | None = None
+    views: int | None = None
+    layers: Sequence[int] | None = None
+    pools: Sequence[str] | None = None
+
+
+def check_framing(size: int | None, crop: float | None, like: Model | None = None) -> tuple[int, float]:
+    """The size and crop to use."""
+    size = (like.size if like else 224) if size is None else size
+    crop = (like.crop if like else 1.0) if crop is None else crop
+    if not _SMALLEST <= size <= _LARGEST:
+        raise UserError(f"--size must be from {_SMALLEST} to {_LARGEST} pixels, not {size}.")
+    if not 0.01 <= crop <= 1:
+        raise UserError(f"--crop is the share of the width to keep, from 0.01 to 1, not {crop}.")
+    return size, float(crop)
+
+
+def build(asked: ModelFlags, rendering: Rendering, like: FeatureSpec | None) -> "tuple[FeatureSpec, Network]":
+    """Load the network, taking from `like` whatever was not asked for."""
+    from embedder.models.backbone import load_backbone
+    from embedder.models.network import Network
+
+    copied = like.recipe.model if like else None
+    size, crop = check_framing(asked.size, asked.crop, copied)
+    views = (copied.views if copied else 1) if asked.views is None else asked.views
+    default = copied.backbone if copied else names.DEFAULT
+    backbone = load_backbone(default if asked.backbone is None else asked.backbone, size)
+    layers, pools = asked.layers, asked.pools
+    if like and copied and copied.weights != backbone.weights:
+        if asked.backbone is None:
+            raise UserError(
+                f"The weights at {backbone.name} are not those that the recipe was made with. "
+                "Give the original ones with --backbone."
+            )
+        like = None
+    if like:
+        parts = [name.split(".") for name in (*like.columns, *like.search.columns)]
+        layers = layers or [int(layer) for layer, _ in parts]
+        pools = pools or [pool for _, pool in parts]
+    network = Network(backbone, size, views, layers, pools)
+    search = SearchVector.default(list(network.columns))
+    if like and set(like.search.columns) <= network.columns.keys():
+        search = like.search
+    model = Model(backbone.name, backbone.architecture, backbone.weights, size, crop, views)
+    return FeatureSpec(Recipe(rendering, model), network.columns, search), network
+
+
+def spec_of(like: Location, root: UPath | None = None) -> FeatureSpec:
+    """The recipe of a store, of `STORE/features.zarr/NAME`, of a head's folder, or of a head in `root`."""
+    path = as_path(like)
+    if root is not None and str(like) in head_names(root) and not (path / CARD).exists():
+        path = root / "heads" / str(like)
+    if (path / CARD).exists():
+        return FeatureSpec.from_json(read_json(path / CARD)["features"][0])
+    if path.parent.name == "features.zarr" and path.name in feature_names(path.parent.parent):
+        return FeatureSet(locate(path.parent.parent), path.name).spec
+    if not (path / "store.json").exists():
+        raise UserError(f"--like {like} is neither a store nor a head. Give the path of one's folder.")
+    found = feature_names(locate(path))
+    if len(found) != 1:
+        raise UserError(
+            f"{path} has {len(found)} feature sets ({some(found)}). Give --like {path}/features.zarr/NAME."
+        )
+    return FeatureSet(path, found[0]).spec
+
+
+def choose_name(root: UPath, name: str | None, spec: FeatureSpec, *, same_search: bool) -> str:
+    """The feature set that already holds `spec`, or a free name for it."""
+    existing = {name: FeatureSet(root, name).spec for name in feature_names(root)}
+    fitting = [
+        name
+        for name, held in existing.items()
+        if not _mismatch(held, spec) and (held.search == spec.search or not same_search)
+    ]
+    if name is None:
+        candidates = _names(spec, existing)
+        return fitting[0] if fitting else next(name for name in candidates if name not in existing)
+    if name in existing and name not in fitting:
+        how = _mismatch(existing[name], spec) or "another search vector"
+        raise UserError(f"The feature set {name} has another recipe ({how}). Give a new --name, or none.")
+    return name
+
+
+def _mismatch(held: FeatureSpec, wanted: FeatureSpec) -> str:
+    ours, theirs = held.recipe, wanted.recipe
+    if ours.model != theirs.model:
+        return differences(ours.model, theirs.model)
+    if _effect(ours.rendering) != _effect(theirs.rendering):
+        return differences(ours.rendering, theirs.rendering)
+    missing = [name for name in wanted.columns if name not in held.columns]
+    return f"no column {some(missing)}" if missing else ""
+
+
+def _effect(rendering: Rendering) -> list[object]:
+    """Which kind of pixels came first in a mixed folder makes no difference, unless a stretch was chosen."""
+    settings = [getattr(rendering, name) for name in (*READING, "noise_clip", "per_band", "version")]
+    return [*settings, *(stretch_for(kind, rendering) for kind in DEFAULT_STRETCH)]
+
+
+def _names(spec: FeatureSpec, existing: dict[str, FeatureSpec]) -> list[str]:
+    """The backbone's name; then with what sets this recipe apart from that set's; then with a hash too."""
+    base = _plain(re.split(r"[/:]", spec.recipe.model.backbone)[-1])[:50] or "features"
+    if base not in existing:
+        return [base]
+    before, now = (
+        {**vars(recipe.model), **vars(recipe.rendering)} for recipe in (existing[base].recipe, spec.recipe)
+    )
+    words = {"size": "{}px", "crop": "crop{:g}", "views": "{}views", "stretch": "{}", "bands": "{}"}
+    words |= {"hdu": "hdu{}", "cutout": "cut{}", "noise_clip": "clip{:g}", "per_band": "per-band"}
+    words |= {"weights": "{:.6}", "version": "v{}"}
+    changed = [word.format(now[key]) for key, word in words.items() if now[key] and now[key] != before[key]]
+    if not changed and spec.columns != existing[base].columns:
+        changed = ["layers", *dict.fromkeys(name.split(".")[0] for name in spec.columns)]
+    readable = _plain("-".join([base, *changed]).replace(",", ""))[:90]
+    return [readable, f"{readable}-{hashlib.sha256(json.dumps(spec.to_json()).encode()).hexdigest()[:6]}"]
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", text).strip("-.+")

@@ -1,0 +1,47 @@
+"""The worker, in this process or in a Ray actor, that fills shards."""
+
+from dataclasses import dataclass
+
+import polars as pl
+from upath import UPath
+
+from embedder.pipeline import KNOWN_HASH, Job, Pipeline
+from embedder.resume import Task
+from store.features import FeatureSet
+from store.shards import DONE, Shard
+
+__all__ = ["ShardReport", "ShardWorker"]
+
+
+@dataclass(frozen=True)
+class ShardReport:
+    """How many rows a task read and embedded, and the rows that lost an earlier vector."""
+
+    read: int
+    embedded: int
+    changed: list[int]
+
+
+class ShardWorker:
+    """Reads a task's images itself, and writes their vectors straight to the store."""
+
+    def __init__(self, root: UPath, name: str, job: Job, cores: int) -> None:
+        self._features = FeatureSet(root, name)
+        self._pipeline = Pipeline(job, cores)
+
+    def __call__(self, task: Task) -> ShardReport:
+        outcome = self._pipeline.run(task.where)
+        records = task.stamps.hstack(outcome.records)
+        had = task.where[KNOWN_HASH]
+        same = (records["state"] == DONE) & records["pixel_hash"].eq_missing(had)
+        shard = Shard(self._features, task.shard)
+        if same.any():  # Touched or copied, and not changed: only the stamp is new.
+            shard.write(task.stamps.filter(same), outcome.places[:0], {})
+        if not same.all():
+            shard.write(records.filter(~same), records["row"].to_numpy()[outcome.places], outcome.vectors)
+        changed = records.filter(~same & had.is_not_null()).select(pl.col("row")).to_series().to_list()
+        return ShardReport(len(records), len(outcome.places), changed)
+
+    def close(self) -> None:
+        """Give up unfinished shards."""
+        self._pipeline.close()

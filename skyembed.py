@@ -1,0 +1,69 @@
+"""Embed astronomical images once, then classify and search them in seconds.
+
+Only the names in `__all__` are public. The packages behind them may change.
+"""
+
+import importlib
+import importlib.util
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from analysis.novelty import novelty
+    from analysis.similar import similar
+    from embedder.preview import preview
+    from embedder.run import embed
+    from heads.fitting import fit
+    from heads.prediction import predict
+    from store.api import Store, open
+    from store.errors import DamageError, UserError
+
+__all__ = [
+    "DamageError",
+    "Store",
+    "UserError",
+    "embed",
+    "fit",
+    "novelty",
+    "open",
+    "predict",
+    "preview",
+    "similar",
+]
+
+_HOMES = {
+    "DamageError": "store.errors",
+    "Store": "store.api",
+    "UserError": "store.errors",
+    "embed": "embedder.run",
+    "fit": "heads.fitting",
+    "novelty": "analysis.novelty",
+    "open": "store.api",
+    "predict": "heads.prediction",
+    "preview": "embedder.preview",
+    "similar": "analysis.similar",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'skyembed' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _check_not_shadowed(package: str) -> None:
+    found = importlib.util.find_spec(package)
+    ours = os.path.join(os.path.dirname(os.path.realpath(__file__)), package, "__init__.py")
+    if found is not None and os.path.realpath(found.origin or "") != ours:
+        raise ImportError(
+            f"{found.origin or package} shadows skyembed's own package `{package}`. "
+            "Rename it, or start Python in another folder."
+        )
+
+
+for _package in ("store", "cluster", "embedder", "heads", "analysis"):
+    _check_not_shadowed(_package)
