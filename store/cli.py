@@ -36,7 +36,8 @@ def _print_features(name: str, features: dict[str, Any]) -> None:
         f"\n{name}: {features['done']:,} done, {features['failed']:,} failed, {features['pending']:,} pending"
     )
     for part, settings in features["recipe"].items():
-        shown = (f"{key} {str(value)[:12] if key == 'weights' else value}" for key, value in settings.items())
+        values = {**settings, "weights": settings.get("weights", "")[:12]}
+        shown = (f"{key.replace('_', ' ')} {value}" for key, value in values.items() if value)
         print(f"  {part}: {', '.join(shown)}")
     print(f"  columns: {some(features['columns'], limit=48)}")
     print(f"  computed on: {some(features['computed_on']) or 'nothing yet'}")

@@ -41,11 +41,13 @@ class SearchVector:
         by_pool = ([name for name in columns if name.endswith(f".{pool}")] for pool in _POOL_PREFERENCE)
         return cls(tuple(next(filter(None, by_pool), columns)))
 
-    def project(self, features: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Search vectors, of length one, for rows of features."""
+    def project(self, features: Mapping[str, np.ndarray], *, threads: bool = True) -> np.ndarray:
+        """Search vectors, of length one, for rows of features.
+
+        Without `threads` it keeps off BLAS, which would spin on cores that a backbone is using.
+        """
         joined = np.hstack([unit(features[name]) for name in self.columns])
-        # einsum keeps off BLAS, whose threads would spin on the cores that the backbone is using.
-        return unit(np.einsum("ij,jk->ik", joined, _signs(joined.shape[1], self.width)))
+        return unit(np.einsum("ij,jk->ik", joined, _signs(joined.shape[1], self.width), optimize=threads))
 
     def to_json(self) -> dict[str, Any]:
         """The definition as it is saved."""

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from store.layout import Location, as_path
 if TYPE_CHECKING:
     from astropy.table import Column
 
-__all__ = ["check_out", "write_table"]
+__all__ = ["check_out", "tidy_positions", "write_table"]
 
 # A spreadsheet runs text that starts so as a formula, unless an apostrophe comes first. Text that already
 # has apostrophes there gets one more, which lets a reader take exactly one off.
@@ -95,6 +95,11 @@ _WRITERS: dict[str, Callable[[pl.DataFrame, io.BufferedIOBase], None]] = {
     ".ecsv": partial(_write_astropy, "ascii.ecsv"),
     ".vot": partial(_write_astropy, "votable"),
 }
+
+
+def tidy_positions(table: pl.DataFrame, also: Sequence[str] = ()) -> pl.DataFrame:
+    """Drop `ra`, `dec` and the columns in `also` where they hold nothing at all."""
+    return table.drop(name for name in ("ra", "dec", *also) if table[name].null_count() == len(table))
 
 
 def check_out(out: Location | None) -> None:

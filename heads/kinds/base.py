@@ -1,0 +1,87 @@
+"""What a kind of head must supply, and the plain data that it produces."""
+
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, cast
+
+import numpy as np
+
+from store.errors import one_of
+
+__all__ = ["KINDS", "Grid", "Input", "Kind", "Model", "Rows", "Tensors", "kind_named", "standardiser"]
+
+KINDS = ("probe",)
+
+Grid = Mapping[str, Sequence[Any]]
+Tensors = dict[str, np.ndarray]
+
+
+class Input(NamedTuple):
+    """A column of one of a head's feature sets, which are numbered from 0."""
+
+    features: int
+    column: str
+
+
+@dataclass(frozen=True)
+class Rows:
+    """All that a kind may learn from. Test rows are never among it.
+
+    `x` is float16, and joins columns of `widths`. `y` has class numbers.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
+    val_x: np.ndarray
+    val_y: np.ndarray
+    outputs: int
+    widths: tuple[int, ...]
+    device: str
+
+
+class Kind(Protocol):
+    """A module of this package."""
+
+    GRID: Grid
+    """The settings that are tried unless the user gives others."""
+
+    def fit(self, rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
+        """One fit for each combination of settings."""
+
+    def apply(self, settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarray:
+        """Logits for float32 rows. It needs no torch, so that predicting starts at once."""
+
+
+def kind_named(name: str) -> Kind:
+    """Only names from a fixed list are imported, whatever a saved head says."""
+    one_of("The kind of head", name, KINDS)
+    return cast(Kind, importlib.import_module(f"heads.kinds.{name}"))
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fit, as it is saved."""
+
+    kind: str
+    inputs: tuple[Input, ...]
+    settings: dict[str, Any]
+    tensors: Tensors
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        """Logits for the joined inputs, computed in blocks to bound memory."""
+        apply = kind_named(self.kind).apply
+        blocks = np.array_split(x, len(x) // 4096 + 1)
+        return np.vstack([apply(self.settings, self.tensors, block.astype(np.float32)) for block in blocks])
+
+
+def standardiser(x: np.ndarray) -> tuple[np.ndarray, Tensors]:
+    """A float32 copy with zero mean and unit variance, and the `mean` and `scale` that made it."""
+    x = x.astype(np.float32)
+    mean = x.mean(axis=0, dtype=np.float64).astype(np.float32)
+    x -= mean
+    scale = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
+    scale[scale < 1e-6] = 1
+    x /= scale
+    return x, {"mean": mean, "scale": scale}

@@ -1,0 +1,27 @@
+"""A linear probe: multinomial logistic regression on standardised features."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from heads.kinds.base import Grid, Rows, Tensors, standardiser
+
+__all__ = ["GRID", "apply", "fit"]
+
+GRID: Grid = {"c": (0.001, 0.003, 0.01, 0.03, 0.1)}
+
+
+def fit(rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
+    """The whole path of strengths in one solve."""
+    from heads.solver import fit_logistic_path
+
+    x, scaling = standardiser(rows.x)
+    weights, biases = fit_logistic_path(x, rows.y, rows.outputs, grid["c"], rows.weights, rows.device)
+    for c, weight, bias in zip(grid["c"], weights, biases, strict=True):
+        yield {"c": c}, {**scaling, "weight": weight, "bias": bias}
+
+
+def apply(settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarray:
+    """Logits."""
+    return (x - tensors["mean"]) @ (tensors["weight"] / tensors["scale"]).T + tensors["bias"]

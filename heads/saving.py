@@ -1,0 +1,79 @@
+"""A head's folder: finding it, writing it and reading it."""
+
+import io
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+import safetensors.numpy
+from upath import UPath
+
+from heads.classifier import Classifier
+from store.bundles import CARD, head_names, read_bundle, write_bundle
+from store.console import log
+from store.errors import DamageError, UserError, some
+from store.features import FeatureSpec
+from store.files import locked
+from store.layout import Location, as_path, locate
+
+__all__ = ["Head", "find_head", "load_head", "save_head"]
+
+_WEIGHTS, _SIDES, _HELD_OUT = "weights.safetensors", "split.parquet", "held_out.parquet"
+
+
+@dataclass(frozen=True)
+class Head:
+    """`sides` has each labelled object's `split` in the saved model; `held_out`, every split's test rows."""
+
+    card: dict[str, Any]
+    predictor: Classifier
+    sides: pl.DataFrame
+    held_out: pl.DataFrame
+
+    @property
+    def specs(self) -> list[FeatureSpec]:
+        """What it needs of each of its feature sets."""
+        return [FeatureSpec.from_json(saved) for saved in self.card["features"]]
+
+
+def _parquet(table: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    table.write_parquet(buffer)
+    return buffer.getvalue()
+
+
+def save_head(root: UPath, name: str, head: Head) -> UPath:
+    """Publish a head. One that had the name is kept as `NAME.previous`."""
+    folder = root / "heads" / name
+    saved, tensors = head.predictor.to_saved()
+    weights = safetensors.numpy.save({key: np.ascontiguousarray(value) for key, value in tensors.items()})
+    files = {_WEIGHTS: weights, _SIDES: _parquet(head.sides), _HELD_OUT: _parquet(head.held_out)}
+    with locked(root, "heads"):
+        with suppress(DamageError, FileNotFoundError):
+            write_bundle(folder.with_name(f"{name}.previous"), *read_bundle(folder))
+            log.info("Replacing the head %s. The old one is kept as %s.previous.", name, name)
+        write_bundle(folder, {**head.card, "predictor": saved}, files)
+    return folder
+
+
+def find_head(head: Location, store: Location | None) -> UPath:
+    """The folder of a head given by its path, or by its name in the store."""
+    path = as_path(head)
+    if (path / CARD).exists():
+        return path
+    if len(path.parts) > 1:
+        raise UserError(f"{path} is not a head: it has no {CARD}. Give a head's name, or its folder.")
+    root = locate(store)
+    if path.name not in (names := head_names(root)):
+        others = f"It has: {some(names)}." if names else "Fit one with `heads fit probe`."
+        raise UserError(f'{root} has no head "{head}". {others}')
+    return root / "heads" / path.name
+
+
+def load_head(folder: UPath) -> Head:
+    """Read a head, checking its files against its card."""
+    card, files = read_bundle(folder)
+    predictor = Classifier.from_saved(card["predictor"], safetensors.numpy.load(files[_WEIGHTS]))
+    return Head(card, predictor, pl.read_parquet(files[_SIDES]), pl.read_parquet(files[_HELD_OUT]))
