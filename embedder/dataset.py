@@ -34,7 +34,7 @@ class Dataset:
         log.info("Dataset: %s objects in %s", f"{len(objects):,}", self.source.path or "memory")
         for note in self.source.notes:
             log.info("%s", note)
-        shown = [f"bands {rendering.found_bands} from blue to red"] if rendering.found_bands else ["pictures"]
+        shown = [f"bands {rendering.found_bands}"] if rendering.found_bands else ["pictures"]
         shown += [f"{rendering.field_of_view:.4g} arcsec across"] if rendering.field_of_view else []
         log.info("Images: %s, stretch %s", ", ".join(shown), rendering.stretch)
         counts = class_counts(objects["label"]) if "label" in objects else {}

@@ -93,7 +93,7 @@ class Pipeline:
             records[place] = {**_BLANK, "state": FAILED, "reason": why}
         edges = np.cumsum(list(columns.values()))[:-1]
         vectors = dict(zip(columns, np.hsplit(matrix[: len(places)][finite], edges), strict=True))
-        vectors[SEARCH] = self._job.spec.search.project(vectors).astype(np.float16)
+        vectors[SEARCH] = self._job.spec.search.project(vectors, threads=False).astype(np.float16)
         return Outcome(pl.DataFrame(records, _OUTCOME), np.array(places, int)[finite], vectors)
 
     def _pictures(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from embedder.images.pixels import BadImage
+from embedder.images.pixels import BadImage, centre_square
 
 __all__ = ["STRETCHES", "clip_noise", "sky_subtracted"]
 
@@ -45,10 +45,11 @@ def _keeping_colour(flux: np.ndarray, curve: Callable[[float], Callable[..., np.
     blank = np.isnan(above).all(axis=2)
     above = np.nan_to_num(above)
     intensity = above.mean(axis=2)
-    known = np.where(blank, np.nan, intensity)
-    noise = _noise(known)
-    # The floor keeps an empty field dark. The maximum serves where a clipped map is nearly all zero.
-    white = max(float(np.percentile(_sample(known), 99.9)), 10 * noise) or float(np.abs(above).max())
+    noise = _noise(np.where(blank, np.nan, intensity))
+    # White comes from the middle, so that a bright neighbour does not dim the object. The floor keeps an
+    # empty field dark, and the maximum serves where a clipped map is nearly all zero.
+    middle = _sample(centre_square(intensity, len(intensity) // 2 + 1))
+    white = max(float(np.percentile(middle, 99.7)), 10 * noise) or float(np.abs(above).max())
     level = np.maximum(np.abs(intensity) / white, 1e-6)
     shown = above / white * (curve(noise / white)(level, clip=False) / level)[..., None]
     return shown / np.maximum(shown.max(axis=2, keepdims=True), 1)
@@ -57,8 +58,8 @@ def _keeping_colour(flux: np.ndarray, curve: Callable[[float], Callable[..., np.
 def _asinh(flux: np.ndarray) -> np.ndarray:
     from astropy.visualization import AsinhStretch
 
-    # Linear up to three times the noise, and never for less than a hundredth of the range.
-    return _keeping_colour(flux, lambda noise: AsinhStretch(max(3 * noise, 0.01)))
+    # Linear up to three times the noise, and never for less than 0.3% of the range.
+    return _keeping_colour(flux, lambda noise: AsinhStretch(max(3 * noise, 0.003)))
 
 
 def _sqrt(flux: np.ndarray) -> np.ndarray:

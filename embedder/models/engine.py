@@ -15,6 +15,7 @@ from contextlib import nullcontext
 import numpy as np
 import torch
 
+from embedder.models.cpu_kernels import use_cpu_kernels
 from embedder.models.hardware import PRECISIONS, Hardware
 from embedder.models.network import Network
 from store.errors import UserError
@@ -26,7 +27,7 @@ _log = logging.getLogger("skyembed")
 # Beyond this many, lanes would queue for Python's interpreter lock, so each gets more threads instead.
 _MOST_CPU_LANES = 16
 # Pictures per batch at 224 px and one view.
-_BATCH = {"cpu": 2, "mps": 32, "cuda": 256}
+_BATCH = {"cpu": 4, "mps": 32, "cuda": 256}
 # Compiling takes up to a minute, and saves a tenth to a third.
 _SECONDS_THAT_REPAY_COMPILING = 600
 
@@ -45,7 +46,13 @@ class Engine:
         suited = round(_BATCH[hardware.kind] * (224 / network.size) ** 2 / network.views)
         self.batch_size = max(1, min(hardware.batch_size or suited, most))
         self.compiled = False
-        network.set_precision(PRECISIONS[hardware.precision])
+        network.dtype = PRECISIONS[hardware.precision]
+        self._hand_tuned = False
+        if hardware.kind == "cpu":
+            tokens = self.batch_size * network.views * (network.size // 14) ** 2
+            self._hand_tuned = use_cpu_kernels(network.depths, network.dtype, tokens)
+        else:
+            network.depths.to(network.dtype)
         self._network = network.to(self._device)
         self._forward: Callable[[torch.Tensor], torch.Tensor] = self._network
         self._lane = threading.local()
@@ -110,7 +117,7 @@ class Engine:
         return [np.zeros((self._network.size, self._network.size, 3), np.uint8)] * self.batch_size
 
     def _repays_compiling(self, pictures: int) -> bool:
-        if self._device.type == "mps" or pictures < 100 * self.batch_size:
+        if self._hand_tuned or self._device.type == "mps" or pictures < 100 * self.batch_size:
             return False
         self.submit(self._blank_batch()).result()
         started = time.perf_counter()
@@ -125,7 +132,8 @@ class Engine:
         _log.info("Compiling the backbone, which takes up to a minute the first time.")
         self._forward, self.compiled = torch.compile(self._network, dynamic=False), True
         try:
-            with config.patch(freezing=self._device.type == "cpu"):
+            # Its pattern matcher would put back the attention that `use_cpu_kernels` took out.
+            with config.patch(freezing=self._device.type == "cpu", pattern_matcher=not self._hand_tuned):
                 self._run(self._blank_batch())
         except Exception as error:  # Whatever the cause, such as no C++ compiler, the plain network works.
             self._forward, self.compiled = self._network, False

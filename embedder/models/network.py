@@ -20,7 +20,10 @@ _FLIPS = ((), (3,), (2,), (2, 3))
 
 
 class Network(nn.Module):
-    """Takes uint8 pictures (batch, size, size, 3) and returns `columns` joined end to end, in float32."""
+    """Takes uint8 pictures (batch, size, size, 3) and returns `columns` joined end to end, in float32.
+
+    `dtype` is what `depths` runs in. Normalising and pooling stay in float32.
+    """
 
     mean: torch.Tensor
     std: torch.Tensor
@@ -59,11 +62,6 @@ class Network(nn.Module):
         }
         if absent := set(pools or ()) - {name.split(".")[1] for name in found}:
             raise UserError(f"{backbone.name} has no pool {some(sorted(absent))}. Leave it out of --pools.")
-
-    def set_precision(self, dtype: torch.dtype) -> None:
-        """Run the backbone in `dtype`. Normalising and pooling stay in float32."""
-        self.depths.to(dtype)
-        self.dtype = dtype
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
         pixels = ((pictures.permute(0, 3, 1, 2).float() - self.mean) / self.std).to(self.dtype)

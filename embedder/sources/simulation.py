@@ -18,7 +18,7 @@ Scene = Callable[[Rng], np.ndarray]
 
 def _coloured(light: np.ndarray, flux: float, g_r: float) -> np.ndarray:
     """Three bands with an r flux and a g − r colour. r − i follows it, as it roughly does in galaxies."""
-    weights = 10 ** (0.4 * np.array([-g_r, 0, 0.1 + 0.35 * g_r]))
+    weights = 10 ** (0.4 * np.array([-g_r, 0, 0.35 * g_r]))
     return weights[:, None, None] * light * flux / max(light.sum(), 1e-9)
 
 
@@ -33,7 +33,7 @@ def _sersic(rng: Rng, x: np.ndarray, y: np.ndarray, radius: float, index: float)
 
 def _elliptical(rng: Rng, x: np.ndarray = _X, y: np.ndarray = _Y) -> np.ndarray:
     light = _sersic(rng, x, y, rng.uniform(0.8, 2.2), rng.uniform(2.5, 4.5))
-    return _coloured(light, 10 ** rng.uniform(3.4, 4.1), rng.normal(1.05, 0.2))
+    return _coloured(light, 10 ** rng.uniform(3.4, 4.1), rng.normal(0.8, 0.18))
 
 
 def _spiral(rng: Rng, x: np.ndarray = _X, y: np.ndarray = _Y) -> np.ndarray:
@@ -42,7 +42,7 @@ def _spiral(rng: Rng, x: np.ndarray = _X, y: np.ndarray = _Y) -> np.ndarray:
     winding = rng.choice([-1, 1]) * np.log(distance) / np.tan(rng.uniform(0.25, 0.55))
     arms = (1 + np.cos(rng.choice([2, 2, 3]) * (np.arctan2(v, u) - winding))) ** 2
     arms *= np.tanh(distance / length) ** 2 * rng.lognormal(0, 0.8, arms.shape)
-    disc, flux, colour = np.exp(-distance / length), 10 ** rng.uniform(3.3, 4.0), rng.normal(0.75, 0.2)
+    disc, flux, colour = np.exp(-distance / length), 10 ** rng.uniform(3.3, 4.0), rng.normal(0.5, 0.2)
     return (
         _coloured(disc, flux, colour)
         + _coloured(disc * arms, flux * rng.uniform(0.1, 0.8), colour - 0.5)
@@ -52,14 +52,14 @@ def _spiral(rng: Rng, x: np.ndarray = _X, y: np.ndarray = _Y) -> np.ndarray:
 
 def _lens(rng: Rng) -> np.ndarray:
     """An elliptical that bends a blue galaxy's light, as an isothermal sphere with shear does."""
-    einstein, shear, angle = rng.uniform(1.2, 3.0), rng.uniform(0.02, 0.2), rng.uniform(0, np.pi)
+    einstein, shear, angle = rng.uniform(1.6, 3.6), rng.uniform(0.02, 0.2), rng.uniform(0, np.pi)
     x, y = _turned(_X, _Y, angle, 1)
     bent = einstein / np.hypot(x, y)
-    offset = rng.normal(0, 0.22 * einstein, 2)
+    offset = rng.normal(0, 0.13 * einstein, 2)
     source = _sersic(
         rng, x * (1 - bent - shear) - offset[0], y * (1 - bent + shear) - offset[1], rng.uniform(0.12, 0.3), 1
     )
-    return _elliptical(rng) + _coloured(source, 10 ** rng.uniform(2.3, 3.3), rng.normal(0.15, 0.2))
+    return _elliptical(rng) + _coloured(source, 10 ** rng.uniform(2.7, 3.5), rng.normal(-0.1, 0.2))
 
 
 def _ring(rng: Rng) -> np.ndarray:
@@ -107,7 +107,7 @@ def observe(scene: Scene, rng: Rng) -> np.ndarray:
     for _ in range(rng.poisson(3)):
         x, y = rng.uniform(-1, 1, 2) * SIDE * PIXEL_SCALE / 2
         neighbour = _sersic(rng, _X - x, _Y - y, rng.choice([0.05, 0.3, 0.6]), 1)
-        sky += _coloured(neighbour, 10 ** rng.uniform(1.8, 3.0), rng.uniform(0, 1.3))
+        sky += _coloured(neighbour, 10 ** rng.uniform(1.8, 3.0), rng.uniform(-0.2, 1.1))
     fwhm = rng.uniform(0.6, 1.1) * np.array([1.1, 1.0, 0.92])[:, None, None]
     near = np.hypot(*(np.mgrid[-15:16, -15:16] * PIXEL_SCALE))
     moffat = (1 + (near / (0.98 * fwhm)) ** 2) ** -3.0

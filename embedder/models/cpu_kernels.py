@@ -1,0 +1,68 @@
+"""Quicker kernels for timm's transformer blocks on x86 CPUs. They compute the same function."""
+
+import torch
+from timm.layers import Attention, LayerScale, Mlp
+from timm.models.vision_transformer import Block
+from torch import nn
+
+__all__ = ["use_cpu_kernels"]
+
+
+class _PackedLinear(nn.Module):
+    """A linear layer on oneDNN, with its weights laid out once and its activation fused.
+
+    torch would repack bf16 weights on every call, and send float32 to MKL, which is slow on AMD.
+    """
+
+    def __init__(self, linear: nn.Linear, rows: int, activation: str = "none") -> None:
+        super().__init__()
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), rows)
+        self._bias, self._activation = linear.bias, activation
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, self._activation, [], "none")
+
+
+def use_cpu_kernels(network: nn.Module, dtype: torch.dtype, rows: int) -> bool:
+    """Change a float32 network in place to run in `dtype`, on about `rows` tokens at a time.
+
+    Returns whether its attention was replaced, in which case compiling has nothing left to gain.
+    """
+    # Once glibc has freed a block this large, it keeps smaller ones instead of asking the system each time.
+    torch.empty(31 << 20, dtype=torch.uint8)
+    for block in [module for module in network.modules() if type(module) is Block]:
+        if type(block.attn) is Attention and type(block.mlp) is Mlp:
+            block.ls1, block.ls2 = _folded(block.ls1, block.attn.proj), _folded(block.ls2, block.mlp.fc2)
+    network.to(dtype)
+    if not _has_onednn(dtype):
+        return False
+    for module in list(network.modules()):
+        if type(module) is Mlp and type(module.fc1) is nn.Linear and type(module.fc2) is nn.Linear:
+            exact_gelu = type(module.act) is nn.GELU and module.act.approximate == "none"
+            module.fc1 = _PackedLinear(module.fc1, rows, "gelu" if exact_gelu else "none")
+            module.fc2 = _PackedLinear(module.fc2, rows)
+            module.act = nn.Identity() if exact_gelu else module.act
+        elif type(module) is Attention:
+            module.qkv, module.proj = _PackedLinear(module.qkv, rows), _PackedLinear(module.proj, rows)
+            # torch's fused attention uses bf16 instructions only with AMX. Two plain products always do.
+            if dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported():
+                module.fused_attn = False
+    return any(type(module) is Attention for module in network.modules())
+
+
+def _has_onednn(dtype: torch.dtype) -> bool:
+    if not torch.backends.mkldnn.is_available() or not torch.cpu._is_avx2_supported():
+        return False
+    return dtype == torch.float32 or (
+        dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+def _folded(scale: nn.Module, linear: nn.Module) -> nn.Module:
+    """Move a per-channel scale into the layer before it."""
+    if type(scale) is not LayerScale or type(linear) is not nn.Linear:
+        return scale
+    linear.weight.mul_(scale.gamma[:, None])
+    if linear.bias is not None:
+        linear.bias.mul_(scale.gamma)
+    return nn.Identity()
