@@ -75,7 +75,7 @@ def _actors(build: Callable[[int], Worker], workers: int, gpus: int) -> Iterator
     with local_ray(cpus=share * workers, gpus=gpus):
         import ray
 
-        host = ray.remote(_host_class()).options(
+        host: Any = ray.remote(_host_class()).options(
             num_cpus=share, num_gpus=gpu_share, max_concurrency=_TASKS_PER_WORKER
         )
         driver_folders = [os.getcwd(), os.path.dirname(os.path.realpath(sys.argv[0]))]

@@ -4,7 +4,7 @@ import math
 import textwrap
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _FORMATS = (".png", ".jpg", ".jpeg", ".pdf")
 # In pixels of the sheet.
 _SIDE, _CAPTION, _GAP = 224, 38, 8
 _DPI = 100
-_LETTERS = 34
+_LETTERS = 31
 _PAPER, _INK, _FAINT, _ALERT = "#14161a", "#e8e8e8", "#9aa4b2", "#ff9d8a"
 
 
@@ -62,7 +62,7 @@ def write_sheet(tiles: list[Tile], out: Location) -> None:
     path = as_path(out)
     with aside(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=_DPI)
+        figure.savefig(cast(BinaryIO, file), format=path.suffix[1:].lower(), dpi=_DPI)
 
 
 def _draw(axes: "Axes", tile: Tile) -> None:
@@ -74,7 +74,7 @@ def _draw(axes: "Axes", tile: Tile) -> None:
 
     axes.set(xticks=[], yticks=[], facecolor="black")
     write(0, -0.02, _shortened(tile.title), _INK)
-    write(0, -0.09, _shortened(", ".join(filter(None, [tile.subtitle, tile.padded and "padded"]))), _FAINT)
+    write(0, -0.09, _shortened(", ".join(filter(None, [tile.subtitle, "padded" * tile.padded]))), _FAINT)
     if tile.picture is None:
         write(0.5, 0.5, textwrap.fill(tile.problem, _LETTERS - 2, max_lines=12), _ALERT, "center", "center")
         return
@@ -83,7 +83,9 @@ def _draw(axes: "Axes", tile: Tile) -> None:
         foot = np.array([0.88, 0.04])
         towards = np.array([-math.sin(math.radians(tile.tilt)), math.cos(math.radians(tile.tilt))])
         arrow = {"arrowstyle": "->", "color": _INK}
-        axes.annotate("", foot + 0.12 * towards, foot, xycoords="axes fraction", arrowprops=arrow)
+        axes.annotate(
+            "", tuple(foot + 0.12 * towards), tuple(foot), xycoords="axes fraction", arrowprops=arrow
+        )
         write(foot[0] + 0.15 * towards[0], foot[1] + 0.15 * towards[1], "N", _INK, "center", "center")
 
 

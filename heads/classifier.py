@@ -80,9 +80,9 @@ class Classifier:
         sets = prediction_sets(probabilities, self.floors)
         members = [pl.when(pl.Series(sets[:, c])).then(pl.lit(name)) for c, name in enumerate(self.classes)]
         return pl.select(
-            prediction=pl.Series(self.classes).gather(probabilities.argmax(axis=1)),
-            confidence=pl.Series(probabilities.max(axis=1)),
-            **{f"p_{name}": pl.Series(probabilities[:, c]) for c, name in enumerate(self.classes)},
+            pl.Series("prediction", self.classes).gather(probabilities.argmax(axis=1)),
+            pl.Series("confidence", probabilities.max(axis=1)),
+            *(pl.Series(f"p_{name}", probabilities[:, c]) for c, name in enumerate(self.classes)),
             prediction_set=pl.concat_str(members, separator=SET_SEPARATOR, ignore_nulls=True),
             ood_score=pl.Series(strangeness),
             rejected=pl.Series(strangeness > self.threshold),

@@ -58,13 +58,9 @@ def fit(
     )
     if json:
         return print_json(asdict(result))
-    print(
-        f"{result.objects:,} labelled objects in {len(result.classes)} classes, {len(result.chosen)} split(s)\n"
-    )
+    print(f"{result.objects:,} objects in {len(result.classes)} classes, {len(result.chosen)} split(s)\n")
     print_table(["test score", "mean", "std"], ((k, v["mean"], v["std"]) for k, v in result.metrics.items()))
-    print(
-        f"\nThe saved model reads {', '.join(result.chosen[0]['columns'])}, with c = {result.chosen[0]['c']:g}."
-    )
+    print(f"\nThe model reads {', '.join(result.chosen[0]['columns'])}, with c = {result.chosen[0]['c']:g}.")
     print(f"Wrote {result.path} in {result.seconds:.1f} s")
 
 

@@ -47,11 +47,8 @@ def column_choices(
 
 def candidates(trial: Trial, x: np.ndarray, data: Labelled, split: Split, device: str) -> list[Candidate]:
     """Fit a trial's grid on a split's training rows, and score it on the validation rows."""
-    rows = Rows(
-        *(x[split.train], data.y[split.train], None),
-        *(x[split.val], data.y[split.val]),
-        *(len(data.classes), data.widths(trial.inputs), device),
-    )
+    train, val, widths = split.train, split.val, data.widths(trial.inputs)
+    rows = Rows(x[train], data.y[train], None, x[val], data.y[val], len(data.classes), widths, device)
     models = [Model(trial.kind, trial.inputs, *fit) for fit in kind_named(trial.kind).fit(rows, trial.grid)]
     return [Candidate(model, *fit_temperature(model.apply(rows.val_x), rows.val_y)) for model in models]
 

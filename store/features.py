@@ -152,7 +152,11 @@ class FeatureSet:
 
 
 def _zarr_store(path: UPath) -> LocalStore | FsspecStore:
-    return LocalStore(Path(path.path)) if is_local(path) else FsspecStore.from_upath(path)
+    return (
+        LocalStore(Path(path.path))
+        if is_local(path)
+        else FsspecStore.from_mapper(path.fs.get_mapper(path.path))
+    )
 
 
 def feature_names(root: UPath) -> list[str]:

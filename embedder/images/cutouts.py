@@ -1,7 +1,7 @@
 """An object's bands, cut from FITS planes, lined up, and turned north up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -52,13 +52,15 @@ def cut(planes: Sequence[tuple[FitsFile, Plane]], target: Target) -> Pixels:
         raise BadImage("its bands are rotated against each other. Reproject them, or choose with --bands")
     finest = max(map(len, bands))
     names = tuple(plane.band for _, plane in planes if plane.band)
-    return Pixels(
+    pixels = Pixels(
         np.dstack([_resized(band, finest) for band in bands]),
         FLUX,
         names if len(names) == len(planes) else None,
-        *((spot.ra, spot.dec, side * spot.scale, tilts[0]) if spot else (None, None, None, None)),
         padded=padded if target.sides else None,
     )
+    if spot is None:
+        return pixels
+    return replace(pixels, ra=spot.ra, dec=spot.dec, field_of_view=side * spot.scale, tilt=tilts[first])
 
 
 def _locate(

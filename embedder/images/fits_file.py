@@ -33,7 +33,7 @@ class FitsFile:
     def _open(self, path: str, file: object) -> fits.HDUList:
         if Path(path).suffix.lower() in (".gz", ".bz2"):
             # A packed stream cannot be read from the middle, so it is unpacked to disk once.
-            self._unpacked = tempfile.NamedTemporaryFile(prefix="skyembed-")
+            self._unpacked = tempfile.NamedTemporaryFile(prefix="skyembed-")  # noqa: SIM115
             with get_readable_fileobj(file, encoding="binary") as packed:
                 shutil.copyfileobj(packed, self._unpacked)
             self._unpacked.flush()

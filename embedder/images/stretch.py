@@ -40,7 +40,7 @@ def clip_noise(flux: np.ndarray, sigmas: float) -> np.ndarray:
 
 
 def _keeping_colour(flux: np.ndarray, curve: Callable[[float], Callable[..., np.ndarray]]) -> np.ndarray:
-    """Apply `curve(noise)`, made for a noise given as a share of the white level, to the mean of the bands."""
+    """Apply `curve(noise)`, for a noise given as a share of the white level, to the mean of the bands."""
     above = sky_subtracted(flux)
     blank = np.isnan(above).all(axis=2)
     above = np.nan_to_num(above)

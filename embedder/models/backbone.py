@@ -38,7 +38,7 @@ class Backbone:
 
 
 def load_backbone(backbone: str | nn.Module, size: int) -> Backbone:
-    """Load a backbone by name or folder, or take a copy of the caller's own, for pictures of `size` pixels."""
+    """Load a backbone by name or folder, or copy the caller's own, for pictures of `size` pixels."""
     if isinstance(backbone, nn.Module):
         kind = type(backbone).__name__
         module = copy.deepcopy(backbone).cpu().float()

@@ -32,22 +32,27 @@ def use_cpu_kernels(network: nn.Module, dtype: torch.dtype, rows: int) -> bool:
     torch.empty(31 << 20, dtype=torch.uint8)
     for block in [module for module in network.modules() if type(module) is Block]:
         if type(block.attn) is Attention and type(block.mlp) is Mlp:
-            block.ls1, block.ls2 = _folded(block.ls1, block.attn.proj), _folded(block.ls2, block.mlp.fc2)
+            _swap(block, ls1=_folded(block.ls1, block.attn.proj), ls2=_folded(block.ls2, block.mlp.fc2))
     network.to(dtype)
     if not _has_onednn(dtype):
         return False
     for module in list(network.modules()):
         if type(module) is Mlp and type(module.fc1) is nn.Linear and type(module.fc2) is nn.Linear:
             exact_gelu = type(module.act) is nn.GELU and module.act.approximate == "none"
-            module.fc1 = _PackedLinear(module.fc1, rows, "gelu" if exact_gelu else "none")
-            module.fc2 = _PackedLinear(module.fc2, rows)
-            module.act = nn.Identity() if exact_gelu else module.act
+            fc1 = _PackedLinear(module.fc1, rows, "gelu" if exact_gelu else "none")
+            act = nn.Identity() if exact_gelu else module.act
+            _swap(module, fc1=fc1, act=act, fc2=_PackedLinear(module.fc2, rows))
         elif type(module) is Attention:
-            module.qkv, module.proj = _PackedLinear(module.qkv, rows), _PackedLinear(module.proj, rows)
+            _swap(module, qkv=_PackedLinear(module.qkv, rows), proj=_PackedLinear(module.proj, rows))
             # torch's fused attention uses bf16 instructions only with AMX. Two plain products always do.
             if dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported():
-                module.fused_attn = False
+                _swap(module, fused_attn=False)
     return any(type(module) is Attention for module in network.modules())
+
+
+def _swap(module: nn.Module, **parts: object) -> None:
+    for name, part in parts.items():
+        setattr(module, name, part)
 
 
 def _has_onednn(dtype: torch.dtype) -> bool:

@@ -78,7 +78,7 @@ class Network(nn.Module):
             if token is not None:
                 pooled[f"{layer}.cls"] = token.float()
             if grid is not None:
-                means = grid.flatten(2).float() @ _pool_weights(*grid.shape[2:], device=grid.device)
+                means = grid.flatten(2).float() @ _pool_weights(grid.shape[2], grid.shape[3], grid.device)
                 pooled |= {f"{layer}.{pool}": means[..., place] for place, pool in enumerate(_SIGMAS)}
         return pooled
 
@@ -96,5 +96,6 @@ def _check_patches(backbone: Backbone, size: int) -> None:
     if isinstance(patch, int) and size % patch:
         below = max(size // patch, 1) * patch
         raise UserError(
-            f"{backbone.name} needs a --size that is a multiple of {patch}, such as {below} or {below + patch}."
+            f"{backbone.name} needs a --size that is a multiple of {patch}, "
+            f"such as {below} or {below + patch}."
         )

@@ -1,13 +1,14 @@
 """Finding a backbone's weights, and downloading them once."""
 
+import errno
 import hashlib
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 import timm
-from huggingface_hub import constants, hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from timm.models._hub import download_cached_file
 
 from embedder.models.names import DINOV2, canonical
@@ -76,23 +77,24 @@ def _from_timm(name: str) -> Checkpoint:
 
 
 def _download(name: str, repository: str, files: list[str]) -> Path:
-    """The first of `files` that the repository has. The cache is asked first, so a rerun needs no network."""
+    """The first of `files` that the repository has."""
     repository, _, revision = repository.partition("@")
-    failure: Exception = FileNotFoundError(files[0])
-    for offline in (True, False):
-        for file in files:
-            if not offline and file != "config.json":
+    # The hub's client goes online even when told to use local files only, so its cache is asked directly.
+    for file in files:
+        if isinstance(cached := try_to_load_from_cache(repository, file, revision=revision or None), str):
+            return Path(cached)
+    for file in files:
+        try:
+            if file != "config.json":
                 logging.getLogger("skyembed").info("Downloading %s from %s, once.", file, repository)
-            try:
-                return Path(
-                    hf_hub_download(repository, file, revision=revision or None, local_files_only=offline)
-                )
-            except Exception as error:  # The hub's client raises its HTTP library's errors too.
-                failure = error
-                absent = isinstance(error, EntryNotFoundError)
-                if not absent or (isinstance(error, LocalEntryNotFoundError) and not offline):
-                    raise _unreachable(name, f"{constants.ENDPOINT}/{repository}", error) from error
-    raise _unreachable(name, f"{constants.ENDPOINT}/{repository}", failure)
+            return Path(hf_hub_download(repository, file, revision=revision or None))
+        except Exception as error:  # It raises its HTTP library's errors too.
+            if getattr(error, "errno", None) == errno.ENOSPC:
+                raise
+            failure = error
+            if not isinstance(error, RemoteEntryNotFoundError):
+                break
+    raise _unreachable(name, f"{constants.ENDPOINT}/{repository}", failure) from failure
 
 
 def _unreachable(name: str, url: str, error: Exception) -> UserError:

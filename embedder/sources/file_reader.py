@@ -113,7 +113,7 @@ class FileReader:
 
     def _tile(self, file: str) -> "list[tuple[FitsFile, Plane]]":
         with self._lock:
-            self._open[file] = self._open.pop(file, None) or self.planes(file)
+            self._open[file] = self._open.pop(file, []) or self.planes(file)
             if len(self._open) > _OPEN_TILES:
                 self._open.popitem(last=False)
             return self._open[file]

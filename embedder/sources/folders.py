@@ -21,7 +21,8 @@ def check_unique_files(files: pl.DataFrame) -> None:
         example = clashing.filter(pl.col("id") == clashing["id"][0])["file"]
         raise UserError(
             f"{some(example)} would share the id {clashing['id'][0]} ({len(clashing):,} files clash in all). "
-            f"Rename them, or choose one kind with a glob, as in --dataset 'FOLDER/**/*.{example[0].split('.')[-1]}'."
+            f"Rename them, or choose one kind with a glob, "
+            f"as in --dataset 'FOLDER/**/*.{example[0].split('.')[-1]}'."
         )
 
 

@@ -1,4 +1,4 @@
-"""Simulated gri cutouts of galaxies, with a seeing disc, neighbours and noise. Flux is in units of the noise."""
+"""Simulated gri cutouts of galaxies, with seeing, neighbours and noise. Flux is in units of the noise."""
 
 from collections.abc import Callable
 

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	mkdir -p demo-output
+	cd demo-output && export SKYEMBED_STORE=demo.store && \
+	"$(BIN)/embed" preview --dataset demo --out preview.png && \
+	"$(BIN)/embed" run --dataset demo --backbone dinov2-small && \
+	"$(BIN)/heads" fit probe && \
+	"$(BIN)/heads" predict probe --out predictions.csv && \
+	"$(BIN)/analyze" similar --id lens/000 -k 5 && \
+	"$(BIN)/analyze" novelty --out novelty.csv
+	@echo "See demo-output/: preview.png, predictions.csv, novelty.csv and demo.store"
+
+test: $(VENV)/.installed-dev
+	"$(BIN)/pytest"
+
+lint: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv "$(VENV)"
+
+$(VENV)/.installed: pyproject.toml $(VENV)/pyvenv.cfg
+	"$(BIN)/pip" install --quiet --editable .
+	touch "$@"
+
+$(VENV)/.installed-dev: pyproject.toml $(VENV)/pyvenv.cfg
+	"$(BIN)/pip" install --quiet --editable '.[dev]'
+	touch "$@" "$(VENV)/.installed"

@@ -1,0 +1,84 @@
+import ipaddress
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from samples import cosines, script, write_classes
+
+import skyembed
+from cluster.local import local_ray
+from cluster.pool import worker_pool
+
+
+def test_two_actors_one_process_and_a_killed_run_agree(tmp_path, tiny):
+    images = write_classes(tmp_path / "images", 130)
+    for name in ("store", "cluster", "analysis", "heads", "embedder"):
+        Path(f"{name}.py").write_text("raise SystemExit('the user\\'s own module was imported')")
+    command = [script("embed"), "run", "--dataset", images, "--backbone", tiny, "--size", "160", "--store"]
+
+    subprocess.run([*command, "one.store"], check=True)
+    assert (
+        "Starting 2 Ray workers"
+        in subprocess.run(
+            [*command, "two.store", "--workers", "2"], check=True, capture_output=True, text=True
+        ).stderr
+    )
+    with subprocess.Popen([*command, "killed.store"]) as process:
+        while process.poll() is None and not any(Path().glob("killed.store/records/*/*.parquet")):
+            time.sleep(0.005)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    finished = skyembed.open("killed.store").info()["features"]["tiny"]["done"]
+    assert 0 < finished < 390
+    assert skyembed.embed(store="killed.store").reused == finished
+
+    columns = ["2.mean", "6.cls", "6.core"]
+    ids, expected = skyembed.open("one.store").embeddings(columns=columns)
+    for other in ("two.store", "killed.store"):
+        other_ids, vectors = skyembed.open(other).embeddings(columns=columns)
+        assert other_ids == ids
+        assert cosines(vectors, expected).min() >= 0.995
+
+
+def test_local_ray_listens_and_connects_on_loopback_only():
+    with local_ray(cpus=1, gpus=0):
+        ends = []
+        for child in psutil.Process().children(recursive=True):
+            try:
+                ends += [
+                    end.ip for link in child.net_connections() for end in (link.laddr, link.raddr) if end
+                ]
+            except psutil.NoSuchProcess:
+                continue
+    addresses = [ipaddress.ip_address(end.removeprefix("::ffff:")) for end in ends]
+    assert addresses
+    assert all(address.is_loopback for address in addresses), addresses
+
+
+def test_a_worker_that_dies_gives_a_message_and_no_hang():
+    class Dying:
+        def __init__(self, cores):
+            pass
+
+        def __call__(self, task):
+            os._exit(1)
+
+    with pytest.raises(ChildProcessError, match="Finished work is kept"), worker_pool(Dying, 2) as pool:
+        list(pool.run(range(4)))
+
+
+def test_one_worker_does_every_task_without_ray():
+    class Doubler:
+        def __init__(self, cores):
+            self.close = lambda: None
+
+        def __call__(self, task):
+            return 2 * task, os.getpid()
+
+    with worker_pool(Doubler, 1) as pool:
+        assert sorted(pool.run(range(9))) == [(n, os.getpid()) for n in np.arange(0, 18, 2)]

@@ -1,0 +1,95 @@
+import importlib
+import json
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+sys.path.insert(0, str(Path(__file__).parent))
+
+from samples import write_classes
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+COMMANDS = {
+    "embed": "embedder",
+    "heads": "heads",
+    "analyze": "analysis",
+    "store": "store",
+    "launch": "cluster",
+}
+DATA = Path(os.environ.get("SKYEMBED_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SKYEMBED_STORE", raising=False)
+    monkeypatch.setenv("SKYEMBED_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of a six-block ViT with random weights."""
+    import timm
+    import torch
+
+    folder = tmp_path_factory.mktemp("backbones") / "tiny"
+    torch.manual_seed(0)
+    timm.models.save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
+    return str(folder)
+
+
+@pytest.fixture
+def embed(tiny):
+    """`skyembed.embed` with the tiny backbone."""
+    import skyembed
+
+    return lambda dataset=None, **options: skyembed.embed(
+        dataset, **{"backbone": tiny, "size": 32, **options}
+    )
+
+
+@pytest.fixture
+def shapes(tmp_path):
+    """A folder of three classes, with 24 pictures each."""
+    return write_classes(tmp_path / "shapes", 24)
+
+
+@pytest.fixture
+def store(embed, shapes):
+    """The path of a finished store of `shapes`."""
+    return Path(embed(shapes).store)
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command in this process."""
+    from store.console import log
+
+    def call(command, *arguments, code=0):
+        app = importlib.import_module(f"{COMMANDS[command]}.cli").app
+        capsys.readouterr()
+        try:
+            with pytest.raises(SystemExit) as stop:
+                app([str(argument) for argument in arguments], prog_name=command)
+        finally:
+            log.handlers, log.propagate = [], True
+        out, err = capsys.readouterr()
+        assert stop.value.code == code, err
+        return SimpleNamespace(
+            out=out, err=err, json=json.loads(out) if "--json" in arguments and out else None
+        )
+
+    return call
+
+
+@pytest.fixture
+def real_data():
+    if not DATA.is_dir():
+        pytest.skip("needs real survey data: set SKYEMBED_TEST_DATA (docs/benchmarks.md)")
+    return DATA

@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+import timm
+import torch
+from samples import cosines, picture, shown
+from torch import nn
+
+import skyembed
+from embedder.images.render import resize
+from embedder.models.backbone import load_backbone
+from embedder.models.engine import Engine
+from embedder.models.hardware import Hardware, choose_hardware
+from embedder.models.network import Network
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")),
+    pytest.param("mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs MPS")),
+]
+
+
+def columns(network, pictures):
+    with torch.no_grad():
+        joined = network(torch.from_numpy(np.stack(pictures)))
+    return dict(zip(network.columns, joined.split(list(network.columns.values()), dim=1), strict=True))
+
+
+def through(engine, pictures):
+    try:
+        return engine.submit(pictures).result()
+    finally:
+        engine.close()
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp32"])
+def test_dinov2_agrees_with_transformers(precision):
+    from PIL import Image
+    from transformers import AutoModel
+
+    pictures = np.stack([resize(Image.fromarray(shown("demo", row)), 224, 1) for row in range(0, 360, 45)])
+    stored = skyembed.open(skyembed.embed(pictures, backbone="dinov2-small", precision=precision))
+    model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    pixels = (pictures / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    with torch.no_grad():
+        output = model(torch.tensor(pixels).permute(0, 3, 1, 2).float(), output_hidden_states=True)
+        middle = model.layernorm(output.hidden_states[6])[:, 1:].mean(1)
+    least = 0.99999 if precision == "fp32" else 0.999
+    assert cosines(stored.embeddings(columns=["12.cls"])[1], output.pooler_output.numpy()).mean() >= least
+    assert cosines(stored.embeddings(columns=["6.mean"])[1], middle.numpy()).mean() >= least
+
+
+def test_a_timm_name_gives_timms_own_features():
+    network = Network(load_backbone("resnet18", 64), 64)
+    assert list(network.columns.values()) == [64] * 3 + [128] * 3 + [256] * 3 + [512] * 3
+    model = timm.create_model("resnet18", pretrained=True, num_classes=0).eval()
+    pixels = (picture(side=64) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    with torch.no_grad():
+        expected = model(torch.tensor(pixels).permute(2, 0, 1)[None].float())
+    torch.testing.assert_close(columns(network, [picture(side=64)])["4.mean"], expected, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "layers", "has_token"),
+    [
+        ("deit_tiny_patch16_224", [3, 6, 9, 12], True),
+        ("swin_tiny_patch4_window7_224", [1, 2, 3, 4], False),
+        ("convnextv2_atto", [1, 2, 3, 4], False),
+        ("mixer_s32_224", [2, 4, 6, 8], False),
+        ("test_efficientnet", [1, 2, 3, 4], False),
+        ("densenet121", [1, 2, 3, 4], False),
+        ("pit_ti_224", [1, 2, 3], False),
+    ],
+)
+def test_every_family_of_network_gives_its_depths(name, layers, has_token):
+    network = Network(load_backbone(timm.create_model(name), 224), 224)
+    pools = ["cls"] * has_token + ["mean", "wide", "core"]
+    assert list(network.columns) == [f"{layer}.{pool}" for layer in layers for pool in pools]
+    expected = torch.cat(list(columns(network, [picture(side=224)]).values()), dim=1).numpy()
+    tuned = through(Engine(network, Hardware("cpu", "fp32"), 1), [picture(side=224)])
+    assert cosines(tuned, expected).min() > 0.9999
+
+
+def test_pools_weigh_by_distance_from_the_centre():
+    image = picture("ring", side=50)
+    found = columns(Network(load_backbone(nn.Identity(), 50), 50), [image])
+    y, x = (np.mgrid[:50, :50] - 24.5) / 50
+    for pool, sigma in {"mean": 1e9, "wide": 0.15, "core": 0.07}.items():
+        weights = np.exp(-(x**2 + y**2) / (2 * sigma**2))
+        np.testing.assert_allclose(found[f"1.{pool}"][0], np.average(image / 255, (0, 1), weights), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("views", "turn"), [(2, np.fliplr), (4, np.flipud), (8, np.rot90)])
+def test_views_make_features_blind_to_their_turns(tiny, views, turn):
+    image = np.random.default_rng(0).integers(0, 255, (32, 32, 3), dtype=np.uint8)
+    averaged, plain = (Network(load_backbone(tiny, 32), 32, count) for count in (views, views // 2))
+    torch.testing.assert_close(*columns(averaged, [image, turn(image)])["6.core"], atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(*columns(plain, [image, turn(image)])["6.core"], atol=1e-3)
+
+
+def test_crop_keeps_the_middle():
+    from PIL import Image
+
+    image = picture("ring", side=64)
+    np.testing.assert_array_equal(resize(Image.fromarray(image), 32, 0.5), image[16:48, 16:48])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("compile", [False, True])
+def test_the_tuned_path_matches_the_plain_network(tiny, device, compile):
+    pictures = [picture("bar", seed, 32) for seed in range(5)]
+    network = Network(load_backbone(tiny, 32), 32, layers=[1, 2])
+    expected = torch.cat(list(columns(network, pictures).values()), dim=1).numpy()
+    engine = Engine(network, choose_hardware(device, batch_size=3, compile=compile), 2)
+    assert cosines(through(engine, pictures), expected).min() > 0.999
+
+
+def test_the_batch_is_halved_after_running_out_of_memory():
+    class Small(nn.Module):
+        def forward(self, x):
+            if len(x) > 3:
+                raise torch.OutOfMemoryError
+            return x
+
+    pictures = [picture("bar", seed, 16) for seed in range(11)]
+    engine = Engine(Network(load_backbone(Small(), 16), 16, pools=["mean"]), Hardware("cpu", "fp32", 16), 1)
+    np.testing.assert_allclose(through(engine, pictures), np.mean(pictures, axis=(1, 2)) / 255, rtol=1e-4)
+    assert engine.batch_size == 2
+
+
+def test_features_too_large_for_float16_are_failed_rows(embed):
+    class Loud(nn.Module):
+        def forward(self, x):
+            return x.mean((2, 3)) * 1e5
+
+    result = embed([picture(), 255 - picture()], backbone=Loud(), precision="fp32")
+    assert (result.embedded, result.failed) == (1, 1)
+    assert "float16" in result.failures[0]["reason"]
+
+
+def test_a_module_is_left_as_it_was_and_is_asked_for_again(embed):
+    module = nn.Conv2d(3, 8, 3).train()
+    embed([picture("bar"), picture("ring")], backbone=module)
+    assert (module.training, module.weight.dtype, module.weight.requires_grad) == (True, torch.float32, True)
+    with pytest.raises(skyembed.UserError, match="Pass the same module again"):
+        skyembed.similar(image=picture("ring"))
+    assert skyembed.similar(image=picture("ring"), backbone=module)["id"][0] == "1"

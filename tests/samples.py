@@ -1,0 +1,79 @@
+"""Images and checks that several test files use."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+from PIL import Image
+
+CLASSES = ("bar", "blob", "ring")
+
+
+def picture(kind="blob", seed=0, side=40):
+    rng = np.random.default_rng([CLASSES.index(kind), seed])
+    y, x = (np.mgrid[:side, :side] - side / 2) / side
+    light = {
+        "bar": np.exp(-((y / 0.06) ** 2)),
+        "blob": np.exp(-((np.hypot(x, y) / 0.2) ** 2)),
+        "ring": np.exp(-(((np.hypot(x, y) - 0.35) / 0.06) ** 2)),
+    }[kind]
+    noisy = light[..., None] * rng.uniform(120, 220, 3) + rng.normal(20, 8, (side, side, 3))
+    return noisy.clip(0, 255).astype(np.uint8)
+
+
+def save(path, pixels=None, **options):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pixels = picture() if pixels is None else pixels
+    (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(path, **options)
+    return path
+
+
+def write_classes(folder, count, start=0):
+    for kind in CLASSES:
+        for seed in range(start, start + count):
+            save(folder / kind / f"{seed}.png", picture(kind, seed))
+    return folder
+
+
+def flux(seed=0, side=48, bands=3):
+    """A cube, blue to red, whose source is off centre, reddest, and unlike its mirror images."""
+    y, x = np.mgrid[:side, :side] / side
+    light = np.exp(-(((x - 0.6) / 0.05) ** 2) - ((y - 0.7) / 0.1) ** 2)
+    cube = 50 * light * np.arange(1, bands + 1)[:, None, None]
+    return np.random.default_rng(seed).normal(cube, 1).astype(np.float32)
+
+
+def wcs_header(side=48, ra=150.0, dec=2.0, scale=0.5, **cards):
+    """North up and east left, centred on the position."""
+    header = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": ra, "CRVAL2": dec}
+    header |= {
+        "CRPIX1": (side + 1) / 2,
+        "CRPIX2": (side + 1) / 2,
+        "CDELT1": -scale / 3600,
+        "CDELT2": scale / 3600,
+    }
+    return fits.Header(header | cards)
+
+
+def shown(dataset, row=0, **flags):
+    """The picture that an object gives, before resizing."""
+    from embedder.dataset import open_dataset
+    from embedder.images.render import render
+    from embedder.sources.base import fetch
+    from embedder.sources.flags import Flags
+
+    data = open_dataset(dataset, Flags.checked(flags))
+    return np.asarray(
+        render(fetch(data.source.reader, data.source.where.row(row, named=True)), data.rendering)
+    )
+
+
+def cosines(a, b):
+    return (a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+
+
+def script(name):
+    """An installed command, for tests that need a process of its own."""
+    return str(Path(sys.executable).with_name(name))

@@ -1,0 +1,44 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import skyembed
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+def test_help_imports_nothing_heavy():
+    done = python(
+        "import sys, skyembed, analysis.cli, cluster.cli, embedder.cli, heads.cli, store.cli;"
+        "print(sorted({'torch', 'ray', 'faiss', 'astropy', 'polars', 'numpy'} & set(sys.modules)))"
+    )
+    assert done.stdout.strip() == "[]", done.stderr
+
+
+def test_every_public_name_resolves():
+    assert [getattr(skyembed, name).__name__ for name in skyembed.__all__] == skyembed.__all__
+
+
+@pytest.mark.parametrize("shadow", ["analysis.py", "store/__init__.py"])
+def test_import_says_when_a_users_module_shadows_ours(shadow):
+    Path(shadow).parent.mkdir(exist_ok=True)
+    Path(shadow).touch()
+    assert f"{shadow} shadows skyembed's own package" in python("import skyembed").stderr
+
+
+def test_a_plain_folder_named_store_is_no_shadow():
+    Path("store").mkdir()
+    assert python("import skyembed; print(skyembed.Store.__name__)").stdout.strip() == "Store"
+
+
+def test_the_demo_is_learnable_but_not_trivial_and_its_oddities_stand_out():
+    result = skyembed.embed("demo", backbone="dinov2-small", size=112)
+    assert (result.embedded, result.failed) == (360, 0)
+    assert 0.7 < skyembed.fit().metrics["accuracy"]["mean"] < 0.99
+    novel = skyembed.novelty()
+    assert novel["id"].head(15).str.starts_with("oddity_").sum() >= 4
+    assert novel["ra"].is_between(149, 151).all()
