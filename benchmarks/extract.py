@@ -9,6 +9,7 @@ import argparse
 import statistics
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
@@ -73,21 +74,36 @@ def ours(folder: Path, store: Path, precision: str) -> tuple[float, np.ndarray]:
 
 
 def matmul_gflops(dtype: torch.dtype) -> float:
-    """A second of large products, by the quicker of torch's two libraries."""
-    square = torch.randn(2048, 2048).to(dtype)
-    products = [lambda: square @ square]
-    if torch.backends.mkldnn.is_available():
-        packed = square.to_mkldnn()
-        products.append(lambda: torch.nn.functional.linear(packed, packed))
-    rates = []
-    for product in products:
+    """The better of two rates: one large product on all cores, or a packed one on each core."""
+
+    def rate(product, side: int) -> float:
         product()
         started, count = time.perf_counter(), 0
         while time.perf_counter() - started < 1:
             product()
             count += 1
-        rates.append(count * 2 * 2048**3 / 1e9 / (time.perf_counter() - started))
-    return max(rates)
+        return count * 2 * side**3 / 1e9 / (time.perf_counter() - started)
+
+    def on_one_core(_: int) -> float:
+        torch.get_num_threads()
+        torch.set_num_threads(1)
+        packed = torch.ops.mkldnn._reorder_linear_weight(small, len(small))
+        return rate(
+            lambda: torch.ops.mkldnn._linear_pointwise(small, packed, None, "none", [], ""), len(small)
+        )
+
+    large, small, cores = (
+        torch.randn(2048, 2048).to(dtype),
+        torch.randn(1024, 1024).to(dtype),
+        torch.get_num_threads(),
+    )
+    together = rate(lambda: large @ large, len(large))
+    if not torch.backends.mkldnn.is_available():
+        return together
+    with ThreadPoolExecutor(cores) as threads:
+        apart = sum(threads.map(on_one_core, range(cores)))
+    torch.set_num_threads(cores)
+    return max(together, apart)
 
 
 def main() -> None:
