@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from heads.prediction import predict
     from store.api import Store, open
     from store.errors import DamageError, UserError
+    from store.importing import import_vectors
 
 __all__ = [
     "DamageError",
@@ -24,6 +25,7 @@ __all__ = [
     "UserError",
     "embed",
     "fit",
+    "import_vectors",
     "novelty",
     "open",
     "predict",
@@ -37,6 +39,7 @@ _HOMES = {
     "UserError": "store.errors",
     "embed": "embedder.run",
     "fit": "heads.fitting",
+    "import_vectors": "store.importing",
     "novelty": "analysis.novelty",
     "open": "store.api",
     "predict": "heads.prediction",

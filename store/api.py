@@ -1,16 +1,20 @@
 """A store as a program sees it."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from store.catalogs.columns import ColumnNames
 from store.features import feature_names, open_features
 from store.health import find_damage, summarise
+from store.labelling import LabelResult, label_from
 from store.labels import with_labels
 from store.layout import Location, locate
 from store.objects import read_objects
+from store.relocation import relocate
 from store.search_vector import SEARCH
 from store.shards import PENDING
 from store.tables import check_out, write_table
@@ -80,6 +84,32 @@ class Store:
             table = table.with_columns(pl.col("state").fill_null(PENDING))
         write_table(table, out)
         return table
+
+    def label(
+        self,
+        table: Any,
+        *,
+        match: str | float | None = None,
+        value: str | None = None,
+        id_column: str | None = None,
+        file_column: str | None = None,
+        label_column: str | None = None,
+        ra_column: str | None = None,
+        dec_column: str | None = None,
+    ) -> LabelResult:
+        """Add or correct labels from a catalogue's file, or a polars, pandas or astropy table.
+
+        Rows are matched by id or file, or by position within `match`, as in "2arcsec". `value` gives every
+        row that one label. The result has the `unmatched` rows, each with its `reason`.
+        """
+        wanted = ColumnNames(id_column, file_column, label_column, ra_column, dec_column)
+        return label_from(self._root, table, wanted, match, value)
+
+    def relocate(
+        self, path: str | os.PathLike[str], *, catalog: str | os.PathLike[str] | None = None
+    ) -> dict[str, Any]:
+        """Say which folder the images have moved to, and the catalogue if it has too. Returns the source."""
+        return relocate(self._root, os.fspath(path), None if catalog is None else os.fspath(catalog))
 
     def _with_vectors(self, features: str | None, names: dict[str, str]) -> pl.DataFrame:
         feature_set = open_features(self._root, features)

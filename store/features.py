@@ -17,7 +17,7 @@ from store.console import log
 from store.errors import DamageError, UserError, some
 from store.files import is_local, locked, read_json, write_json
 from store.layout import check_name, manifest
-from store.recipe import Recipe
+from store.recipe import IMPORTED, Recipe
 from store.search_vector import SEARCH, SearchVector
 from store.shards import RECORD, Shard
 
@@ -146,6 +146,8 @@ class FeatureSet:
     def resume_command(self) -> str:
         """The command that completes or mends this feature set."""
         source = manifest(self.root)["source"]
+        if self.spec.recipe.model.backbone == IMPORTED:
+            return shlex.join(["store", "import", "VECTORS", "--store", str(self.root), "--name", self.name])
         if source["path"] is None:
             return f"skyembed.embed(images, store={str(self.root)!r}, name={self.name!r})"
         return shlex.join(["embed", "run", "--store", str(self.root), "--name", self.name])

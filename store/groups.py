@@ -2,9 +2,6 @@
 
 import numpy as np
 import polars as pl
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 __all__ = ["same_object_groups", "sky_vectors"]
 
@@ -19,6 +16,10 @@ def sky_vectors(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
 
 def same_object_groups(objects: pl.DataFrame) -> np.ndarray:
     """Number the groups that are linked by equal `pixel_hash`, or by `ra` and `dec` within an arcsecond."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
     table = objects.select("pixel_hash", "ra", "dec").with_row_index("place")
     placed = table.drop_nulls(["ra", "dec"])
     distinct = placed.unique(["ra", "dec"], keep="first", maintain_order=True)

@@ -7,7 +7,10 @@ from typing import Any, Self
 from store.console import log
 from store.errors import UserError
 
-__all__ = ["Model", "Recipe", "Rendering", "differences"]
+__all__ = ["IMPORTED", "Model", "Recipe", "Rendering", "differences"]
+
+IMPORTED = "imported"
+"""The backbone of vectors that were made elsewhere. `weights` is then the name given to their model."""
 
 
 @dataclass(frozen=True)
@@ -88,4 +91,4 @@ def _short(name: str, value: object) -> str:
         return "unknown" if name in ("field_of_view", "found_bands") else "not set"
     if name == "field_of_view":
         return f"{value:.4g} arcsec"
-    return str(value)[:8] if name == "weights" else str(value)
+    return str(value)[:8] if name == "weights" and len(str(value)) == 64 else str(value)

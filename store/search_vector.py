@@ -25,7 +25,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class SearchVector:
-    """Columns at unit length, joined, and projected by random signs.
+    """Columns at unit length, joined, and projected by random signs, unless `method` is `whole`.
 
     Nothing is fitted to the data, so the definition holds however the store grows. Nothing is
     centred either: before a cosine, that makes rare objects look ordinary.
@@ -47,6 +47,8 @@ class SearchVector:
         Without `threads` it keeps off BLAS, which would spin on cores that a backbone is using.
         """
         joined = np.hstack([unit(features[name]) for name in self.columns])
+        if self.method == "whole":
+            return unit(joined)
         return unit(np.einsum("ij,jk->ik", joined, _signs(joined.shape[1], self.width), optimize=threads))
 
     def to_json(self) -> dict[str, Any]:

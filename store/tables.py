@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ from store.layout import Location, as_path
 if TYPE_CHECKING:
     from astropy.table import Column
 
-__all__ = ["check_out", "tidy_positions", "write_table"]
+__all__ = ["FORMULA", "check_out", "tidy_positions", "write_table"]
 
 # A spreadsheet runs text that starts so as a formula, unless an apostrophe comes first. Text that already
 # has apostrophes there gets one more, which lets a reader take exactly one off.
@@ -41,9 +41,13 @@ def _defused(column: pl.Series) -> pl.Series:
 
 def _write_csv(table: pl.DataFrame, file: io.BufferedIOBase) -> None:
     header = _defused(pl.Series(table.columns)).to_list()
+    # Unquoted, a row that starts with # would be read back as a comment.
+    quotes: Any = "non_numeric" if _as_text(table[:, 0]).cast(pl.String).str.starts_with("#").any() else None
     for start in range(0, max(len(table), 1), 20_000):
         columns = [_defused(_as_text(column)) for column in table.slice(start, 20_000)]
-        text = pl.DataFrame(dict(zip(header, columns, strict=True))).write_csv(include_header=start == 0)
+        text = pl.DataFrame(dict(zip(header, columns, strict=True))).write_csv(
+            include_header=start == 0, quote_style=quotes
+        )
         file.write(text.encode())
 
 
@@ -85,7 +89,13 @@ def _write_astropy(format: str, table: pl.DataFrame, file: io.BufferedIOBase) ->
     with warnings.catch_warnings(action="ignore", category=AstropyWarning):
         converted.write(buffer, format=format)
     content = buffer.getvalue()
-    file.write(content.encode() if isinstance(content, str) else content)
+    file.write(_with_hashes_quoted(content).encode() if isinstance(content, str) else content)
+
+
+def _with_hashes_quoted(ecsv: str) -> str:
+    """astropy leaves a row that starts with # unquoted, and then reads it as a comment."""
+    header = re.split(r"^(?!#)", ecsv, maxsplit=1, flags=re.MULTILINE)[0]
+    return header + re.sub(r"^#\S*", r'"\g<0>"', ecsv[len(header) :], flags=re.MULTILINE)
 
 
 _WRITERS: dict[str, Callable[[pl.DataFrame, io.BufferedIOBase], None]] = {

@@ -1,4 +1,4 @@
-"""The size of a cutout as users type it: `64`, `12arcsec`, or `3*Maj` for a multiple of a column."""
+"""Sizes as users type them: `64`, `12arcsec`, or `3*Maj` for a multiple of a column."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ _ARCSECONDS = {
     **{"arcsec": 1.0, "asec": 1.0, '"': 1.0, "″": 1.0, "mas": 0.001},
     **{"arcmin": 60.0, "amin": 60.0, "'": 60.0, "′": 60.0, "deg": 3600.0, "degree": 3600.0},
 }
-_PIXELS = ("", "px", "pix", "pixel")
+_PIXELS = ("px", "pix", "pixel")
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 
 
@@ -26,10 +26,10 @@ class Length:
         return f"{self.value:g}{'arcsec' if self.angular else ''}"
 
     @classmethod
-    def parse(cls, text: str, flag: str) -> "Length":
-        """Read a positive number with an optional unit."""
+    def parse(cls, text: str, flag: str, bare: str = "px") -> "Length":
+        """Read a positive number with a unit, which is `bare` if none is given."""
         match = re.fullmatch(rf"{_NUMBER}\s*(\D*)", text.strip().lower())
-        unit = match[2] if match else None
+        unit = (match[2] or bare) if match else None
         if unit and unit not in _ARCSECONDS:
             unit = unit.removesuffix("s").removesuffix("ond").removesuffix("ute")
         if not match or unit not in (*_ARCSECONDS, *_PIXELS) or not float(match[1]):

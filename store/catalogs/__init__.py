@@ -1,0 +1,1 @@
+"""Reading catalogues as astronomers save them."""
