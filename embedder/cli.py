@@ -117,11 +117,12 @@ def preview(
 @app.command()
 def datasets(json: JsonFlag = False) -> None:
     """List the datasets that --dataset knows by name."""
-    from embedder.sources.opening import NAMED
+    from embedder.sources.named import NAMED
 
+    summaries = {name: named.summary for name, named in NAMED.items()}
     if json:
-        return print_json({"datasets": NAMED})
-    print_table(["dataset", "what it is"], NAMED.items())
+        return print_json({"datasets": summaries})
+    print_table(["dataset", "what it is"], summaries.items())
 
 
 @app.command()

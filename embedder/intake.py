@@ -12,6 +12,7 @@ from store.errors import UserError
 from store.labels import write_labels
 from store.layout import create, manifest, set_source
 from store.objects import merge_objects, read_objects
+from store.recipe import IMPORTED
 
 __all__ = ["check_same_dataset", "saved_source", "take_findings", "take_in"]
 
@@ -24,17 +25,20 @@ def saved_source(root: UPath) -> dict[str, Any] | None:
 def check_same_dataset(root: UPath, saved: dict[str, Any], path: str | None) -> None:
     """Refuse to mix two datasets in one store."""
     held = saved["path"]
+    if saved.get(IMPORTED):
+        raise UserError(f"{root} holds imported vectors, and no images. Choose another --store.")
     if held != path and not (held and path and os.path.realpath(held) == os.path.realpath(path)):
         raise UserError(
-            f"{root} holds {held or 'arrays from memory'}, and a store is for one dataset. "
-            f"Choose another --store for {path or 'these arrays'}."
+            f"{root} holds {held or 'arrays or imported vectors'}, and a store is for one dataset. "
+            f"Choose another --store for {path or 'these arrays'}. If the images have moved, use `store "
+            "relocate`."
         )
 
 
 def take_in(root: UPath, source: Source, flags: Flags) -> int:
     """Create the store if need be, and add what is new. Returns how many objects it then has."""
     listing = {name: value for name, value in flags.given(LISTING).items() if isinstance(value, str | bool)}
-    described = {"path": source.path, **listing}
+    described = {"path": source.path, **({"root": str(source.root)} if source.root else {}), **listing}
     check_same_dataset(root, create(root, described)["source"], source.path)
     known = len(read_objects(root, []))
     if source.numbered and known not in (0, len(source.objects)):

@@ -14,9 +14,15 @@ BackboneFlag = Annotated[
 ]
 
 _FLAGS: dict[str, tuple[Any, str]] = {
+    "catalog": (str | None, "A table of the objects: CSV, TSV, Parquet, FITS, ECSV or VOTable."),
+    "id_column": (str | None, "Its column of ids, if that has no usual name."),
+    "file_column": (str | None, "Its column of file names."),
+    "label_column": (str | None, "Its column of classes."),
+    "ra_column": (str | None, "Its column of right ascensions."),
+    "dec_column": (str | None, "Its column of declinations."),
     "no_labels": (bool, "Take no labels from folders or columns."),
     "bands": (str | None, "Bands from blue to red, as in g,r,i, or planes by number from 1."),
-    "hdu": (str | None, "FITS extensions by name or number from 0, as in SCI or 1,3,5."),
+    "hdu": (str | None, "FITS extensions by name or number from 0, as in SCI or 1,3,5; or an HDF5 stack."),
     "cutout": (str | None, "Side to cut out: 64 (pixels), 12arcsec, or 3*COLUMN of the catalogue."),
     "min_cutout": (str | None, "The smallest side to cut out."),
     "stretch": (

@@ -8,9 +8,10 @@ import polars as pl
 from embedder.dataset import open_dataset
 from embedder.images.render import render, resize
 from embedder.sheet import Tile, check_picture_name, write_sheet
-from embedder.sources.base import fetch, reason
+from embedder.sources.base import PROBLEM, fetch, reason
 from embedder.sources.flags import Flags, SourceFlags
 from embedder.specs import check_framing, spec_of
+from store.console import progress
 from store.errors import UserError
 from store.layout import Location
 
@@ -39,25 +40,27 @@ def preview(
     data.announce()
     objects = data.source.objects
     labels = objects.get_column("label", default=pl.repeat(None, len(objects), eager=True))
-    rows = _spread(labels, count)
+    rows = _spread(labels, objects.get_column(PROBLEM, default=labels.clear(len(labels))), count)
     tiles = []
-    for row, where in zip(rows, data.source.where[rows].to_dicts(), strict=True):
-        name, label = objects["id"][row], labels[row]
-        try:
-            pixels = fetch(data.source.reader, where)
-            picture = resize(render(pixels, data.rendering), size, crop)
-        except Exception as error:
-            tiles.append(Tile(name, label, problem=reason(error)))
-        else:
-            tiles.append(Tile(name, label, picture, tilt=pixels.tilt, padded=bool(pixels.padded)))
+    with progress("Reading", len(rows)) as advance:
+        for row, where in zip(rows, data.source.where[rows].to_dicts(), strict=True):
+            name, label = objects["id"][row], labels[row]
+            try:
+                pixels = fetch(data.source.reader, where)
+                picture = resize(render(pixels, data.rendering), size, crop)
+            except Exception as error:
+                tiles.append(Tile(name, label, problem=reason(error)))
+            else:
+                tiles.append(Tile(name, label, picture, tilt=pixels.tilt, padded=bool(pixels.padded)))
+            advance(1)
     write_sheet(tiles, out)
     return [tile.title for tile in tiles]
 
 
-def _spread(labels: pl.Series, count: int) -> list[int]:
-    """Take from each class in turn, at random but always the same."""
-    shuffled = pl.DataFrame({"label": labels}).with_row_index()[
+def _spread(labels: pl.Series, problems: pl.Series, count: int) -> list[int]:
+    """Take from each class in turn, at random but always the same. Objects without an image come last."""
+    shuffled = pl.DataFrame({"label": labels, "absent": problems.is_not_null()}).with_row_index()[
         np.random.default_rng(0).permutation(len(labels))
     ]
     turns = shuffled.with_columns(turn=pl.int_range(pl.len()).over("label"))
-    return turns.sort("turn", maintain_order=True).head(count)["index"].sort().to_list()
+    return turns.sort("absent", "turn", maintain_order=True).head(count)["index"].sort().to_list()

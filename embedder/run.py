@@ -146,7 +146,7 @@ def _store_and_dataset(store: Location | None, dataset: Any, flags: Flags) -> tu
     if saved is None:
         return root, dataset, flags
     if dataset is None and saved["path"] is None:
-        raise UserError(f"{root} was made from arrays. Pass them to skyembed.embed again.")
+        raise UserError(f"{root} was made from arrays or imported vectors. Pass them in again.")
     if dataset is not None:
         check_same_dataset(root, saved, path)
     remembered = [name for name in LISTING if dataset is None or name != "no_labels"]

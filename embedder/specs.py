@@ -17,7 +17,7 @@ from store.errors import UserError, some
 from store.features import FeatureSet, FeatureSpec, feature_names
 from store.files import read_json
 from store.layout import Location, as_path, locate
-from store.recipe import Model, Recipe, Rendering, differences
+from store.recipe import IMPORTED, Model, Recipe, Rendering, differences
 from store.search_vector import SearchVector
 
 if TYPE_CHECKING:
@@ -59,6 +59,8 @@ def build(asked: ModelFlags, rendering: Rendering, like: FeatureSpec | None) -> 
     from embedder.models.network import Network
 
     copied = like.recipe.model if like else None
+    if copied and copied.backbone == IMPORTED:
+        raise UserError("These vectors were made elsewhere, so no image can be embedded to match them.")
     size, crop = check_framing(asked.size, asked.crop, copied)
     views = (copied.views if copied else 1) if asked.views is None else asked.views
     default = copied.backbone if copied else names.DEFAULT

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
-from embedder.images.cutout_size import Length
 from embedder.images.fits_file import FitsFile
 from embedder.images.pixels import FLUX, BadImage, Pixels, check_size
 from embedder.images.planes import Plane
 from embedder.images.sky import Sky, Spot, quietly
+from store.lengths import Length
 
 __all__ = ["Target", "cut"]
 
@@ -50,6 +50,12 @@ def cut(planes: Sequence[tuple[FitsFile, Plane]], target: Target) -> Pixels:
         padded |= at_edge
     if max(tilts) - min(tilts) > 2:
         raise BadImage("its bands are rotated against each other. Reproject them, or choose with --bands")
+    zero_points = [zero for file, plane in planes if (zero := file.zero_point(plane))]
+    if len(zero_points) == len(bands):  # Colours mean something only if the bands share a unit.
+        bands = [
+            band * 10 ** (0.4 * (zero_points[0] - zero))
+            for band, zero in zip(bands, zero_points, strict=True)
+        ]
     finest = max(map(len, bands))
     names = tuple(plane.band for _, plane in planes if plane.band)
     pixels = Pixels(

@@ -16,6 +16,8 @@ from embedder.images.sky import Sky, quietly, read_sky
 
 __all__ = ["FitsFile"]
 
+_ZERO_POINTS = ("MAGZERO", "MAGZP", "PHOTZP", "ZP_STACK")
+
 
 class FitsFile:
     """Its memory map, and any unpacked copy, last as long as the object."""
@@ -61,6 +63,14 @@ class FitsFile:
                 self._skies[plane.hdu] = read_sky(self._hdus, plane.hdu)
         return self._skies[plane.hdu]
 
+    def zero_point(self, plane: Plane) -> float | None:
+        """The magnitude of one unit of flux, if the header gives it."""
+        header = self._hdus[plane.hdu].header
+        with quietly():
+            return next(
+                (value for key in _ZERO_POINTS if isinstance(value := header.get(key), int | float)), None
+            )
+
     def square(self, plane: Plane, x: float, y: float, side: int) -> tuple[np.ndarray, bool]:
         """Physical values about a pixel, as astropy's Cutout2D cuts them, and whether NaN pads an edge."""
         starts = math.ceil(y - side / 2), math.ceil(x - side / 2)
@@ -78,7 +88,10 @@ class FitsFile:
             except TypeError as error:  # numpy's "buffer is too small"
                 raise BadImage("the file is truncated") from error
             scale, zero, blank = (unit.header.get(key) for key in ("BSCALE", "BZERO", "BLANK"))
+            softening, offset = (unit.header.get(key) for key in ("BSOFTEN", "BOFFSET"))
         values = stored.astype(np.float64) * (scale or 1) + (zero or 0) if scale or zero else stored
+        if softening and offset is not None and stored.dtype.kind != "f":
+            values = offset + 2 * softening * np.sinh(0.4 * np.log(10) * values)  # Pan-STARRS packs flux so.
         if blank is not None and stored.dtype.kind != "f":
             values = np.where(stored == blank, np.nan, values)
         data = np.full((side, side), np.nan, np.float32)

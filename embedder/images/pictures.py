@@ -5,9 +5,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from embedder.images.pixels import DISPLAY, FLUX, MAX_PIXELS, BadImage, Pixels, centre_square, check_size
 
-__all__ = ["SUFFIXES", "read_picture"]
-
-SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
+__all__ = ["picture_values", "read_picture"]
 
 # Pillow goes by content, and would hand PostScript under any name to an outside program.
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")
@@ -19,7 +17,7 @@ def read_picture(path: str, side: int | None = None) -> Pixels:
         with Image.open(path, formats=_FORMATS) as image:
             check_size(image.height, image.width)
             ImageOps.exif_transpose(image, in_place=True)
-            data = _values(image)
+            data = picture_values(image)
     except UnidentifiedImageError as error:
         raise BadImage("not an image, or its header is damaged") from error
     except Image.DecompressionBombError as error:
@@ -28,7 +26,8 @@ def read_picture(path: str, side: int | None = None) -> Pixels:
     return Pixels(centre_square(np.atleast_3d(data), side), DISPLAY if data.dtype.kind == "u" else FLUX)
 
 
-def _values(image: Image.Image) -> np.ndarray:
+def picture_values(image: Image.Image) -> np.ndarray:
+    """RGB bytes, or one plane of deeper numbers."""
     if image.mode in ("F", "I") or image.mode.startswith("I;16"):
         return np.asarray(image)
     if image.has_transparency_data:

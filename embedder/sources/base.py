@@ -2,6 +2,7 @@
 
 import errno
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 import polars as pl
@@ -33,13 +34,15 @@ class Source:
     """A listed dataset.
 
     `objects` has `id`, the reader's columns, and whatever else is known: `label`, `ra`, `dec`, and so on.
-    `path` is what opens it again, or None for arrays. `numbered` means that its ids are row numbers.
+    `path` is what opens it again, or None for arrays, and `root` is the folder that `file` is under.
+    `numbered` means that its ids are row numbers.
     `notes` tell the user how it was understood.
     """
 
     path: str | None
     objects: pl.DataFrame
     reader: Reader
+    root: Path | None = None
     numbered: bool = False
     notes: list[str] = field(default_factory=list)
 

@@ -1,26 +1,19 @@
 """The `demo` dataset: simulated cutouts, written to the cache on first use."""
 
-import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from embedder.sources.downloads import cache_folder
 from store.console import log
 
-__all__ = ["cache_folder", "demo_folder"]
+__all__ = ["demo_folder"]
 
 _LABELLED_PER_CLASS = 100
 _UNLABELLED = 55
 _NANOMAGGIES_PER_SIGMA = 0.004
-
-
-def cache_folder() -> Path:
-    """Where named datasets are kept: `SKYEMBED_CACHE`, or the system's place for caches."""
-    import pooch
-
-    return Path(os.environ.get("SKYEMBED_CACHE") or pooch.os_cache("skyembed")).expanduser().absolute()
 
 
 def demo_folder() -> Path:

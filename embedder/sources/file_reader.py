@@ -8,15 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
-from embedder.images.cutout_size import Length, SizeRule
 from embedder.images.pictures import read_picture
 from embedder.images.pixels import BadImage, Pixels
 from embedder.sources.flags import Flags
-from embedder.sources.listing import BAND, FITS_SUFFIX
+from embedder.sources.stacks import Unstacker
 from store.console import commas
 from store.errors import some
+from store.file_names import BAND, FITS_SUFFIX
+from store.lengths import Length, SizeRule
 
 if TYPE_CHECKING:
     from embedder.images.fits_file import FitsFile
@@ -41,6 +43,7 @@ class FileReader:
     ) -> None:
         self._root, self._file_bands, self._size = root, file_bands, size
         self._hdu, self._bands = commas(flags.hdu) or [], commas(flags.bands) or []
+        self._stretched = flags.stretch == "none"
         self._least = (Length.parse(flags.min_cutout, "--min-cutout"),) if flags.min_cutout else ()
         cut_by = [*(("ra", "dec") if positioned else ()), *filter(None, [size.column])] if size else []
         self.columns = ("file", *cut_by)
@@ -83,7 +86,10 @@ class FileReader:
             if any(side.angular for side in sides):
                 raise BadImage("has no WCS to measure an angle by. Give --cutout in pixels, or use --crop")
             [path] = self._existing(file)
-            return read_picture(path, round(max(side.value for side in sides)) if sides else None)
+            side = round(max(side.value for side in sides)) if sides else None
+            if file.lower().endswith(".npy"):
+                return Unstacker(tuple(self._bands), side, self._stretched)(np.load(path, mmap_mode="r"))
+            return read_picture(path, side)
 
         from embedder.images.cutouts import Target, cut
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self, TypedDict
 
-from embedder.images.cutout_size import Length, parse_size
 from embedder.images.stretch import STRETCHES
+from store.catalogs.columns import ColumnNames
 from store.errors import UserError, did_you_mean, one_of
+from store.lengths import Length, parse_size
 
 __all__ = ["LISTING", "READING", "SHOWING", "Flags", "SourceFlags"]
 
@@ -80,6 +81,13 @@ class Flags:
         if isinstance(values.get("catalog"), str | os.PathLike):
             values["catalog"] = os.path.abspath(os.path.expanduser(values["catalog"]))
         return cls(**values)
+
+    @property
+    def columns(self) -> ColumnNames:
+        """The catalogue's columns that were asked for."""
+        return ColumnNames(
+            self.id_column, self.file_column, self.label_column, self.ra_column, self.dec_column
+        )
 
     def given(self, names: Sequence[str]) -> dict[str, Any]:
         """Those of `names` that are set."""

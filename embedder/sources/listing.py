@@ -3,25 +3,19 @@
 import glob
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from embedder.images import pictures
 from embedder.images.bands import blue_to_red
 from store.console import log
 from store.errors import UserError, some
+from store.file_names import BAND, IMAGE_SUFFIX, without_suffix
 
-__all__ = ["BAND", "FITS_SUFFIX", "Listing", "list_files", "without_suffix"]
+__all__ = ["Listing", "list_files"]
 
-BAND = "{band}"
-FITS_SUFFIX = re.compile(r"(\.(fits|fit|fts)(\.(gz|bz2|fz))?|\.fz)$", re.IGNORECASE)
-_SUFFIX = re.compile(
-    rf"{FITS_SUFFIX.pattern}|({'|'.join(map(re.escape, pictures.SUFFIXES))})$", re.IGNORECASE
-)
 _FIELD = re.compile(r"\{(\w+)\}")
 
 
@@ -34,22 +28,17 @@ class Listing:
     bands: tuple[str, ...] = ()
 
 
-def without_suffix(name: str) -> str:
-    """A file's name less its image extension. Other dots stay."""
-    return unicodedata.normalize("NFC", _SUFFIX.sub("", name))
-
-
 def list_files(dataset: str, bands: tuple[str, ...]) -> Listing:
     """List an absolute path, in natural order."""
     path = Path(dataset)
     if path.is_file():
         return _listing(path.parent, [path.name])
     if path.is_dir():
-        names = [name for name in _walk(dataset, "", frozenset()) if _SUFFIX.search(name)]
+        names = [name for name in _walk(dataset, "", frozenset()) if IMAGE_SUFFIX.search(name)]
         if not names:
             raise UserError(
                 f"There are no images in {dataset}. Give --dataset a folder of JPEG, PNG, TIFF, WebP or FITS "
-                "files, or try --dataset demo."
+                "files, an HDF5 file by its own name, or try --dataset demo."
             )
         return _listing(path, names)
     root = next(parent for parent in path.parents if parent.is_dir())
@@ -57,7 +46,9 @@ def list_files(dataset: str, bands: tuple[str, ...]) -> Listing:
     if not glob.has_magic(pattern) and not _FIELD.search(pattern):
         raise FileNotFoundError(dataset)
     found = glob.iglob(_FIELD.sub("*", pattern), root_dir=root, recursive=True)
-    names = [name for name in found if _SUFFIX.search(name) and not any(map(_is_ignored, name.split("/")))]
+    names = [
+        name for name in found if IMAGE_SUFFIX.search(name) and not any(map(_is_ignored, name.split("/")))
+    ]
     listing = _by_pattern(root, pattern, names, bands) if _FIELD.search(pattern) else _listing(root, names)
     if listing.files.is_empty():
         raise UserError(f"No image matches {dataset}. Check the pattern, and keep it in quotes.")

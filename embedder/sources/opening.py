@@ -1,25 +1,28 @@
 """From what a user gives as a dataset to a listed source."""
 
+import glob
 import os
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from embedder.images.cutout_size import parse_size
+import polars as pl
+
 from embedder.sources.base import Source
 from embedder.sources.demo import demo_folder
-from embedder.sources.file_reader import FileReader
+from embedder.sources.downloads import cache_folder, fetch_file
+from embedder.sources.file_source import file_source
 from embedder.sources.flags import Flags
-from embedder.sources.folders import check_unique_files, with_folder_labels
-from embedder.sources.listing import list_files, without_suffix
+from embedder.sources.named import NAMED
+from embedder.sources.stack_files import STACK_SUFFIX, is_stack
+from embedder.sources.stacked import stack_source
 from embedder.sources.stacks import array_source
-from store.console import commas
 from store.errors import UserError, did_you_mean
+from store.file_names import IMAGE_SUFFIX, without_suffix
+from store.splits import FIXED_SPLIT
 
-__all__ = ["NAMED", "dataset_name", "dataset_path", "open_source"]
-
-NAMED = {"demo": "360 simulated gri cutouts: ellipticals, lenses, spirals and five oddities"}
+__all__ = ["dataset_name", "dataset_path", "open_source"]
 
 
 def dataset_path(dataset: Any) -> str | None:
@@ -27,17 +30,15 @@ def dataset_path(dataset: Any) -> str | None:
     if not isinstance(dataset, str | os.PathLike):
         return None
     text = os.path.expanduser(dataset)
-    if not text:
-        raise UserError("--dataset is empty. Give a folder, or try --dataset demo.")
+    if not text or "://" in text:
+        raise UserError("Give --dataset a folder or file on this machine, or a name from `embed datasets`.")
     return text.lower() if text.lower() in NAMED and not os.path.exists(text) else os.path.abspath(text)
 
 
 def dataset_name(path: str | None) -> str:
     """What a dataset's store is called by default."""
-    if path is None:
-        return "images"
-    plain = (part for part in reversed(Path(path).parts) if not re.search(r"[*?{/]", part))
-    return re.sub(r"\.(h5|hdf5?|npy)(\.gz)?$", "", without_suffix(next(plain, "images")))
+    plain = (part for part in reversed(Path(path or "").parts) if not re.search(r"[*?{/]", part))
+    return STACK_SUFFIX.sub("", without_suffix(next(plain, "images")))
 
 
 def open_source(dataset: Any, flags: Flags) -> Source:
@@ -48,21 +49,47 @@ def open_source(dataset: Any, flags: Flags) -> Source:
     elif flags.ids is not None or flags.labels is not None:
         raise UserError("ids and labels go with arrays. For files, give a catalog.")
     else:
-        source = replace(_files(str(demo_folder()) if path == "demo" else path, flags), path=path)
+        source = replace(_named(path, flags) if path in NAMED else _on_disk(path, flags), path=path)
     return replace(source, objects=source.objects.drop("label", strict=False)) if flags.no_labels else source
 
 
-def _files(path: str, flags: Flags) -> Source:
+def _named(name: str, flags: Flags) -> Source:
+    if name == "demo":
+        return file_source(str(demo_folder()), flags)
+    named, folder = NAMED[name], cache_folder() / name
+    files = [fetch_file(download, folder) for download in named.files]
+    source = stack_source(str(files[0]), folder, [file.name for file in files], flags)
+    objects = source.objects
+    if named.classes and flags.catalog is None:
+        codes = {str(code): label for code, label in enumerate(named.classes)}
+        objects = objects.with_columns(pl.col("label").replace(codes)).drop("labels", strict=False)
+    if named.sides:
+        sides = {file.name: side for file, side in zip(files, named.sides, strict=True)}
+        objects = objects.with_columns(pl.col("file").replace_strict(sides).alias(FIXED_SPLIT))
+    return replace(source, objects=objects)
+
+
+def _on_disk(path: str, flags: Flags) -> Source:
+    if os.path.exists(path):
+        root, first = Path(path).parent, Path(path)
+        files = [first.name] if first.is_file() else []
+    else:
+        root = next(parent for parent in Path(path).parents if parent.is_dir())
+        pattern = os.path.relpath(path, root) if STACK_SUFFIX.search(path) else ""
+        files = sorted(glob.glob(pattern, root_dir=root, recursive=True))
+    if files and is_stack(root / files[0]):
+        return stack_source(path, root, files, flags)
+    if os.path.isfile(path) and not IMAGE_SUFFIX.search(path):
+        raise UserError(
+            f"{path} is not an image or a stack that can be read. Give JPEG, PNG, TIFF, WebP, FITS, "
+            "HDF5 or .npy, "
+            "unpacked from any archive. A table goes to --catalog."
+        )
     try:
-        listing = list_files(path, tuple(commas(flags.bands) or ()))
+        return file_source(path, flags)
     except FileNotFoundError:
         near = [*NAMED, *(os.listdir(parent) if os.path.isdir(parent := os.path.dirname(path)) else ())]
         raise UserError(
             f"There is no folder, file or named dataset {path}.{did_you_mean(os.path.basename(path), near)} "
-            "`embed datasets` lists the names."
+            "`embed datasets` lists the names. If a store's images have moved, use `store relocate`."
         ) from None
-    check_unique_files(listing.files)
-    reader = FileReader(
-        listing.root, flags, listing.bands, parse_size(flags.cutout) if flags.cutout else None
-    )
-    return Source(path, with_folder_labels(listing.files), reader)

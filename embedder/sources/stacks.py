@@ -1,20 +1,25 @@
 """Stacks of images in one array, channels first or last."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from PIL import Image
 
-from embedder.images.cutout_size import parse_size
+from embedder.images.pictures import picture_values
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels, centre_square, check_size
 from embedder.sources.base import Source
 from embedder.sources.flags import Flags
+from store.catalogs.catalog import position_names, read_catalog
+from store.catalogs.columns import ColumnNames
 from store.console import commas, log
 from store.errors import UserError, some
+from store.lengths import parse_size
 
-__all__ = ["INDEX", "Unstacker", "array_source"]
+__all__ = ["INDEX", "Unstacker", "array_source", "with_catalog"]
 
 INDEX = "index"
 _MOST_BANDS = 12
@@ -64,15 +69,19 @@ class Unstacker:
             raise BadImage(f"has {count} bands. Name them all, or choose by number, as in --bands 1,2,3")
         return image, self.bands or None
 
-    def check(self, image: np.ndarray, flags: Flags) -> None:
+    def check(self, first: Callable[[], np.ndarray]) -> None:
         """Warn if what will be taken for flux looks like a finished picture."""
-        if image.dtype != np.uint8 and image.size and flags.stretch is None and not self.bands:
+        try:
+            image = first()
             low, high = image.min(), image.max()
-            if low >= 0 and (high <= 1 or (high <= 255 and (image == np.rint(image)).all())):
-                log.warning(
-                    "Taking these numbers as flux, with bands from blue to red. If they are finished RGB "
-                    "pictures, give --stretch none."
-                )
+        except Exception:  # It will be a failed row, with its reason.
+            return
+        like_a_picture = low >= 0 and (high <= 1 or (high <= 255 and (image == np.rint(image)).all()))
+        if like_a_picture and image.dtype != np.uint8 and not self.bands:
+            log.warning(
+                "Taking these numbers as flux, with bands from blue to red. If they are finished RGB "
+                "pictures, give --stretch none."
+            )
 
 
 @dataclass(frozen=True)
@@ -82,12 +91,12 @@ class _ArrayReader:
     columns = (INDEX,)
 
     def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
-        images = (np.ascontiguousarray(self.images[index]) for index in objects[INDEX])
+        images = (_as_array(self.images[index]) for index in objects[INDEX])
         stamps = [(image.nbytes, 0, zlib.crc32(image.tobytes())) for image in images]
         return pl.DataFrame(stamps, dict.fromkeys(("size", "mtime", "place"), pl.Int64), orient="row")
 
     def read(self, where: dict[str, Any]) -> Pixels:
-        return self.unstack(np.asarray(self.images[where[INDEX]]))
+        return self.unstack(_as_array(self.images[where[INDEX]]))
 
 
 def array_source(images: Any, flags: Flags) -> Source:
@@ -102,9 +111,38 @@ def array_source(images: Any, flags: Flags) -> Source:
     if flags.labels is not None:
         objects = objects.with_columns(label=_texts("labels", flags.labels, count))
     unstack = Unstacker.by(flags)
-    unstack.check(np.asarray(images[0]), flags)
-    objects = objects.with_columns(pl.int_range(count).alias(INDEX))
-    return Source(None, objects, _ArrayReader(images, unstack), numbered=flags.ids is None)
+    if flags.stretch is None:
+        unstack.check(lambda: _as_array(images[0]))
+    objects, numbered = objects.with_columns(pl.int_range(count).alias(INDEX)), flags.ids is None
+    notes: list[str] = []
+    if flags.catalog is not None:
+        objects, numbered, notes = with_catalog(objects, flags.catalog, flags.columns, numbered)
+    return Source(None, objects, _ArrayReader(images, unstack), None, numbered, notes)
+
+
+def with_catalog(
+    objects: pl.DataFrame, table: Any, wanted: ColumnNames, numbered: bool
+) -> tuple[pl.DataFrame, bool, list[str]]:
+    """Add a catalogue that has a row for each image, in order. Also says if ids are still row numbers."""
+    catalog = read_catalog(table, wanted)
+    table = catalog.table.rename({"file": "file_catalog"}, strict=False)
+    if len(table) != len(objects):
+        raise UserError(
+            f"{catalog.raw.name} has {len(table):,} rows, and there are {len(objects):,} images. "
+            "For a stack it needs one row for each, in the same order."
+        )
+    if "id" in table:
+        catalog.check_ids(table["id"])
+    elif (
+        numbered and "ra" in table and not table["ra"].has_nulls() and position_names(table).is_unique().all()
+    ):
+        table = table.with_columns(position_names(table))
+    return objects.with_columns(table), numbered and "id" not in table, [catalog.note]
+
+
+def _as_array(image: Any) -> np.ndarray:
+    """A Pillow image's own numbers may be palette entries, or inks."""
+    return picture_values(image) if isinstance(image, Image.Image) else np.asarray(image)
 
 
 def _texts(name: str, values: Any, count: int) -> pl.Series:

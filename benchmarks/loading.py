@@ -1,0 +1,115 @@
+"""Taking data in: a Galaxy10-layout HDF5 file beside row-by-row h5py, and a large catalogue's memory.
+
+python benchmarks/loading.py [--rows 1000000]
+"""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import h5py
+import numpy as np
+import polars as pl
+from astropy.io import fits
+from upath import UPath
+
+from embedder.dataset import open_dataset
+from embedder.sources.base import fetch
+from embedder.sources.flags import Flags
+from embedder.sources.opening import open_source
+
+CHUNKS = (555, 16, 16, 1)
+
+
+def stack_rates(path: Path) -> tuple[float, float]:
+    """Images per second of h5py on single rows, and of skyembed on all of them, listing included."""
+    count, rng = 2 * CHUNKS[0], np.random.default_rng(0)
+    with h5py.File(path, "w") as file:
+        noise = rng.integers(0, 60, (count, 256, 256, 3), dtype=np.uint8)
+        file.create_dataset("images", data=noise, chunks=CHUNKS, compression="gzip")
+        file.update({name: np.zeros(count) for name in ("ans", "ra", "dec", "redshift", "pxscale")})
+    started = time.perf_counter()
+    with h5py.File(path) as file:
+        rows = [file["images"][row] for row in range(10)]
+    plain = len(rows) / (time.perf_counter() - started)
+    started = time.perf_counter()
+    source = open_source(path, Flags())
+    same = [
+        np.array_equal(fetch(source.reader, where).data, noise[where["index"]])
+        for where in source.where.to_dicts()
+    ]
+    assert all(same)
+    return plain, count / (time.perf_counter() - started)
+
+
+def write_survey(folder: Path, rows: int) -> None:
+    """A mosaic, and a CSV of 18-digit ids, positions on it, labels and 16 columns of numbers."""
+    rng = np.random.default_rng(0)
+    header = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150, "CRVAL2": 2}
+    header |= {"CRPIX1": 1000, "CRPIX2": 1000, "CDELT1": -0.001, "CDELT2": 0.001}
+    fits.writeto(
+        folder / "mosaic.fits", rng.normal(size=(2000, 2000)).astype(np.float32), fits.Header(header)
+    )
+    columns = {"objid": np.arange(rows) + 587 * 10**15, "label": rng.choice(["spiral", "smooth", ""], rows)}
+    columns |= {"ra": rng.uniform(149.1, 150.9, rows), "dec": rng.uniform(1.1, 2.9, rows)}
+    columns |= {f"mag_{number}": rng.normal(20, 2, rows).round(4) for number in range(16)}
+    pl.DataFrame(columns).write_csv(folder / "catalog.csv")
+
+
+def peak_gigabytes() -> float:
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    )
+
+
+def take_in_survey(folder: Path) -> tuple[float, float]:
+    """Parse, place on the mosaic, and write the objects and labels."""
+    from embedder.intake import take_in
+
+    flags, started = Flags.checked({"catalog": folder / "catalog.csv", "cutout": 64}), time.perf_counter()
+    take_in(UPath(folder / "survey.store"), open_dataset(folder / "mosaic.fits", flags).source, flags)
+    return time.perf_counter() - started, peak_gigabytes()
+
+
+def read_with_polars(folder: Path) -> tuple[float, float]:
+    started = time.perf_counter()
+    pl.read_csv(folder / "catalog.csv")
+    return time.perf_counter() - started, peak_gigabytes()
+
+
+def alone(function, *arguments):
+    """In a process of its own, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    rows = parser.parse_args().rows
+    with tempfile.TemporaryDirectory() as name:
+        plain, ours = alone(stack_rates, Path(name, "galaxy10.h5"))
+        print(f"HDF5: h5py by rows {plain:.1f}/s, skyembed {ours:.0f}/s: {ours / plain:.0f}× (required: 50×)")
+        alone(write_survey, Path(name), rows)
+        peer_seconds, peer_peak = alone(read_with_polars, Path(name))
+        print(f"catalogue of {rows:,} rows: polars.read_csv alone {peer_seconds:.1f} s, {peer_peak:.2f} GB")
+        peaks = []
+        for run in ("first run", "rerun"):
+            seconds, peak = alone(take_in_survey, Path(name))
+            peaks.append(peak)
+            print(
+                f"  {run}: {seconds:.1f} s, {peak:.2f} GB, {peak / peer_peak:.1f}× its memory "
+                "(required: 2 GB)"
+            )
+    raise SystemExit(ours < 50 * plain or max(peaks) > 2 * max(1, rows / 1e6))
+
+
+if __name__ == "__main__":
+    main()

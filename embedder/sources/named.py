@@ -1,0 +1,58 @@
+"""The public datasets that `--dataset` knows by name."""
+
+from dataclasses import dataclass
+
+from embedder.sources.downloads import Download
+
+__all__ = ["GALAXY10_CLASSES", "GALAXY10_COLUMNS", "NAMED", "Named"]
+
+GALAXY10_COLUMNS = ("ans", "ra", "dec", "redshift", "pxscale")
+GALAXY10_CLASSES = (
+    *("disturbed", "merging", "round_smooth", "in_between_round_smooth", "cigar_shaped_smooth"),
+    *("barred_spiral", "unbarred_tight_spiral", "unbarred_loose_spiral"),
+    *("edge_on_without_bulge", "edge_on_with_bulge"),
+)
+_MNIST_CLASSES = ("smooth_round", "smooth_cigar", "edge_on_disk", "unbarred_spiral")
+
+
+@dataclass(frozen=True)
+class Named:
+    """`classes` name the codes in its label column. `sides` gives the side of the split that each file is."""
+
+    summary: str
+    files: tuple[Download, ...] = ()
+    classes: tuple[str, ...] = ()
+    sides: tuple[str, ...] = ()
+
+
+def _galaxymnist(size: int, train: tuple[str, str], test: tuple[str, str]) -> Named:
+    files = tuple(
+        Download(f"https://dl.dropboxusercontent.com/s/{key}/{side}_dataset.hdf5.gz", f"md5:{digest}")
+        for side, (key, digest) in (("train", train), ("test", test))
+    )
+    summary = f"GalaxyMNIST at {size} px: four classes from Galaxy Zoo, with a fixed test side"
+    return Named(summary, files, _MNIST_CLASSES, ("train", "test"))
+
+
+NAMED = {
+    "demo": Named("360 simulated gri cutouts: ellipticals, lenses, spirals and five oddities"),
+    "galaxy10": Named(
+        "Galaxy10 DECaLS: 17,736 galaxies in ten classes from Galaxy Zoo, compiled by Leung and Bovy; 2.5 GB",
+        (
+            Download(
+                "https://zenodo.org/records/10845026/files/Galaxy10_DECals.h5",
+                "sha256:19aefc477c41bb7f77ff07599a6b82a038dc042f889a111b0d4d98bb755c1571",
+            ),
+        ),
+    ),
+    "galaxymnist": _galaxymnist(
+        64,
+        ("5a14de0o7slyif9", "e408ae294e9b975482dc1abffeb373a6"),
+        ("5rza12nn24cwd2k", "7a940e4cea64a8b7cb60339098f74490"),
+    ),
+    "galaxymnist-224": _galaxymnist(
+        224,
+        ("xenuo0ekgyi10ru", "3391dcddac14d5b4055db73fb600ae63"),
+        ("lczri4sb4bbcgyh", "fb272c4e94000b4d99a09d638977b0b9"),
+    ),
+}

@@ -1,0 +1,153 @@
+"""Stacks of images in HDF5 and `.npy` files."""
+
+import math
+import os
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from embedder.images.pixels import Pixels, check_size
+from embedder.sources.stacks import INDEX, Unstacker
+from store.errors import UserError, some
+
+__all__ = ["STACK_SUFFIX", "StackReader", "describe_stack", "is_stack"]
+
+STACK_SUFFIX = re.compile(r"(?i)\.(h5|hdf5?|npy)$")
+
+_USUAL_NAMES = ("images", "image", "data", "x")
+_LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 8 << 20, 1 << 30
+# A worker's two shards may each straddle a boundary between blocks.
+_BLOCKS_KEPT = 3
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """An HDF5 file, or a mapped array. Nothing is ever unpickled."""
+    if path.suffix.lower() == ".npy":
+        yield np.load(path, mmap_mode="r")
+        return
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as file:
+        yield file
+
+
+def is_stack(path: Path) -> bool:
+    """Whether a file holds many images.
+
+    A `.npy` of one plane, or of height × width × colour, is one image.
+    """
+    if path.suffix.lower() != ".npy":
+        return bool(STACK_SUFFIX.search(path.name))
+    try:
+        shape = np.load(path, mmap_mode="r").shape
+    except (OSError, ValueError, EOFError):
+        return False
+    return len(shape) > 3 or (len(shape) == 3 and min(shape[0], shape[2]) > 5)
+
+
+def describe_stack(path: Path, wanted: str | None) -> tuple[str, int, pl.DataFrame]:
+    """The name of a file's stack, its length, and the arrays beside it that have one value for each image."""
+    try:
+        with _opened(path) as file:
+            if isinstance(file, np.ndarray):
+                return "", len(file), pl.DataFrame()
+            paths: list[str] = []
+            file.visit(paths.append)
+            arrays = {name: file[name] for name in paths if getattr(file[name], "shape", None)}
+            name = _choose(path, arrays, wanted)
+            count, group = len(arrays[name]), os.path.dirname(name)
+            columns = {
+                os.path.basename(key): _column(array)
+                for key, array in arrays.items()
+                if os.path.dirname(key) == group
+                and array.shape in ((count,), (count, 1))
+                and array.dtype.kind in "biufSO"
+            }
+            return name, count, pl.DataFrame(columns)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Cannot read {path} ({error}). If it is a download, it may be incomplete."
+        ) from error
+
+
+def _choose(path: Path, arrays: dict[str, Any], wanted: str | None) -> str:
+    stacks = [name for name, array in arrays.items() if array.ndim in (3, 4) and array.dtype.kind in "uif"]
+    if not stacks:
+        raise UserError(f"{path.name} holds no stack of images. It has: {some(arrays) or 'nothing'}.")
+    usual = [name for name in stacks if name.lower() in _USUAL_NAMES]
+    found = (usual or stacks) if wanted is None else [name for name in stacks if name == wanted.strip("/")]
+    if len(found) != 1:
+        raise UserError(f"{path.name} has the stacks {some(stacks)}. Choose one with --hdu NAME.")
+    return found[0]
+
+
+def _column(array: Any) -> pl.Series:
+    if array.dtype.kind in "SO":
+        return pl.Series(array.asstr("utf-8", "replace")[:].ravel().tolist(), dtype=pl.String)
+    return pl.Series(array[:].ravel().astype(array.dtype.newbyteorder("=")))
+
+
+@dataclass
+class StackReader:
+    """Reads image `index` of the stack `key` in `file`, a block at a time.
+
+    A compressed chunk may span hundreds of images, and all of it is unpacked to get at one. So blocks
+    follow the chunks, and the last few are kept.
+    """
+
+    root: Path
+    key: str
+    unstack: Unstacker
+    columns = ("file", INDEX)
+    _blocks: OrderedDict[tuple[str, int, int], np.ndarray] = field(default_factory=OrderedDict, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StackReader, (self.root, self.key, self.unstack)
+
+    def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
+        states = {file: (self.root / file).stat() for file in objects["file"].unique()}
+        return objects.select(
+            size=pl.col("file").replace_strict(
+                {f: s.st_size for f, s in states.items()}, return_dtype=pl.Int64
+            ),
+            mtime=pl.col("file").replace_strict(
+                {f: s.st_mtime_ns for f, s in states.items()}, return_dtype=pl.Int64
+            ),
+            place=pl.col(INDEX).cast(pl.Int64),
+        )
+
+    def read(self, where: dict[str, Any]) -> Pixels:
+        return self.unstack(self.image(where["file"], where[INDEX]))
+
+    def image(self, file: str, index: int) -> np.ndarray:
+        """One image as it is stored."""
+        with self._lock:
+            held = next((key for key in self._blocks if key[0] == file and key[1] <= index < key[2]), None)
+            held = held or self._load(file, index)
+            self._blocks.move_to_end(held)
+            return self._blocks[held][index - held[1]]
+
+    def _load(self, file: str, index: int) -> tuple[str, int, int]:
+        if len(self._blocks) == _BLOCKS_KEPT:
+            self._blocks.popitem(last=False)
+        with _opened(self.root / file) as opened:
+            stack = opened[self.key] if self.key else opened
+            check_size(*sorted(stack.shape[1:])[-2:])
+            each = math.prod(stack.shape[1:]) * stack.dtype.itemsize
+            chunk = (getattr(stack, "chunks", None) or (1,))[0]
+            rows = max(
+                1, min(chunk * max(1, _LEAST_BLOCK_BYTES // (chunk * each)), _MOST_BLOCK_BYTES // each)
+            )
+            start = index // rows * rows
+            self._blocks[file, start, start + rows] = np.array(stack[start : start + rows])
+        return file, start, start + rows

@@ -1,0 +1,50 @@
+"""The objects of stack files, with their own columns and a catalogue's."""
+
+from pathlib import Path
+
+import polars as pl
+
+from embedder.sources.base import Source
+from embedder.sources.flags import Flags
+from embedder.sources.named import GALAXY10_CLASSES, GALAXY10_COLUMNS
+from embedder.sources.stack_files import STACK_SUFFIX, StackReader, describe_stack
+from embedder.sources.stacks import INDEX, Unstacker, with_catalog
+from store.catalogs.columns import ColumnNames
+from store.errors import UserError
+
+__all__ = ["stack_source"]
+
+
+def stack_source(path: str, root: Path, files: list[str], flags: Flags) -> Source:
+    """An image's id is its row number, after its file's name if there are several, or from a column."""
+    keys, places, tables = set(), [], []
+    for file in files:
+        key, count, columns = describe_stack(root / file, flags.hdu)
+        prefix = f"{STACK_SUFFIX.sub('', file)}/" * (len(files) > 1 or not Path(path).is_file())
+        index = pl.int_range(count)
+        places.append(pl.select(index.alias(INDEX), id=prefix + index.cast(pl.String), file=pl.lit(file)))
+        keys.add(key)
+        tables.append(columns)
+    objects, columns = (
+        pl.concat(places).select("id", "file", INDEX),
+        pl.concat(tables, how="diagonal_relaxed"),
+    )
+    if len(keys) > 1 or objects.is_empty():
+        raise UserError(f"{path} must hold images, under one name in every file. Choose it with --hdu NAME.")
+    reader = StackReader(root, keys.pop(), Unstacker.by(flags))
+    numbered = len(files) == 1
+    notes: list[str] = []
+    if flags.catalog is not None:
+        objects, numbered, notes = with_catalog(objects, flags.catalog, flags.columns, numbered)
+    elif set(GALAXY10_COLUMNS) <= set(columns.columns) and not flags.columns.by_role():
+        # Some of its positions occur twice, so they cannot serve as names.
+        label = pl.col("ans").cast(pl.Int64).replace_strict(dict(enumerate(GALAXY10_CLASSES)), default=None)
+        objects = objects.hstack(
+            columns.select(*GALAXY10_COLUMNS[1:], label=label).cast({"ra": pl.Float64, "dec": pl.Float64})
+        )
+        notes = ["This is the layout of Galaxy10 DECaLS, so its class names are used."]
+    elif len(columns) == len(objects) or flags.columns != ColumnNames():
+        objects, numbered, notes = with_catalog(objects, columns, flags.columns, numbered)
+    if (first := objects.row(0, named=True)) and flags.stretch is None:
+        reader.unstack.check(lambda: reader.image(first["file"], first[INDEX]))
+    return Source(path, objects, reader, root, numbered, notes)

@@ -1,0 +1,176 @@
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from astropy.io import fits
+from astropy.nddata import Cutout2D
+from astropy.table import Table
+from astropy.wcs import WCS
+from samples import flux, picture, save, wcs_header
+
+import skyembed
+from embedder.images.fits_file import FitsFile
+from embedder.sources.base import fetch
+from embedder.sources.flags import Flags
+from embedder.sources.opening import open_source
+from skyembed import UserError
+from store.catalogs.catalog import read_catalog
+from store.catalogs.columns import ColumnNames
+
+SKY = flux(side=200)
+WORLD = WCS(wcs_header(200))
+
+
+def listed(dataset, **flags):
+    return open_source(dataset, Flags.checked(flags))
+
+
+def cutouts(dataset, **flags):
+    source = listed(dataset, **flags)
+    return [fetch(source.reader, where) for where in source.where.to_dicts()]
+
+
+def at(*pixels, **columns):
+    ra, dec = WORLD.pixel_to_world_values(*np.array(pixels, float).T)
+    return pl.DataFrame({"ra": ra, "dec": dec, **columns})
+
+
+@pytest.fixture
+def tiles():
+    """The left and right 120 columns of one sky."""
+    Path("tiles").mkdir()
+    fits.writeto("tiles/left.fits", SKY[..., :120], wcs_header(200))
+    fits.writeto("tiles/right.fits", SKY[..., 80:], wcs_header(200, CRPIX1=20.5))
+    return "tiles"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["a/1.png", "./a/1.png", "a\\1.png", "d/a/1.png", "/old/d/a/1.png", "a/1", "1.png", "1", "A/1.PNG"],
+)
+def test_a_file_is_found_however_the_catalogue_spells_it(name):
+    save("d/a/1.png")
+    save("d/b/2.png")
+    objects = listed("d", catalog=pl.DataFrame({"file": [name]})).objects
+    assert objects.select("id", "file", "label").rows() == [("a/1", "a/1.png", "a")]
+
+
+def test_missing_files_are_reported_and_never_replaced_by_a_namesake(embed, caplog):
+    for name in ("a/1", "a/2", "b/2", "a/3"):
+        save(f"d/{name}.png", picture("bar", len(name)))
+    Path("c.csv").write_text("file,label,z\na/1.png,x,0.5\nb/3.png,x,1\n2.png,,2\n")
+    caplog.set_level("INFO", "skyembed")
+    result = embed("d", catalog="c.csv")
+    assert [failure["id"] for failure in result.failures] == ["b/3", "2"]
+    assert "file = file, label = label" in caplog.text
+    assert "Left out 3 image(s)" in caplog.text
+    assert skyembed.open().objects().select("label", "z").rows() == [("x", 0.5), ("x", 1), (None, 2)]
+    save("d/b/3.png")
+    assert skyembed.embed().embedded == 1
+
+
+def test_duplicate_ids_are_named():
+    save("d/a.png")
+    Path("c.csv").write_text("id\na\nb\n\na\n")
+    with pytest.raises(UserError, match=r"duplicate ids: a\. The first is in lines 2, 5"):
+        listed("d", catalog="c.csv")
+
+
+def test_a_catalogue_given_later_adds_its_columns_without_embedding(embed, store, shapes):
+    result = embed(shapes, catalog=pl.DataFrame({"id": ["ring/3"], "ra": [1.5], "dec": [2.5], "z": [0.1]}))
+    assert (result.embedded, result.reused) == (0, 72)
+    assert skyembed.open().objects().drop_nulls("ra").select("id", "dec", "z").rows() == [
+        ("ring/3", 2.5, 0.1)
+    ]
+
+
+def test_a_cube_extensions_band_files_and_a_mosaic_give_one_vector(embed, tiles):
+    position = at((115.2, 139.7), id=["x"])
+    parts = [Cutout2D(band, (115.2, 139.7), 32, WORLD) for band in SKY]
+    header = parts[0].wcs.to_header()
+    fits.writeto("cube.fits", np.stack([part.data for part in parts]), header)
+    units = [fits.ImageHDU(part.data, header, name=band) for band, part in zip("gri", parts, strict=True)]
+    fits.HDUList([fits.PrimaryHDU(), *units]).writeto("units.fits")
+    for band, part, whole in zip("gri", parts, SKY, strict=True):
+        fits.writeto(f"x_{band}_sci.fits", part.data, header)
+        fits.writeto(f"mosaic-{band}.fits.gz", whole, wcs_header(200))
+    results = [
+        embed("cube.fits"),
+        embed("units.fits"),
+        embed("{id}_{band}_sci.fits", store="bands.store"),
+        embed(tiles, catalog=position, cutout="16arcsec"),
+        embed("mosaic-{band}.fits.gz", catalog=position, cutout=32, store="mosaic.store"),
+    ]
+    vectors = [skyembed.open(result).embeddings()[1] for result in results]
+    np.testing.assert_array_equal(vectors[1:], [vectors[0]] * 4)
+    assert skyembed.similar(image="units.fits", store=results[3])["distance"][0] < 1e-4
+
+
+def test_the_tile_with_most_margin_is_taken_and_edges_and_strays_are_reported(embed, tiles):
+    catalog = at((110, 100), (90, 100), (3, 100), (500, 100), id=["west", "east", "edge", "stray"])
+    result = embed(tiles, catalog=catalog, cutout=20)
+    assert result.failures == [{"id": "stray", "reason": "is outside every tile"}]
+    assert skyembed.open().objects().select("id", "file", "padded").rows() == [
+        ("east", "left.fits", False),
+        ("edge", "left.fits", True),
+        ("west", "right.fits", False),
+        ("stray", None, None),
+    ]
+    edge = cutouts(tiles, catalog=catalog[2], cutout=21)[0].data[::-1, :, 0]
+    np.testing.assert_array_equal(edge, Cutout2D(SKY[0], (3, 100), 21, mode="partial").data)
+
+
+def test_each_tile_is_opened_once_for_its_header_and_once_for_its_pixels(embed, tiles, monkeypatch):
+    opened, original = [], FitsFile.__init__
+    monkeypatch.setattr(
+        FitsFile, "__init__", lambda self, path: (opened.append(path), original(self, path))[1]
+    )
+    embed(tiles, catalog=at(*np.random.default_rng(0).uniform(10, 190, (100, 2))), cutout=16)
+    assert len(opened) == 4
+
+
+def test_a_cutout_can_follow_a_size_column(tiles):
+    table = Table(at((50, 50), (50, 90), (50, 130), Maj=[0.2, 0.01, np.nan]).to_dict(as_series=False))
+    table["Maj"].unit = "arcmin"
+    sides = [
+        len(pixels.data) for pixels in cutouts(tiles, catalog=table, cutout="2*maj", min_cutout="5arcsec")
+    ]
+    assert sides == [48, 10, 10]
+
+
+def test_a_moved_position_is_cut_again(embed, tiles):
+    embed(tiles, catalog=at((50, 50), (60, 60), id=["a", "b"]), cutout=16)
+    assert embed(tiles, catalog=at((50, 50), (70, 60), id=["a", "b"]), cutout=16).embedded == 1
+
+
+def test_mistakes_with_mosaics_name_their_flags(tiles):
+    with pytest.raises(UserError, match="give --cutout"):
+        listed(tiles, catalog=at((50, 50)))
+    with pytest.raises(UserError, match="--ra-column"):
+        listed(tiles, catalog=at((5000, 50)), cutout=16)
+    fits.writeto("tiles/left.weight.fits", SKY[..., :120] ** 2, wcs_header(200))
+    with pytest.raises(UserError, match="cover the same sky"):
+        listed(tiles, catalog=at((50, 50)), cutout=16)
+
+
+def test_another_field_of_view_is_warned_of(embed, tiles, caplog):
+    first = embed(tiles, catalog=at((50, 50)), cutout=16)
+    embed(tiles, catalog=at((50, 50)), cutout=32, like=first, store="wide.store")
+    assert "field of view 16 arcsec against 8 arcsec" in caplog.text
+
+
+def test_lotss_cutouts_are_centred_on_their_peaks(real_data):
+    flags = {"catalog": real_data / "fits/cat_lotss_in_mosaic.fits", "cutout": 31}
+    mosaic = real_data / "fits/mosaic_lotss_P205+55.fits"
+    centres = np.array([pixels.data[15, 15, 0] for pixels in cutouts(mosaic, **flags)])
+    peaks = listed(mosaic, **flags).objects["Peak_flux"].to_numpy() / 1000
+    assert np.median(centres / peaks) == pytest.approx(1, abs=0.05)
+
+
+def test_18_digit_ids_reach_every_export(real_data, embed):
+    embed(real_data / "gz2-votes", catalog=real_data / "gz2-votes.csv", id_column="dr7objid")
+    expected = [line.split(",")[1] for line in (real_data / "gz2-votes.csv").read_text().splitlines()[1:]]
+    for suffix in ("csv", "parquet", "fits", "ecsv", "vot"):
+        skyembed.open().export(f"out.{suffix}")
+        assert read_catalog(f"out.{suffix}", ColumnNames()).table["id"].to_list() == expected
