@@ -72,7 +72,7 @@ def load_labelled(root: UPath, feature_sets: list[FeatureSet], splits: int, drop
     counts = class_counts(objects["label"])
     if not counts:
         raise UserError(
-            f"{root} has no labels. Put the images in one folder per class and run `embed run` again. "
+            f"{root} has no labels. Add some with `store label TABLE`, or embed a folder per class. "
             "`analyze similar` and `analyze novelty` need none."
         )
     if unknown := [name for name in drop if name not in counts]:

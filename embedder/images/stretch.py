@@ -39,33 +39,37 @@ def clip_noise(flux: np.ndarray, sigmas: float) -> np.ndarray:
     return np.where(above < floor, 0, above)
 
 
-def _keeping_colour(flux: np.ndarray, curve: Callable[[float], Callable[..., np.ndarray]]) -> np.ndarray:
+def _peak(values: np.ndarray) -> float:
+    """Taken from the middle, so that a bright neighbour does not dim the object."""
+    return float(np.percentile(_sample(centre_square(values, len(values) // 2 + 1)), 99.7))
+
+
+def _keeping_colour(above: np.ndarray, curve: Callable[[float], Callable[..., np.ndarray]]) -> np.ndarray:
     """Apply `curve(noise)`, for a noise given as a share of the white level, to the mean of the bands."""
-    above = sky_subtracted(flux)
     blank = np.isnan(above).all(axis=2)
     above = np.nan_to_num(above)
     intensity = above.mean(axis=2)
     noise = _noise(np.where(blank, np.nan, intensity))
-    # White comes from the middle, so that a bright neighbour does not dim the object. The floor keeps an
-    # empty field dark, and the maximum serves where a clipped map is nearly all zero.
-    middle = _sample(centre_square(intensity, len(intensity) // 2 + 1))
-    white = max(float(np.percentile(middle, 99.7)), 10 * noise) or float(np.abs(above).max())
+    # The floor keeps an empty field dark. The maximum serves where a clipped map is nearly all zero.
+    white = max(_peak(intensity), 10 * noise) or float(np.abs(above).max())
     level = np.maximum(np.abs(intensity) / white, 1e-6)
     shown = above / white * (curve(noise / white)(level, clip=False) / level)[..., None]
-    return shown / np.maximum(shown.max(axis=2, keepdims=True), 1)
+    # A red object's red channel would saturate well before the mean does, and flatten its core.
+    brightest = shown.max(axis=2, keepdims=True)
+    return shown / np.maximum(brightest, max(_peak(brightest), 1))
 
 
 def _asinh(flux: np.ndarray) -> np.ndarray:
     from astropy.visualization import AsinhStretch
 
     # Linear up to three times the noise, and never for less than 0.3% of the range.
-    return _keeping_colour(flux, lambda noise: AsinhStretch(max(3 * noise, 0.003)))
+    return _keeping_colour(sky_subtracted(flux), lambda noise: AsinhStretch(max(3 * noise, 0.003)))
 
 
 def _sqrt(flux: np.ndarray) -> np.ndarray:
     from astropy.visualization import SqrtStretch
 
-    return _keeping_colour(flux, lambda _: SqrtStretch())
+    return _keeping_colour(np.maximum(sky_subtracted(flux), 0), lambda _: SqrtStretch())
 
 
 def _minmax(flux: np.ndarray) -> np.ndarray:
