@@ -1,7 +1,7 @@
 """`similar`: the objects of a store that look most like some examples."""
 
 import os
-from collections.abc import Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,7 @@ __all__ = ["similar"]
 
 
 def similar(
-    id: str | Sequence[str] = (),
+    id: Any = (),
     *,
     image: Any = (),
     k: int = 20,
@@ -39,7 +39,7 @@ def similar(
     one of either or a list; several are averaged.
     """
     check_out(out)
-    ids = [id] if isinstance(id, str) else list(id)
+    ids = [str(name) for name in ([id] if isinstance(id, str | Integral) else id)]
     images = list(image) if isinstance(image, list | tuple) else [image]
     if not ids and not images:
         raise UserError("Say what to look for, with --id ID or --image FILE.")
@@ -74,5 +74,8 @@ def _embedded(image: Any, features: FeatureSet, backbone: Any, device: str) -> n
     if is_path and not os.path.isfile(os.path.expanduser(image)) and "{band}" not in str(image):
         raise UserError(f"There is no file {image}. Give --image a picture or a FITS file.")
     embedder = PassingEmbedder(features.spec, f"the feature set {features.name}", backbone, device)
-    data = embedder.open(image if is_path else [image], Flags())
+    # Floats from 0 to 1 are a picture, if the store holds pictures.
+    rendering = features.spec.recipe.rendering
+    shown = not is_path and rendering.pixels == "display" and 0 <= np.min(image) <= np.max(image) <= 1
+    data = embedder.open(image if is_path else [image], Flags(stretch="none" if shown else None))
     return np.vstack([vectors for _, vectors in embedder.blocks(data, [SEARCH])])

@@ -7,8 +7,7 @@ import typer
 
 from embedder.models.names import SUGGESTED
 from embedder.options import DeviceFlag, with_source_flags
-from store.console import App, JsonFlag, commas, log, print_json, print_table
-from store.errors import UserError
+from store.console import App, JsonFlag, log, print_json, print_table
 
 __all__ = ["app"]
 
@@ -60,9 +59,6 @@ def run(
     """Embed the images that are new, changed or failed, and keep their features in a store."""
     from embedder.run import embed
 
-    depths = commas(layers) or []
-    if not all(depth.isdecimal() for depth in depths):
-        raise UserError(f"--layers takes numbers, as in 3,6,9,12, and not {layers}.")
     result = embed(
         dataset,
         backbone=backbone,
@@ -71,8 +67,8 @@ def run(
         like=like,
         size=size,
         crop=crop,
-        layers=[int(depth) for depth in depths] or None,
-        pools=commas(pools),
+        layers=layers,
+        pools=pools,
         views=views,
         device=device,
         precision=precision,

@@ -8,13 +8,15 @@ from upath import UPath
 
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.flags import LISTING, Flags
-from store.errors import UserError
-from store.labels import write_labels
+from store.console import log
+from store.errors import UserError, some
+from store.labels import read_labels, write_labels
 from store.layout import create, manifest, set_source
 from store.objects import merge_objects, read_objects
 from store.recipe import IMPORTED
+from store.shards import DONE
 
-__all__ = ["check_same_dataset", "saved_source", "take_findings", "take_in"]
+__all__ = ["check_same_dataset", "saved_source", "settle_gone", "take_findings", "take_in"]
 
 
 def saved_source(root: UPath) -> dict[str, Any] | None:
@@ -63,3 +65,26 @@ def take_findings(root: UPath, source: Source, records: pl.DataFrame) -> None:
         found = found.with_columns(pl.when(unlisted).then(pl.col(name)) for name in ("ra", "dec"))
     if columns := [column for column in found.drop("id") if column.null_count() < len(found)]:
         merge_objects(root, found.select("id", *columns))
+
+
+def settle_gone(root: UPath, source: Source, records: pl.DataFrame) -> pl.Series:
+    """Which rows have left the dataset. They keep their vectors, and their labels unless they only moved.
+
+    A file that was moved to another class's folder would otherwise be trained on under both labels.
+    """
+    ids = read_objects(root, [])["id"].head(len(records))
+    gone = ~ids.is_in(source.objects["id"].implode())
+    kept = gone & (records["state"] == DONE)
+    if not kept.any():
+        return gone
+    moved = ids.filter(kept & records["pixel_hash"].is_in(records["pixel_hash"].filter(~gone).implode()))
+    log.info("%s object(s) are not in the dataset now, and keep their vectors.", f"{kept.sum():,}")
+    labels = read_labels(root).filter(pl.col("id").is_in(moved.implode()), origin="dataset")
+    if len(labels):
+        write_labels(root, labels.with_columns(label=None), "dataset")
+        log.warning(
+            "%s image(s) have moved, so their old ids lose their labels: %s.",
+            len(labels),
+            some(labels["id"], 3),
+        )
+    return gone

@@ -12,7 +12,7 @@ from upath import UPath
 
 from cluster.pool import worker_pool
 from embedder.dataset import open_dataset
-from embedder.intake import check_same_dataset, saved_source, take_findings, take_in
+from embedder.intake import check_same_dataset, saved_source, settle_gone, take_findings, take_in
 from embedder.models.hardware import choose_hardware
 from embedder.pipeline import Job
 from embedder.resume import Task, expire_elsewhere, plan
@@ -20,7 +20,7 @@ from embedder.sources.flags import LISTING, Flags, SourceFlags
 from embedder.sources.opening import dataset_name, dataset_path
 from embedder.specs import ModelFlags, build, choose_name, spec_of
 from embedder.worker import ShardReport, ShardWorker
-from store.console import log, progress
+from store.console import commas, log, progress
 from store.errors import UserError, some
 from store.features import FeatureSet, FeatureSpec, create_features, feature_names
 from store.health import failures
@@ -65,8 +65,8 @@ def embed(
     like: Location | None = None,
     size: int | None = None,
     crop: float | None = None,
-    layers: Sequence[int] | None = None,
-    pools: Sequence[str] | None = None,
+    layers: str | int | Sequence[int] | None = None,
+    pools: str | Sequence[str] | None = None,
     views: int | None = None,
     device: str = "auto",
     precision: str = "auto",
@@ -86,7 +86,10 @@ def embed(
     if workers is not None and not 1 <= workers <= _MOST_WORKERS:
         raise UserError(f"--workers must be from 1 to {_MOST_WORKERS}, not {workers}.")
     backbone = os.fspath(backbone) if isinstance(backbone, os.PathLike) else backbone
-    asked = ModelFlags(backbone, size, crop, views, layers, pools)
+    depths = commas(layers) or []
+    if not all(depth.isdecimal() for depth in depths):
+        raise UserError(f"--layers takes numbers, as in 3,6,9,12, and not {layers}.")
+    asked = ModelFlags(backbone, size, crop, views, [int(depth) for depth in depths] or None, commas(pools))
     if dataset is None and name is None and like is None and asked == ModelFlags():
         name = _only_feature_set(store)
     root, dataset, flags = _store_and_dataset(store, dataset, flags)
@@ -114,6 +117,8 @@ def embed(
     take_findings(root, data.source, records)
     expire_elsewhere(features, records, [row for report in reports for row in report.changed])
     _warn_of_mixed_bands(records)
+    # A bad file that has been deleted is no longer a failure of the run.
+    records = records.filter(~settle_gone(root, data.source, records) | (records["state"] == DONE))
     embedded = sum(report.embedded for report in reports)
     done, failed = (int((records["state"] == state).sum()) for state in (DONE, FAILED))
     seconds = round(time.perf_counter() - started, 2)

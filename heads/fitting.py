@@ -17,7 +17,7 @@ from heads.labelled import Labelled, load_labelled
 from heads.metrics import classification_metrics, over_splits
 from heads.saving import Head, save_head
 from heads.selection import Candidate, Trial, column_choices, winners
-from store.console import progress
+from store.console import commas, progress
 from store.errors import UserError
 from store.features import open_features
 from store.layout import Location, check_name, locate, manifest
@@ -71,7 +71,7 @@ def fit(
         raise UserError(f"--coverage is a fraction between 0 and 1, as in 0.9, not {coverage}.")
     name, root = check_name(name or kind), locate(store)
     feature_sets = [open_features(root, features)]
-    trials = [Trial(kind, inputs, grid) for inputs in column_choices(feature_sets, columns)]
+    trials = [Trial(kind, inputs, grid) for inputs in column_choices(feature_sets, commas(columns))]
     data = load_labelled(
         root, feature_sets, splits, [drop_class] if isinstance(drop_class, str) else drop_class
     )

@@ -13,7 +13,7 @@ from heads.classifier import Columns
 from heads.kinds.base import Input
 from heads.labelled import fingerprint, usable
 from heads.saving import Head, find_head, load_head
-from store.console import log, progress
+from store.console import commas, log, progress
 from store.errors import UserError, some
 from store.features import FeatureSet, FeatureSpec, feature_names, open_features
 from store.labels import with_labels
@@ -54,7 +54,7 @@ def predict(
     if dataset is None and (given := flags.given(list(vars(flags)))):
         raise UserError(f"--{min(given).replace('_', '-')} goes with --dataset. A store is already embedded.")
     folder = find_head(head, store)
-    loaded, keep = load_head(folder), [keep] if isinstance(keep, str) else list(keep)
+    loaded, keep = load_head(folder), commas(keep) or []
     if dataset is None:
         table = _on_store(loaded, folder, _store_for(folder, store), features, keep)
     else:

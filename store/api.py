@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from store.catalogs.columns import ColumnNames
+from store.console import commas
 from store.features import feature_names, open_features
 from store.health import find_damage, summarise
 from store.labelling import LabelResult, label_from
@@ -54,7 +55,7 @@ class Store:
         The row is the search vector, or `columns` such as `["12.cls"]` joined end to end.
         """
         feature_set = open_features(self._root, features)
-        rows, vectors = feature_set.read([SEARCH] if columns is None else columns)
+        rows, vectors = feature_set.read([SEARCH] if columns is None else commas(columns) or [])
         ids = read_objects(self._root, [])["id"]
         feature_set.check_coverage(len(rows), len(ids))
         return ids.gather(rows).to_list(), vectors
@@ -73,7 +74,10 @@ class Store:
         With `embeddings` (the search vector) or `columns`, only objects that have vectors are written.
         """
         check_out(out)
-        names = {**({SEARCH: "embedding"} if embeddings else {}), **{name: name for name in columns}}
+        names = {
+            **({SEARCH: "embedding"} if embeddings else {}),
+            **{name: name for name in commas(columns) or ()},
+        }
         if not (names or features or len(feature_names(self._root)) == 1):
             table = self.objects()
         elif names:

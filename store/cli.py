@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from store.console import App, FeaturesFlag, JsonFlag, StoreFlag, commas, log, print_json, print_table
+from store.console import App, FeaturesFlag, JsonFlag, StoreFlag, log, print_json, print_table
 from store.errors import some
 
 __all__ = ["app"]
@@ -73,7 +73,7 @@ def export(
     """Write the objects and their labels, and vectors if asked, to a table."""
     from store.api import Store
 
-    table = Store(store).export(out, features=features, embeddings=embeddings, columns=commas(columns) or ())
+    table = Store(store).export(out, features=features, embeddings=embeddings, columns=columns or ())
     if json:
         return print_json({"out": out, "objects": len(table)})
     print(f"Wrote {len(table):,} objects to {out}")

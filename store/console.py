@@ -83,9 +83,12 @@ def _explain(error: OSError) -> str:
     return f"The disk{where} is full. Free some space and run the command again: finished work is kept."
 
 
-def commas(text: str | None) -> list[str] | None:
-    """Split a flag's comma-separated value."""
-    return None if text is None else [part.strip() for part in text.split(",") if part.strip()]
+def commas(value: str | float | Iterable[object] | None) -> list[str] | None:
+    """The items of a flag, as typed with commas between them, or as a list from Python."""
+    if value is None:
+        return None
+    items = str(value).split(",") if isinstance(value, str) or not isinstance(value, Iterable) else value
+    return [text for item in items if (text := str(item).strip())]
 
 
 def print_json(result: dict[str, Any]) -> None:

@@ -28,7 +28,13 @@ Location = str | os.PathLike[str] | UPath
 
 def as_path(location: Location) -> UPath:
     """The one path type that all of a store's I/O goes through."""
-    path = location if isinstance(location, UPath) else UPath(os.fspath(location))
+    try:
+        path = location if isinstance(location, UPath) else UPath(os.fspath(location))
+        path.fs  # noqa: B018  (Loads the protocol's package, such as s3fs.)
+    except (ValueError, ImportError) as error:
+        raise UserError(
+            f"Cannot open {location} ({error}). Give a folder, or a URL that fsspec can open."
+        ) from error
     return UPath(os.path.expanduser(path.path)) if is_local(path) else path
 
 

@@ -63,7 +63,8 @@ def deal_splits(root: UPath, labelled: pl.DataFrame, count: int) -> list[Split]:
             before = _codes(labelled.join(known, on="id", how="left", maintain_order="left")["side"])
             start = np.where(before == _UNDEALT, fixed, before)
             sides = _deal(start, classes, groups, open_sides, _FIRST_SEED + number)
-            dealt.append(sides)
+            # What was dealt to a side before the dataset had its own is no part of that side.
+            dealt.append(np.where(np.isin(sides, open_sides) | (sides == fixed), sides, _UNDEALT))
             table = labelled.select("id", split=pl.lit(number, pl.Int32), side=pl.Series(SIDES).gather(sides))
             news.append(table.filter(before == _UNDEALT))
         splits = [_without_leaks(sides, groups, number) for number, sides in enumerate(dealt)]
@@ -117,7 +118,7 @@ def _earliest_side(sides: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _without_leaks(sides: np.ndarray, groups: np.ndarray, number: int) -> Split:
     """Fixed folders or a changed file can put copies on two sides. Only the earlier side keeps its own."""
-    honest = sides == _earliest_side(sides, groups)[groups]
+    honest = (sides == _earliest_side(sides, groups)[groups]) | (sides == _UNDEALT)
     if not honest.all():
         log.warning(
             "Split %d: left out %d held-out objects that are copies of others on an earlier side.",

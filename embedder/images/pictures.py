@@ -22,8 +22,15 @@ def read_picture(path: str, side: int | None = None) -> Pixels:
         raise BadImage("not an image, or its header is damaged") from error
     except Image.DecompressionBombError as error:
         raise BadImage(f"over the limit of {MAX_PIXELS:,} pixels") from error
-    # No screen shows floats or 32-bit integers, so these are measurements.
-    return Pixels(centre_square(np.atleast_3d(data), side), DISPLAY if data.dtype.kind == "u" else FLUX)
+    return Pixels(centre_square(np.atleast_3d(data), side), DISPLAY if _is_for_display(data) else FLUX)
+
+
+def _is_for_display(data: np.ndarray) -> bool:
+    """Floats and 32-bit integers are measurements. So are 16-bit counts that would show as nearly blank."""
+    if data.dtype.kind != "u" or data.dtype.itemsize == 1:
+        return data.dtype == np.uint8
+    low, high = np.percentile(data[:: len(data) // 512 + 1], [0.1, 99.9])
+    return high - low > 2**16 / 8
 
 
 def picture_values(image: Image.Image) -> np.ndarray:

@@ -53,10 +53,13 @@ class Engine:
             self._hand_tuned = use_cpu_kernels(network.depths, network.dtype, tokens)
         else:
             network.depths.to(network.dtype)
-        self._network = network.to(self._device)
+        try:
+            self._network = network.to(self._device)
+        except RuntimeError as error:
+            raise _too_large(error, "The backbone", self._device) from error
         self._forward: Callable[[torch.Tensor], torch.Tensor] = self._network
         self._lane = threading.local()
-        self._threads_before = torch.get_num_threads()
+        self._threads_before, self._benchmark_before = torch.get_num_threads(), torch.backends.cudnn.benchmark
         threads = max(1, cores // self.lanes) if hardware.kind == "cpu" else 1
         self._pool = ThreadPoolExecutor(self.lanes, initializer=self._start_lane, initargs=(threads,))
         if hardware.kind == "cuda":
@@ -70,9 +73,10 @@ class Engine:
         return self._pool.submit(self._run, pictures)
 
     def close(self) -> None:
-        """Drop waiting batches, and give torch its threads back."""
+        """Drop waiting batches, and give torch its settings back."""
         self._pool.shutdown(cancel_futures=True)
         torch.set_num_threads(self._threads_before)
+        torch.backends.cudnn.benchmark = self._benchmark_before
 
     def _start_lane(self, threads: int) -> None:
         torch.get_num_threads()  # A thread's first call resets its count, so that must come before ours.
@@ -87,12 +91,9 @@ class Engine:
                 results.append(self._run_batch(pictures[done : done + batch_size], batch_size))
                 done += batch_size
                 continue
-            except torch.OutOfMemoryError as error:
-                if batch_size == 1:
-                    raise UserError(
-                        f"One picture does not fit in the memory of {self._device}. Choose a smaller "
-                        "--backbone, --size or --views, or fewer --workers."
-                    ) from error
+            except RuntimeError as error:
+                if batch_size == 1 or not _is_out_of_memory(error):
+                    raise _too_large(error, "One picture", self._device) from None
             # Outside the handler, whose traceback holds the tensors that must be freed.
             self._halve(batch_size)
         return np.concatenate(results)
@@ -100,7 +101,7 @@ class Engine:
     def _halve(self, failed_size: int) -> None:
         self.batch_size = min(self.batch_size, failed_size // 2)
         self._forward, self.compiled = self._network, False  # It was compiled for the old size.
-        torch.cuda.empty_cache()
+        (torch.mps if self._device.type == "mps" else torch.cuda).empty_cache()
         _log.warning("Out of memory on %s. Going on with batches of %d.", self._device, self.batch_size)
 
     def _run_batch(self, pictures: list[np.ndarray], batch_size: int) -> np.ndarray:
@@ -119,10 +120,10 @@ class Engine:
     def _repays_compiling(self, pictures: int) -> bool:
         if self._hand_tuned or self._device.type == "mps" or pictures < 100 * self.batch_size:
             return False
-        self.submit(self._blank_batch()).result()
-        started = time.perf_counter()
-        for batch in [self.submit(self._blank_batch()) for _ in range(self.lanes)]:
-            batch.result()
+        for _ in ("warm up", "measure"):
+            started = time.perf_counter()
+            for batch in [self.submit(self._blank_batch()) for _ in range(self.lanes)]:
+                batch.result()
         rate = self.lanes * self.batch_size / (time.perf_counter() - started)
         return pictures / rate > _SECONDS_THAT_REPAY_COMPILING
 
@@ -138,3 +139,19 @@ class Engine:
         except Exception as error:  # Whatever the cause, such as no C++ compiler, the plain network works.
             self._forward, self.compiled = self._network, False
             _log.warning("Going on without compiling: %s", str(error).strip().partition("\n")[0])
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(
+        error
+    )  # MPS has no type for it.
+
+
+def _too_large(error: RuntimeError, what: str, device: torch.device) -> Exception:
+    """A message with the way out, unless the error has another cause."""
+    if not _is_out_of_memory(error):
+        return error
+    return UserError(
+        f"{what} does not fit in the memory of {device}. Choose a smaller --backbone, --size or --views, "
+        "or fewer --workers."
+    )

@@ -7,6 +7,7 @@ from typing import Any, Self, TypedDict
 
 from embedder.images.stretch import STRETCHES
 from store.catalogs.columns import ColumnNames
+from store.console import commas
 from store.errors import UserError, did_you_mean, one_of
 from store.lengths import Length, parse_size
 
@@ -67,8 +68,7 @@ class Flags:
             raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, cls.__annotations__)}")
         values: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         for name in values.keys() & {"bands", "hdu"}:
-            listed = str(values[name]).split(",") if isinstance(values[name], str | int) else values[name]
-            values[name] = ",".join(filter(None, (str(item).strip() for item in listed))) or None
+            values[name] = ",".join(commas(values[name]) or ()) or None
         if "cutout" in values:
             values["cutout"] = str(parse_size(str(values["cutout"])))
         if "min_cutout" in values:

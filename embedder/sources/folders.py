@@ -35,6 +35,7 @@ def with_folder_labels(files: pl.DataFrame) -> pl.DataFrame:
     sides = _top(folders).str.to_lowercase().replace_strict(_SIDES, default=None, return_dtype=pl.String)
     if "train" in sides:
         files = files.with_columns(sides.alias(FIXED_SPLIT))
+    if "train" in sides or (len(sides) and not sides.has_nulls()):
         folders = folders.list.slice(1).zip_with(sides.is_not_null(), folders.list.head(0))
     return files.with_columns(label=_top(folders))
 

@@ -101,8 +101,11 @@ class _ArrayReader:
 
 def array_source(images: Any, flags: Flags) -> Source:
     """Images in memory: an array, or a list of arrays or Pillow images."""
+    shape: tuple[int, ...] = getattr(images, "shape", ())
+    if isinstance(images, Image.Image) or len(shape) == 2 or (len(shape) == 3 and shape[-1] <= 4):
+        images = [images]  # One plane, or height × width × colour.
     if not hasattr(images, "__len__") or not len(images) or np.ndim(images[0]) < 2:
-        raise UserError("A dataset is a path, or a stack or list of images. Put a single image in a list.")
+        raise UserError("A dataset is one path or glob, or a stack or list of images as arrays.")
     count = len(images)
     objects = pl.DataFrame({"id": _texts("ids", range(count) if flags.ids is None else flags.ids, count)})
     if objects["id"].null_count() or objects["id"].is_duplicated().any():
@@ -149,4 +152,5 @@ def _texts(name: str, values: Any, count: int) -> pl.Series:
     if len(values) != count:
         raise UserError(f"There are {count:,} images and {len(values):,} {name}. Give one for each image.")
     values = values.tolist() if hasattr(values, "tolist") else values
+    values = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
     return pl.Series([None if v is None or v != v else str(v) for v in values], dtype=pl.String)

@@ -144,3 +144,7 @@ def test_preview_draws_every_class_and_names_failures(shapes, run):
     ids = run("embed", "preview", "--dataset", shapes, "--count", 4, "--out", "s.png", "--json").json["ids"]
     assert sorted(name.split("/")[0] for name in ids) == ["$x^$", "bar", "blob", "ring"]
     assert Image.open("s.png").width > 3 * 224
+
+
+def test_raw_16_bit_counts_are_stretched_and_not_shown_black():
+    assert shown(save("ccd.tif", picture()[..., 0].astype(np.uint16) + 1030))[20, 20, 0] > 200

@@ -104,3 +104,28 @@ def test_arrays_without_ids_cannot_be_added_to(embed):
     with pytest.raises(UserError, match="known only by row number"):
         embed(images)
     assert Path("images.store").exists()
+
+
+def test_a_file_moved_to_another_class_is_not_labelled_twice(store, shapes):
+    (shapes / "bar/0.png").rename(shapes / "ring/was-bar.png")
+    (shapes / "blob/0.png").unlink()
+    skyembed.embed()
+    assert skyembed.open().info()["labels"] == {"bar": 23, "blob": 24, "ring": 25}
+    (shapes / "ring/was-bar.png").rename(shapes / "bar/0.png")
+    skyembed.embed()
+    assert skyembed.open().info()["labels"] == {"bar": 24, "blob": 24, "ring": 24}
+
+
+def test_deleting_a_bad_file_ends_its_failure(store, shapes):
+    (shapes / "junk.png").touch()
+    assert skyembed.embed().failed == 1
+    (shapes / "junk.png").unlink()
+    assert counts(skyembed.embed()) == (0, 72, 0)
+
+
+def test_python_takes_what_the_flags_take(embed):
+    assert embed(picture(), layers="2,6", pools="cls", labels=[1.0]).objects == 1
+    assert skyembed.open().embeddings(columns="2.cls,6.cls")[1].shape == (1, 128)
+    assert skyembed.open().info()["labels"] == {"1": 1}
+    assert skyembed.similar(0).is_empty()
+    assert skyembed.similar(image=picture() / 255)["distance"][0] < 1e-4

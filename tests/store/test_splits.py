@@ -61,3 +61,10 @@ def test_a_fixed_test_side_is_kept_and_validation_comes_out_of_train(tmp_path):
 def test_a_class_too_small_to_split_is_named(tmp_path):
     with pytest.raises(UserError, match=r"rare \(2\).*--drop-class"):
         deal_splits(UPath(tmp_path), objects(["a"] * 20 + ["rare"] * 2), 1)
+
+
+def test_a_test_folder_that_comes_later_is_the_whole_test_side(tmp_path):
+    table = objects(list("ab" * 30), **{FIXED_SPLIT: ["train"] * 50 + ["test"] * 10})
+    [before] = deal_splits(UPath(tmp_path), table.head(50), 1)
+    [after] = deal_splits(UPath(tmp_path), table, 1)
+    assert (after.train.tolist(), after.test.tolist()) == (before.train.tolist(), list(range(50, 60)))
