@@ -38,7 +38,16 @@ def main() -> None:
                 f"{result.objects:,} objects in {result.seconds:.0f} s",
                 flush=True,
             )
-    raise SystemExit(missed)
+        store = Path(options.work or scratch, "spacewarps.store")
+        catalog = options.data / "spacewarps.csv"
+        skyembed.embed(options.data / "spacewarps", catalog=catalog, backbone="dinov2-small", store=store)
+        usual = skyembed.fit(store=store, columns=["12.cls"], c=1, name="usual").metrics["auc"]
+        ours = skyembed.fit(store=store).metrics["auc"]
+        print(
+            f"spacewarps AUC: usual {usual['mean']:.3f} ± {usual['std']:.3f}   "
+            f"skyembed {ours['mean']:.3f} ± {ours['std']:.3f} (required: 0.75)"
+        )
+    raise SystemExit(missed or ours["mean"] < 0.75)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import numpy as np
 import polars as pl
 from upath import UPath
 
@@ -10,9 +11,10 @@ from embedder.sources.base import PROBLEM, Source
 from embedder.sources.flags import LISTING, Flags
 from store.console import log
 from store.errors import UserError, some
+from store.groups import sky_vectors
 from store.labels import read_labels, write_labels
 from store.layout import create, manifest, set_source
-from store.objects import merge_objects, read_objects
+from store.objects import IDENTITY, merge_objects, read_objects
 from store.recipe import IMPORTED
 from store.shards import DONE
 
@@ -55,16 +57,28 @@ def take_in(root: UPath, source: Source, flags: Flags) -> int:
     return len(read_objects(root, []))
 
 
-def take_findings(root: UPath, source: Source, records: pl.DataFrame) -> None:
+def take_findings(root: UPath, source: Source, records: pl.DataFrame, field_of_view: float | None) -> None:
     """Copy what the workers learnt into the objects table. A listed position beats an image's centre."""
     found = records.select("ra", "dec", "padded").with_columns(
         read_objects(root, [])["id"].head(len(records))
     )
     if "ra" in source.objects:
+        _warn_of_strays(found, source.objects, max(field_of_view or 0, 10))
         unlisted = ~pl.col("id").is_in(source.objects.drop_nulls("ra")["id"].implode())
         found = found.with_columns(pl.when(unlisted).then(pl.col(name)) for name in ("ra", "dec"))
     if columns := [column for column in found.drop("id") if column.null_count() < len(found)]:
         merge_objects(root, found.select("id", *columns))
+
+
+def _warn_of_strays(found: pl.DataFrame, listed: pl.DataFrame, arcseconds: float) -> None:
+    both = found.join(listed.select(IDENTITY), on="id", suffix="_listed").drop_nulls(["ra", "ra_listed"])
+    ours, theirs = (
+        sky_vectors(both[f"ra{end}"].to_numpy(), both[f"dec{end}"].to_numpy()) for end in ("", "_listed")
+    )
+    if len(far := both["id"].filter(np.linalg.norm(ours - theirs, axis=1) > np.radians(arcseconds / 3600))):
+        log.warning(
+            "%s image(s) lie far from their positions in the catalogue: %s.", f"{len(far):,}", some(far, 5)
+        )
 
 
 def settle_gone(root: UPath, source: Source, records: pl.DataFrame) -> pl.Series:

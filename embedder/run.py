@@ -114,9 +114,9 @@ def embed(
     reports = _work(features, job, tasks, workers or max(hardware.gpus, 1))
 
     records = features.records()
-    take_findings(root, data.source, records)
+    take_findings(root, data.source, records, data.rendering.field_of_view)
     expire_elsewhere(features, records, [row for report in reports for row in report.changed])
-    _warn_of_mixed_bands(records)
+    _warn_of_mixed_bands(records, read_objects(root, [])["id"])
     # A bad file that has been deleted is no longer a failure of the run.
     records = records.filter(~settle_gone(root, data.source, records) | (records["state"] == DONE))
     embedded = sum(report.embedded for report in reports)
@@ -185,10 +185,10 @@ def _work(features: FeatureSet, job: Job, tasks: list[Task], workers: int) -> li
     return reports
 
 
-def _warn_of_mixed_bands(records: pl.DataFrame) -> None:
-    counts = records["bands"].drop_nulls().value_counts(sort=True).rows()
-    if len(counts) > 1:
+def _warn_of_mixed_bands(records: pl.DataFrame, ids: pl.Series) -> None:
+    groups = records.drop_nulls("bands").group_by("bands").agg(pl.len(), pl.first("row")).sort("len", "bands")
+    if len(groups) > 1:
         log.warning(
             "The images do not all have the same bands: %s. Give --bands to hold them to one choice.",
-            some(f"{bands} ({count:,})" for bands, count in counts),
+            some(f"{bands} ({count:,}, such as {ids[row]})" for bands, count, row in groups.rows()),
         )

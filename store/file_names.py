@@ -37,9 +37,11 @@ def match_names(names: pl.Series, known: pl.DataFrame, folder: str = "") -> pl.S
         (ours.str.to_lowercase(), theirs.str.to_lowercase()) for ours, theirs in pairs if "file" in known
     ]
     table, rows = names.alias("name").to_frame(), pl.repeat(None, len(names), dtype=pl.UInt32, eager=True)
-    for ours, theirs in pairs:
+    for number, (ours, theirs) in enumerate(pairs):
         if rows.null_count() > names.null_count():
             keys = known.select(key=theirs).with_row_index().unique("key", keep="none")
+            if number >= exact:  # Another letter case is no claim on what is already taken.
+                keys = keys.filter(~pl.col("index").is_in(rows.drop_nulls().implode()))
             rows = rows.fill_null(
                 table.select(key=ours).join(keys, "key", "left", maintain_order="left")["index"]
             )

@@ -92,12 +92,13 @@ def _objects(file: VectorFile, catalog: Any, wanted: ColumnNames) -> tuple[pl.Da
         return numbers.to_frame(), True
     read = read_catalog(file.others if catalog is None else catalog, wanted)
     log.info("%s", read.note)
-    table = read.table
-    if len(table) != len(numbers):
-        raise UserError(
-            f"{read.raw.name} has {len(table):,} rows, and there are {len(numbers):,} vectors. "
-            "It needs one row for each, in the same order."
-        )
+    own = (
+        read_catalog(file.others, ColumnNames()).table
+        if catalog is not None and file.others is not None
+        else None
+    )
+    table = read.for_rows(len(numbers), own["id"] if own is not None and "id" in own else None, "vectors")
+    table = table if own is None else own.with_columns(table)
     if "id" not in table and "file" in table:
         table = table.with_columns(id=pl.Series([name and without_suffix(name) for name in table["file"]]))
     if "id" not in table and "ra" not in table:

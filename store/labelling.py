@@ -50,12 +50,17 @@ def label_from(
         )
     labels = rows["label"] if value is None else pl.repeat(value, len(rows), eager=True)
     objects = read_objects(root, ["file"])
-    if match is None and ("id" in rows or "file" in rows):
+    by_position = match is not None or not ("id" in rows or "file" in rows)
+    if not by_position:
         places, reasons = _by_name(root, catalog, objects)
     else:
         places, reasons = _by_position(catalog, objects, _DEFAULT_MATCH if match is None else str(match))
 
     found = pl.DataFrame({"id": objects["id"].gather(places), "label": labels}).drop_nulls()
+    matched = len(found)
+    if by_position:  # Objects at the very same position are equally near.
+        placed = objects.select("id", "ra", "dec")
+        found = found.join(placed, on="id").drop("id").join(placed, on=["ra", "dec"]).select("id", "label")
     spellings = pl.col("label").str.to_lowercase().n_unique().over("id")
     if len(clashing := found.filter(spellings > 1)):
         first = clashing.filter(pl.col("id") == clashing["id"][0])
@@ -65,7 +70,7 @@ def label_from(
         )
     changed = write_labels(root, found.unique("id", maintain_order=True), f"table:{catalog.raw.name}")
     unmatched = rows.with_columns(reason=reasons).filter(places.is_null() & labels.is_not_null())
-    return LabelResult(len(rows), len(found), changed, labels.null_count(), unmatched)
+    return LabelResult(len(rows), matched, changed, labels.null_count(), unmatched)
 
 
 def _by_name(root: UPath, catalog: Catalog, objects: pl.DataFrame) -> tuple[pl.Series, pl.Series]:

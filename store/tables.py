@@ -62,6 +62,11 @@ def _astropy_column(column: pl.Series, format: str) -> "Column":
     from astropy.table import Column, MaskedColumn
 
     missing = column.is_null().to_numpy()
+    if format == "fits" and missing.any() and (column.dtype == pl.Boolean or column.dtype.is_integer()):
+        # FITS marks a missing integer by a value that must not occur, and astropy has no missing logical.
+        values = column.cast(pl.Int64, strict=False).fill_null(0).to_numpy()
+        if column.dtype != pl.UInt64:
+            return MaskedColumn(values, column.name, mask=missing, fill_value=np.iinfo(np.int64).min)
     if isinstance(column.dtype, pl.Array) or column.dtype.is_float():
         data = column.to_numpy()
     elif column.dtype.is_integer() or column.dtype == pl.Boolean:

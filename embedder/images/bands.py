@@ -9,7 +9,19 @@ __all__ = ["band_name", "blue_to_red", "plane_names", "wavelength"]
 # Rough central wavelengths in microns: only their order matters. Case tells Johnson's from Sloan's.
 _MICRONS = {
     **{"FUV": 0.15, "NUV": 0.23, "u": 0.355, "U": 0.365, "B": 0.44, "g": 0.48, "V": 0.55, "r": 0.62},
-    **{"R": 0.65, "VIS": 0.72, "i": 0.76, "I": 0.80, "z": 0.90, "y": 0.98, "Y": 1.03, "J": 1.25},
+    **{
+        "R": 0.65,
+        "Halpha": 0.656,
+        "r2": 0.62,
+        "i2": 0.77,
+        "VIS": 0.72,
+        "i": 0.76,
+        "I": 0.80,
+        "z": 0.90,
+        "y": 0.98,
+        "Y": 1.03,
+        "J": 1.25,
+    },
     **{"H": 1.65, "Ks": 2.15, "K": 2.2, "W1": 3.4, "W2": 4.6, "W3": 12.0, "W4": 22.0},
 }
 _ANY_CASE = {name.casefold(): microns for name, microns in reversed(_MICRONS.items())}
@@ -32,6 +44,8 @@ def band_name(header: Mapping[str, Any]) -> str | None:
     values = [value.strip() for key in _KEYWORDS if isinstance(value := header.get(key), str)]
     values = [value for value in values if not re.fullmatch(r"|_?unknown_?|clear\w*|none|n/a", value, re.I)]
     for value in [*values, str(header.get("EXTNAME", ""))]:
+        if re.search(r"(?i)\bH.?a(lpha)?\b", value):
+            return "Halpha"
         if known := [word for word in re.split(r"[\W_]+", value) if wavelength(word)]:
             return known[0]
     return values[0] if values else None

@@ -47,7 +47,7 @@ def cut(planes: Sequence[tuple[FitsFile, Plane]], target: Target) -> Pixels:
         data, tilt = own.upright(data) if own else (data[::-1], 0.0)
         bands.append(data)
         tilts.append(tilt)
-        padded |= at_edge
+        padded |= at_edge or _has_blank_corner(data)
     if max(tilts) - min(tilts) > 2:
         raise BadImage("its bands are rotated against each other. Reproject them, or choose with --bands")
     zero_points = [zero for file, plane in planes if (zero := file.zero_point(plane))]
@@ -87,6 +87,13 @@ def _side(sides: Sequence[Length], spot: Spot | None) -> int:
     if spot is None and any(side.angular for side in sides):
         raise BadImage("has no WCS to measure an angle by. Give --cutout in pixels")
     return round(max(side.value / spot.scale if side.angular and spot else side.value for side in sides))
+
+
+def _has_blank_corner(data: np.ndarray) -> bool:
+    """Many mosaics end in a border of NaN or zeros, inside their array."""
+    corners = data[np.ix_([0, 1, -2, -1], [0, 1, -2, -1])].reshape(2, 2, 2, 2)
+    has_zero_corner = (corners == 0).all(axis=(1, 3)).any() and np.median(data) != 0
+    return bool(np.isnan(corners).all(axis=(1, 3)).any() or has_zero_corner)
 
 
 def _resized(band: np.ndarray, side: int) -> np.ndarray:

@@ -71,6 +71,14 @@ class FitsFile:
                 (value for key in _ZERO_POINTS if isinstance(value := header.get(key), int | float)), None
             )
 
+    def coverage(self, plane: Plane, step: int) -> np.ndarray:
+        """Whether every `step`th pixel of every `step`th row holds data, and is not NaN or zero."""
+        unit = self._hdus[plane.hdu]
+        with quietly():
+            whole = unit.section if isinstance(unit, fits.CompImageHDU) else unit.data
+            rows = np.array([whole[(*plane.index, row)][::step] for row in range(0, unit.shape[-2], step)])
+            return np.isfinite(rows) & (rows != 0) & (rows != unit.header.get("BLANK", 0))
+
     def square(self, plane: Plane, x: float, y: float, side: int) -> tuple[np.ndarray, bool]:
         """Physical values about a pixel, as astropy's Cutout2D cuts them, and whether NaN pads an edge."""
         starts = math.ceil(y - side / 2), math.ceil(x - side / 2)

@@ -22,6 +22,7 @@ _AUXILIARY = {
     *("WCSDVARR", "D2IMARR"),
 }
 _ROLE_KEYWORDS = ("EXTNAME", "EXTTYPE", "IMAGETYP", "HDUCLAS2")
+_CHIP_KEYWORDS = ("DETECTOR", "CCDCHIP", "CCDNUM")
 _MOST_UNNAMED_BANDS = 12
 
 
@@ -46,8 +47,11 @@ def choose_planes(hdus: fits.HDUList, hdu: Sequence[str], bands: Sequence[str]) 
     planes = [plane for number in numbers for plane in _planes(hdus, number)]
     names = [plane.band or "" for plane in planes]
     named = all(names) and len(set(names)) == len(names)
+    chips = {tuple(hdus[number].header.get(key) for key in _CHIP_KEYWORDS) for number in numbers}
+    if len(chips) > 1 and not named:
+        raise BadImage(f"its images are different chips: {_listing(hdus, numbers)}. Choose one with --hdu")
     if bands:
-        return _asked_for(planes, bands, named=named, may_rename=bool(hdu) or not named)
+        return _asked_for(planes, bands, named=named)
     if len(numbers) > 1 and not hdu and not named:
         raise BadImage(
             f"its headers do not tell its images apart: {_listing(hdus, numbers)}. "
@@ -59,8 +63,12 @@ def choose_planes(hdus: fits.HDUList, hdu: Sequence[str], bands: Sequence[str]) 
         return [replace(plane, band=None) for plane in planes]
     if len(hdu) > 1:
         return planes
-    order = blue_to_red(names, hdus[0].header) or range(len(planes))
-    return [planes[place] for place in order]
+    order = blue_to_red(names, hdus[0].header)
+    if order is None and len(numbers) > 1:
+        raise BadImage(
+            f"has the bands {some(names)}, whose order is not known. List them, blue to red, in --bands"
+        )
+    return [planes[place] for place in order or range(len(planes))]
 
 
 def _is_2d(shape: tuple[int, ...]) -> bool:
@@ -86,21 +94,25 @@ def _named(hdus: fits.HDUList, images: list[int], wanted: str) -> list[int]:
 def _planes(hdus: fits.HDUList, number: int) -> list[Plane]:
     header, other_axes = hdus[number].header, hdus[number].shape[:-2]
     indices = list(np.ndindex(other_axes))
+    kinds = [str(header.get(f"CTYPE{axis}", "")).upper() for axis in range(len(other_axes) + 2, 2, -1)]
+    if "STOKES" in kinds:  # The first is the total intensity.
+        indices = [index for index in indices if not index[kinds.index("STOKES")]]
     if len(indices) == 1:
         return [Plane(number, indices[0], band_name(header) or band_name(hdus[0].header))]
     names = plane_names(header, len(indices)) or plane_names(hdus[0].header, len(indices))
-    if names is None and _rises_in_frequency(header, other_axes):
+    if names is None and _runs_red_to_blue(header, other_axes):
         indices.reverse()
     return [Plane(number, index, names[place] if names else None) for place, index in enumerate(indices)]
 
 
-def _rises_in_frequency(header: fits.Header, other_axes: tuple[int, ...]) -> bool:
+def _runs_red_to_blue(header: fits.Header, other_axes: tuple[int, ...]) -> bool:
     axis = 2 + len(other_axes) - int(np.argmax(other_axes))
     step = header.get(f"CD{axis}_{axis}", header.get(f"CDELT{axis}", 1))
-    return str(header.get(f"CTYPE{axis}", "")).startswith("FREQ") and step > 0
+    kind = str(header.get(f"CTYPE{axis}", "")).upper()[:4]
+    return kind == "RGB" or (kind in ("FREQ", "ENER") and step > 0) or (kind in ("WAVE", "AWAV") and step < 0)
 
 
-def _asked_for(planes: list[Plane], bands: Sequence[str], *, named: bool, may_rename: bool) -> list[Plane]:
+def _asked_for(planes: list[Plane], bands: Sequence[str], *, named: bool) -> list[Plane]:
     if named:
         exact = {plane.band: plane for plane in planes}
         any_case = {str(plane.band).casefold(): plane for plane in planes}
@@ -113,7 +125,7 @@ def _asked_for(planes: list[Plane], bands: Sequence[str], *, named: bool, may_re
         in_file = sorted(planes, key=lambda plane: (plane.hdu, plane.index))
         chosen = [in_file[int(band) - 1] for band in bands]
         return chosen if named else [replace(plane, band=None) for plane in chosen]
-    if may_rename and len(bands) == len(planes):
+    if not named and len(bands) == len(planes):
         return [replace(plane, band=band) for plane, band in zip(planes, bands, strict=True)]
     if named:
         missing = some(band for band in bands if not found[band])

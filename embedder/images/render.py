@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels
-from embedder.images.stretch import STRETCHES, clip_noise
+from embedder.images.stretch import STRETCHES, is_noise
 from store.errors import some
 from store.recipe import Rendering
 
@@ -35,11 +35,11 @@ def render(pixels: Pixels, rendering: Rendering) -> Image.Image:
         values = data.astype(np.float32) / (np.iinfo(data.dtype).max if data.dtype.kind == "u" else 1)
     else:
         values = _channels(_checked(pixels), stretch)
-        if rendering.noise_clip is not None:
-            values = clip_noise(values, rendering.noise_clip)
     parts = np.dsplit(values, values.shape[2]) if rendering.per_band else [values]
     with np.errstate(all="ignore"):
         shown = np.dstack([STRETCHES[stretch](part) if _varies(part) else part * 0 for part in parts])
+        if pixels.kind == FLUX and rendering.noise_clip is not None:
+            shown = np.where(is_noise(values, rendering.noise_clip), 0, shown)
     picture = np.rint(255 * np.clip(np.nan_to_num(shown), 0, 1)).astype(np.uint8)
     if picture.min() == picture.max():
         clipped = " and --noise-clip" if rendering.noise_clip else ""

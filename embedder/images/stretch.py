@@ -10,7 +10,7 @@ import numpy as np
 
 from embedder.images.pixels import BadImage, centre_square
 
-__all__ = ["STRETCHES", "clip_noise", "sky_subtracted"]
+__all__ = ["STRETCHES", "is_noise"]
 
 _MOST_SAMPLES = 1 << 18
 _SIGMA_PER_MAD = 1.4826
@@ -32,11 +32,11 @@ def _noise(above_sky: np.ndarray) -> float:
     return _SIGMA_PER_MAD * float(np.median(np.abs(_sample(above_sky))))
 
 
-def clip_noise(flux: np.ndarray, sigmas: float) -> np.ndarray:
-    """Set what is less than `sigmas` above the sky to zero, band by band, as is usual for radio maps."""
+def is_noise(flux: np.ndarray, sigmas: float) -> np.ndarray:
+    """Which values are less than `sigmas` above their band's sky."""
     above = sky_subtracted(flux)
     floor = [sigmas * _noise(band) for band in np.moveaxis(above, 2, 0)]
-    return np.where(above < floor, 0, above)
+    return above < floor
 
 
 def _peak(values: np.ndarray) -> float:

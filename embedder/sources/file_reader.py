@@ -110,9 +110,8 @@ class FileReader:
     def _existing(self, file: str) -> list[str]:
         paths = self._paths(file)
         if missing := [os.path.relpath(path, self._root) for path in paths if not os.path.isfile(path)]:
-            raise BadImage(
-                f"{'a band is missing: ' if self._file_bands else ''}there is no file {some(missing)}"
-            )
+            hint = ". A band is missing; --bands says which are needed" * bool(self._file_bands)
+            raise BadImage(f"there is no file {some(missing)}{hint}")
         if not all(map(os.path.getsize, paths)):
             raise BadImage("the file is empty")
         return paths

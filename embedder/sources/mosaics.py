@@ -2,9 +2,12 @@
 
 import numpy as np
 import polars as pl
+from scipy.ndimage import binary_fill_holes, distance_transform_edt, map_coordinates
 from scipy.spatial import KDTree
 
+from embedder.images.fits_file import FitsFile
 from embedder.images.pixels import BadImage
+from embedder.images.planes import Plane
 from embedder.images.sky import Sky, quietly
 from embedder.sources.base import PROBLEM, reason
 from embedder.sources.file_reader import FileReader
@@ -16,6 +19,8 @@ from store.file_names import FITS_SUFFIX
 from store.groups import sky_vectors
 
 __all__ = ["on_tiles"]
+
+_COVERAGE_SIDE = 200
 
 
 def on_tiles(catalog: Catalog, listing: Listing, reader: FileReader) -> tuple[pl.DataFrame, list[str]]:
@@ -36,7 +41,10 @@ def on_tiles(catalog: Catalog, listing: Listing, reader: FileReader) -> tuple[pl
         for number, file in enumerate(files):
             advance(1)
             try:
-                sky, shape, centre, radius, scale = _footprint(reader, file)
+                opened, plane = _open(reader, file)
+                sky, shape, centre, radius, scale = _footprint(opened, plane)
+                step = max(shape) // _COVERAGE_SIDE + 1
+                covered = opened.coverage(plane, step) if len(files) > 1 else np.ones((1, 1), bool)
             except Exception as error:
                 unusable[file] = reason(error)
                 continue
@@ -51,6 +59,8 @@ def on_tiles(catalog: Catalog, listing: Listing, reader: FileReader) -> tuple[pl
                 with quietly():
                     x, y = sky.to_pixels(ra[near], dec[near])
                 room = scale * np.min([x + 0.5, y + 0.5, shape[1] - 0.5 - x, shape[0] - 0.5 - y], axis=0)
+                if not covered.all():
+                    room = np.minimum(room, scale * _to_blank_border(covered, step, x, y))
                 better = (room > 0) & (room > margin[near])
                 tile[near[better]], margin[near[better]] = number, room[better]
 
@@ -78,11 +88,20 @@ def on_tiles(catalog: Catalog, listing: Listing, reader: FileReader) -> tuple[pl
     return table[np.argsort(tile, kind="stable")], [note]
 
 
-def _footprint(reader: FileReader, file: str) -> tuple[Sky, tuple[int, int], np.ndarray, float, float]:
-    """A tile's WCS and shape, its centre as a unit vector, a chord that encloses it, and its pixel scale."""
+def _to_blank_border(covered: np.ndarray, step: int, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Roughly how many pixels lie between positions and the blank around the data. Never quite zero."""
+    distances = step * distance_transform_edt(np.pad(binary_fill_holes(covered), 1))
+    return map_coordinates(distances, np.nan_to_num([y, x]) / step + 1, order=1) + 1e-3
+
+
+def _open(reader: FileReader, file: str) -> tuple[FitsFile, Plane]:
     if not FITS_SUFFIX.search(file):
         raise BadImage("is not FITS")
-    opened, plane = reader.planes(file)[0]
+    return reader.planes(file)[0]
+
+
+def _footprint(opened: FitsFile, plane: Plane) -> tuple[Sky, tuple[int, int], np.ndarray, float, float]:
+    """A tile's WCS and shape, its centre as a unit vector, a chord that encloses it, and its pixel scale."""
     sky, (rows, columns) = opened.sky(plane), opened.shape(plane)
     with quietly():
         spot = sky.spot((columns - 1) / 2, (rows - 1) / 2) if sky else None

@@ -77,7 +77,7 @@ def _on_disk(path: str, flags: Flags) -> Source:
         root = next(parent for parent in Path(path).parents if parent.is_dir())
         pattern = os.path.relpath(path, root) if STACK_SUFFIX.search(path) else ""
         files = sorted(glob.glob(pattern, root_dir=root, recursive=True))
-    if files and is_stack(root / files[0]):
+    if files and is_stack(root / files[0], alone=os.path.isfile(path)):
         return stack_source(path, root, files, flags)
     if os.path.isfile(path) and not IMAGE_SUFFIX.search(path):
         raise UserError(

@@ -16,6 +16,7 @@ import polars as pl
 
 from embedder.images.pixels import Pixels, check_size
 from embedder.sources.stacks import INDEX, Unstacker
+from store.console import log
 from store.errors import UserError, some
 
 __all__ = ["STACK_SUFFIX", "StackReader", "describe_stack", "is_stack"]
@@ -40,10 +41,10 @@ def _opened(path: Path) -> Iterator[Any]:
         yield file
 
 
-def is_stack(path: Path) -> bool:
+def is_stack(path: Path, *, alone: bool) -> bool:
     """Whether a file holds many images.
 
-    A `.npy` of one plane, or of height × width × colour, is one image.
+    A 3-D `.npy` is one cube, unless it is `alone` and has over 5 planes.
     """
     if path.suffix.lower() != ".npy":
         return bool(STACK_SUFFIX.search(path.name))
@@ -51,7 +52,7 @@ def is_stack(path: Path) -> bool:
         shape = np.load(path, mmap_mode="r").shape
     except (OSError, ValueError, EOFError):
         return False
-    return len(shape) > 3 or (len(shape) == 3 and min(shape[0], shape[2]) > 5)
+    return len(shape) > 3 or (alone and len(shape) == 3 and min(shape[0], shape[2]) > 5)
 
 
 def describe_stack(path: Path, wanted: str | None) -> tuple[str, int, pl.DataFrame]:
@@ -72,6 +73,8 @@ def describe_stack(path: Path, wanted: str | None) -> tuple[str, int, pl.DataFra
                 and array.shape in ((count,), (count, 1))
                 and array.dtype.kind in "biufSO"
             }
+            for key in {"label", "labels"} & arrays.keys() - columns.keys():
+                log.warning("Leaving out %s, which is not one value for each image. Use `store label`.", key)
             return name, count, pl.DataFrame(columns)
     except (OSError, ValueError) as error:
         raise UserError(

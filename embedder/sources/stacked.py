@@ -34,17 +34,19 @@ def stack_source(path: str, root: Path, files: list[str], flags: Flags) -> Sourc
     reader = StackReader(root, keys.pop(), Unstacker.by(flags))
     numbered = len(files) == 1
     notes: list[str] = []
-    if flags.catalog is not None:
-        objects, numbered, notes = with_catalog(objects, flags.catalog, flags.columns, numbered)
-    elif set(GALAXY10_COLUMNS) <= set(columns.columns) and not flags.columns.by_role():
+    # With a catalogue, the flags are about its columns, and not the file's own.
+    wanted = flags.columns if flags.catalog is None else ColumnNames()
+    named = False
+    if set(GALAXY10_COLUMNS) <= set(columns.columns) and wanted in (ColumnNames(), ColumnNames(label="ans")):
         # Some of its positions occur twice, so they cannot serve as names.
         label = pl.col("ans").cast(pl.Int64).replace_strict(dict(enumerate(GALAXY10_CLASSES)), default=None)
-        objects = objects.hstack(
-            columns.select(*GALAXY10_COLUMNS[1:], label=label).cast({"ra": pl.Float64, "dec": pl.Float64})
-        )
+        objects = objects.hstack(columns.select(pl.col(GALAXY10_COLUMNS[1:]).cast(pl.Float64), label=label))
         notes = ["This is the layout of Galaxy10 DECaLS, so its class names are used."]
-    elif len(columns) == len(objects) or flags.columns != ColumnNames():
-        objects, numbered, notes = with_catalog(objects, columns, flags.columns, numbered)
+    elif len(columns) == len(objects) or wanted.by_role():
+        named = wanted.find(columns.columns, path).id is not None
+        objects, numbered, notes = with_catalog(objects, columns, wanted, numbered, named=False)
+    if flags.catalog is not None:
+        objects, numbered, notes = with_catalog(objects, flags.catalog, flags.columns, numbered, named)
     if (first := objects.row(0, named=True)) and flags.stretch is None:
         reader.unstack.check(lambda: reader.image(first["file"], first[INDEX]))
     return Source(path, objects, reader, root, numbered, notes)

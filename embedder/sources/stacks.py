@@ -54,9 +54,12 @@ class Unstacker:
             image = np.moveaxis(image, 0, 2)
         check_size(*image.shape[:2])
         image, names = self._chosen(image)
-        if self.bands or not (image.dtype == np.uint8 or self.stretched) or image.shape[2] not in (1, 3, 4):
+        channels = (1, 3) if self.bands else (1, 3, 4)
+        if not (image.dtype == np.uint8 or self.stretched) or image.shape[2] not in channels:
             return Pixels(centre_square(image, self.side)[::-1].astype(np.float32), FLUX, names)
-        if image.shape[2] == 4:
+        if self.bands:
+            image = image[..., ::-1]  # Bands run from blue, and a picture's channels from red.
+        elif image.shape[2] == 4:
             opacity = image[..., 3:] / (np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1)
             image = (image[..., :3] * opacity).astype(image.dtype)
         return Pixels(centre_square(image, self.side), DISPLAY)
@@ -119,27 +122,23 @@ def array_source(images: Any, flags: Flags) -> Source:
     objects, numbered = objects.with_columns(pl.int_range(count).alias(INDEX)), flags.ids is None
     notes: list[str] = []
     if flags.catalog is not None:
-        objects, numbered, notes = with_catalog(objects, flags.catalog, flags.columns, numbered)
+        objects, numbered, notes = with_catalog(objects, flags.catalog, flags.columns, numbered, not numbered)
     return Source(None, objects, _ArrayReader(images, unstack), None, numbered, notes)
 
 
 def with_catalog(
-    objects: pl.DataFrame, table: Any, wanted: ColumnNames, numbered: bool
+    objects: pl.DataFrame, table: Any, wanted: ColumnNames, numbered: bool, named: bool
 ) -> tuple[pl.DataFrame, bool, list[str]]:
-    """Add a catalogue that has a row for each image, in order. Also says if ids are still row numbers."""
+    """Add a catalogue that has a row for each image. Also says if ids are still row numbers.
+
+    If the images are `named` already, its rows are matched to them by id.
+    """
     catalog = read_catalog(table, wanted)
-    table = catalog.table.rename({"file": "file_catalog"}, strict=False)
-    if len(table) != len(objects):
-        raise UserError(
-            f"{catalog.raw.name} has {len(table):,} rows, and there are {len(objects):,} images. "
-            "For a stack it needs one row for each, in the same order."
-        )
-    if "id" in table:
-        catalog.check_ids(table["id"])
-    elif (
-        numbered and "ra" in table and not table["ra"].has_nulls() and position_names(table).is_unique().all()
-    ):
-        table = table.with_columns(position_names(table))
+    table = catalog.for_rows(len(objects), objects["id"] if named else None, "images")
+    table = table.rename({"file": "file_catalog"}, strict=False)
+    if numbered and "id" not in table and "ra" in table:
+        names = position_names(table)
+        table = table.with_columns(names) if not names.has_nulls() and names.is_unique().all() else table
     return objects.with_columns(table), numbered and "id" not in table, [catalog.note]
 
 

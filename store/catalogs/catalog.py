@@ -8,7 +8,7 @@ import polars as pl
 from store.catalogs.columns import ColumnNames
 from store.catalogs.formats import Raw, load
 from store.catalogs.text import LINE
-from store.catalogs.values import as_degrees, as_label, as_name, inferred
+from store.catalogs.values import as_degrees, as_label, as_name, has_decimal_commas, inferred
 from store.errors import UserError, some
 
 __all__ = ["Catalog", "from_raw", "position_names", "read_catalog"]
@@ -33,6 +33,26 @@ class Catalog:
         """Which columns were taken."""
         taken = ", ".join(f"{role} = {name}" for role, name in self.found.by_role().items())
         return f"Columns of {self.raw.name}: {taken or 'none that are known'}"
+
+    def for_rows(self, count: int, ids: pl.Series | None, what: str) -> pl.DataFrame:
+        """The table in step with `count` images or vectors: by their `ids` if both have some, else in order."""
+        if len(self.table) != count:
+            raise UserError(
+                f"{self.raw.name} has {len(self.table):,} rows, and there are {count:,} {what}. It "
+                "needs one row "
+                "for each. To label only some, leave it out and use `store label`."
+            )
+        if "id" not in self.table:
+            return self.table
+        self.check_ids(self.table["id"])
+        if ids is None:
+            return self.table
+        if len(absent := ids.filter(~ids.is_in(self.table["id"].implode()))):
+            raise UserError(
+                f"The {what} have ids of their own, and {self.raw.name} lacks {some(absent, 3)}. "
+                "Choose its column of the same ids with --id-column."
+            )
+        return ids.to_frame("id").join(self.table, on="id", maintain_order="left")
 
     def check_ids(self, ids: pl.Series) -> None:
         """Refuse ids, one for each row, that are blank or repeated."""
@@ -60,6 +80,7 @@ def from_raw(raw: Raw, wanted: ColumnNames) -> Catalog:
         raise UserError(f"{raw.name} has no rows. Add a line for each object.")
     titles = [title for title in raw.table.columns if title != LINE]
     found = wanted.find(titles, raw.name)
+    commas = raw.is_text and has_decimal_commas(raw.table)
     roles, columns = found.by_role(), []
     for role, title in roles.items():
         if role in ("ra", "dec"):
@@ -72,7 +93,7 @@ def from_raw(raw: Raw, wanted: ColumnNames) -> Catalog:
             name += "_"
         if title not in roles.values():
             columns.append(
-                (inferred(raw.table[title]) if raw.is_text else _plain(raw.table[title])).alias(name)
+                (inferred(raw.table[title], commas) if raw.is_text else _plain(raw.table[title])).alias(name)
             )
         elif name == title and title not in (found.ra, found.dec):
             columns.append(as_name(raw, title).alias(name))

@@ -13,9 +13,9 @@ _USUAL = {
     "id": ("id", "objectid", "objid", "sourceid", "idstr", "sourcename", "name", "iauname", "designation"),
     "file": ("file", "filename", "filepath", "fileloc", "path", "imagepath"),
     "label": ("label", "labels", "class", "classname"),
-    "ra": ("ra", "raj2000", "radeg", "raicrs", "ra2000", "alphaj2000", "rightascension", "coordra"),
+    "ra": ("radeg", "ra", "raj2000", "raicrs", "ra2000", "alphaj2000", "rightascension", "coordra"),
     "dec": (
-        *("dec", "decj2000", "dej2000", "decdeg", "dedeg", "deicrs", "decicrs", "dec2000", "deltaj2000"),
+        *("decdeg", "dedeg", "dec", "decj2000", "dej2000", "deicrs", "decicrs", "dec2000", "deltaj2000"),
         *("declination", "decl", "coorddec"),
     ),
 }

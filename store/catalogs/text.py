@@ -22,6 +22,7 @@ MAX_COLUMNS = 5000
 _SEPARATORS = (",", "\t", ";", "|", " ")
 _HEADER_SEARCH = 2000
 _CELLS_PER_BLOCK = 500_000
+_NUMBER = re.compile(r"[+-]?\d+[.,]\d+")
 _RULE = re.compile(r"[-=+|,;:\s]*---[-=+|,;:\s]*")
 
 
@@ -47,22 +48,26 @@ def _is_comment(line: str) -> bool:
 
 
 def _find_header(top: list[str], wanted: ColumnNames) -> _Header | None:
-    """The line that names most of the columns that we look for, with the separator that splits it.
+    """The first line that names columns we look for and is most like a header, with its separator.
 
     It may be behind a `#`, if it is as wide as the first line of data.
     """
     best, following = None, None
+    asked = {name.casefold() for name in wanted.by_role().values()}
     for number, line in reversed(list(enumerate(top))):
         text = line.lstrip("# ")
         present = [separator for separator in _SEPARATORS[:-1] if separator in text]
         for separator in present or [",", " "]:
             names = _cells(text, separator)
-            if known := len({name for name in names if wanted.recognises(name)}):
-                fits = following is None or len(_cells(following, separator)) == len(names)
-                if fits or (separator != " " and not _is_comment(line)):
-                    merit = known, not _is_comment(line), fits, -number, separator != " "
-                    if best is None or merit > best[0]:
-                        best = merit, _Header(number + 1, separator, names)
+            known = len({name for name in names if wanted.recognises(name)})
+            fits = known and (following is None or len(_cells(following, separator)) == len(names))
+            if fits or (known and separator != " " and not _is_comment(line)):
+                has_asked = asked <= {name.casefold() for name in names}
+                is_data = any(_NUMBER.fullmatch(name) for name in names)
+                is_title = any(": " in name for name in names) or names.count("") > len(names) / 2
+                merit = has_asked, not is_data, not _is_comment(line), not is_title, fits, known > 1, -number
+                if best is None or merit > best[0]:
+                    best = merit, _Header(number + 1, separator, names)
         if line.strip(" \t\r\n,;|") and not _is_comment(line):
             following = line
     return best[1] if best else None
@@ -91,7 +96,7 @@ def read_text(lines: Iterator[str], name: str, wanted: ColumnNames, *, bare: boo
         header = _Header(0, "\t", ["id"])
     above = top[: max(header.line - 1, 0)]
     if titles := [n for n, line in enumerate(above, 1) if line.strip(" \t\r\n,;") and not _is_comment(line)]:
-        log.info("%s: skipped line %s, above the header.", name, some(titles))
+        log.warning("%s: skipped line %s, above the header in line %d.", name, some(titles), header.line)
     names = _checked_names(header.names, name)
     rows = _rows(chain(top[header.line :], lines), header, name)
     schema = dict.fromkeys([*names, LINE], pl.String)
@@ -121,7 +126,10 @@ def _rows(lines: Iterator[str], header: _Header, name: str) -> Iterator[list[str
     number = header.line
     early = list(islice(lines, 2))
     # VizieR puts a line of units and a line of dashes under the header.
-    units = len(early) == 2 and bool(_RULE.fullmatch(early[1])) and not re.search(r"\d\d", early[0])
+    ruled = len(early) == 2 and _RULE.fullmatch(early[1]) and len(_cells(early[1], separator)) == width > 1
+    units = bool(ruled) and not re.search(r"\d\d", early[0])
+    if units:
+        log.info("%s: took line %d for units.", name, number + 1)
 
     def content() -> Iterator[str]:
         nonlocal number

@@ -10,7 +10,7 @@ from store.catalogs.formats import Raw
 from store.errors import UserError
 from store.tables import FORMULA
 
-__all__ = ["as_degrees", "as_label", "as_name", "as_number", "inferred"]
+__all__ = ["as_degrees", "as_label", "as_name", "as_number", "has_decimal_commas", "inferred"]
 
 _MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "--"]
 _MISSING_NUMBER = [*_MISSING, "None", "-", "...", "na"]
@@ -20,6 +20,7 @@ _SEXAGESIMAL = (
 )
 _DEGREES_PER = {"rad": 180 / math.pi, "radian": 180 / math.pi, "radians": 180 / math.pi}
 _DEGREES_PER |= dict.fromkeys(("h", "hr", "hour", "hours", "hourangle"), 15)
+_DEGREES_PER |= {"arcmin": 1 / 60, "arcsec": 1 / 3600, "mas": 1 / 3_600_000}
 
 
 def _as_written(column: pl.Series) -> pl.Series:
@@ -53,7 +54,8 @@ def as_name(raw: Raw, title: str) -> pl.Series:
 
 def as_label(raw: Raw, title: str) -> pl.Series:
     """Class names, with null where the cell is blank or says that it is."""
-    return as_name(raw, title).replace(_MISSING, None)
+    labels = as_name(raw, title).replace(_MISSING, None)
+    return labels.str.replace(r"\.0+$", "") if labels.str.contains(r"^-?\d+(\.0+)?$").all() else labels
 
 
 def _number_text(column: pl.Series) -> pl.Series:
@@ -67,13 +69,19 @@ def as_number(column: pl.Series) -> pl.Series:
     return numbers.cast(pl.Float64, strict=False).fill_nan(None)
 
 
-def inferred(column: pl.Series) -> pl.Series:
+def has_decimal_commas(table: pl.DataFrame) -> bool:
+    """Whether any number at the top of a table of text can only be read with a decimal comma."""
+    sure = r"^-?(\d+,(\d{1,2}|\d{4,})|0,\d+)$"
+    return any(column.str.contains(sure).any() for column in table.head(1000).select(pl.col(pl.String)))
+
+
+def inferred(column: pl.Series, decimal_commas: bool) -> pl.Series:
     """A column of text as numbers, if all of it is numbers and nothing would be lost."""
     text = _number_text(column)
     digits = text.str.contains(r"^[+-]?\d+$")
     # 007 is a name, and 1,234 may be a thousand or one.
     commas = column.filter(column.str.contains(",", literal=True))
-    unclear = len(commas) and commas.str.contains(r"^-?[1-9]\d{0,2},\d{3}$").all()
+    unclear = not decimal_commas and len(commas) and commas.str.contains(r"^-?[1-9]\d{0,2},\d{3}$").all()
     if not (unclear or text.is_null().all() or text.str.contains(r"^0\d").any()):
         numbers = text.cast(pl.Int64 if digits.all() else pl.Float64, strict=False)
         too_long = not digits.all() and (digits & (text.str.len_bytes() > 15)).any()
@@ -97,6 +105,12 @@ def as_degrees(raw: Raw, title: str, role: str) -> pl.Series:
         given = text.is_not_null()
         degrees = as_number(text.str.replace(r"\s*(°|deg|d)$", "")) * scale
         if (given & degrees.is_null()).any():
+            if role == "ra" and unit.startswith("deg") and (parted := text.str.contains(r"^\d+[: ]")).any():
+                raise UserError(
+                    f"{raw.where(parted)} has a sexagesimal {title}, whose unit is degrees. If it is in "
+                    "hours, "
+                    "take the unit out. If not, write it as in 10d30m00s."
+                )
             degrees = degrees.fill_null(_sexagesimal(text, hours=role == "ra"))
     low, high = (-180, 360) if role == "ra" else (-90, 90)
     wrong = given & ~degrees.is_between(low, high).fill_null(False)

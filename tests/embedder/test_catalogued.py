@@ -174,3 +174,19 @@ def test_18_digit_ids_reach_every_export(real_data, embed):
     for suffix in ("csv", "parquet", "fits", "ecsv", "vot"):
         skyembed.open().export(f"out.{suffix}")
         assert read_catalog(f"out.{suffix}", ColumnNames()).table["id"].to_list() == expected
+
+
+@pytest.mark.parametrize("blank", [np.nan, 0])
+def test_a_blank_border_is_no_margin(tiles, blank):
+    with fits.open("tiles/left.fits", "update") as hdus:
+        hdus[0].data[:, 100:, 70:] = blank
+    catalog = at((92, 150), (92, 50), (68, 150))
+    assert listed(tiles, catalog=catalog, cutout=16).objects["file"].to_list() == ["left.fits"] * 2 + [
+        "right.fits"
+    ]
+    assert [pixels.padded for pixels in cutouts(tiles, catalog=catalog, cutout=16)] == [False, True, False]
+
+
+def test_two_ids_never_share_an_image_by_letter_case():
+    save("d/A.png")
+    assert listed("d", catalog=pl.DataFrame({"id": ["A", "a"]})).objects["file"].to_list() == ["A.png", None]

@@ -47,7 +47,14 @@ def test_extensions_are_ordered_by_band_and_other_planes_left_out(expected):
 
 
 @pytest.mark.parametrize(
-    "cards", [{"BANDS": "irg"}, {"BAND0": "i", "BAND1": "r", "BAND2": "g"}, {"CTYPE3": "FREQ"}]
+    "cards",
+    [
+        {"BANDS": "irg"},
+        {"BAND0": "i", "BAND1": "r", "BAND2": "g"},
+        {"CTYPE3": "FREQ"},
+        {"CTYPE3": "RGB"},
+        {"CTYPE3": "WAVE", "CDELT3": -1},
+    ],
 )
 def test_a_cube_stored_red_to_blue_is_turned_round(expected, cards):
     np.testing.assert_array_equal(shown(write("r.fits", CUBE[::-1], wcs_header(**cards))), expected)
@@ -71,8 +78,9 @@ def test_one_file_per_band_and_a_missing_band(expected, embed):
             write(f"{name}_{band}_var.fits", plane**2)
     Path("72_0_r_sci.fits").unlink()
     np.testing.assert_array_equal(shown("{id}_{band}_sci.fits"), expected)
+    missing = "there is no file 72_0_r_sci.fits. A band is missing; --bands says which are needed"
     failures = embed("{id}_{band}_sci.fits").failures
-    assert failures == [{"id": "72_0", "reason": "a band is missing: there is no file 72_0_r_sci.fits"}]
+    assert failures == [{"id": "72_0", "reason": missing}]
 
 
 def test_packing_scaling_and_spare_axes_change_nothing():
@@ -177,3 +185,16 @@ def test_every_survey_file_embeds_or_names_the_flag_that_settles_it(real_data, e
     for name, reason in failures.items():
         assert "--hdu" in reason
         assert embed(real_data / "fits" / f"{name}.fits", hdu=2).embedded == 1
+
+
+def test_hdu_neither_renames_bands_nor_stacks_chips():
+    with pytest.raises(UserError, match="no band r"):
+        shown(write("g.fits", CUBE[0], wcs_header(FILTER="g")), hdu=0, bands="r")
+    chips = (fits.ImageHDU(plane, fits.Header({"CCDCHIP": n}), name="SCI") for n, plane in enumerate(CUBE))
+    with pytest.raises(UserError, match="different chips"):
+        shown(extensions("chips.fits", *chips), hdu="SCI")
+
+
+def test_of_stokes_planes_the_intensity_is_shown():
+    stokes = write("s.fits", CUBE[:, None], wcs_header(CTYPE3="FREQ", CTYPE4="STOKES"))
+    np.testing.assert_array_equal(shown(stokes), shown(write("i.fits", CUBE[0])))

@@ -168,3 +168,14 @@ def test_galaxymnist_has_class_names_and_its_own_test_side(serve, embed):
         ("train_dataset/3", "unbarred_spiral", "train"),
         ("test_dataset/0", "smooth_round", "test"),
     ]
+
+
+def test_a_catalogue_joins_a_stack_by_id_if_both_have_ids(embed):
+    write_h5("s.h5", images=IMAGES[:3], id=list("abc"), z=[1, 2, 3])
+    result = embed("s.h5", catalog=pl.DataFrame({"id": list("cab"), "label": list("CAB")}))
+    assert skyembed.open(result).objects().select("id", "label", "z").row(0) == ("a", "A", 1)
+
+
+def test_bands_reorder_a_pictures_channels_and_leave_it_upright():
+    np.save("s.npy", IMAGES[..., ::-1])
+    np.testing.assert_array_equal(shown("s.npy", bands="1,2,3"), IMAGES[0])

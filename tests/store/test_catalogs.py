@@ -141,3 +141,19 @@ def test_archives_own_catalogues(real_data, name, rows):
     assert len(table.drop_nulls(["id", "ra", "dec"])) == rows
     for suffix in FORMATS:
         assert read_catalog(write_table(table, f"t.{suffix}"), ColumnNames()).table["id"].equals(table["id"])
+
+
+@pytest.mark.parametrize("above", ["# id,ra,dec", "Lens list: name, ra, dec", "Name,,"])
+def test_a_title_that_names_columns_does_not_beat_the_header(above):
+    assert read(f"{above}\nid,grade,z\na,B,0.5\n").rows() == [("a", "B", 0.5)]
+
+
+@pytest.mark.parametrize("text", ["id,label\na,x\n---\nb,y\n", "id,label\na,x\nid,label,ra,dec\nc,x,1,2\n"])
+def test_rows_are_not_mistaken_for_units_or_titles(text):
+    with pytest.raises(UserError, match="Line 3"):
+        read(text)
+
+
+def test_missing_flags_and_integers_stay_missing_in_fits():
+    table = pl.DataFrame({"id": list("abc"), "flag": [True, None, False], "n": [999999, None, 1]})
+    assert read_catalog(write_table(table, "t.fits"), ColumnNames()).table.rows() == table.rows()
