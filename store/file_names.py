@@ -33,6 +33,7 @@ def match_names(names: pl.Series, known: pl.DataFrame, folder: str = "") -> pl.S
     pairs += [(path, _last(file)), (path, _last(pl.col("id")))]
     if "file" in known and not known["file"].str.contains("/", literal=True).any():
         pairs.append((pl.when(_last(path).is_unique()).then(_last(path)), file))
+    exact = len(pairs)
     pairs += [
         (ours.str.to_lowercase(), theirs.str.to_lowercase()) for ours, theirs in pairs if "file" in known
     ]

@@ -35,7 +35,7 @@ class Catalog:
         return f"Columns of {self.raw.name}: {taken or 'none that are known'}"
 
     def for_rows(self, count: int, ids: pl.Series | None, what: str) -> pl.DataFrame:
-        """The table in step with `count` images or vectors: by their `ids` if both have some, else in order."""
+        """The table in step with `count` images or vectors: by `ids` if both have some, else in order."""
         if len(self.table) != count:
             raise UserError(
                 f"{self.raw.name} has {len(self.table):,} rows, and there are {count:,} {what}. It "

@@ -135,7 +135,7 @@ def _rows(lines: Iterator[str], header: _Header, name: str) -> Iterator[list[str
         nonlocal number
         for line in chain(early, lines):
             number += 1
-            if not taken and number <= header.line + 2 and (units or _RULE.fullmatch(line)):
+            if not taken and number <= header.line + 1 + units and (units or _RULE.fullmatch(line)):
                 continue
             if not taken and _is_comment(line):
                 if len(_cells(line, separator)) == width:
