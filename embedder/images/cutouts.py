@@ -92,7 +92,8 @@ def _side(sides: Sequence[Length], spot: Spot | None) -> int:
 def _has_blank_corner(data: np.ndarray) -> bool:
     """Many mosaics end in a border of NaN or zeros, inside their array."""
     corners = data[np.ix_([0, 1, -2, -1], [0, 1, -2, -1])].reshape(2, 2, 2, 2)
-    has_zero_corner = (corners == 0).all(axis=(1, 3)).any() and np.median(data) != 0
+    zero_is_sky = np.median(data) == 0 and not (data < 0).any()  # As in photon counts and clipped maps.
+    has_zero_corner = (corners == 0).all(axis=(1, 3)).any() and not zero_is_sky
     return bool(np.isnan(corners).all(axis=(1, 3)).any() or has_zero_corner)
 
 
