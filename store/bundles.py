@@ -1,6 +1,7 @@
 """A head's folder: files named after their content, and a card that publishes them in one step."""
 
 import hashlib
+import json
 from contextlib import suppress
 from typing import Any
 
@@ -25,12 +26,18 @@ def _stored_name(name: str, digest: str) -> str:
     return f"{stem}-{digest[:12]}.{extension}"
 
 
+def _checksum(card: dict[str, Any]) -> str:
+    content = {key: value for key, value in card.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
 def write_bundle(folder: UPath, card: dict[str, Any], files: dict[str, bytes]) -> None:
     """Publish files under a card. Until the card is replaced, what the folder held stays whole."""
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     for name, data in files.items():
         write_bytes(folder / _stored_name(name, digests[name]), data)
-    write_json(folder / CARD, {**card, "version": FORMAT_VERSION, "files": digests})
+    card = {**card, "version": FORMAT_VERSION, "files": digests}
+    write_json(folder / CARD, {**card, "checksum": _checksum(card)})
     for name, digest in digests.items():
         for path in folder.glob(_stored_name(name, "?" * 12)):
             if path.name != _stored_name(name, digest):
@@ -45,6 +52,8 @@ def read_bundle(folder: UPath) -> tuple[dict[str, Any], dict[str, bytes]]:
             raise DamageError(f"{folder / CARD} is not a head's card. Fit the head again.")
         if card["version"] > FORMAT_VERSION:
             raise UserError(f"The head in {folder} was saved by a newer skyembed. Upgrade skyembed.")
+        if card.get("checksum") != _checksum(card):
+            raise DamageError(f"The head in {folder} is damaged ({CARD} has been changed). Fit it again.")
         files = {}
         for name, digest in card["files"].items():
             with suppress(FileNotFoundError):

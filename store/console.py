@@ -1,6 +1,7 @@
 """What all commands share: exit codes, common flags, output and progress."""
 
 import errno
+import inspect
 import json
 import logging
 import sys
@@ -25,6 +26,7 @@ __all__ = [
     "print_json",
     "print_table",
     "progress",
+    "with_flags",
 ]
 
 log = logging.getLogger("skyembed")
@@ -81,6 +83,30 @@ def _explain(error: OSError) -> str:
         return str(error)
     where = f" that holds {error.filename}" if error.filename else ""
     return f"The disk{where} is full. Free some space and run the command again: finished work is kept."
+
+
+def with_flags(
+    panels: dict[str, dict[str, tuple[Any, str]]],
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Show typer a table of flags (panel → name → type and help) in place of a command's `**keywords`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        signature = inspect.signature(command)
+        parameters = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
+        for panel, flags in panels.items():
+            for name, (kind, text) in flags.items():
+                option = typer.Option(f"--{name.replace('_', '-')}", help=text, rich_help_panel=panel)
+                default, annotation = False if kind is bool else None, Annotated[kind, option]
+                parameters.append(
+                    inspect.Parameter(
+                        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+                    )
+                )
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {item.name: item.annotation for item in parameters}
+        return command
+
+    return decorate
 
 
 def commas(value: str | float | Iterable[object] | None) -> list[str] | None:

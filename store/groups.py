@@ -3,7 +3,10 @@
 import numpy as np
 import polars as pl
 
-__all__ = ["same_object_groups", "sky_vectors"]
+__all__ = ["GROUP", "same_object_groups", "sky_vectors"]
+
+GROUP = "_group"
+"""An optional column whose equal values link objects too."""
 
 _SAME_POSITION = np.radians(1 / 3600)
 
@@ -20,13 +23,14 @@ def same_object_groups(objects: pl.DataFrame) -> np.ndarray:
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree
 
-    table = objects.select("pixel_hash", "ra", "dec").with_row_index("place")
+    table = objects.select("pixel_hash", "ra", "dec", f"^{GROUP}$").with_row_index("place")
     placed = table.drop_nulls(["ra", "dec"])
     distinct = placed.unique(["ra", "dec"], keep="first", maintain_order=True)
     tree = KDTree(sky_vectors(distinct["ra"].to_numpy(), distinct["dec"].to_numpy()))
     links = np.vstack(
         [
             _to_first_alike(table.drop_nulls("pixel_hash"), ["pixel_hash"]),
+            *([_to_first_alike(table.drop_nulls(GROUP), [GROUP])] if GROUP in table else []),
             _to_first_alike(placed, ["ra", "dec"]),
             distinct["place"].to_numpy()[tree.query_pairs(_SAME_POSITION, output_type="ndarray")],
         ]

@@ -10,7 +10,7 @@ from upath import UPath
 from store.console import log
 from store.files import locked, next_part, parts, read_parquet, write_parquet
 
-__all__ = ["class_counts", "read_labels", "with_labels", "write_labels"]
+__all__ = ["class_counts", "one_spelling", "read_labels", "with_labels", "write_labels"]
 
 _EMPTY = pl.DataFrame(schema={"id": pl.String, "label": pl.String, "origin": pl.String})
 
@@ -51,7 +51,7 @@ def write_labels(root: UPath, labels: pl.DataFrame, origin: str, *, repeated: bo
         history = _history(root)
         before = _latest(history.filter(pl.col("origin") == origin) if repeated else history)
         news = (
-            labels.select("id", _one_spelling(labels["label"], _latest(history)["label"]))
+            labels.select("id", one_spelling(labels["label"], _latest(history)["label"]))
             .join(before, on="id", how="left", suffix="_before", maintain_order="left")
             .filter(pl.col("label").ne_missing(pl.col("label_before")))
             .select("id", "label", origin=pl.lit(origin), time=pl.lit(datetime.now(UTC)))
@@ -61,7 +61,7 @@ def write_labels(root: UPath, labels: pl.DataFrame, origin: str, *, repeated: bo
     return len(news)
 
 
-def _one_spelling(labels: pl.Series, known: pl.Series) -> pl.Series:
+def one_spelling(labels: pl.Series, known: pl.Series) -> pl.Series:
     """Give `Spiral ` and `spiral` one name: the store's, or else the commonest."""
     labels = labels.cast(pl.String)
     chosen = {_key(name): name for name in known.drop_nulls().unique().sort()}

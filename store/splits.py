@@ -1,5 +1,6 @@
 """Train, validation and test sides: dealt once, kept by id, and never moved."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from store.errors import UserError, some
 from store.files import locked, next_part, parts, read_parquet, write_parquet
 from store.groups import same_object_groups
 
-__all__ = ["FIXED_SPLIT", "MAX_SPLITS", "SIDES", "Split", "deal_splits"]
+__all__ = ["FIXED_SPLIT", "MAX_SPLITS", "SIDES", "Split", "deal_splits", "pooled"]
 
 SIDES = ("train", "val", "test")
 FIXED_SPLIT = "fixed_split"
@@ -34,10 +35,13 @@ class Split:
     test: np.ndarray
 
 
-def deal_splits(root: UPath, labelled: pl.DataFrame, count: int) -> list[Split]:
+def deal_splits(
+    root: UPath, labelled: pl.DataFrame, count: int, group_column: str | None = None
+) -> list[Split]:
     """The store's first `count` splits of these objects, dealing in those that have no side yet.
 
     `labelled` has `id`, `label`, `ra`, `dec` and `pixel_hash`. If it has fixed sides, they make one split.
+    Splits by a `group_column`, whose values are in `GROUP`, are a family of their own.
     """
     if not 1 <= count <= MAX_SPLITS:
         raise UserError(f"--splits must be from 1 to {MAX_SPLITS}, not {count}.")
@@ -54,7 +58,8 @@ def deal_splits(root: UPath, labelled: pl.DataFrame, count: int) -> list[Split]:
         taken = "".join(f", with {SIDES[side]} taken out of train" for side in open_sides[1:])
         log.info("Using the dataset's own split%s.", taken)
 
-    folder = root / "splits" / "default"
+    family = f"by-{hashlib.sha256(group_column.encode()).hexdigest()[:12]}" if group_column else "default"
+    folder = root / "splits" / family
     with locked(root, "tables"):
         saved = pl.concat([_EMPTY, *map(read_parquet, parts(folder))])
         dealt, news = [], []
@@ -73,6 +78,28 @@ def deal_splits(root: UPath, labelled: pl.DataFrame, count: int) -> list[Split]:
         if len(new := pl.concat(news)):
             write_parquet(next_part(folder), new)
     return splits
+
+
+def pooled(dealt: list[list[Split]], tables: list[pl.DataFrame]) -> list[Split]:
+    """Join several stores' splits, by position in their tables end to end.
+
+    One with a fixed split repeats it.
+    """
+    if len(tables) == 1:
+        return dealt[0]
+    groups = same_object_groups(pl.concat(tables, how="diagonal_relaxed"))
+    starts, joined = np.cumsum([0, *map(len, tables)]), []
+    for number in range(max(map(len, dealt))):
+        sides = np.full(len(groups), _UNDEALT)
+        for start, splits in zip(starts, dealt, strict=False):
+            for code, side in enumerate(SIDES):
+                sides[start + getattr(splits[number % len(splits)], side)] = code
+        joined.append(_without_leaks(sides, groups, number))
+        if not (len(joined[-1].val) and len(joined[-1].test)):
+            raise UserError(
+                "The stores hold the same objects, which leaves none to test on. Pool different ones."
+            )
+    return joined
 
 
 def _codes(sides: pl.Series) -> np.ndarray:

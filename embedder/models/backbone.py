@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from timm.models import load_state_dict
 from torch import nn
 
+from embedder.models.clip import ClipImages
 from embedder.models.dinov2 import architecture, build_dinov2
 from embedder.models.weights import Checkpoint, find_checkpoint
 from store.errors import UserError
@@ -72,9 +73,11 @@ def _build(checkpoint: Checkpoint, size: int) -> tuple[nn.Module, str]:
     config = json.loads(checkpoint.config.read_bytes())
     if config.get("model_type") == "dinov2":
         return build_dinov2(config, load_state_dict(str(checkpoint.file)), size), architecture(config)
+    if config.get("model_type") == "clip":
+        return ClipImages(checkpoint), "clip"
     if "architecture" not in config:
         raise UserError(
-            f"{checkpoint.name} is neither a timm model nor DINOv2. `embed backbones` lists the choices."
+            f"{checkpoint.name} is not a timm model, DINOv2 or CLIP. `embed backbones` lists the choices."
         )
     kind = config["architecture"]
     return _create(f"local-dir:{checkpoint.config.parent}", kind, size), kind

@@ -10,16 +10,20 @@ from torch import nn
 
 from store.errors import UserError, some
 
-__all__ = ["Depth", "Depths"]
+__all__ = ["Depth", "Depths", "as_depth"]
 
 _DEFAULT_COUNT = 4
 
 
 class Depth(NamedTuple):
-    """What a layer gives: a class token (batch, width), a map (batch, width, rows, columns), or both."""
+    """What a layer gives: a class token (batch, width), a map (batch, width, rows, columns), or both.
+
+    `projected` is CLIP's embedding, in the space that it shares with text.
+    """
 
     token: torch.Tensor | None
     grid: torch.Tensor | None
+    projected: torch.Tensor | None = None
 
 
 class Depths(nn.Module):
@@ -49,11 +53,11 @@ class Depths(nn.Module):
     def forward(self, pictures: torch.Tensor) -> list[Depth]:
         if self._options is not None:
             run: Any = self.module.forward_intermediates
-            return [_depth(output) for output in run(pictures, indices=self._indices, **self._options)]
+            return [as_depth(output) for output in run(pictures, indices=self._indices, **self._options)]
         outputs = self.module(pictures)
         outputs = getattr(outputs, "last_hidden_state", outputs)
         outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
-        return [_depth(outputs[index]) for index in self._indices or range(len(outputs))]
+        return [as_depth(outputs[index]) for index in self._indices or range(len(outputs))]
 
 
 def _intermediate_options(module: nn.Module) -> dict[str, bool] | None:
@@ -66,7 +70,10 @@ def _intermediate_options(module: nn.Module) -> dict[str, bool] | None:
     return {name: value for name, value in options.items() if name in accepted}
 
 
-def _depth(output: Any) -> Depth:
+def as_depth(output: Any) -> Depth:
+    """Recognise an output by its shape."""
+    if isinstance(output, Depth):
+        return output
     if isinstance(output, tuple):
         grid, prefix = output
         return Depth(prefix[:, 0], grid)

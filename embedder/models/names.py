@@ -1,15 +1,17 @@
 """The backbones that have short names here, and some of timm's that are worth knowing."""
 
-__all__ = ["DEFAULT", "DINOV2", "SUGGESTED", "canonical"]
+__all__ = ["CLIP", "DEFAULT", "DINOV2", "SUGGESTED", "canonical"]
 
 DEFAULT = "dinov2"
 
 DINOV2 = {name: f"facebook/{name}" for name in ("dinov2-small", "dinov2-base", "dinov2-large")}
+CLIP = {"clip": "openai/clip-vit-base-patch32"}
 
 SUGGESTED = {
     "dinov2": "DINOv2 ViT-B/14, the default; also called dinov2-base",
     "dinov2-small": "DINOv2 ViT-S/14: a quarter of the work, and the choice for a laptop",
     "dinov2-large": "DINOv2 ViT-L/14: 3.5 times the work",
+    "clip": "CLIP ViT-B/32, for `heads fit zeroshot`; needs the transformers package",
     "resnet18": "a small ImageNet network; any other timm name works too",
     "hf-hub:OWNER/NAME": "a timm model on the Hub, such as mwalmsley/zoobot-encoder-convnext_nano",
     "FOLDER": "config.json and model.safetensors of a timm model or of DINOv2",
@@ -20,4 +22,4 @@ def canonical(backbone: str) -> str:
     """One spelling for each of our own names. Any other is left as it is."""
     name = backbone.strip().lower().replace("_", "-")
     name = "dinov2-base" if name == DEFAULT else name
-    return name if name in DINOV2 else backbone
+    return name if name in DINOV2 | CLIP else backbone

@@ -13,7 +13,7 @@ __all__ = ["POOLS", "VIEWS", "Network"]
 
 # The σ of each Gaussian-weighted mean, as a share of the picture's width.
 _SIGMAS = {"mean": float("inf"), "wide": 0.15, "core": 0.07}
-POOLS = ("cls", *_SIGMAS)
+POOLS = ("cls", *_SIGMAS, "clip")
 VIEWS = (1, 2, 4, 8)
 
 _FLIPS = ((), (3,), (2,), (2, 3))
@@ -74,12 +74,14 @@ class Network(nn.Module):
 
     def _pool(self, depths: list[Depth]) -> dict[str, torch.Tensor]:
         pooled = {}
-        for layer, (token, grid) in zip(self.depths.layers, depths, strict=True):
+        for layer, (token, grid, projected) in zip(self.depths.layers, depths, strict=True):
             if token is not None:
                 pooled[f"{layer}.cls"] = token.float()
             if grid is not None:
                 means = grid.flatten(2).float() @ _pool_weights(grid.shape[2], grid.shape[3], grid.device)
                 pooled |= {f"{layer}.{pool}": means[..., place] for place, pool in enumerate(_SIGMAS)}
+            if projected is not None:
+                pooled[f"{layer}.clip"] = projected.float()
         return pooled
 
 
