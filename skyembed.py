@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from analysis.similar import similar
     from embedder.preview import preview
     from embedder.run import embed
+    from heads.comparison import compare, list_heads
     from heads.fitting import fit
     from heads.prediction import predict
+    from heads.sweeping import sweep
     from store.api import Store, open
     from store.errors import DamageError, UserError
     from store.importing import import_vectors
@@ -23,28 +25,34 @@ __all__ = [
     "DamageError",
     "Store",
     "UserError",
+    "compare",
     "embed",
     "fit",
     "import_vectors",
+    "list_heads",
     "novelty",
     "open",
     "predict",
     "preview",
     "similar",
+    "sweep",
 ]
 
 _HOMES = {
     "DamageError": "store.errors",
     "Store": "store.api",
     "UserError": "store.errors",
+    "compare": "heads.comparison",
     "embed": "embedder.run",
     "fit": "heads.fitting",
     "import_vectors": "store.importing",
+    "list_heads": "heads.comparison",
     "novelty": "analysis.novelty",
     "open": "store.api",
     "predict": "heads.prediction",
     "preview": "embedder.preview",
     "similar": "analysis.similar",
+    "sweep": "heads.sweeping",
 }
 
 

@@ -4,18 +4,15 @@ python benchmarks/loading.py [--rows 1000000]
 """
 
 import argparse
-import multiprocessing
-import resource
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import h5py
 import numpy as np
 import polars as pl
 from astropy.io import fits
+from measuring import alone, peak_gigabytes
 from upath import UPath
 
 from embedder.dataset import open_dataset
@@ -61,12 +58,6 @@ def write_survey(folder: Path, rows: int) -> None:
     pl.DataFrame(columns).write_csv(folder / "catalog.csv")
 
 
-def peak_gigabytes() -> float:
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    )
-
-
 def take_in_survey(folder: Path) -> tuple[float, float]:
     """Parse, place on the mosaic, and write the objects and labels."""
     from embedder.intake import take_in
@@ -80,12 +71,6 @@ def read_with_polars(folder: Path) -> tuple[float, float]:
     started = time.perf_counter()
     pl.read_csv(folder / "catalog.csv")
     return time.perf_counter() - started, peak_gigabytes()
-
-
-def alone(function, *arguments):
-    """In a process of its own, so that its peak memory is its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def main() -> None:

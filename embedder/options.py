@@ -1,10 +1,10 @@
 """The source flags, for every command that takes a dataset."""
 
-import inspect
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+
+from store.console import with_flags
 
 __all__ = ["BackboneFlag", "DeviceFlag", "with_source_flags"]
 
@@ -34,18 +34,4 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 }
 
 
-def with_source_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the source flags in place of a command's `**source`."""
-    signature = inspect.signature(command)
-    parameters = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
-    for name, (kind, text) in _FLAGS.items():
-        option = typer.Option(f"--{name.replace('_', '-')}", help=text, rich_help_panel="Source")
-        default = False if kind is bool else None
-        parameters.append(
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
-            )
-        )
-    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {item.name: item.annotation for item in parameters}
-    return command
+with_source_flags = with_flags({"Source": _FLAGS})

@@ -10,7 +10,7 @@ from embedder.images.render import render, resize
 from embedder.sheet import Tile, check_picture_name, write_sheet
 from embedder.sources.base import PROBLEM, fetch, reason
 from embedder.sources.flags import Flags, SourceFlags
-from embedder.specs import check_framing, spec_of
+from embedder.specs import check_framing, specs_of
 from store.console import progress
 from store.errors import UserError
 from store.layout import Location
@@ -34,7 +34,7 @@ def preview(
     if not 1 <= count <= _MOST:
         raise UserError(f"--count must be from 1 to {_MOST}, not {count}.")
     check_picture_name(out)
-    recipe = spec_of(like).recipe if like else None
+    recipe = specs_of(like)[0].recipe if like else None
     size, crop = check_framing(size, crop, recipe.model if recipe else None)
     data = open_dataset(dataset, Flags.checked(source), recipe.rendering if recipe else None)
     data.announce()

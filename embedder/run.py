@@ -13,12 +13,12 @@ from upath import UPath
 from cluster.pool import worker_pool
 from embedder.dataset import open_dataset
 from embedder.intake import check_same_dataset, saved_source, settle_gone, take_findings, take_in
-from embedder.models.hardware import choose_hardware
+from embedder.models.hardware import Hardware, choose_hardware
 from embedder.pipeline import Job
 from embedder.resume import Task, expire_elsewhere, plan
 from embedder.sources.flags import LISTING, Flags, SourceFlags
 from embedder.sources.opening import dataset_name, dataset_path
-from embedder.specs import ModelFlags, build, choose_name, spec_of
+from embedder.specs import ModelFlags, build, choose_name, specs_of
 from embedder.worker import ShardReport, ShardWorker
 from store.console import commas, log, progress
 from store.errors import UserError, some
@@ -94,13 +94,34 @@ def embed(
         name = _only_feature_set(store)
     root, dataset, flags = _store_and_dataset(store, dataset, flags)
 
+    models: Sequence[FeatureSpec | None] = specs_of(like, root) if like else [None]
+    if len(models) > 1 and (name or asked != ModelFlags()):
+        raise UserError(
+            f"{like} needs {len(models)} feature sets. Give --like without --name or a model's flags."
+        )
+    runs = [_embed_one(root, dataset, flags, name, asked, model, hardware, workers) for model in models]
+    counts: dict[str, Any] = {key: sum(getattr(run, key) for run in runs) for key in ("embedded", "reused")}
+    seconds = round(time.perf_counter() - started, 2)
+    return replace(runs[-1], features=",".join(run.features for run in runs), seconds=seconds, **counts)
+
+
+def _embed_one(
+    root: UPath,
+    dataset: Any,
+    flags: Flags,
+    name: str | None,
+    asked: ModelFlags,
+    like: FeatureSpec | None,
+    hardware: Hardware,
+    workers: int | None,
+) -> EmbedResult:
     own = name is not None and check_name(name) in feature_names(root) and like is None
-    model = FeatureSet(root, str(name)).spec if own else spec_of(like, root) if like else None
+    model = FeatureSet(root, str(name)).spec if own else like
     data = open_dataset(dataset, flags, model.recipe.rendering if model else None, own=own)
     data.announce()
     spec, network = build(asked, data.rendering, model)
     if model and not own and spec.recipe.model == model.recipe.model:
-        spec.recipe.check_fits(model.recipe, "These images", str(like))
+        spec.recipe.check_fits(model.recipe, "These images", "those of --like")
     name = choose_name(root, name, spec, same_search=like is not None)
 
     rows = take_in(root, data.source, flags)
@@ -108,7 +129,7 @@ def embed(
     if (
         features.spec.columns != spec.columns
     ):  # The set holds more than was asked for, and all must be filled.
-        network = build(ModelFlags(backbone), data.rendering, features.spec)[1]
+        network = build(ModelFlags(asked.backbone), data.rendering, features.spec)[1]
     tasks = list(plan(features, data.source))
     job = Job(data.source.reader, features.spec, network, hardware, 0, features.shard_rows)
     reports = _work(features, job, tasks, workers or max(hardware.gpus, 1))
@@ -121,9 +142,8 @@ def embed(
     records = records.filter(~settle_gone(root, data.source, records) | (records["state"] == DONE))
     embedded = sum(report.embedded for report in reports)
     done, failed = (int((records["state"] == state).sum()) for state in (DONE, FAILED))
-    seconds = round(time.perf_counter() - started, 2)
     listed = failures(records, read_objects(root, []))
-    return EmbedResult(str(root), name, rows, embedded, done - embedded, failed, seconds, listed)
+    return EmbedResult(str(root), name, rows, embedded, done - embedded, failed, 0, listed)
 
 
 def _only_feature_set(store: Location | None) -> str | None:

@@ -12,10 +12,9 @@ from upath import UPath
 from embedder.images.render import DEFAULT_STRETCH, stretch_for
 from embedder.models import names
 from embedder.sources.flags import READING
-from store.bundles import CARD, head_names
+from store.bundles import CARD, head_names, read_bundle
 from store.errors import UserError, some
 from store.features import FeatureSet, FeatureSpec, feature_names
-from store.files import read_json
 from store.layout import Location, as_path, locate
 from store.recipe import IMPORTED, Model, Recipe, Rendering, differences
 from store.search_vector import SearchVector
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 
     from embedder.models.network import Network
 
-__all__ = ["ModelFlags", "build", "check_framing", "choose_name", "spec_of"]
+__all__ = ["ModelFlags", "build", "check_framing", "choose_name", "specs_of"]
 
 _SMALLEST, _LARGEST = 14, 2048
 
@@ -85,15 +84,15 @@ def build(asked: ModelFlags, rendering: Rendering, like: FeatureSpec | None) -> 
     return FeatureSpec(Recipe(rendering, model), network.columns, search), network
 
 
-def spec_of(like: Location, root: UPath | None = None) -> FeatureSpec:
-    """The recipe of a store, of `STORE/features.zarr/NAME`, of a head's folder, or of a head in `root`."""
+def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
+    """The recipe of a store or of `STORE/features.zarr/NAME`, or those of a head, by path or in `root`."""
     path = as_path(like)
     if root is not None and str(like) in head_names(root) and not (path / CARD).exists():
         path = root / "heads" / str(like)
     if (path / CARD).exists():
-        return FeatureSpec.from_json(read_json(path / CARD)["features"][0])
+        return [FeatureSpec.from_json(saved) for saved in read_bundle(path)[0]["features"]]
     if path.parent.name == "features.zarr" and path.name in feature_names(path.parent.parent):
-        return FeatureSet(locate(path.parent.parent), path.name).spec
+        return [FeatureSet(locate(path.parent.parent), path.name).spec]
     if not (path / "store.json").exists():
         raise UserError(f"--like {like} is neither a store nor a head. Give the path of one's folder.")
     found = feature_names(locate(path))
@@ -101,7 +100,7 @@ def spec_of(like: Location, root: UPath | None = None) -> FeatureSpec:
         raise UserError(
             f"{path} has {len(found)} feature sets ({some(found)}). Give --like {path}/features.zarr/NAME."
         )
-    return FeatureSet(path, found[0]).spec
+    return [FeatureSet(path, found[0]).spec]
 
 
 def choose_name(root: UPath, name: str | None, spec: FeatureSpec, *, same_search: bool) -> str:

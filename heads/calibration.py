@@ -10,8 +10,10 @@ __all__ = ["conformal_quantile", "fit_temperature", "prediction_sets", "set_floo
 _LOG_BOUNDS = (math.log(0.01), math.log(100))
 
 
-def fit_temperature(logits: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """The temperature with the least log loss, and that loss.
+def fit_temperature(
+    logits: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[float, float]:
+    """The temperature with the least log loss, and that loss. `weights` has one for each class.
 
     Rows without one mistake would drive it to zero and claim certainty. They are then taken to hold
     half a mistake, as Jeffreys' prior has it.
@@ -26,7 +28,8 @@ def fit_temperature(logits: np.ndarray, y: np.ndarray) -> tuple[float, float]:
 
     def loss(log_temperature: float) -> float:
         log_p = log_softmax(logits / math.exp(log_temperature), axis=1)
-        return -float(np.mean((1 - doubt) * log_p[rows, y] + doubt * log_p[rows, rival]))
+        each = (1 - doubt) * log_p[rows, y] + doubt * log_p[rows, rival]
+        return -float(np.average(each, weights=None if weights is None else weights[y]))
 
     best = minimize_scalar(loss, bounds=_LOG_BOUNDS, method="bounded", options={"xatol": 1e-3})
     return math.exp(best.x), float(best.fun)

@@ -6,62 +6,156 @@ from typing import Annotated, Any
 import typer
 
 from embedder.options import BackboneFlag, DeviceFlag, with_source_flags
-from store.console import App, FeaturesFlag, JsonFlag, OutFlag, StoreFlag, commas, print_json, print_table
-from store.errors import UserError
+from heads.options import with_fit_flags
+from heads.printing import print_fit
+from store.console import App, JsonFlag, OutFlag, StoreFlag, commas, print_json, print_table
 
 __all__ = ["app"]
 
-app = App("Fit calibrated classifiers on stored features, and apply them.")
+app = App("Fit calibrated heads on stored features, compare them, and apply them.")
 
 _ROWS_SHOWN = 20
 
 
+StoresFlag = Annotated[
+    list[str] | None,
+    typer.Option(help="The store. Repeat it to pool several.", show_default="the only *.store here"),
+]
+
+
+def _report(result: Any, json: bool) -> None:
+    return print_json(asdict(result)) if json else print_fit(result)
+
+
+def _each(values: list[str] | None) -> list[str] | None:
+    return commas(",".join(values)) if values else None
+
+
 @app.command()
+@with_fit_flags
 def fit(
-    kind: Annotated[str, typer.Argument(help="probe: a linear classifier.")] = "probe",
-    store: StoreFlag = None,
-    features: FeaturesFlag = None,
+    kind: Annotated[str, typer.Argument(help="probe, mlp, knn, ensemble, regressor or zeroshot.")] = "probe",
+    store: StoresFlag = None,
+    features: Annotated[
+        list[str] | None,
+        typer.Option(help="The feature set. Repeat it to join several.", show_default="the only one"),
+    ] = None,
     columns: Annotated[
         str | None, typer.Option(help="As in 12.cls,12.core.", show_default="the best pool, at all depths")
     ] = None,
-    c: Annotated[
-        str | None,
-        typer.Option(
-            "--c", help="Strengths to choose among; lower is stricter.", show_default="0.001 to 0.1"
-        ),
+    members: Annotated[
+        str | None, typer.Option(help="An ensemble's kinds or saved heads, as in probe,mlp.")
     ] = None,
-    splits: Annotated[int, typer.Option(help="How many 70/15/15 splits to score on.")] = 5,
-    drop_class: Annotated[list[str] | None, typer.Option(help="Leave a class out. Repeatable.")] = None,
-    coverage: Annotated[float, typer.Option(help="How often a prediction set should hold the truth.")] = 0.9,
+    test_store: Annotated[
+        list[str] | None, typer.Option(help="Also score on this store. Repeatable.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="The head's name.", show_default="its kind")] = None,
-    device: DeviceFlag = "auto",
     json: JsonFlag = False,
+    **options: Any,
 ) -> None:
     """Fit a head on the store's labels, score it on held-out objects, and save it."""
     from heads.fitting import fit
 
-    try:
-        strengths = None if c is None else [float(value) for value in commas(c) or ()]
-    except ValueError:
-        raise UserError(f"--c takes numbers, as in 0.01,0.1, and not {c}.") from None
     result = fit(
         kind,
         store=store,
-        features=features,
-        columns=commas(columns),
-        c=strengths,
-        splits=splits,
-        drop_class=drop_class or (),
-        coverage=coverage,
+        features=_each(features),
+        columns=columns,
+        members=members,
+        test_store=test_store,
         name=name,
-        device=device,
+        **options,
     )
+    _report(result, json)
+
+
+@app.command()
+@with_fit_flags
+def sweep(
+    config: Annotated[str | None, typer.Argument(help="A TOML file whose keys are these flags.")] = None,
+    store: StoresFlag = None,
+    kinds: Annotated[str | None, typer.Option(help="As in probe,mlp,knn.", show_default="probe")] = None,
+    features: Annotated[
+        list[str] | None, typer.Option(help="Feature sets to try.", show_default="all")
+    ] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option(help="Columns to try together. Repeatable.", show_default="each pool")
+    ] = None,
+    join: Annotated[bool, typer.Option("--join", help="Also try all the feature sets joined.")] = False,
+    workers: Annotated[int | None, typer.Option(help="Ray workers.", show_default="one per GPU")] = None,
+    name: Annotated[str | None, typer.Option(help="The winner's name.", show_default="sweep")] = None,
+    json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Try many heads, let each split choose its own winner, and score the winners. It resumes."""
+    from heads.sweeping import sweep
+
+    result = sweep(
+        config,
+        store=store,
+        kinds=kinds,
+        features=_each(features),
+        columns=columns,
+        join=join,
+        workers=workers,
+        name=name,
+        **options,
+    )
+    _report(result, json)
+
+
+@app.command("list")
+def list_(store: StoreFlag = None, json: JsonFlag = False) -> None:
+    """Show the store's heads and their mean test scores."""
+    from heads.comparison import list_heads
+
+    heads = list_heads(store=store)
     if json:
-        return print_json(asdict(result))
-    print(f"{result.objects:,} objects in {len(result.classes)} classes, {len(result.chosen)} split(s)\n")
-    print_table(["test score", "mean", "std"], ((k, v["mean"], v["std"]) for k, v in result.metrics.items()))
-    print(f"\nThe model reads {', '.join(result.chosen[0]['columns'])}, with c = {result.chosen[0]['c']:g}.")
-    print(f"Wrote {result.path} in {result.seconds:.1f} s")
+        return print_json({"heads": heads})
+    sound = [head for head in heads if "problem" not in head]
+    scores = [
+        name for name in ("accuracy", "auc", "ece", "r2") if any(name in head["metrics"] for head in sound)
+    ]
+    rows = [
+        [
+            h["name"],
+            h["kind"],
+            " + ".join(h["features"]),
+            h["objects"],
+            *map(h["metrics"].get, scores),
+            h["fitted"],
+        ]
+        for h in sound
+    ]
+    print_table(["head", "kind", "features", "objects", *scores, "fitted"], rows)
+    for head in heads:
+        if "problem" in head:
+            print(head["problem"])
+
+
+@app.command()
+def compare(
+    heads: Annotated[list[str], typer.Argument(help="Two or more heads, by name or folder.")],
+    store: StoreFlag = None,
+    json: JsonFlag = False,
+) -> None:
+    """Give paired differences between heads, and McNemar's test."""
+    from heads.comparison import compare
+
+    pairs = compare(*heads, store=store)
+    if json:
+        return print_json({"pairs": pairs})
+    for pair in pairs:
+        print(f"{pair['a']} minus {pair['b']}, on the test objects that they share in each split")
+        print_table(
+            ["score", "mean", "std"], ((k, v["mean"], v["std"]) for k, v in pair["differences"].items())
+        )
+        if test := pair.get("mcnemar"):
+            print(
+                f"Of the first split's {pair['objects']:,}, only {pair['a']} is right for "
+                f"{test['only_a_right']:,} "
+                f"and only {pair['b']} for {test['only_b_right']:,}. McNemar's p = {test['p_value']:.3g}\n"
+            )
 
 
 @app.command()
@@ -75,6 +169,9 @@ def predict(
     ] = None,
     dataset: Annotated[
         str | None, typer.Option(help="Embed these images instead, and make no store.")
+    ] = None,
+    prior: Annotated[
+        str | None, typer.Option(help="Correct probabilities to true shares, as in lens=0.001.")
     ] = None,
     sort: Annotated[str | None, typer.Option(help="Put the highest values of this column first.")] = None,
     ascending: Annotated[bool, typer.Option("--ascending", help="Put the lowest first.")] = False,
@@ -93,6 +190,7 @@ def predict(
         store=store,
         dataset=dataset,
         features=features,
+        prior=prior,
         out=out,
         sort=sort,
         ascending=ascending,

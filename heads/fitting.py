@@ -2,129 +2,108 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from typing import Any
+from dataclasses import replace
+from typing import Any, Unpack
 
-import numpy as np
-import polars as pl
+from upath import UPath
 
-from embedder.models.hardware import choose_hardware
-from heads.calibration import prediction_sets
-from heads.classifier import Classifier, Columns
-from heads.kinds.base import Input, kind_named
-from heads.labelled import Labelled, load_labelled
-from heads.metrics import classification_metrics, over_splits
-from heads.saving import Head, save_head
-from heads.selection import Candidate, Trial, column_choices, winners
-from store.console import commas, progress
-from store.errors import UserError
-from store.features import open_features
-from store.layout import Location, check_name, locate, manifest
-from store.splits import SIDES, Split
+from heads.assessment import assess
+from heads.kinds.base import KINDS, Input
+from heads.labelled import load_labelled, load_part
+from heads.publishing import FitResult, publish
+from heads.request import FitOptions, Request, listed
+from heads.saving import find_head
+from heads.selection import winners
+from heads.transfer import matrix_row
+from heads.trials import Trial, check_settings, trials_of
+from store.bundles import read_bundle
+from store.console import commas
+from store.errors import UserError, one_of
+from store.features import FeatureSet, open_features
+from store.layout import Location, check_name, locate
 
-__all__ = ["FitResult", "fit"]
-
-
-@dataclass(frozen=True)
-class FitResult:
-    """A saved head and its test scores. `chosen` has the columns and settings that each split picked.
-
-    It can be passed wherever a head is wanted.
-    """
-
-    head: str
-    path: str
-    classes: list[str]
-    objects: int
-    left_out: dict[str, int]
-    metrics: dict[str, dict[str, Any]]
-    chosen: list[dict[str, Any]]
-    seconds: float
-
-    def __fspath__(self) -> str:
-        return self.path
+__all__ = ["fit"]
 
 
 def fit(
     kind: str = "probe",
     *,
-    store: Location | None = None,
-    features: str | None = None,
-    columns: Sequence[str] | None = None,
-    c: float | Sequence[float] | None = None,
-    splits: int = 5,
-    drop_class: Sequence[str] = (),
-    coverage: float = 0.9,
+    store: Location | Sequence[Location] | None = None,
+    features: str | Sequence[str] | None = None,
+    columns: str | Sequence[str] | None = None,
+    members: str | Sequence[str] | None = None,
+    test_store: Location | Sequence[Location] | None = None,
     name: str | None = None,
-    device: str = "auto",
+    **options: Unpack[FitOptions],
 ) -> FitResult:
-    """Fit a head in each of `splits` splits, and save the first split's.
+    """Fit a probe, mlp, knn, ensemble, regressor or zeroshot head in each split, and save the first split's.
 
-    Each split chooses its own pool, unless `columns` are given, and its own strength among `c`.
+    Each split chooses its own settings, and its own pool unless `columns` are given. Several `features` are
+    joined, except that an ensemble lets them vote, with `members` that are kinds or saved heads. Several
+    stores are pooled, and the head is saved in the first.
     """
     started = time.perf_counter()
-    grid = {**kind_named(kind).GRID, **({} if c is None else {"c": np.atleast_1d(c).tolist()})}
-    if not grid["c"] or not all(1e-8 <= value <= 1e8 for value in grid["c"]):
-        raise UserError("--c takes numbers above zero, as in --c 0.01,0.1.")
-    if not 0 < coverage < 1:
-        raise UserError(f"--coverage is a fraction between 0 and 1, as in 0.9, not {coverage}.")
-    name, root = check_name(name or kind), locate(store)
-    feature_sets = [open_features(root, features)]
-    trials = [Trial(kind, inputs, grid) for inputs in column_choices(feature_sets, commas(columns))]
-    data = load_labelled(
-        root, feature_sets, splits, [drop_class] if isinstance(drop_class, str) else drop_class
-    )
-    with progress("Fitting", len(trials) * len(data.splits)) as advance:
-        best = winners(trials, data, choose_hardware(device).device, advance)
+    one_of("The kind of head", kind, [*KINDS, "ensemble"])
+    if members and kind != "ensemble":
+        raise UserError("--members goes with `heads fit ensemble`.")
+    name, request = check_name(name or kind), Request.checked(store, options, numeric=kind == "regressor")
+    slots = _slots(kind, request, commas(features), commas(columns), commas(members))
+    used = dict.fromkeys(item.features for trials in slots for trial in trials for item in trial.inputs)
+    feature_sets = {name: open_features(request.roots[0], name) for name in used}
+    data, strange = request.load(feature_sets), request.strangers(feature_sets)
+    plain = replace(request.target, group=None, unlabelled_as=None)
+    others = [
+        load_part(root, request.features_in(root, feature_sets), plain)
+        for root in map(locate, listed(test_store))
+    ]
+    fits = request.assess_all(data, winners(slots, data, request.device), strange)
 
-    classifiers, scores, held_out = zip(
-        *(_assess(data, split, winner, coverage) for split, winner in zip(data.splits, best, strict=True)),
-        strict=True,
-    )
-    chosen = [{"columns": [item.column for item in w.model.inputs], **w.model.settings} for w in best]
-    card = {
-        "kind": kind,
-        "fitted": datetime.now(UTC).isoformat(timespec="seconds"),
-        "store": {"uid": manifest(root)["uid"], "fingerprint": data.fingerprint},
-        "features": _needs(data, classifiers[0].inputs),
-        "metrics": over_splits(scores),
-        "chosen": chosen,
-    }
-    tests = pl.concat(table.with_columns(split=pl.lit(number)) for number, table in enumerate(held_out))
-    folder = save_head(root, name, Head(card, classifiers[0], _sides(data), tests))
-    seconds = round(time.perf_counter() - started, 2)
-    return FitResult(
-        name, str(folder), data.classes, len(data.y), data.left_out, over_splits(scores), chosen, seconds
-    )
+    matrix: dict[str, Any] = {}
+    for part in data.parts if len(data.parts) > 1 else ():
+        if request.target.numeric or part.table["label"].n_unique() > 1:
+            alone = load_labelled([part], request.target, request.splits)
+            chosen = zip(alone.splits, winners(slots, alone, request.device), strict=True)
+            own = [assess(alone, split, models, request.cutoffs) for split, models in chosen]
+            matrix[str(part.root)] = matrix_row(alone, own, data, others)
+    if others or len(data.parts) > 1:
+        matrix[" + ".join(str(part.root) for part in data.parts)] = matrix_row(data, fits, data, others)
+    return publish(name, kind, data, fits, slots, started, matrix=matrix)
 
 
-def _assess(
-    data: Labelled, split: Split, winner: Candidate, coverage: float
-) -> tuple[Classifier, dict[str, np.ndarray], pl.DataFrame]:
-    columns = {item: data.read([item]) for item in winner.model.inputs}
+def _slots(
+    kind: str,
+    request: Request,
+    features: list[str] | None,
+    columns: list[str] | None,
+    members: list[str] | None,
+) -> list[list[Trial]]:
+    """For each model of the head, the trials that it is chosen among."""
+    root = request.roots[0]
 
-    def side(places: np.ndarray) -> tuple[Columns, np.ndarray]:
-        return {item: vectors[places] for item, vectors in columns.items()}, data.y[places]
+    def feature_sets() -> list[FeatureSet]:
+        return [open_features(root, name) for name in dict.fromkeys(features or [None])]  # type: ignore[list-item]
 
-    classifier = Classifier.calibrated(
-        data.classes, winner.model, winner.temperature, side(split.train), side(split.val), coverage
-    )
-    test, y = side(split.test)
-    probabilities = classifier.probabilities(test)
-    sets = prediction_sets(probabilities, classifier.floors)
-    scores = classification_metrics(probabilities, y, sets, np.ones((1, len(y))))
-    return classifier, scores, data.table.select("id", "label")[split.test].hstack(classifier.table(test))
-
-
-def _needs(data: Labelled, inputs: Sequence[Input]) -> list[dict[str, Any]]:
-    needs = []
-    for number, features in enumerate(data.feature_sets):
-        columns = {item.column: features.widths[item.column] for item in inputs if item.features == number}
-        needs.append({"name": features.name, **replace(features.spec, columns=columns).to_json()})
-    return needs
+    if kind != "ensemble":
+        return [trials_of(kind, feature_sets(), columns, check_settings(request.settings, [kind]))]
+    members = members or (["probe"] if len(features or ()) > 1 else ["probe", "mlp", "knn"])
+    kinds = [member for member in members if member in KINDS]
+    settings = check_settings(request.settings, kinds)
+    slots = [trials_of(member, [one], columns, settings) for member in kinds for one in feature_sets()]
+    slots += [trials for member in members if member not in KINDS for trials in _saved_slots(member, root)]
+    if len(slots) < 2 or any(trial.kind == "regressor" for trials in slots for trial in trials):
+        raise UserError(
+            "An ensemble needs two or more classifiers. Give several --features, or --members probe,mlp."
+        )
+    return slots
 
 
-def _sides(data: Labelled) -> pl.DataFrame:
-    ids = data.table.select("id")
-    return pl.concat(ids[getattr(data.splits[0], side)].with_columns(split=pl.lit(side)) for side in SIDES)
+def _saved_slots(head: str, root: UPath) -> list[list[Trial]]:
+    """A saved head holds one split's model only, so it joins an ensemble by being fitted again."""
+    card = read_bundle(find_head(head, root))[0]
+    return [
+        [
+            Trial(trial["kind"], tuple(Input(*item) for item in trial["inputs"]), trial["grid"])
+            for trial in trials
+        ]
+        for trials in card["trials"]
+    ]

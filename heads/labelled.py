@@ -1,101 +1,112 @@
-"""The labelled objects of a store that have vectors, dealt into splits."""
+"""The objects that a head learns from, from one store or several, dealt into splits."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from upath import UPath
 
 from heads.kinds.base import Input
+from heads.targets import Target, fingerprints, target_rows, with_vectors
 from store.errors import UserError, some
 from store.features import FeatureSet
-from store.labels import class_counts, with_labels
-from store.objects import read_objects
-from store.shards import DONE
-from store.splits import FIXED_SPLIT, Split, deal_splits
+from store.labels import class_counts
+from store.splits import Split, deal_splits, pooled
 
-__all__ = ["Labelled", "fingerprint", "load_labelled", "usable"]
+__all__ = ["Columns", "Labelled", "Part", "load_labelled", "load_part"]
+
+Columns = Mapping[Input, np.ndarray]
 
 _MOST_CLASSES = 1000
 
 
 @dataclass(frozen=True)
-class Labelled:
-    """`table` has each object's `id`, `row` in the store and `label`; `y` numbers its class."""
+class Part:
+    """One store's share: its feature sets by name, and a `table` of `id`, `row` and `label`."""
 
-    feature_sets: list[FeatureSet]
+    root: UPath
+    features: dict[str, FeatureSet]
     table: pl.DataFrame
-    classes: list[str]
+    left_out: dict[str, int]
+    fingerprints: dict[str, str]
+
+    def column(self, item: Input) -> np.ndarray:
+        """In float16."""
+        found, vectors = self.features[item.features].read(
+            [item.column], self.table["row"].to_numpy(), np.float16
+        )
+        if len(found) < len(self.table):
+            raise UserError("Some images were being embedded again meanwhile. Run the command once more.")
+        return vectors
+
+
+def load_part(root: UPath, features: dict[str, FeatureSet], target: Target) -> Part:
+    """The objects that have a target, and a vector in every feature set."""
+    sets = list(features.values())
+    objects = with_vectors(root, sets, [*target.columns, *filter(None, [target.group])])
+    marks = dict(zip(features, fingerprints(objects, target), strict=True))
+    return Part(root, features, *target_rows(objects, sets, target), marks)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """`names` are the classes, which `y` numbers, or the numeric targets, which are its columns."""
+
+    parts: list[Part]
+    target: Target
+    names: list[str]
     y: np.ndarray
     splits: list[Split]
-    fingerprint: str
-    left_out: dict[str, int]
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """Every part's objects in turn, with the number of their `part`."""
+        tables = (part.table.with_columns(part=pl.lit(number)) for number, part in enumerate(self.parts))
+        return pl.concat(tables, how="diagonal_relaxed")
+
+    @property
+    def features(self) -> dict[str, FeatureSet]:
+        """The first store's feature sets, which name the others'."""
+        return self.parts[0].features
+
+    def columns(self, inputs: Sequence[Input]) -> Columns:
+        """Each input, for every object."""
+        return {item: np.concatenate([part.column(item) for part in self.parts]) for item in inputs}
 
     def read(self, inputs: Sequence[Input]) -> np.ndarray:
-        """The objects' joined columns, in float16."""
-        rows, widths = self.table["row"].to_numpy(), self.widths(inputs)
-        matrix = np.empty((len(rows), sum(widths)), np.float16)
-        for (number, column), part in zip(inputs, np.hsplit(matrix, np.cumsum(widths)[:-1]), strict=True):
-            found, vectors = self.feature_sets[number].read([column], rows, np.float16)
-            if len(found) < len(rows):
-                raise UserError("Some images were being embedded again meanwhile. Run the command once more.")
-            part[:] = vectors
-        return matrix
+        """The inputs joined end to end."""
+        return np.hstack(list(self.columns(inputs).values()))
 
-    def widths(self, inputs: Sequence[Input]) -> tuple[int, ...]:
-        """How many numbers each input has."""
-        return tuple(self.feature_sets[number].widths[column] for number, column in inputs)
-
-
-def usable(root: UPath, feature_sets: Sequence[FeatureSet]) -> pl.DataFrame:
-    """Every object with its `row`, `label`, `pixel_hash`, and whether it is `done` in all feature sets."""
-    table = with_labels(root, read_objects(root, [FIXED_SPLIT])).with_row_index("row")
-    done = np.ones(len(table), bool)
-    for features in reversed(feature_sets):
-        records = features.records()
-        done &= np.pad((records["state"] == DONE).to_numpy(), (0, len(table) - len(records)))
-    hashes = records["pixel_hash"].extend_constant(None, len(table) - len(records))
-    return table.with_columns(hashes, done=pl.Series(done))
-
-
-def fingerprint(objects: pl.DataFrame) -> str:
-    """Changes when a label, or the picture of a labelled object, does."""
-    labelled = objects.filter("done").drop_nulls("label").select("id", "label", "pixel_hash")
-    return hashlib.sha256(labelled.write_csv().encode()).hexdigest()
-
-
-def load_labelled(root: UPath, feature_sets: list[FeatureSet], splits: int, drop: Sequence[str]) -> Labelled:
-    """Leave out what is unlabelled, has no vector, or is of a class in `drop`, and split the rest."""
-    objects = usable(root, feature_sets)
-    counts = class_counts(objects["label"])
-    if not counts:
-        raise UserError(
-            f"{root} has no labels. Add some with `store label TABLE`, or embed a folder per class. "
-            "`analyze similar` and `analyze novelty` need none."
+    def class_weights(self, places: np.ndarray) -> np.ndarray | None:
+        """For each class, the weight that balances it among `places`, if that was asked for."""
+        if not self.target.balanced:
+            return None
+        return (
+            len(places)
+            / len(self.names)
+            / np.maximum(np.bincount(self.y[places], minlength=len(self.names)), 1)
         )
-    if unknown := [name for name in drop if name not in counts]:
-        raise UserError(f"There is no class {some(unknown)} to drop. The classes are: {some(counts)}.")
-    wanted = objects.filter(~pl.col("label").is_in(list(drop)))
-    table = wanted.filter("done")
-    if len(wanted):
-        feature_sets[0].check_coverage(len(table), len(wanted), "labelled objects")
-    classes = list(class_counts(table["label"]))
-    if len(classes) < 2:
-        raise UserError(
-            f"A classifier needs two classes, and there is only {some(classes) or 'none'}. Add another."
-        )
-    if len(classes) > _MOST_CLASSES:
-        raise UserError(
-            f"There are {len(classes):,} classes, over the limit of {_MOST_CLASSES:,}. Check the labels."
-        )
-    y = table["label"].cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
-    left_out = {
-        "unlabelled": objects["label"].null_count(),
-        "dropped": sum(counts.values()) - len(wanted),
-        "without_vector": len(wanted) - len(table),
-    }
-    return Labelled(
-        feature_sets, table, classes, y, deal_splits(root, table, splits), fingerprint(objects), left_out
-    )
+
+
+def load_labelled(parts: list[Part], target: Target, splits: int) -> Labelled:
+    """Each store deals its own splits, so that its heads stay paired whatever it is pooled with."""
+    table = pl.concat([part.table for part in parts], how="diagonal_relaxed")
+    if target.numeric:
+        names, y = list(target.columns), np.column_stack([table[f"y{n}"] for n in range(len(target.columns))])
+    else:
+        names = list(class_counts(table["label"]))
+        if len(names) < 2:
+            raise UserError(
+                f"A classifier needs two classes, and there is only {some(names)}. Label another, or take "
+                "unlabelled objects as one with --unlabelled-as other."
+            )
+        if len(names) > _MOST_CLASSES:
+            raise UserError(
+                f"There are {len(names):,} classes, over the limit of {_MOST_CLASSES:,}. "
+                "For numbers, use `heads fit regressor`."
+            )
+        y = table["label"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
+    dealt = [deal_splits(part.root, part.table, splits, target.group) for part in parts]
+    return Labelled(parts, target, names, y, pooled(dealt, [part.table for part in parts]))

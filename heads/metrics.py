@@ -84,7 +84,7 @@ def over_splits(scores: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, Any]
     """Each score's `mean`, `std` and `values`. A split in which it is not defined is left out."""
     listed, summary = list(scores), {}
     for name in listed[0]:
-        values = np.array([np.asarray(split[name], float).item() for split in listed])
+        values = np.array([np.asarray(split.get(name, np.nan), float).item() for split in listed])
         if len(values := values[np.isfinite(values)]):
             spread = float(values.std(ddof=1)) if len(values) > 1 else 0.0
             summary[name] = {"mean": float(values.mean()), "std": spread, "values": values.tolist()}

@@ -1,25 +1,34 @@
 """Scores of how unlike its training set an object is. Higher is stranger."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.special import logsumexp
 
-from heads.kinds.base import Tensors
+from heads.kinds.base import Input, Tensors, even_sample
+from store.neighbours import ExactIndex
+from store.search_vector import SearchVector
 
-__all__ = ["SCORES", "Reference", "energy"]
+__all__ = ["SCORES", "Reference", "energy", "short_vectors"]
 
 SCORES = ("knn", "mahalanobis", "energy", "msp")
 
-_MOST_KEPT = 8192
+_MOST_KEPT = 4096
 _NEIGHBOURS = 5
 _SHRINKAGE = 0.01
 
 
-def energy(logits: np.ndarray, temperature: float) -> np.ndarray:
-    """−log Σ exp(z / T)."""
-    return -logsumexp(logits / temperature, axis=1)
+def energy(logits: np.ndarray) -> np.ndarray:
+    """−log Σ exp(z), for logits that are already divided by their temperature."""
+    return -logsumexp(logits, axis=1)
+
+
+def short_vectors(columns: Mapping[Input, np.ndarray], inputs: tuple[Input, ...]) -> np.ndarray:
+    """A head's own columns, projected as a search vector is, for measuring distances."""
+    named = {str(item): columns[item] for item in inputs}
+    return SearchVector(tuple(named)).project(named)
 
 
 @dataclass(frozen=True)
@@ -38,28 +47,15 @@ class Reference:
         # With fewer rows than dimensions, some variances are zero by chance alone.
         floor = max(_SHRINKAGE, vectors.shape[1] / len(y) / 10) * variances.mean() + 1e-12
         whitening = (axes / np.sqrt(np.maximum(variances, 0) + floor)).astype(np.float32)
-        sample = vectors[_even_sample(y)].astype(np.float16)
+        sample = vectors[even_sample(y, _MOST_KEPT)].astype(np.float16)
         return cls({"sample": sample, "whitening": whitening, "means": means @ whitening})
 
     def knn(self, vectors: np.ndarray) -> np.ndarray:
         """The mean cosine distance to the nearest training objects."""
-        sample = self.tensors["sample"].astype(np.float32)
-        k = min(_NEIGHBOURS, len(sample))
-        blocks = np.array_split(vectors, len(vectors) // 2048 + 1)
-        return 1 - np.concatenate(
-            [np.partition(b @ sample.T, -k, axis=1)[:, -k:].mean(axis=1) for b in blocks]
-        )
+        return ExactIndex(self.tensors["sample"]).search(vectors, _NEIGHBOURS)[0].mean(axis=1)
 
     def mahalanobis(self, vectors: np.ndarray) -> np.ndarray:
         """The distance to the nearest class mean, in units of the classes' shared spread."""
         from scipy.spatial.distance import cdist
 
         return cdist(vectors @ self.tensors["whitening"], self.tensors["means"]).min(axis=1)
-
-
-def _even_sample(y: np.ndarray) -> np.ndarray:
-    """Take from each class in turn, so that a rare one is kept whole and does not look strange."""
-    order = np.random.default_rng(0).permutation(len(y))
-    order = order[np.argsort(y[order], kind="stable")]
-    turn = np.arange(len(y)) - np.searchsorted(y[order], y[order])
-    return order[np.argsort(turn, kind="stable")[:_MOST_KEPT]]

@@ -77,3 +77,16 @@ def cosines(a, b):
 def script(name):
     """An installed command, for tests that need a process of its own."""
     return str(Path(sys.executable).with_name(name))
+
+
+def clusters(name="data", sizes=(100, 100, 100), *, apart=3.0, seed=0, names="abcdefgh", **columns):
+    """A store of imported vectors: a cloud of unit spread for each class, `apart` along its own axis."""
+    import polars as pl
+
+    import skyembed
+
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    x = np.random.default_rng(seed).normal(size=(len(y), 24)) + apart * np.eye(24)[y]
+    ids = [f"{name}{number}" for number in range(len(y))]
+    catalog = pl.DataFrame({"id": ids, "label": [names[c] for c in y], **columns})
+    return skyembed.import_vectors(x, store=f"{name}.store", catalog=catalog).store

@@ -9,18 +9,30 @@ import numpy as np
 
 from store.errors import one_of
 
-__all__ = ["KINDS", "Grid", "Input", "Kind", "Model", "Rows", "Tensors", "kind_named", "standardiser"]
+__all__ = [
+    "KINDS",
+    "Grid",
+    "Input",
+    "Kind",
+    "Model",
+    "Rows",
+    "Tensors",
+    "even_sample",
+    "inputs_of",
+    "kind_named",
+    "standardiser",
+]
 
-KINDS = ("probe",)
+KINDS = ("probe", "mlp", "knn", "regressor", "zeroshot")
 
 Grid = Mapping[str, Sequence[Any]]
 Tensors = dict[str, np.ndarray]
 
 
 class Input(NamedTuple):
-    """A column of one of a head's feature sets, which are numbered from 0."""
+    """A column of one of a head's feature sets, by the name that it had in training."""
 
-    features: int
+    features: str
     column: str
 
 
@@ -28,7 +40,8 @@ class Input(NamedTuple):
 class Rows:
     """All that a kind may learn from. Test rows are never among it.
 
-    `x` is float16, and joins columns of `widths`. `y` has class numbers.
+    `x` is float16. `y` numbers the classes in `names`, and `weights` has one for each class; for a
+    regressor, `y` has a column for each of `names`. `backbone` made the features.
     """
 
     x: np.ndarray
@@ -36,9 +49,14 @@ class Rows:
     weights: np.ndarray | None
     val_x: np.ndarray
     val_y: np.ndarray
-    outputs: int
-    widths: tuple[int, ...]
+    names: tuple[str, ...]
+    backbone: str
     device: str
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers a model gives for an object."""
+        return len(self.names)
 
 
 class Kind(Protocol):
@@ -68,12 +86,30 @@ class Model:
     inputs: tuple[Input, ...]
     settings: dict[str, Any]
     tensors: Tensors
+    temperature: float = 1.0
+
+    def on(self, columns: Mapping[Input, np.ndarray]) -> np.ndarray:
+        """`apply`, for inputs that are not yet joined."""
+        return self.apply(np.hstack([columns[item] for item in self.inputs]))
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         """Logits for the joined inputs, computed in blocks to bound memory."""
         apply = kind_named(self.kind).apply
-        blocks = np.array_split(x, len(x) // 4096 + 1)
+        blocks = np.array_split(x, len(x) // 2048 + 1)
         return np.vstack([apply(self.settings, self.tensors, block.astype(np.float32)) for block in blocks])
+
+
+def inputs_of(models: Sequence[Model]) -> tuple[Input, ...]:
+    """The columns that any of them reads."""
+    return tuple(dict.fromkeys(item for model in models for item in model.inputs))
+
+
+def even_sample(y: np.ndarray, most: int) -> np.ndarray:
+    """Take from each class in turn, so that a rare one is kept whole."""
+    order = np.random.default_rng(0).permutation(len(y))
+    order = order[np.argsort(y[order], kind="stable")]
+    turn = np.arange(len(y)) - np.searchsorted(y[order], y[order])
+    return order[np.argsort(turn, kind="stable")[:most]]
 
 
 def standardiser(x: np.ndarray) -> tuple[np.ndarray, Tensors]:

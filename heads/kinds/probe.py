@@ -17,7 +17,8 @@ def fit(rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
     from heads.solver import fit_logistic_path
 
     x, scaling = standardiser(rows.x)
-    weights, biases = fit_logistic_path(x, rows.y, rows.outputs, grid["c"], rows.weights, rows.device)
+    by_row = None if rows.weights is None else rows.weights[rows.y]
+    weights, biases = fit_logistic_path(x, rows.y, rows.outputs, grid["c"], by_row, rows.device)
     for c, weight, bias in zip(grid["c"], weights, biases, strict=True):
         yield {"c": c}, {**scaling, "weight": weight, "bias": bias}
 

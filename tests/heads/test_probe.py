@@ -19,7 +19,7 @@ def test_fit_and_predict_from_the_command_line(store, run):
     table = pl.read_csv("p.csv")
     assert table.columns == [
         *("id", "prediction", "confidence", "p_bar", "p_blob", "p_ring"),
-        *("prediction_set", "ood_score", "rejected", "label", "split"),
+        *("prediction_set", "ood_score", "ood_energy", "rejected", "label", "split"),
     ]
     np.testing.assert_allclose(table.select("p_bar", "p_blob", "p_ring").to_numpy().sum(axis=1), 1)
     test = table.filter(pl.col("split") == "test")

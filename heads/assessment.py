@@ -1,0 +1,116 @@
+"""Calibrating each split's winners, and scoring them once on its test side."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from heads.calibration import prediction_sets
+from heads.classifier import Classifier, Cutoffs
+from heads.detection import completeness, detection_scores, recall_at, youden_threshold
+from heads.intervals import details, ece_of_a_calibrated_model
+from heads.kinds.base import Model, inputs_of
+from heads.labelled import Columns, Labelled, Part
+from heads.metrics import classification_metrics
+from heads.regression import Regressor
+from heads.rejection import SCORES
+from store.splits import Split
+
+__all__ = ["Assessed", "assess", "classifier_scores", "take"]
+
+
+@dataclass(frozen=True)
+class Assessed:
+    """One split's predictor, its test scores and predictions, and `details` if they were asked for."""
+
+    predictor: Classifier | Regressor
+    scores: dict[str, Any]
+    held_out: pl.DataFrame
+    details: dict[str, Any] = field(default_factory=dict)
+    completeness: dict[str, float] = field(default_factory=dict)
+
+
+def take(columns: Columns, places: np.ndarray | slice) -> Columns:
+    """Some rows of every column."""
+    return {item: vectors[places] for item, vectors in columns.items()}
+
+
+def classifier_scores(classifier: Classifier, probabilities: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+    """The scores that need only probabilities and true classes."""
+    sets = prediction_sets(probabilities, np.array(classifier.floors))
+    return classification_metrics(probabilities, y, sets, np.ones((1, len(y))))
+
+
+def assess(
+    data: Labelled,
+    split: Split,
+    models: list[Model],
+    cutoffs: Cutoffs,
+    *,
+    fpr: float = 0.01,
+    strange: Part | None = None,
+    in_detail: bool = False,
+) -> Assessed:
+    """`strange` holds objects that ought to be rejected. `fpr` is where a rare class's recall is read."""
+    columns = data.columns(inputs_of(models))
+    train, val, (test, y) = (
+        (take(columns, places), data.y[places]) for places in (split.train, split.val, split.test)
+    )
+    known = data.table.select("part", "id", "label")[split.test]
+    if data.target.numeric:
+        regressor = Regressor.calibrated(
+            models, data.names, train[0], val, cutoffs.coverage, cutoffs.false_alarms
+        )
+        truth = pl.DataFrame(y, [f"true_{name}" for name in data.names], orient="row")
+        return Assessed(
+            regressor,
+            regressor.scores(test, y),
+            known.drop("label").hstack(truth).hstack(regressor.table(test)),
+        )
+
+    classifier = Classifier.calibrated(models, data.names, train, val, data.class_weights(split.val), cutoffs)
+    probabilities, strangeness = classifier.assess(test, list(SCORES) if strange else [])
+    scores = classifier_scores(classifier, probabilities, y)
+    scores["ece_if_calibrated"] = ece_of_a_calibrated_model(probabilities.max(axis=1))
+    curve = {}
+    if (rest := data.target.unlabelled_as) or len(data.names) == 2:
+        common = data.names.index(rest) if rest else int(np.bincount(data.y).argmax())
+        rarity = -probabilities[:, common]
+        scores["recall_at_fpr"] = recall_at(rarity[y != common], rarity[y == common], fpr)
+        if rest:
+            population = int((data.y == common).sum()) + sum(
+                part.left_out["unlabelled"] for part in data.parts
+            )
+            curve = completeness(rarity[y != common], rarity[y == common], population)
+    if strange:
+        outside = classifier.assess({item: strange.column(item) for item in columns}, list(SCORES))[1]
+        classifier, more = _against_strangers(
+            classifier, outside, strangeness, classifier.assess(val[0], list(SCORES))[1], cutoffs
+        )
+        scores |= more
+    sets = prediction_sets(probabilities, np.array(classifier.floors))
+    extra = details(probabilities, y, sets, data.names) if in_detail else {}
+    return Assessed(classifier, scores, known.hstack(classifier.table(test)), extra, curve)
+
+
+def _against_strangers(
+    classifier: Classifier,
+    outside: dict[str, np.ndarray],
+    test: dict[str, np.ndarray],
+    val: dict[str, np.ndarray],
+    cutoffs: Cutoffs,
+) -> tuple[Classifier, dict[str, float]]:
+    chosen = cutoffs.ood_score
+    if cutoffs.youden:  # Half of the strangers set the threshold, and the other half are scored.
+        order = np.random.default_rng(0).permutation(len(outside[chosen]))
+        threshold = youden_threshold(outside[chosen][order[::2]], val[chosen])
+        classifier = replace(
+            classifier, threshold=threshold, false_alarms=float(np.mean(val[chosen] > threshold))
+        )
+        outside = {name: values[order[1::2]] for name, values in outside.items()}
+    each = {name: detection_scores(outside[name], test[name], val[name]) for name in SCORES}
+    scores = {f"ood_{measure}": value for measure, value in each[chosen].items()}
+    scores["ood_rejected"] = float(np.mean(outside[chosen] > classifier.threshold))
+    scores["ood_false_alarms"] = float(np.mean(test[chosen] > classifier.threshold))
+    return classifier, scores | {f"ood_{m}_{name}": each[name][m] for m in each[chosen] for name in SCORES}

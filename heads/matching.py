@@ -1,0 +1,28 @@
+"""Finding, in any store, the feature set that a head's recipe asks for."""
+
+from upath import UPath
+
+from store.errors import UserError, some
+from store.features import FeatureSet, FeatureSpec, feature_names, open_features
+
+__all__ = ["fitting_features"]
+
+
+def fitting_features(
+    root: UPath, spec: FeatureSpec, called: str, owner: str, among: list[str] | None = None
+) -> FeatureSet:
+    """The set nearest to `spec`, which `owner` knows as `called`, `among` those named or else all."""
+
+    def likeness(features: FeatureSet) -> tuple[bool, ...]:
+        recipe, has_columns = features.spec.recipe, spec.columns.items() <= features.widths.items()
+        return recipe.model == spec.recipe.model, has_columns, recipe == spec.recipe, features.name == called
+
+    names: list[str] | list[None] = among or feature_names(root) or [None]
+    features = max((open_features(root, name) for name in names), key=likeness)
+    spec.recipe.check_fits(features.spec.recipe, owner, f"the feature set {features.name} of {root}")
+    if missing := [column for column in spec.columns if column not in features.widths]:
+        raise UserError(
+            f"{owner} needs the columns {some(missing)}, which {features.name} of {root} lacks. "
+            "Make them with `embed run --like HEAD_OR_STORE`."
+        )
+    return features

@@ -1,0 +1,112 @@
+"""From each split's winners to a saved head and its report."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+
+from heads.assessment import Assessed
+from heads.kinds.base import Model, inputs_of
+from heads.labelled import Labelled
+from heads.metrics import over_splits
+from heads.saving import Head, save_head
+from store.layout import manifest
+from store.splits import SIDES
+
+__all__ = ["FitResult", "describe", "publish"]
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """A saved head and its test scores. It can be passed wherever a head is wanted.
+
+    `metrics` and `completeness` are over all splits, and `chosen` has each split's models. `intervals`,
+    `per_class` and `confusion` (true class by row) are the first split's. `matrix` is by training set and
+    then test set. `leaderboard` comes from a sweep.
+    """
+
+    head: str
+    path: str
+    kind: str
+    classes: list[str]
+    objects: int
+    left_out: dict[str, int]
+    metrics: dict[str, dict[str, Any]]
+    chosen: list[list[dict[str, Any]]]
+    seconds: float
+    intervals: dict[str, Any] = field(default_factory=dict)
+    per_class: dict[str, Any] = field(default_factory=dict)
+    confusion: list[list[int]] = field(default_factory=list)
+    completeness: dict[str, Any] = field(default_factory=dict)
+    matrix: dict[str, dict[str, Any]] = field(default_factory=dict)
+    leaderboard: list[dict[str, Any]] = field(default_factory=list)
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+def describe(model: Model) -> dict[str, Any]:
+    """A model's choices, as they are reported."""
+    features, columns = (list(dict.fromkeys(names)) for names in zip(*model.inputs, strict=True))
+    return {"kind": model.kind, "features": features, "columns": columns, "settings": model.settings}
+
+
+def publish(
+    name: str,
+    kind: str,
+    data: Labelled,
+    fits: Sequence[Assessed],
+    slots: list[Any],
+    started: float,
+    **extra: Any,
+) -> FitResult:
+    """Save the first split's predictor in the first store.
+
+    `slots` are the trials that it was chosen among.
+    """
+    report = {
+        "kind": kind,
+        "classes": data.names,
+        "objects": len(data.y),
+        "left_out": {key: sum(part.left_out[key] for part in data.parts) for key in data.parts[0].left_out},
+        "metrics": over_splits(fit.scores for fit in fits),
+        "chosen": [[describe(model) for model in fit.predictor.models] for fit in fits],
+        "completeness": over_splits(fit.completeness for fit in fits),
+        **fits[0].details,
+        **extra,
+    }
+    uids = [manifest(part.root)["uid"] for part in data.parts]
+    needs = _needs(data, fits[0].predictor.models)
+    card = report | {
+        "fitted": datetime.now(UTC).isoformat(timespec="seconds"),
+        "stores": {
+            uid: [part.fingerprints[need["name"]] for need in needs]
+            for uid, part in zip(uids, data.parts, strict=True)
+        },
+        "target": asdict(data.target),
+        "trials": [[asdict(trial) for trial in trials] for trials in slots],
+        "features": needs,
+    }
+    first = data.splits[0]
+    sides = pl.concat(
+        data.table.select("part", "id")[getattr(first, side)].with_columns(split=pl.lit(side))
+        for side in SIDES
+    )
+    tests = pl.concat(fit.held_out.with_columns(split=pl.lit(number)) for number, fit in enumerate(fits))
+    store = pl.col("part").replace_strict(dict(enumerate(uids)), return_dtype=pl.String).alias("store")
+    sides, tests = (table.select(store, pl.exclude("part")) for table in (sides, tests))
+    folder = save_head(data.parts[0].root, name, Head(card, fits[0].predictor, sides, tests))
+    return FitResult(head=name, path=str(folder), seconds=round(time.perf_counter() - started, 2), **report)
+
+
+def _needs(data: Labelled, models: list[Model]) -> list[dict[str, Any]]:
+    needs = []
+    for name, features in data.features.items():
+        if columns := {
+            item.column: features.widths[item.column] for item in inputs_of(models) if item.features == name
+        }:
+            needs.append({"name": name, **replace(features.spec, columns=columns).to_json()})
+    return needs

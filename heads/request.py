@@ -1,0 +1,169 @@
+"""The options that `fit` and `sweep` share, and the data and assessment that they call for."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypedDict
+
+import polars as pl
+from upath import UPath
+
+from heads.assessment import Assessed, assess
+from heads.classifier import Classifier, Cutoffs
+from heads.kinds.base import Model
+from heads.labelled import Labelled, Part, load_labelled, load_part
+from heads.matching import fitting_features
+from heads.rejection import SCORES
+from heads.targets import Target, with_vectors
+from heads.trials import NUMERIC_SETTINGS
+from store.console import commas
+from store.errors import UserError, did_you_mean, one_of, some
+from store.features import FeatureSet
+from store.labels import class_counts, read_labels
+from store.layout import Location, locate, manifest
+
+__all__ = ["FitOptions", "Request", "listed"]
+
+_MOST_STRANGERS = 50_000
+
+
+class FitOptions(TypedDict, total=False):
+    """Keyword arguments of `fit` and `sweep`. Each has a flag of the same name; see docs/classifying.md."""
+
+    label_column: str | Sequence[str] | None
+    group_column: str | None
+    drop_class: str | Sequence[str] | None
+    unlabelled_as: str | None
+    class_weight: str | None
+    splits: int
+    coverage: float
+    per_class_sets: bool
+    prior: str | float | Mapping[str, float] | None
+    fpr: float
+    ood_store: Location | None
+    ood_score: str
+    false_alarms: float
+    youden: bool
+    c: Any
+    k: Any
+    hidden: Any
+    dropout: Any
+    learning_rate: Any
+    prompt: str | Sequence[str] | None
+    device: str
+
+
+def listed(value: Any) -> list[Any]:
+    """One value or several, as a list. Commas mean nothing here, since paths and classes may hold them."""
+    if value is None:
+        return []
+    return [value] if isinstance(value, str | os.PathLike | UPath) else list(value)
+
+
+@dataclass(frozen=True)
+class Request:
+    """`FitOptions`, checked."""
+
+    roots: list[UPath]
+    target: Target
+    cutoffs: Cutoffs
+    splits: int
+    fpr: float
+    prior: Any
+    ood_store: Location | None
+    settings: dict[str, Any]
+    device: str
+
+    @classmethod
+    def checked(cls, store: Any, options: FitOptions, *, numeric: bool) -> Self:
+        """Refuse what cannot be right, before any work is done."""
+        from embedder.models.hardware import choose_hardware
+
+        for name in options.keys() - FitOptions.__annotations__.keys():
+            raise TypeError(
+                f"Unexpected keyword argument {name!r}.{did_you_mean(name, FitOptions.__annotations__)}"
+            )
+        given: dict[str, Any] = {
+            name: value for name, value in options.items() if value is not None and value is not False
+        }
+        for name in given.keys() & {"coverage", "fpr", "false_alarms"}:
+            if not 0 < given[name] < 1:
+                raise UserError(
+                    f"--{name.replace('_', '-')} is a fraction between 0 and 1, not {given[name]}."
+                )
+        one_of("--ood-score", given.get("ood_score", "knn"), SCORES)
+        one_of("--class-weight", given.get("class_weight", "none"), ["none", "balanced"])
+        if "youden" in given and "ood_store" not in given:
+            raise UserError("--youden sets the threshold from examples. Give them with --ood-store.")
+        for_classes = {
+            "unlabelled_as",
+            "class_weight",
+            "prior",
+            "ood_store",
+            "ood_score",
+            "per_class_sets",
+            "drop_class",
+        }
+        if numeric and (unused := given.keys() & for_classes):
+            raise UserError(f"--{min(unused).replace('_', '-')} is for classifiers. Leave it out.")
+        target = Target(
+            tuple(commas(given.get("label_column")) or ()),
+            numeric,
+            given.get("group_column"),
+            tuple(listed(given.get("drop_class"))),
+            given.get("unlabelled_as"),
+            given.get("class_weight") == "balanced",
+        )
+        cutoffs = Cutoffs(
+            per_class="per_class_sets" in given,
+            **{
+                name: given[name]
+                for name in given.keys() & {"coverage", "ood_score", "false_alarms", "youden"}
+            },
+        )
+        roots = list({manifest(root)["uid"]: root for root in map(locate, listed(store) or [None])}.values())
+        settings = {name: given.get(name) for name in (*NUMERIC_SETTINGS, "prompt")}
+        device = choose_hardware(given.get("device", "auto")).device
+        splits, fpr = given.get("splits", 5), given.get("fpr", 0.01)
+        return cls(
+            roots, target, cutoffs, splits, fpr, given.get("prior"), given.get("ood_store"), settings, device
+        )
+
+    def features_in(self, root: UPath, features: dict[str, FeatureSet]) -> dict[str, FeatureSet]:
+        """Another store's counterparts of the first store's feature sets."""
+        return {
+            name: fitting_features(root, ours.spec, name, f"The feature set {name}")
+            for name, ours in features.items()
+        }
+
+    def load(self, features: dict[str, FeatureSet]) -> Labelled:
+        """The training data of every store."""
+        if self.target.drop and not self.target.columns:
+            classes = class_counts(pl.concat(read_labels(root)["label"] for root in self.roots))
+            if classes and (unknown := [name for name in self.target.drop if name not in classes]):
+                raise UserError(
+                    f"There is no class {some(unknown)} to drop. The classes are: {some(classes)}."
+                )
+        sets = [features, *(self.features_in(root, features) for root in self.roots[1:])]
+        parts = [load_part(root, own, self.target) for root, own in zip(self.roots, sets, strict=True)]
+        return load_labelled(parts, self.target, self.splits)
+
+    def strangers(self, features: dict[str, FeatureSet]) -> Part | None:
+        """The objects of `ood_store`, or a sample of them."""
+        if self.ood_store is None:
+            return None
+        theirs = self.features_in(root := locate(self.ood_store), features)
+        table = with_vectors(root, list(theirs.values())).filter("done")
+        if len(table) < 2:
+            raise UserError(f"{root} needs at least two embedded objects to serve as --ood-store.")
+        return Part(root, theirs, table.sample(min(len(table), _MOST_STRANGERS), seed=0).sort("row"), {}, {})
+
+    def assess_all(self, data: Labelled, chosen: list[list[Model]], strange: Part | None) -> list[Assessed]:
+        """Every split's scores, which are taken before any prior."""
+        fits = [
+            assess(data, split, models, self.cutoffs, fpr=self.fpr, strange=strange, in_detail=number == 0)
+            for number, (split, models) in enumerate(zip(data.splits, chosen, strict=True))
+        ]
+        if self.prior is not None and isinstance(first := fits[0].predictor, Classifier):
+            fits[0] = replace(fits[0], predictor=first.with_prior(self.prior))
+        return fits

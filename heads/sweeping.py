@@ -1,0 +1,156 @@
+"""`sweep`: try many heads, and report the test score of the winner that each split chose for itself."""
+
+import time
+import tomllib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from embedder.models.hardware import Hardware
+from heads.kinds.base import Grid
+from heads.publishing import FitResult, publish
+from heads.request import FitOptions, Request, listed
+from heads.selection import candidates
+from heads.sweep_scores import score_trials
+from heads.trials import NUMERIC_SETTINGS, Trial, check_settings, trials_of
+from store.console import commas
+from store.errors import UserError, did_you_mean
+from store.features import FeatureSet, feature_names, open_features
+from store.layout import Location, as_path, check_name
+
+__all__ = ["sweep"]
+
+_OWN_KEYS = ("kinds", "features", "columns", "join", "name", "workers")
+_LISTS = ("kinds", "features", "columns", "label_column", "drop_class", "prompt")
+_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("splits", "workers"), (int,)),
+    **dict.fromkeys(("coverage", "fpr", "false_alarms"), (float,)),
+    **dict.fromkeys(("join", "per_class_sets", "youden"), (bool,)),
+    "prior": (str, float, dict),
+}
+_WORDS = {str: "text in quotes", int: "a whole number", float: "a fraction", bool: "true or false"}
+
+
+def sweep(
+    config: Location | None = None,
+    *,
+    store: Location | Sequence[Location] | None = None,
+    kinds: str | Sequence[str] | None = None,
+    features: str | Sequence[str] | None = None,
+    columns: str | Sequence[str | Sequence[str]] | None = None,
+    join: bool = False,
+    name: str | None = None,
+    workers: int | None = None,
+    **options: Unpack[FitOptions],
+) -> FitResult:
+    """Try `features` × `columns` × `kinds` × settings in every split, and save the first split's winner.
+
+    The defaults are every feature set, every pool, and probes. `columns` is a list of choices, each like
+    "6.core,12.core". `join` also tries all the feature sets together. `config` is a TOML file with the same
+    keys, which arguments override. Finished fits are kept, so a second call goes on where the first stopped.
+    """
+    started = time.perf_counter()
+    own = dict(zip(_OWN_KEYS, (kinds, features, columns, join, name, workers), strict=True))
+    given: dict[str, Any] = _read(config) | {
+        k: v for k, v in {**own, **options}.items() if v is not None and v is not False
+    }
+    own = {key: given.pop(key, None) for key in _OWN_KEYS}
+    return _sweep(store, own, given, started)
+
+
+def _read(config: Location | None) -> dict[str, Any]:
+    if config is None:
+        return {}
+    try:
+        content = tomllib.loads(as_path(config).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read {config} as TOML ({error}). Mend it, or use flags.") from error
+    content = {key.lower().replace("-", "_"): value for key, value in content.items()}
+    known = [*_OWN_KEYS, *FitOptions.__annotations__]
+    for key, value in content.items():
+        if key not in known:
+            raise UserError(
+                f'{config} has the unknown key "{key}".{did_you_mean(key, known)} Keys are named as flags.'
+            )
+        kinds = _TYPES.get(key, (str, list) if key in _LISTS else (str,))
+        fits = type(value) in kinds and (type(value) is not list or {*map(type, value)} <= {str, list})
+        if not (fits or key in NUMERIC_SETTINGS):
+            raise UserError(f"{key} in {config} must be {_WORDS[kinds[0]]}, not {value!r}.")
+    return content
+
+
+def _sweep(store: Any, own: dict[str, Any], options: Any, started: float) -> FitResult:
+    kinds = commas(own["kinds"]) or ["probe"]
+    if "regressor" in kinds and len(set(kinds)) > 1:
+        raise UserError("A regressor cannot compete with classifiers. Sweep it by itself.")
+    if own["workers"] is not None and not 1 <= own["workers"] <= 1024:
+        raise UserError(f"--workers must be from 1 to 1024, not {own['workers']}.")
+    name, request = (
+        check_name(own["name"] or "sweep"),
+        Request.checked(store, options, numeric="regressor" in kinds),
+    )
+    root, settings = request.roots[0], check_settings(request.settings, kinds)
+    names = commas(own["features"]) or feature_names(root) or [open_features(root).name]
+    sets = {name: open_features(root, name) for name in names}
+    groups = [[features] for features in sets.values()]
+    if own["join"] and len(sets) > 1:
+        groups.append(list(sets.values()))
+    choices = [commas(choice) for choice in listed(own["columns"])] or [None]
+    trials = [
+        trial
+        for kind in kinds
+        for choice in choices
+        for trial in _where_possible(kind, groups, choice, settings)
+    ]
+    trials.sort(key=lambda trial: trial.inputs)  # A worker then reads each choice of columns once.
+    used = {item.features for trial in trials for item in trial.inputs}
+    sets = {name: features for name, features in sets.items() if name in used}
+    data, strange = request.load(sets), request.strangers(sets)
+
+    gpus = Hardware(request.device, "fp32").gpus
+    scores = score_trials(trials, data, request.device, own["workers"] or max(gpus, 1), gpus)
+    entries = [
+        (trial, fits) for trial, row in zip(trials, scores, strict=True) for fits in zip(*row, strict=True)
+    ]
+    best = np.argmin([[fit["loss"] for fit in fits] for _, fits in entries], axis=0)
+    chosen = []
+    for split, (trial, fits) in zip(data.splits, (entries[place] for place in best), strict=True):
+        winner = replace(trial, grid={key: [value] for key, value in fits[0]["settings"].items()})
+        chosen.append([candidates(winner, data.read(trial.inputs), data, split, request.device)[0].model])
+    board = [_entry(fits, int((best == place).sum())) for place, (_, fits) in enumerate(entries)]
+    leaderboard = sorted(board, key=lambda entry: entry["val_loss"])
+    return publish(
+        name,
+        "sweep",
+        data,
+        request.assess_all(data, chosen, strange),
+        [trials],
+        started,
+        leaderboard=leaderboard,
+    )
+
+
+def _where_possible(
+    kind: str, groups: list[list[FeatureSet]], columns: list[str] | None, settings: Grid
+) -> list[Trial]:
+    """Feature sets without the columns sit out, unless that is all of them."""
+    trials, refusals = [], []
+    for group in groups:
+        try:
+            trials += trials_of(kind, group, columns, settings)
+        except UserError as refusal:
+            refusals.append(refusal)
+    if not trials:
+        raise refusals[0]
+    return list({trial.inputs: trial for trial in trials}.values())
+
+
+def _entry(fits: Sequence[dict[str, Any]], wins: int) -> dict[str, Any]:
+    means = {
+        f"val_{key}": float(np.mean([fit[key] for fit in fits]))
+        for key in ("loss", "accuracy")
+        if key in fits[0]
+    }
+    return {key: fits[0][key] for key in ("kind", "features", "columns", "settings")} | means | {"wins": wins}

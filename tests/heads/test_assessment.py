@@ -1,0 +1,159 @@
+import numpy as np
+import polars as pl
+import pytest
+from samples import clusters
+from scipy.stats import binomtest
+from sklearn import metrics
+
+import skyembed
+from heads.detection import detection_scores, recall_at, youden_threshold
+from skyembed import UserError
+
+
+def test_scores_by_class_and_the_confusion_matrix_are_those_of_the_predictions(run):
+    result = skyembed.fit(store=clusters(apart=1.5), splits=1)
+    test = skyembed.predict(result).filter(split="test")
+    assert result.confusion == metrics.confusion_matrix(test["label"], test["prediction"]).tolist()
+    for name, expected in metrics.classification_report(
+        test["label"], test["prediction"], output_dict=True
+    ).items():
+        if name in result.classes:
+            ours = [result.per_class[name][score]["value"] for score in ("precision", "recall", "f1")]
+            assert ours == pytest.approx([expected[score] for score in ("precision", "recall", "f1-score")])
+    wilson = binomtest(int(np.trace(result.confusion)), len(test)).proportion_ci(method="wilson")
+    assert [result.intervals["accuracy"][end] for end in ("low", "high")] == pytest.approx(wilson)
+    assert result.intervals["auc"]["low"] < result.metrics["auc"]["mean"] < result.intervals["auc"]["high"]
+    assert "ece_if_calibrated" in run("heads", "fit", "--splits", 1).out
+
+
+def test_class_weights_and_sets_by_class_look_after_a_rare_class():
+    store = clusters(sizes=(4000, 300), apart=1)
+    plain = skyembed.fit(store=store, splits=1).per_class["b"]
+    assert plain["coverage"]["value"] < 0.5
+    assert skyembed.fit(splits=1, per_class_sets=True).per_class["b"]["coverage"]["value"] > 0.8
+    balanced = skyembed.fit(splits=1, class_weight="balanced").per_class["b"]
+    assert balanced["recall"]["value"] > plain["recall"]["value"] + 0.3
+
+
+def test_known_objects_alone_give_a_candidate_list_and_a_prior_corrects_it():
+    clusters(sizes=(60, 3000), names=["lens", None], apart=2.5)
+    with pytest.raises(UserError, match="--unlabelled-as other"):
+        skyembed.fit()
+    result = skyembed.fit(unlabelled_as="other")
+    shares = [score["mean"] for score in result.completeness.values()]
+    assert list(result.completeness) == ["10", "30", "100", "300", "1000"]
+    assert shares == sorted(shares)
+    assert shares[-1] > 0.95
+    assert result.metrics["recall_at_fpr"]["mean"] > 0.6
+    assert skyembed.open().info()["labels"] == {"lens": 60}
+
+    before, after = (skyembed.predict(result, prior=prior)["p_lens"] for prior in (None, "lens=0.0001"))
+    odds = (after / (1 - after) / (before / (1 - before))).to_numpy()
+    np.testing.assert_allclose(odds, 0.0001 / 0.9999 / (60 / 3000), rtol=0.03)
+    assert skyembed.predict(skyembed.fit(unlabelled_as="other", prior=0.0001))["p_lens"].equals(after)
+
+
+def test_a_group_stays_on_one_side():
+    clusters(field=np.arange(300) // 5)
+    table = skyembed.predict(skyembed.fit(group_column="field", splits=1), keep=["field"])
+    assert table.group_by("field").agg(pl.n_unique("split"))["split"].max() == 1
+    assert table["split"].n_unique() == 3
+
+
+def test_another_column_can_be_learned():
+    clusters(kind=["Early "] * 100 + ["early"] * 100 + ["late"] * 99 + [None])
+    result = skyembed.fit(label_column="kind", splits=1)
+    assert [name.lower() for name in result.classes] == ["early", "late"]
+    assert result.left_out["unlabelled"] == 1
+    test = skyembed.predict(result).filter(split="test")
+    assert (test["prediction"] == test["label"]).mean() == result.metrics["accuracy"]["mean"]
+
+
+def test_detection_scores_match_scikit_learns():
+    strange, test, val = np.random.default_rng(0).normal([[1], [0], [0]], size=(3, 200)).round(1)
+    truth, scores = np.arange(400) < 200, np.r_[strange, test]
+    ours = detection_scores(strange, test, val)
+    assert ours["auroc"] == pytest.approx(metrics.roc_auc_score(truth, scores))
+    assert ours["ap"] == pytest.approx(metrics.average_precision_score(truth, scores))
+    false, true, _ = metrics.roc_curve(truth, scores, drop_intermediate=False)
+    assert recall_at(strange, test, 0.05) == true[false <= 0.05].max()
+    cut = youden_threshold(strange, test)
+    assert np.mean(strange > cut) - np.mean(test > cut) == pytest.approx((true - false).max())
+
+
+@pytest.mark.parametrize("score", ["knn", "mahalanobis"])
+def test_strangers_are_measured_rejected_and_warned_of(score, caplog):
+    known, strange = clusters(apart=8), clusters("odd", (0, 0, 0, 80), apart=8, seed=1)
+    result = skyembed.fit(store=known, ood_store=strange, ood_score=score, splits=2)
+    assert result.metrics["ood_auroc"] == result.metrics[f"ood_auroc_{score}"]
+    assert result.metrics["ood_auroc"]["mean"] > 0.98
+    assert "ood_auroc_energy" in result.metrics
+    skyembed.predict(result, store=known)
+    assert "unlike the training data" not in caplog.text
+    assert skyembed.predict(result, store=strange)["rejected"].mean() > 0.9
+    assert "unlike the training data" in caplog.text
+
+
+def test_youdens_threshold_saves_false_alarms():
+    known, strange = clusters(apart=8), clusters("odd", (0, 0, 0, 80), apart=8, seed=1)
+    scores = skyembed.fit(store=known, ood_store=strange, youden=True).metrics
+    assert scores["ood_false_alarms"]["mean"] < 0.01
+    assert scores["ood_rejected"]["mean"] == 1
+
+
+def test_the_matrix_matches_classes_by_name_and_pools_stores(caplog):
+    north, south = clusters("north"), clusters("south", seed=1)
+    swapped = clusters("swapped", (50, 50, 50), names="BAx", seed=2)
+    result = skyembed.fit(store=[north, south], test_store=swapped, splits=2)
+    assert result.objects == 600
+    assert list(result.matrix) == [north, south, f"{north} + {south}"]
+    for row in result.matrix.values():
+        assert min(row[north]["accuracy"]["mean"], row[south]["accuracy"]["mean"]) > 0.85
+        assert row[swapped]["accuracy"]["mean"] < 0.1
+    assert "classes that the head lacks: x" in caplog.text
+
+
+def test_a_test_store_is_not_scored_on_copies_of_training_objects(caplog):
+    result = skyembed.fit(store=clusters(apart=1), test_store=clusters("copy", apart=1), splits=2)
+    assert result.matrix["data.store"]["copy.store"]["accuracy"] == result.metrics["accuracy"]
+    assert "that the head was fitted on" in caplog.text
+
+
+def test_compare_gives_paired_differences_and_mcnemars_test(run):
+    clusters(apart=1.5)
+    a, b = skyembed.fit(), skyembed.fit("knn", k=1)
+    [pair] = run("heads", "compare", "probe", "knn", "--json").json["pairs"]
+    expected = np.subtract(a.metrics["accuracy"]["values"], b.metrics["accuracy"]["values"])
+    assert pair["differences"]["accuracy"]["values"] == pytest.approx(expected)
+    tests = (skyembed.predict(head).filter(split="test") for head in (a, b))
+    ours, theirs = ((test["prediction"] == test["label"]).to_numpy() for test in tests)
+    assert pair["mcnemar"]["p_value"] == binomtest((ours & ~theirs).sum(), (ours != theirs).sum()).pvalue
+    assert "McNemar's p" in run("heads", "compare", "probe", "knn").out
+    skyembed.fit(drop_class="c", name="two")
+    assert "predict different things" in run("heads", "compare", "probe", "two", code=2).err
+
+
+def test_list_shows_a_damaged_head_beside_the_others(run, tmp_path):
+    clusters()
+    card = tmp_path / skyembed.fit(splits=1) / "card.json"
+    skyembed.fit("knn", splits=1)
+    card.write_text(card.read_text().replace('"a"', '"z"'))
+    shown = run("heads", "list").out
+    assert "knn" in shown
+    assert "card.json has been changed" in shown
+
+
+def test_a_refit_that_dies_leaves_the_old_head_whole(monkeypatch):
+    from store import bundles
+
+    before, write = skyembed.predict(skyembed.fit(store=clusters(), splits=1)), bundles.write_json
+
+    def dying(path, content):
+        if path.parent.name == "probe":
+            raise KeyboardInterrupt
+        write(path, content)
+
+    monkeypatch.setattr(bundles, "write_json", dying)
+    with pytest.raises(KeyboardInterrupt):
+        skyembed.fit(c=100, splits=1)
+    assert skyembed.predict("probe").equals(before)

@@ -1,0 +1,89 @@
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import clusters, script
+
+import skyembed
+
+
+@pytest.fixture
+def sets():
+    """A store with a feature set that tells the classes, and one of noise."""
+    noise = np.random.default_rng(1).normal(size=(300, 8))
+    return skyembed.import_vectors(noise, store=clusters(), name="noise", model="noise").store
+
+
+def test_the_winner_is_what_fit_would_choose(sets, run):
+    result = skyembed.sweep(c="0.01,1")
+    assert [entry["features"] for entry in result.leaderboard] == [["imported"]] * 2 + [["noise"]] * 2
+    assert sum(entry["wins"] for entry in result.leaderboard) == 5
+    assert result.metrics["accuracy"] == skyembed.fit(features="imported", c="0.01,1").metrics["accuracy"]
+    assert len(skyembed.predict("sweep")) == 300
+    assert "splits won" in run("heads", "sweep", "--c", "0.01,1").out
+
+
+def test_finished_fits_are_reused_until_the_labels_change(sets, run):
+    first = run("heads", "sweep", "--json").json
+    lost, damaged, *_ = Path(sets, "sweeps").iterdir()
+    lost.unlink()
+    damaged.write_text("{")
+    again = run("heads", "sweep", "--json")
+    assert "Reusing 8 finished fits" in again.err
+    assert again.json["metrics"] == first["metrics"]
+    Path("fix.csv").write_text("id,label\ndata0,b\n")
+    skyembed.open().label("fix.csv")
+    assert "Reusing" not in run("heads", "sweep").err
+
+
+def test_vectors_that_changed_in_any_feature_set_are_fitted_again(sets):
+    skyembed.sweep(splits=1)
+    better = np.random.default_rng(1).normal(20 * np.eye(8)[np.arange(300) // 100])
+    skyembed.import_vectors(better, store=sets, name="noise", model="noise")
+    assert skyembed.sweep(splits=1).leaderboard[0]["features"] == ["noise"]
+
+
+def test_a_toml_file_says_what_flags_do_and_flags_override_it(sets, run):
+    Path("s.toml").write_text(
+        '\ufeffKinds = ["probe", "knn"]\nc = [0.1, 1]\nk = 7\nsplits = 3\njoin = true\n'
+    )
+    result = run("heads", "sweep", "s.toml", "--splits", 2, "--json").json
+    assert len(result["leaderboard"]) == 9
+    assert len(result["chosen"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("kind = 'mlp'", "kinds"),
+        ("splits = '3'", "splits in s.toml"),
+        ("group_column = 3", "group_column in s.toml"),
+        ("columns = 12.3", "columns in s.toml"),
+        ("c = ", "as TOML"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(sets, run, text, message):
+    Path("s.toml").write_text(text)
+    assert message in run("heads", "sweep", "s.toml", code=2).err
+
+
+def test_feature_sets_that_lack_a_choice_of_columns_sit_it_out(embed, shapes):
+    embed(shapes, size=48, layers=[2], name="shallow")
+    embed(shapes, name="deep")
+    board = skyembed.sweep(columns=["2.mean", "6.cls"], c=1, splits=1).leaderboard
+    tried = {(entry["features"][0], entry["columns"][0]) for entry in board}
+    assert tried == {("shallow", "2.mean"), ("deep", "2.mean"), ("deep", "6.cls")}
+
+
+def test_ray_workers_give_the_same_scores(sets):
+    Path("heads.py").write_text("raise SystemExit('the user\\'s own module was imported')")
+    done = subprocess.run(
+        [script("heads"), "sweep", "--workers", "2", "--json"], check=True, capture_output=True, text=True
+    )
+    assert "Starting 2 Ray workers" in done.stderr
+    assert (
+        json.loads(done.stdout)["metrics"]["accuracy"]
+        == skyembed.fit(features="imported").metrics["accuracy"]
+    )
