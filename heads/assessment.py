@@ -84,7 +84,7 @@ def assess(
             )
             curve = completeness(rarity[y != common], rarity[y == common], population)
     if strange:
-        outside = classifier.assess({item: strange.column(item) for item in columns}, list(SCORES))[1]
+        outside = classifier.assess(strange.columns(list(columns)), list(SCORES))[1]
         classifier, more = _against_strangers(
             classifier, outside, strangeness, classifier.assess(val[0], list(SCORES))[1], cutoffs
         )

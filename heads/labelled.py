@@ -1,7 +1,7 @@
 """The objects that a head learns from, from one store or several, dealt into splits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,7 @@ __all__ = ["Columns", "Labelled", "Part", "load_labelled", "load_part"]
 Columns = Mapping[Input, np.ndarray]
 
 _MOST_CLASSES = 1000
+_MOST_HELD = 500_000_000  # Bytes, beside the columns in use.
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,25 @@ class Part:
     table: pl.DataFrame
     left_out: dict[str, int]
     fingerprints: dict[str, str]
+    _held: dict[Input, np.ndarray] = field(default_factory=dict, repr=False)
 
-    def column(self, item: Input) -> np.ndarray:
-        """In float16."""
-        found, vectors = self.features[item.features].read(
-            [item.column], self.table["row"].to_numpy(), np.float16
-        )
-        if len(found) < len(self.table):
-            raise UserError("Some images were being embedded again meanwhile. Run the command once more.")
-        return vectors
+    def columns(self, inputs: Sequence[Input]) -> Columns:
+        """Each input in float16. Those last asked for are held, as far as `_MOST_HELD` allows."""
+        wanted = {item: self._held.pop(item) for item in inputs if item in self._held}
+        while sum(vectors.nbytes for vectors in self._held.values()) > _MOST_HELD:
+            del self._held[next(iter(self._held))]
+        for name, features in self.features.items():
+            if missing := [item for item in inputs if item.features == name and item not in wanted]:
+                names = [item.column for item in missing]
+                found, joined = features.read(names, self.table["row"].to_numpy(), np.float16)
+                if len(found) < len(self.table):
+                    raise UserError(
+                        "Some images were being embedded again meanwhile. Run the command once more."
+                    )
+                edges = np.cumsum([features.widths[column] for column in names])[:-1]
+                wanted |= zip(missing, np.hsplit(joined, edges), strict=True)
+        self._held.update(wanted)
+        return {item: wanted[item] for item in inputs}
 
 
 def load_part(root: UPath, features: dict[str, FeatureSet], target: Target) -> Part:
@@ -73,7 +84,8 @@ class Labelled:
 
     def columns(self, inputs: Sequence[Input]) -> Columns:
         """Each input, for every object."""
-        return {item: np.concatenate([part.column(item) for part in self.parts]) for item in inputs}
+        each = [part.columns(inputs) for part in self.parts]
+        return each[0] if len(each) == 1 else {i: np.concatenate([one[i] for one in each]) for i in inputs}
 
     def read(self, inputs: Sequence[Input]) -> np.ndarray:
         """The inputs joined end to end."""

@@ -1,18 +1,27 @@
 """Choosing columns and settings within each split, by validation loss."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from cluster.local import cores
 from heads.calibration import fit_temperature
 from heads.kinds.base import Model, Rows, kind_named
 from heads.labelled import Labelled
 from heads.trials import Trial
 from store.console import progress
-from store.splits import Split
 
-__all__ = ["Candidate", "candidates", "winners"]
+__all__ = ["Candidate", "best_of", "candidates", "in_splits", "winners"]
+
+T = TypeVar("T")
+
+_MOST_LANES = 8
+_MOST_BYTES_AT_ONCE = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -21,25 +30,50 @@ class Candidate:
 
     model: Model
     loss: float
+    accuracy: float | None = None
 
 
-def candidates(trial: Trial, x: np.ndarray, data: Labelled, split: Split, device: str) -> list[Candidate]:
+def candidates(trial: Trial, x: np.ndarray, data: Labelled, device: str, number: int) -> list[Candidate]:
     """Fit a trial's grid on a split's training rows, and score it on the validation rows."""
+    split = data.splits[number]
     train, val, weights = split.train, split.val, data.class_weights(split.train)
     backbone = data.features[trial.inputs[0].features].spec.recipe.model.backbone
     rows = Rows(x[train], data.y[train], weights, x[val], data.y[val], tuple(data.names), backbone, device)
-    found = []
+    found, val_x = [], rows.val_x.astype(np.float32)
     for settings, tensors in kind_named(trial.kind).fit(rows, trial.grid):
-        outputs = Model(trial.kind, trial.inputs, settings, tensors).apply(rows.val_x)
+        model = Model(trial.kind, trial.inputs, settings, tensors)
+        outputs = model.apply(val_x)
         if data.target.numeric:
-            temperature, loss = (
-                1.0,
-                float(np.mean((outputs - rows.val_y) ** 2 / (rows.y.var(axis=0) + 1e-30))),
-            )
+            loss = float(np.mean((outputs - rows.val_y) ** 2 / (rows.y.var(axis=0) + 1e-30)))
+            found.append(Candidate(model, loss))
         else:
             temperature, loss = fit_temperature(outputs, rows.val_y, data.class_weights(val))
-        found.append(Candidate(Model(trial.kind, trial.inputs, settings, tensors, temperature), loss))
+            accuracy = float(np.mean(outputs.argmax(axis=1) == rows.val_y))
+            found.append(Candidate(replace(model, temperature=temperature), loss, accuracy))
     return found
+
+
+def in_splits(work: Callable[[int], T], numbers: Sequence[int], size: int, cores: int) -> Iterator[T]:
+    """`work` for each split, in order, on `size` bytes of features.
+
+    Small fits make poor use of several cores each, so they run side by side. Large ones take turns.
+    """
+    import torch
+
+    lanes = min(len(numbers), _MOST_LANES, max(1, _MOST_BYTES_AT_ONCE // size))
+    before, each, pool = torch.get_num_threads(), max(1, cores // lanes), ThreadPoolExecutor(lanes)
+    torch.set_num_threads(each)
+    try:
+        with threadpool_limits(each, "blas"):
+            yield from (pool.map if lanes > 1 else map)(work, numbers)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(before)
+
+
+def best_of(found: Iterable[Candidate | None]) -> Candidate:
+    """The one with the least loss, or the first of equals."""
+    return min(filter(None, found), key=lambda candidate: candidate.loss)
 
 
 def winners(slots: Sequence[Sequence[Trial]], data: Labelled, device: str) -> list[list[Model]]:
@@ -47,15 +81,16 @@ def winners(slots: Sequence[Sequence[Trial]], data: Labelled, device: str) -> li
 
     Splits never vote together, as one's validation rows are another's test rows.
     """
-    chosen: list[list[Model]] = [[] for _ in data.splits]
-    with progress("Fitting", sum(map(len, slots)) * len(data.splits)) as advance:
+    numbers = range(len(data.splits))
+    chosen: list[list[Model]] = [[] for _ in numbers]
+    with progress("Fitting", sum(map(len, slots)) * len(numbers)) as advance:
         for trials in slots:
             best: dict[int, Candidate] = {}
             for trial in trials:
                 x = data.read(trial.inputs)
-                for number, split in enumerate(data.splits):
-                    rivals = [*filter(None, [best.get(number)]), *candidates(trial, x, data, split, device)]
-                    best[number] = min(rivals, key=lambda candidate: candidate.loss)
+                work = partial(candidates, trial, x, data, device)
+                for number, found in enumerate(in_splits(work, numbers, x.nbytes, cores())):
+                    best[number] = best_of([best.get(number), *found])
                     advance(1)
             for number, winner in best.items():
                 chosen[number].append(winner.model)

@@ -12,8 +12,8 @@ from torch import Tensor
 
 __all__ = ["fit_logistic_path"]
 
-_RANK = 192
-_MEMORY = 6
+_RANK = 96
+_MEMORY = 4
 _MOST_STEPS = 500
 # Stop when the loss that is left to gain is about this share of the loss.
 _TOLERANCE = 1e-5

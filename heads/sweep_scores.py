@@ -8,13 +8,12 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-import numpy as np
 from upath import UPath
 
 from cluster.pool import worker_pool
 from heads.labelled import Labelled
 from heads.publishing import describe
-from heads.selection import candidates
+from heads.selection import Candidate, best_of, candidates, in_splits
 from heads.trials import Trial
 from store.console import log, progress
 from store.errors import DamageError
@@ -26,29 +25,21 @@ Scores = list[dict[str, Any]]
 
 
 class _Worker:
-    """Fits one trial on one split at a time, and holds on to the last trial's features."""
+    """Fits one trial at a time on some splits, saves their scores, and returns each one's best fit."""
 
     def __init__(self, data: Labelled, device: str, cores: int) -> None:
-        import torch
+        self._data, self._device, self._cores, self._lock = data, device, cores, threading.Lock()
 
-        torch.set_num_threads(cores)
-        self._data, self._device, self._lock = data, device, threading.Lock()
-        self._held: tuple[object, np.ndarray] = None, np.empty(0)
-
-    def __call__(self, task: tuple[Trial, int, UPath]) -> None:
-        trial, number, path = task
-        data, split = self._data, self._data.splits[number]
+    def __call__(self, task: tuple[Trial, dict[int, UPath]]) -> dict[int, Candidate]:
+        (trial, paths), best = task, {}
         with self._lock:
-            if self._held[0] != trial.inputs:
-                self._held = trial.inputs, data.read(trial.inputs)
-            x, y, scores = self._held[1], data.y[split.val], []
-            for candidate in candidates(trial, x, data, split, self._device):
-                scores.append({**describe(candidate.model), "loss": candidate.loss})
-                if not data.target.numeric:
-                    scores[-1]["accuracy"] = float(
-                        np.mean(candidate.model.apply(x[split.val]).argmax(axis=1) == y)
-                    )
-        write_json(path, {"candidates": scores})
+            x = self._data.read(trial.inputs)
+            work = partial(candidates, trial, x, self._data, self._device)
+            for number, found in zip(paths, in_splits(work, list(paths), x.nbytes, self._cores), strict=True):
+                scores = [describe(c.model) | {"loss": c.loss, "accuracy": c.accuracy} for c in found]
+                write_json(paths[number], {"candidates": scores})
+                best[number] = best_of(found)
+        return best
 
     def close(self) -> None:
         """Nothing is held."""
@@ -56,8 +47,8 @@ class _Worker:
 
 def score_trials(
     trials: list[Trial], data: Labelled, device: str, workers: int, gpus: int
-) -> list[list[Scores]]:
-    """By trial and split, each candidate's validation scores. Test rows play no part."""
+) -> tuple[list[list[Scores]], dict[int, Candidate]]:
+    """By trial and split, each candidate's validation scores; and by split, the best of those fitted now."""
     ids = data.table.select("part", "id")
     sides = [
         hashlib.sha256((ids[split.train].write_csv() + ids[split.val].write_csv()).encode()).hexdigest()
@@ -74,19 +65,22 @@ def score_trials(
         key = hashlib.sha256(text.encode()).hexdigest()
         return (data.parts[0].root / "sweeps" / f"{key[:32]}.json").absolute()
 
-    tasks = [[(trial, number, path(trial, number)) for number in range(len(sides))] for trial in trials]
-    left = [task for row in tasks for task in row if _saved(task[2]) is None]
-    if finished := len(trials) * len(sides) - len(left):
+    paths = [[path(trial, number) for number in range(len(sides))] for trial in trials]
+    missing = [{n: path for n, path in enumerate(row) if _saved(path) is None} for row in paths]
+    tasks, left = [task for task in zip(trials, missing, strict=True) if task[1]], sum(map(len, missing))
+    if finished := len(trials) * len(sides) - left:
         log.info("Reusing %s finished fits.", f"{finished:,}")
-    if left:
+    best: dict[int, Candidate] = {}
+    if tasks:
         build = partial(_Worker, data, device)
         with (
-            worker_pool(build, min(workers, len(left)), gpus) as pool,
-            progress("Sweeping", len(left)) as advance,
+            worker_pool(build, min(workers, len(tasks)), gpus) as pool,
+            progress("Sweeping", left) as advance,
         ):
-            for _ in pool.run(left):
-                advance(1)
-    return [[read_json(task[2])["candidates"] for task in row] for row in tasks]
+            for found in pool.run(tasks):
+                best |= {number: best_of([best.get(number), fit]) for number, fit in found.items()}
+                advance(len(found))
+    return [[read_json(path)["candidates"] for path in row] for row in paths], best
 
 
 def _saved(path: UPath) -> Scores | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from embedder.models.hardware import Hardware
 from heads.kinds.base import Grid
-from heads.publishing import FitResult, publish
+from heads.publishing import FitResult, describe, publish
 from heads.request import FitOptions, Request, listed
 from heads.selection import candidates
 from heads.sweep_scores import score_trials
@@ -110,15 +110,18 @@ def _sweep(store: Any, own: dict[str, Any], options: Any, started: float) -> Fit
     data, strange = request.load(sets), request.strangers(sets)
 
     gpus = Hardware(request.device, "fp32").gpus
-    scores = score_trials(trials, data, request.device, own["workers"] or max(gpus, 1), gpus)
+    scores, at_hand = score_trials(trials, data, request.device, own["workers"] or max(gpus, 1), gpus)
     entries = [
         (trial, fits) for trial, row in zip(trials, scores, strict=True) for fits in zip(*row, strict=True)
     ]
     best = np.argmin([[fit["loss"] for fit in fits] for _, fits in entries], axis=0)
     chosen = []
-    for split, (trial, fits) in zip(data.splits, (entries[place] for place in best), strict=True):
-        winner = replace(trial, grid={key: [value] for key, value in fits[0]["settings"].items()})
-        chosen.append([candidates(winner, data.read(trial.inputs), data, split, request.device)[0].model])
+    for number, (trial, fits) in enumerate(entries[place] for place in best):
+        winner = at_hand.get(number)
+        if winner is None or not describe(winner.model).items() <= fits[number].items():
+            alone = replace(trial, grid={key: [value] for key, value in fits[0]["settings"].items()})
+            [winner] = candidates(alone, data.read(trial.inputs), data, request.device, number)
+        chosen.append([winner.model])
     board = [_entry(fits, int((best == place).sum())) for place, (_, fits) in enumerate(entries)]
     leaderboard = sorted(board, key=lambda entry: entry["val_loss"])
     return publish(
@@ -151,6 +154,6 @@ def _entry(fits: Sequence[dict[str, Any]], wins: int) -> dict[str, Any]:
     means = {
         f"val_{key}": float(np.mean([fit[key] for fit in fits]))
         for key in ("loss", "accuracy")
-        if key in fits[0]
+        if fits[0][key] is not None
     }
     return {key: fits[0][key] for key in ("kind", "features", "columns", "settings")} | means | {"wins": wins}

@@ -70,7 +70,7 @@ def _scores(
             raise UserError(
                 f"{part.root} has no test object that the head was not fitted on. Choose another store."
             )
-        columns = take({item: part.column(item) for item in inputs_of(fit.predictor.models)}, places)
+        columns = take(part.columns(inputs_of(fit.predictor.models)), places)
         if isinstance(fit.predictor, Regressor):
             scores.append(fit.predictor.scores(columns, y[places]))
         else:

@@ -96,7 +96,9 @@ class Model:
         """Logits for the joined inputs, computed in blocks to bound memory."""
         apply = kind_named(self.kind).apply
         blocks = np.array_split(x, len(x) // 2048 + 1)
-        return np.vstack([apply(self.settings, self.tensors, block.astype(np.float32)) for block in blocks])
+        return np.vstack(
+            [apply(self.settings, self.tensors, block.astype(np.float32, copy=False)) for block in blocks]
+        )
 
 
 def inputs_of(models: Sequence[Model]) -> tuple[Input, ...]:
