@@ -32,7 +32,12 @@ def test_finished_fits_are_reused_until_the_labels_change(sets, run):
     damaged.write_text("{")
     again = run("heads", "sweep", "--json")
     assert "Reusing 8 finished fits" in again.err
-    assert again.json["metrics"] == first["metrics"]
+    assert again.json["chosen"] == first["chosen"]
+    assert again.json["metrics"]["accuracy"] == first["metrics"]["accuracy"]
+    # A winner that is fitted again alone stops at a slightly different point than within its path.
+    assert again.json["metrics"]["nll"]["values"] == pytest.approx(
+        first["metrics"]["nll"]["values"], abs=1e-3
+    )
     Path("fix.csv").write_text("id,label\ndata0,b\n")
     skyembed.open().label("fix.csv")
     assert "Reusing" not in run("heads", "sweep").err
