@@ -53,6 +53,10 @@ def details(probabilities: np.ndarray, y: np.ndarray, sets: np.ndarray, classes:
         by_class.append(class_scores(probabilities, y, counts))
     predicted, covered = probabilities.argmax(axis=1), sets[np.arange(rows), y]
     intervals = {name: _estimate(np.concatenate([part[name] for part in overall])) for name in overall[0]}
+    error = intervals["ece"]
+    # Resampling inflates ECE, often past its own value, so the interval is moved back by that bias.
+    bias = float(np.mean(np.concatenate([part["ece"] for part in overall]))) - overall[0]["ece"].item()
+    error |= {end: max((error[end] or 0) - bias, 0) for end in ("low", "high")}
     per_class = {
         name: {
             "objects": int((y == c).sum()),

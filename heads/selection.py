@@ -10,13 +10,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cluster.local import cores
+from heads.blending import blend_weights, blended
 from heads.calibration import fit_temperature
-from heads.kinds.base import Model, Rows, kind_named
+from heads.kinds.base import Input, Model, Rows, kind_named
 from heads.labelled import Labelled
 from heads.trials import Trial
 from store.console import progress
+from store.splits import Split
 
-__all__ = ["Candidate", "best_of", "candidates", "in_splits", "winners"]
+__all__ = ["Candidate", "best_of", "candidates", "in_splits", "rows_of", "winners"]
 
 T = TypeVar("T")
 
@@ -33,12 +35,26 @@ class Candidate:
     accuracy: float | None = None
 
 
-def candidates(trial: Trial, x: np.ndarray, data: Labelled, device: str, number: int) -> list[Candidate]:
+def rows_of(
+    x: np.ndarray,
+    data: Labelled,
+    split: Split,
+    inputs: Sequence[Input],
+    device: str,
+    likeness: np.ndarray | None = None,
+) -> Rows:
+    """What may be learnt from in a split. `x` is the `inputs`, joined."""
+    train, val, weights = split.train, split.val, data.class_weights(split.train)
+    backbone, names = data.features[inputs[0].features].spec.recipe.model.backbone, tuple(data.names)
+    return Rows(x[train], data.y[train], weights, x[val], data.y[val], names, backbone, device, likeness)
+
+
+def candidates(
+    trial: Trial, x: np.ndarray, data: Labelled, device: str, number: int, likeness: np.ndarray | None = None
+) -> list[Candidate]:
     """Fit a trial's grid on a split's training rows, and score it on the validation rows."""
     split = data.splits[number]
-    train, val, weights = split.train, split.val, data.class_weights(split.train)
-    backbone = data.features[trial.inputs[0].features].spec.recipe.model.backbone
-    rows = Rows(x[train], data.y[train], weights, x[val], data.y[val], tuple(data.names), backbone, device)
+    rows = rows_of(x, data, split, trial.inputs, device, likeness)
     found, val_x = [], rows.val_x.astype(np.float32)
     for settings, tensors in kind_named(trial.kind).fit(rows, trial.grid):
         model = Model(trial.kind, trial.inputs, settings, tensors)
@@ -47,7 +63,7 @@ def candidates(trial: Trial, x: np.ndarray, data: Labelled, device: str, number:
             loss = float(np.mean((outputs - rows.val_y) ** 2 / (rows.y.var(axis=0) + 1e-30)))
             found.append(Candidate(model, loss))
         else:
-            temperature, loss = fit_temperature(outputs, rows.val_y, data.class_weights(val))
+            temperature, loss = fit_temperature(outputs, rows.val_y, data.class_weights(split.val))
             accuracy = float(np.mean(outputs.argmax(axis=1) == rows.val_y))
             found.append(Candidate(replace(model, temperature=temperature), loss, accuracy))
     return found
@@ -76,8 +92,10 @@ def best_of(found: Iterable[Candidate | None]) -> Candidate:
     return min(filter(None, found), key=lambda candidate: candidate.loss)
 
 
-def winners(slots: Sequence[Sequence[Trial]], data: Labelled, device: str) -> list[list[Model]]:
-    """For each split, its own best model in each slot.
+def winners(
+    slots: Sequence[Sequence[Trial]], data: Labelled, device: str, *, blend: bool = True
+) -> list[list[Model]]:
+    """For each split, its own best model in each slot. With `blend`, probes that are about as good join it.
 
     Splits never vote together, as one's validation rows are another's test rows.
     """
@@ -85,13 +103,17 @@ def winners(slots: Sequence[Sequence[Trial]], data: Labelled, device: str) -> li
     chosen: list[list[Model]] = [[] for _ in numbers]
     with progress("Fitting", sum(map(len, slots)) * len(numbers)) as advance:
         for trials in slots:
-            best: dict[int, Candidate] = {}
+            best: list[list[Candidate]] = [[] for _ in numbers]
+            blending = blend and all(trial.kind == "probe" for trial in trials)
             for trial in trials:
                 x = data.read(trial.inputs)
                 work = partial(candidates, trial, x, data, device)
                 for number, found in enumerate(in_splits(work, numbers, x.nbytes, cores())):
-                    best[number] = best_of([best.get(number), *found])
+                    ranked = sorted([*best[number], *found], key=lambda candidate: candidate.loss)
+                    weights = blend_weights([c.loss for c in ranked], len(data.splits[number].val))
+                    best[number] = ranked[: len(weights) if blending else 1]
                     advance(1)
-            for number, winner in best.items():
-                chosen[number].append(winner.model)
+            for number, kept in enumerate(best):
+                models, losses = [c.model for c in kept], [c.loss for c in kept]
+                chosen[number].append(blended(models, losses, data, data.splits[number].val))
     return chosen

@@ -17,6 +17,8 @@ _MEMORY = 4
 _MOST_STEPS = 500
 # Stop when the loss that is left to gain is about this share of the loss.
 _TOLERANCE = 1e-5
+# Classes with one and the same prototype can still be told apart.
+_LEAST_SPREAD = 0.01
 
 
 def fit_logistic_path(
@@ -26,10 +28,14 @@ def fit_logistic_path(
     strengths: Sequence[float],
     weights: np.ndarray | None = None,
     device: str = "cpu",
+    likeness: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weights (strength, class, feature) and biases (strength, class) for centred float32 `x`.
 
     A strength is scikit-learn's C, and the optimum is the same as its `LogisticRegression`'s.
+
+    With `likeness` = P Pᵀ, the logits are P W x for prototypes P, and the penalty is on the projection W.
+    Along the eigenvectors of `likeness`, that is a penalty of one over each eigenvalue.
     """
     with torch.no_grad():
         features = torch.from_numpy(x).to(device)
@@ -39,7 +45,12 @@ def fit_logistic_path(
         penalties = (2 if classes == 2 else 1) / (
             torch.tensor(strengths, device=device).float() * shares.sum()
         )
-        solution = _minimise(features, targets.contiguous(), shares / shares.sum(), penalties).cpu().numpy()
+        penalties, turn = penalties.view(-1, 1, 1), None
+        if likeness is not None:
+            spreads, turn = (torch.from_numpy(part).float().to(device) for part in np.linalg.eigh(likeness))
+            penalties = penalties / spreads.clamp(min=_LEAST_SPREAD)[:, None]
+        turned = _minimise(features, targets.contiguous(), shares / shares.sum(), penalties, turn)
+        solution = (turned if turn is None else turn @ turned).cpu().numpy()
     return solution[..., :-1], solution[..., -1]
 
 
@@ -72,12 +83,15 @@ class _Preconditioner:
         return torch.cat([step, gradient[..., -1:] / curvature], dim=2)
 
 
-def _minimise(x: Tensor, targets: Tensor, shares: Tensor, penalties: Tensor) -> Tensor:
-    """Arrays are (strength, class, feature + 1) or (strength, class, row). Finished strengths drop out."""
+def _minimise(x: Tensor, targets: Tensor, shares: Tensor, penalties: Tensor, turn: Tensor | None) -> Tensor:
+    """Arrays are (strength, class, feature + 1) or (strength, class, row). Finished strengths drop out.
+
+    `turn` rotates the weights' classes into the logits'.
+    """
     precondition = _Preconditioner(x)
     solution = x.new_zeros(len(penalties), len(targets), x.shape[1] + 1)
     active, point = torch.arange(len(penalties), device=x.device), solution.clone()
-    penalty, logits = penalties.view(-1, 1, 1), x.new_zeros(len(penalties), *targets.shape)
+    penalty, logits = penalties, x.new_zeros(len(penalties), *targets.shape)
     history: list[tuple[Tensor, Tensor]] = []
     last: tuple[Tensor, Tensor] | None = None
 
@@ -85,6 +99,7 @@ def _minimise(x: Tensor, targets: Tensor, shares: Tensor, penalties: Tensor) -> 
         log_p = logits.log_softmax(1)
         p, w = log_p.exp(), point[..., :-1]
         errors = (p - targets) * shares
+        errors = errors if turn is None else turn.T @ errors
         gradient = torch.cat([_product(errors, x) + penalty * w, errors.sum(2, keepdim=True)], dim=2)
         if last is not None:
             history = [*history[1 - _MEMORY :], (last[0], gradient - last[1])]
@@ -100,13 +115,14 @@ def _minimise(x: Tensor, targets: Tensor, shares: Tensor, penalties: Tensor) -> 
             direction = direction + (factor - inverse * _dot(change, direction)) * step
 
         moved = _product(direction[..., :-1], x.T) + direction[..., -1:]
+        moved = moved if turn is None else turn @ moved
         slope = _dot(gradient, direction)
         length = _line_search(logits, p, moved, targets, shares, slope, penalty, w, direction[..., :-1])
         last = length * direction, gradient
         point, logits = point + last[0], logits + length * moved
         solution[active] = point
 
-        loss = penalty * _dot(w, w) / 2 - _dot(log_p, targets * shares)
+        loss = _dot(penalty * w, w) / 2 - _dot(log_p, targets * shares)
         going = (-slope * length.clamp(min=1) > _TOLERANCE * loss).flatten()
         if not going.any():
             break
@@ -129,8 +145,8 @@ def _line_search(
     direction: Tensor,
 ) -> Tensor:
     """Newton's method on the step's length, kept inside a bracket, until a tenth of the slope is left."""
-    stiffness = penalty * _dot(direction, direction)
-    constant = penalty * _dot(w, direction) - _dot(moved, targets * shares)
+    stiffness = _dot(penalty * direction, direction)
+    constant = _dot(penalty * w, direction) - _dot(moved, targets * shares)
     length, low, high = torch.zeros_like(slope), torch.zeros_like(slope), torch.full_like(slope, torch.inf)
     for attempt in range(12):
         p = (logits + length * moved).softmax(1) if attempt else p

@@ -41,7 +41,8 @@ class Rows:
     """All that a kind may learn from. Test rows are never among it.
 
     `x` is float16. `y` numbers the classes in `names`, and `weights` has one for each class; for a
-    regressor, `y` has a column for each of `names`. `backbone` made the features.
+    regressor, `y` has a column for each of `names`. `backbone` made the features. `likeness` is the
+    Gram matrix of the classes' prototypes, if a probe is to use any.
     """
 
     x: np.ndarray
@@ -52,6 +53,7 @@ class Rows:
     names: tuple[str, ...]
     backbone: str
     device: str
+    likeness: np.ndarray | None = None
 
     @property
     def outputs(self) -> int:

@@ -18,7 +18,9 @@ def fit(rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
 
     x, scaling = standardiser(rows.x)
     by_row = None if rows.weights is None else rows.weights[rows.y]
-    weights, biases = fit_logistic_path(x, rows.y, rows.outputs, grid["c"], by_row, rows.device)
+    weights, biases = fit_logistic_path(
+        x, rows.y, rows.outputs, grid["c"], by_row, rows.device, rows.likeness
+    )
     for c, weight, bias in zip(grid["c"], weights, biases, strict=True):
         yield {"c": c}, {**scaling, "weight": weight, "bias": bias}
 

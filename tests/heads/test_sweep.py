@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -16,11 +17,13 @@ def sets():
     return skyembed.import_vectors(noise, store=clusters(), name="noise", model="noise").store
 
 
-def test_the_winner_is_what_fit_would_choose(sets, run):
+def test_the_winner_is_the_best_on_each_splits_validation_side(sets, run):
     result = skyembed.sweep(c="0.01,1")
     assert [entry["features"] for entry in result.leaderboard] == [["imported"]] * 2 + [["noise"]] * 2
     assert sum(entry["wins"] for entry in result.leaderboard) == 5
-    assert result.metrics["accuracy"] == skyembed.fit(features="imported", c="0.01,1").metrics["accuracy"]
+    alone = {c: skyembed.fit(features="imported", c=c).metrics["accuracy"]["values"] for c in (0.01, 1)}
+    expected = [alone[model["settings"]["c"]][number] for number, [model] in enumerate(result.chosen)]
+    assert result.metrics["accuracy"]["values"] == expected
     assert len(skyembed.predict("sweep")) == 300
     assert "splits won" in run("heads", "sweep", "--c", "0.01,1").out
 
@@ -88,7 +91,5 @@ def test_ray_workers_give_the_same_scores(sets):
         [script("heads"), "sweep", "--workers", "2", "--json"], check=True, capture_output=True, text=True
     )
     assert "Starting 2 Ray workers" in done.stderr
-    assert (
-        json.loads(done.stdout)["metrics"]["accuracy"]
-        == skyembed.fit(features="imported").metrics["accuracy"]
-    )
+    shutil.rmtree(Path(sets, "sweeps"))
+    assert json.loads(done.stdout)["metrics"]["accuracy"] == skyembed.sweep().metrics["accuracy"]

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from heads.blending import blend_weights, blended
+from heads.request import Request
+from heads.selection import candidates
+from heads.trials import trials_of
+from store.features import open_features
+
+
+def test_more_validation_objects_leave_fewer_probes_in_the_blend():
+    assert blend_weights([0.5, 0.5 + np.log(2) / 10], 40) == pytest.approx([2 / 3, 1 / 3])
+    assert blend_weights([0.5, 0.5 + np.log(2) / 10], 4000) == pytest.approx([1])
+
+
+def test_a_blend_of_several_pools_gives_the_mean_of_their_logits(store):
+    request = Request.checked(store, {}, numeric=False)
+    features = open_features(request.roots[0])
+    data = request.load({features.name: features})
+    trials = trials_of("probe", [features], None, {"c": [0.01, 0.1]})
+    probes = [c.model for trial in trials for c in candidates(trial, data.read(trial.inputs), data, "cpu", 0)]
+    model = blended(probes, [1.0] * len(probes), data, data.splits[0].val)
+    columns = data.columns(model.inputs)
+    expected = np.mean([probe.on(columns) / probe.temperature for probe in probes], axis=0)
+    assert model.on(columns) == pytest.approx(expected, abs=1e-3)
