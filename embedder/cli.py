@@ -44,6 +44,7 @@ def run(
     layers: Annotated[str | None, _recipe("Depths to keep, as in 3,6,9,12.", "four, evenly spaced")] = None,
     pools: Annotated[str | None, _recipe("Any of cls,mean,wide,core.", "all")] = None,
     views: Annotated[int | None, _recipe("Average over 1, 2, 4 or 8 flips and turns.", "1")] = None,
+    labelled_only: Annotated[bool, _speed("Leave unlabelled objects pending.", "--labelled-only")] = False,
     device: DeviceFlag = "auto",
     precision: Annotated[str, _speed("auto, fp32, bf16 or fp16.")] = "auto",
     workers: Annotated[
@@ -70,6 +71,7 @@ def run(
         layers=layers,
         pools=pools,
         views=views,
+        labelled_only=labelled_only,
         device=device,
         precision=precision,
         batch_size=batch_size,

@@ -10,7 +10,9 @@ from embedder.pipeline import KNOWN_HASH
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.flags import READING
 from store.console import log
+from store.errors import UserError
 from store.features import FeatureSet, feature_names
+from store.labels import with_labels
 from store.objects import read_objects
 from store.shards import DONE, FAILED, PENDING, STAMP
 
@@ -28,9 +30,12 @@ class Task:
     where: pl.DataFrame
 
 
-def plan(features: FeatureSet, source: Source) -> Iterator[Task]:
+def plan(features: FeatureSet, source: Source, *, labelled_only: bool = False) -> Iterator[Task]:
     """Rows that are not done, are damaged, or whose source's stamp has changed. What has gone is kept."""
     ids = read_objects(features.root, []).select("id").head(features.rows)
+    wanted = with_labels(features.root, ids)["label"].is_not_null() if labelled_only else None
+    if wanted is not None and not wanted.any():
+        raise UserError("The store has no labels. Add some with `store label`, or leave out --labelled-only.")
     listed = source.objects.select("id").with_row_index()
     places = ids.join(listed, on="id", how="left", maintain_order="left")["index"]
     # Before any file is read: one that changes after this is caught by the next run.
@@ -44,6 +49,8 @@ def plan(features: FeatureSet, source: Source) -> Iterator[Task]:
         now = stamps.select(pl.all().gather(here))
         done = record["state"] == DONE
         needed = ~done | (now["size"].is_not_null() & _differ(record, now))
+        if wanted is not None:
+            needed &= done | wanted[shard.start : shard.stop]
         if needed.any():
             gone = pl.when(here.is_null()).then(pl.lit("is no longer in the dataset"))
             rows = where.select(pl.all().gather(here)).with_columns(

@@ -68,6 +68,7 @@ def embed(
     layers: str | int | Sequence[int] | None = None,
     pools: str | Sequence[str] | None = None,
     views: int | None = None,
+    labelled_only: bool = False,
     device: str = "auto",
     precision: str = "auto",
     batch_size: int | None = None,
@@ -99,7 +100,10 @@ def embed(
         raise UserError(
             f"{like} needs {len(models)} feature sets. Give --like without --name or a model's flags."
         )
-    runs = [_embed_one(root, dataset, flags, name, asked, model, hardware, workers) for model in models]
+    runs = [
+        _embed_one(root, dataset, flags, name, asked, model, hardware, workers, labelled_only)
+        for model in models
+    ]
     counts: dict[str, Any] = {key: sum(getattr(run, key) for run in runs) for key in ("embedded", "reused")}
     seconds = round(time.perf_counter() - started, 2)
     return replace(runs[-1], features=",".join(run.features for run in runs), seconds=seconds, **counts)
@@ -114,6 +118,7 @@ def _embed_one(
     like: FeatureSpec | None,
     hardware: Hardware,
     workers: int | None,
+    labelled_only: bool,
 ) -> EmbedResult:
     own = name is not None and check_name(name) in feature_names(root) and like is None
     model = FeatureSet(root, str(name)).spec if own else like
@@ -130,7 +135,7 @@ def _embed_one(
         features.spec.columns != spec.columns
     ):  # The set holds more than was asked for, and all must be filled.
         network = build(ModelFlags(asked.backbone), data.rendering, features.spec)[1]
-    tasks = list(plan(features, data.source))
+    tasks = list(plan(features, data.source, labelled_only=labelled_only))
     job = Job(data.source.reader, features.spec, network, hardware, 0, features.shard_rows)
     reports = _work(features, job, tasks, workers or max(hardware.gpus, 1))
 

@@ -1,7 +1,6 @@
 """`sweep`: try many heads, and report the test score of the winner that each split chose for itself."""
 
 import time
-import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
@@ -14,11 +13,12 @@ from heads.publishing import FitResult, describe, publish
 from heads.request import FitOptions, Request, listed
 from heads.selection import candidates
 from heads.sweep_scores import score_trials
+from heads.toml_files import known_keys, read_toml
 from heads.trials import NUMERIC_SETTINGS, Trial, check_settings, trials_of
 from store.console import commas
-from store.errors import UserError, did_you_mean
+from store.errors import UserError
 from store.features import FeatureSet, feature_names, open_features
-from store.layout import Location, as_path, check_name
+from store.layout import Location, check_name
 
 __all__ = ["sweep"]
 
@@ -63,17 +63,8 @@ def sweep(
 def _read(config: Location | None) -> dict[str, Any]:
     if config is None:
         return {}
-    try:
-        content = tomllib.loads(as_path(config).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot read {config} as TOML ({error}). Mend it, or use flags.") from error
-    content = {key.lower().replace("-", "_"): value for key, value in content.items()}
-    known = [*_OWN_KEYS, *FitOptions.__annotations__]
+    content = known_keys(read_toml(config), [*_OWN_KEYS, *FitOptions.__annotations__], config)
     for key, value in content.items():
-        if key not in known:
-            raise UserError(
-                f'{config} has the unknown key "{key}".{did_you_mean(key, known)} Keys are named as flags.'
-            )
         kinds = _TYPES.get(key, (str, list) if key in _LISTS else (str,))
         fits = type(value) in kinds and (type(value) is not list or {*map(type, value)} <= {str, list})
         if not (fits or key in NUMERIC_SETTINGS):

@@ -18,10 +18,8 @@ __all__ = ["ClipImages", "embed_texts"]
 
 
 def _load(checkpoint: Checkpoint) -> Any:
-    try:
-        from transformers import CLIPConfig, CLIPModel
-    except ImportError:
-        raise UserError("CLIP needs the transformers package. Run `pip install transformers`.") from None
+    from transformers import CLIPConfig, CLIPModel
+
     assert checkpoint.config is not None
     model = CLIPModel(CLIPConfig.from_dict(json.loads(checkpoint.config.read_bytes())))
     state = load_state_dict(str(checkpoint.file))

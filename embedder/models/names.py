@@ -11,7 +11,7 @@ SUGGESTED = {
     "dinov2": "DINOv2 ViT-B/14, the default; also called dinov2-base",
     "dinov2-small": "DINOv2 ViT-S/14: a quarter of the work, and the choice for a laptop",
     "dinov2-large": "DINOv2 ViT-L/14: 3.5 times the work",
-    "clip": "CLIP ViT-B/32, for `heads fit zeroshot`; needs the transformers package",
+    "clip": "CLIP ViT-B/32, for `heads fit zeroshot`",
     "resnet18": "a small ImageNet network; any other timm name works too",
     "hf-hub:OWNER/NAME": "a timm model on the Hub, such as mwalmsley/zoobot-encoder-convnext_nano",
     "FOLDER": "config.json and model.safetensors of a timm model or of DINOv2",

@@ -14,7 +14,7 @@ from timm.models._hub import download_cached_file
 from embedder.models.names import CLIP, DINOV2, canonical
 from store.errors import UserError, did_you_mean
 
-__all__ = ["Checkpoint", "find_checkpoint"]
+__all__ = ["Checkpoint", "download", "find_checkpoint"]
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _HUB = "hf-hub:"
@@ -39,8 +39,8 @@ def find_checkpoint(backbone: str) -> Checkpoint:
     name = canonical(backbone)
     if name in DINOV2 | CLIP or name.startswith(_HUB):
         repository = (DINOV2 | CLIP).get(name, name.removeprefix(_HUB))
-        config = _download(name, repository, ["config.json"])
-        return Checkpoint(name, _download(name, repository, list(_WEIGHT_FILES)), config)
+        config = download(name, repository, ["config.json"])
+        return Checkpoint(name, download(name, repository, list(_WEIGHT_FILES)), config)
     folder = Path(name.removeprefix("local-dir:")).expanduser()
     if (folder / "config.json").exists() or (folder.is_dir() and not timm.is_model(name)):
         return _in_folder(folder.resolve())
@@ -67,7 +67,7 @@ def _from_timm(name: str) -> Checkpoint:
         )
     if settings.hf_hub_id:
         files = [settings.hf_hub_filename] if settings.hf_hub_filename else list(_WEIGHT_FILES)
-        return Checkpoint(name, _download(name, settings.hf_hub_id, files))
+        return Checkpoint(name, download(name, settings.hf_hub_id, files))
     if not settings.url:
         raise UserError(f"timm has no pretrained weights for {name}. `embed backbones {name}` lists others.")
     try:
@@ -76,7 +76,7 @@ def _from_timm(name: str) -> Checkpoint:
         raise _unreachable(name, str(settings.url), error) from error
 
 
-def _download(name: str, repository: str, files: list[str]) -> Path:
+def download(name: str, repository: str, files: list[str]) -> Path:
     """The first of `files` that the repository has."""
     repository, _, revision = repository.partition("@")
     # The hub's client goes online even when told to use local files only, so its cache is asked directly.
@@ -85,7 +85,7 @@ def _download(name: str, repository: str, files: list[str]) -> Path:
             return Path(cached)
     for file in files:
         try:
-            if file != "config.json":
+            if not file.endswith(".json"):
                 logging.getLogger("skyembed").info("Downloading %s from %s, once.", file, repository)
             return Path(hf_hub_download(repository, file, revision=revision or None))
         except Exception as error:  # It raises its HTTP library's errors too.
@@ -101,5 +101,5 @@ def _unreachable(name: str, url: str, error: Exception) -> UserError:
     cause = str(error.__cause__ or error).strip().partition("\n")[0][:160].rstrip(". ")
     return UserError(
         f"Cannot get the weights of {name} from {url} ({cause}). Check the name and the connection, or copy "
-        "its config.json and model.safetensors into a folder and give that as --backbone."
+        "its files (config.json, model.safetensors) into a folder and give that in place of the name."
     )
