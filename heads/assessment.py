@@ -9,7 +9,7 @@ import polars as pl
 from heads.calibration import prediction_sets
 from heads.classifier import Classifier, Cutoffs
 from heads.detection import completeness, detection_scores, recall_at, youden_threshold
-from heads.intervals import details, ece_of_a_calibrated_model
+from heads.intervals import details, ece_of_a_calibrated_model, resampled
 from heads.kinds.base import Model, inputs_of
 from heads.labelled import Columns, Labelled, Part
 from heads.metrics import classification_metrics
@@ -18,6 +18,8 @@ from heads.rejection import SCORES
 from store.splits import Split
 
 __all__ = ["Assessed", "assess", "classifier_scores", "take"]
+
+_MOST_RESAMPLED = 10_000
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,10 @@ def assess(
     models: list[Model],
     cutoffs: Cutoffs,
     *,
-    fpr: float = 0.01,
     strange: Part | None = None,
     in_detail: bool = False,
 ) -> Assessed:
-    """`strange` holds objects that ought to be rejected. `fpr` is where a rare class's recall is read."""
+    """`strange` holds objects that ought to be rejected."""
     columns = data.columns(inputs_of(models))
     train, val, (test, y) = (
         (take(columns, places), data.y[places]) for places in (split.train, split.val, split.test)
@@ -62,36 +63,61 @@ def assess(
         regressor = Regressor.calibrated(
             models, data.names, train[0], val, cutoffs.coverage, cutoffs.false_alarms
         )
-        truth = pl.DataFrame(y, [f"true_{name}" for name in data.names], orient="row")
+        truth, estimates = (
+            pl.DataFrame(y, [f"true_{name}" for name in data.names], orient="row"),
+            models[0].on(test),
+        )
+
+        def scores_at(rows: np.ndarray) -> dict[str, float]:
+            return regressor.scores_of(estimates[rows], y[rows])
+
         return Assessed(
             regressor,
-            regressor.scores(test, y),
+            regressor.scores_of(estimates, y),
             known.drop("label").hstack(truth).hstack(regressor.table(test)),
+            {"intervals": resampled(scores_at, np.arange(len(y)))} if in_detail else {},
         )
 
     classifier = Classifier.calibrated(models, data.names, train, val, data.class_weights(split.val), cutoffs)
     probabilities, strangeness = classifier.assess(test, list(SCORES) if strange else [])
     scores = classifier_scores(classifier, probabilities, y)
     scores["ece_if_calibrated"] = ece_of_a_calibrated_model(probabilities.max(axis=1))
-    curve = {}
-    if (rest := data.target.unlabelled_as) or len(data.names) == 2:
-        common = data.names.index(rest) if rest else int(np.bincount(data.y).argmax())
-        rarity = -probabilities[:, common]
-        scores["recall_at_fpr"] = recall_at(rarity[y != common], rarity[y == common], fpr)
-        if rest:
-            population = int((data.y == common).sum()) + sum(
-                part.left_out["unlabelled"] for part in data.parts
-            )
-            curve = completeness(rarity[y != common], rarity[y == common], population)
-    if strange:
-        outside = classifier.assess(strange.columns(list(columns)), list(SCORES))[1]
-        classifier, more = _against_strangers(
-            classifier, outside, strangeness, classifier.assess(val[0], list(SCORES))[1], cutoffs
-        )
-        scores |= more
     sets = prediction_sets(probabilities, np.array(classifier.floors))
     extra = details(probabilities, y, sets, data.names) if in_detail else {}
+    curve = {}
+    if (positive := _positive_class(data, cutoffs)) is not None:
+
+        def recall(positives: np.ndarray, negatives: np.ndarray) -> dict[str, float]:
+            return {"recall_at_fpr": recall_at(positives, negatives, cutoffs.fpr)}
+
+        hits, others = probabilities[y == positive, positive], probabilities[y != positive, positive]
+        scores |= recall(hits, others) | {"fpr": max(cutoffs.fpr, 1 / (len(others) + 1))}
+        if in_detail:
+            extra["positive"] = data.names[positive]
+            extra["intervals"] |= resampled(recall, hits, others)
+        if data.target.unlabelled_as:
+            rest = data.names.index(data.target.unlabelled_as)
+            population = int((data.y == rest).sum()) + sum(part.left_out["unlabelled"] for part in data.parts)
+            curve = completeness(hits, probabilities[y == rest, positive], population)
+    if strange:
+        outside = classifier.assess(strange.columns(list(columns)), list(SCORES))[1]
+        inside = classifier.assess(val[0], list(SCORES))[1]
+        classifier, more, intervals = _against_strangers(
+            classifier, outside, strangeness, inside, cutoffs, in_detail
+        )
+        scores |= more
+        extra.get("intervals", {}).update(intervals)
     return Assessed(classifier, scores, known.hstack(classifier.table(test)), extra, curve)
+
+
+def _positive_class(data: Labelled, cutoffs: Cutoffs) -> int | None:
+    """The class that is searched for: the one named, or in a search the rarest labelled one."""
+    if cutoffs.positive is not None:
+        return data.names.index(cutoffs.positive)
+    if data.target.unlabelled_as is None and len(data.names) > 2:
+        return None
+    counts = np.bincount(data.y)
+    return min(range(len(counts)), key=lambda c: (data.names[c] == data.target.unlabelled_as, counts[c], -c))
 
 
 def _against_strangers(
@@ -100,7 +126,8 @@ def _against_strangers(
     test: dict[str, np.ndarray],
     val: dict[str, np.ndarray],
     cutoffs: Cutoffs,
-) -> tuple[Classifier, dict[str, float]]:
+    in_detail: bool,
+) -> tuple[Classifier, dict[str, float], dict[str, Any]]:
     chosen = cutoffs.ood_score
     if cutoffs.youden:  # Half of the strangers set the threshold, and the other half are scored.
         order = np.random.default_rng(0).permutation(len(outside[chosen]))
@@ -113,4 +140,14 @@ def _against_strangers(
     scores = {f"ood_{measure}": value for measure, value in each[chosen].items()}
     scores["ood_rejected"] = float(np.mean(outside[chosen] > classifier.threshold))
     scores["ood_false_alarms"] = float(np.mean(test[chosen] > classifier.threshold))
-    return classifier, scores | {f"ood_{m}_{name}": each[name][m] for m in each[chosen] for name in SCORES}
+    scores |= {f"ood_{m}_{name}": each[name][m] for m in each[chosen] for name in SCORES}
+    # Sorting a thousand times over takes too long for more, and the interval is narrow by then.
+    samples = (
+        np.random.default_rng(0).permutation(side[chosen])[:_MOST_RESAMPLED] for side in (outside, test, val)
+    )
+    intervals = resampled(detection_scores, *samples) if in_detail else {}
+    return (
+        classifier,
+        scores,
+        {f"ood_{m}": ends | {"value": each[chosen][m]} for m, ends in intervals.items()},
+    )

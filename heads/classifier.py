@@ -1,6 +1,5 @@
 """A calibrated classifier: probabilities, sets and rejection, from one model or a vote of several."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,8 +10,8 @@ from scipy.special import softmax
 from heads.calibration import fit_temperature, prediction_sets, set_floors
 from heads.kinds.base import Model, Tensors, inputs_of
 from heads.labelled import Columns
+from heads.priors import Prior, true_shares
 from heads.rejection import Reference, energy, short_vectors
-from store.errors import UserError, some
 
 __all__ = ["SET_SEPARATOR", "Classifier", "Cutoffs"]
 
@@ -21,13 +20,15 @@ SET_SEPARATOR = "|"
 
 @dataclass(frozen=True)
 class Cutoffs:
-    """How sets are made and objects rejected."""
+    """How sets are made and objects rejected, and where the recall of which class is read."""
 
     coverage: float = 0.9
     per_class: bool = False
     ood_score: str = "knn"
     false_alarms: float = 0.05
     youden: bool = False
+    fpr: float = 0.01
+    positive: str | None = None
 
 
 @dataclass(frozen=True)
@@ -74,26 +75,9 @@ class Classifier:
             false_alarms=cutoffs.false_alarms,
         )
 
-    def with_prior(self, prior: str | float | Mapping[str, float]) -> Self:
-        """Take true shares for some classes, as in `lens=0.001`. A bare number is for the rarest class."""
-        try:
-            if not isinstance(prior, Mapping):
-                pairs = (part.rpartition("=") for part in str(prior).split(","))
-                prior = {
-                    name.strip() or self.classes[np.argmin(self.shares)]: float(value)
-                    for name, _, value in pairs
-                }
-        except ValueError:
-            prior = {"": 0}
-        given = np.array([prior.get(name, 0) for name in self.classes])
-        rest, left = np.array(self.shares) * (given == 0), 1 - given.sum()
-        fits = left > 0 if rest.any() else abs(left) < 0.01
-        if not (prior.keys() <= set(self.classes) and min(prior.values()) > 0 and fits):
-            raise UserError(
-                f"--prior takes classes' true shares, as in {self.classes[0]}=0.001, adding up to at most 1. "
-                f"The classes are: {some(self.classes)}."
-            )
-        return replace(self, prior=(given + left * rest / (rest.sum() or 1)).tolist())
+    def with_prior(self, prior: Prior) -> Self:
+        """Correct the probabilities to true shares."""
+        return replace(self, prior=true_shares(prior, self.classes, self.shares))
 
     def _logits(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
         """The log of the models' mean probability, and their mean energy."""

@@ -46,9 +46,6 @@ def fit(
     members: Annotated[
         str | None, typer.Option(help="An ensemble's kinds or saved heads, as in probe,mlp.")
     ] = None,
-    test_store: Annotated[
-        list[str] | None, typer.Option(help="Also score on this store. Repeatable.")
-    ] = None,
     name: Annotated[str | None, typer.Option(help="The head's name.", show_default="its kind")] = None,
     json: JsonFlag = False,
     **options: Any,
@@ -62,7 +59,6 @@ def fit(
         features=_each(features),
         columns=columns,
         members=members,
-        test_store=test_store,
         name=name,
         **options,
     )
@@ -146,9 +142,15 @@ def compare(
     if json:
         return print_json({"pairs": pairs})
     for pair in pairs:
-        print(f"{pair['a']} minus {pair['b']}, on the test objects that they share in each split")
+        print(
+            f"{pair['a']} minus {pair['b']}, on the test objects that they share in {pair['splits']} split(s)"
+        )
         print_table(
-            ["score", "mean", "std"], ((k, v["mean"], v["std"]) for k, v in pair["differences"].items())
+            ["score", "mean", "std"],
+            (
+                (k, v["mean"], v["std"] if pair["splits"] > 1 else None)
+                for k, v in pair["differences"].items()
+            ),
         )
         if test := pair.get("mcnemar"):
             print(
@@ -176,6 +178,9 @@ def predict(
     sort: Annotated[str | None, typer.Option(help="Put the highest values of this column first.")] = None,
     ascending: Annotated[bool, typer.Option("--ascending", help="Put the lowest first.")] = False,
     top: Annotated[int | None, typer.Option(help="Keep this many rows.")] = None,
+    unlabelled_only: Annotated[
+        bool, typer.Option("--unlabelled-only", help="Leave out objects that have a label.")
+    ] = False,
     keep: Annotated[str | None, typer.Option(help="Columns of the objects table to copy.")] = None,
     backbone: BackboneFlag = None,
     device: DeviceFlag = "auto",
@@ -195,6 +200,7 @@ def predict(
         sort=sort,
         ascending=ascending,
         top=top,
+        unlabelled_only=unlabelled_only,
         keep=commas(keep) or (),
         backbone=backbone,
         device=device,
@@ -209,4 +215,5 @@ def predict(
         return print(f"Wrote {len(table):,} predictions to {out}")
     names = [name for name in shown.columns if name == sort or not name.startswith("p_")]
     print_table(names, shown.select(names).rows())
-    print(f"\n{len(shown):,} of {len(table):,} rows. --out FILE writes them all.")
+    if len(shown) < len(table):
+        print(f"\n{len(shown):,} of {len(table):,} rows. --out FILE writes them all.")

@@ -71,7 +71,7 @@ def _pair(names: str, ours: Head, theirs: Head) -> dict[str, Any]:
     parts = list(zip(a.partition_by("split"), b.partition_by("split"), strict=True))
     scores = [[_scores(table, ours.card["classes"], numeric) for table in pair] for pair in parts]
     differences = over_splits({name: x[name] - y[name] for name in x} for x, y in scores)
-    result = {"objects": len(parts[0][0]), "differences": differences}
+    result = {"objects": len(parts[0][0]), "splits": len(parts), "differences": differences}
     if numeric:
         return result
     right_a, right_b = ((table["prediction"] == table["label"]).to_numpy() for table in parts[0])

@@ -9,9 +9,9 @@ from upath import UPath
 
 from heads.assessment import assess
 from heads.kinds.base import KINDS, Input
-from heads.labelled import load_labelled, load_part
+from heads.labelled import load_labelled
 from heads.publishing import FitResult, publish
-from heads.request import FitOptions, Request, listed
+from heads.request import FitOptions, Request
 from heads.saving import find_head
 from heads.selection import winners
 from heads.transfer import matrix_row
@@ -20,7 +20,7 @@ from store.bundles import read_bundle
 from store.console import commas
 from store.errors import UserError, one_of
 from store.features import FeatureSet, open_features
-from store.layout import Location, check_name, locate
+from store.layout import Location, check_name
 
 __all__ = ["fit"]
 
@@ -32,7 +32,6 @@ def fit(
     features: str | Sequence[str] | None = None,
     columns: str | Sequence[str] | None = None,
     members: str | Sequence[str] | None = None,
-    test_store: Location | Sequence[Location] | None = None,
     name: str | None = None,
     **options: Unpack[FitOptions],
 ) -> FitResult:
@@ -51,11 +50,7 @@ def fit(
     used = dict.fromkeys(item.features for trials in slots for trial in trials for item in trial.inputs)
     feature_sets = {name: open_features(request.roots[0], name) for name in used}
     data, strange = request.load(feature_sets), request.strangers(feature_sets)
-    plain = replace(request.target, group=None, unlabelled_as=None)
-    others = [
-        load_part(root, request.features_in(root, feature_sets), plain)
-        for root in map(locate, listed(test_store))
-    ]
+    others = request.test_parts(feature_sets)
     fits = request.assess_all(data, winners(slots, data, request.device), strange)
 
     matrix: dict[str, Any] = {}
@@ -63,10 +58,12 @@ def fit(
         if request.target.numeric or part.table["label"].n_unique() > 1:
             alone = load_labelled([part], request.target, request.splits)
             chosen = zip(alone.splits, winners(slots, alone, request.device), strict=True)
-            own = [assess(alone, split, models, request.cutoffs) for split, models in chosen]
-            matrix[str(part.root)] = matrix_row(alone, own, data, others)
-    if others or len(data.parts) > 1:
-        matrix[" + ".join(str(part.root) for part in data.parts)] = matrix_row(data, fits, data, others)
+            own = [
+                assess(alone, split, models, replace(request.cutoffs, positive=None))
+                for split, models in chosen
+            ]
+            matrix |= matrix_row(alone, own, data, others)
+    matrix |= matrix_row(data, fits, data, others)
     return publish(name, kind, data, fits, slots, started, matrix=matrix)
 
 

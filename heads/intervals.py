@@ -1,12 +1,13 @@
 """Error bars, scores by class and the confusion matrix, for one test side."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from heads.metrics import class_scores, classification_metrics, ece
 
-__all__ = ["details", "ece_of_a_calibrated_model"]
+__all__ = ["details", "ece_of_a_calibrated_model", "resampled"]
 
 _DRAWS = 1000
 _NUMBERS_AT_ONCE = 4_000_000
@@ -27,6 +28,16 @@ def _estimate(values: np.ndarray) -> dict[str, float | None]:
         return dict.fromkeys(("value", "low", "high"))
     low, high = np.percentile(draws, [2.5, 97.5]).tolist()
     return {"value": float(values[0]), "low": low, "high": high}
+
+
+def resampled(scores: Callable[..., Mapping[str, float]], *samples: np.ndarray) -> dict[str, Any]:
+    """95% intervals for the `scores` of independent samples."""
+    rng = np.random.default_rng(0)
+    draws = [scores(*samples)]
+    draws += [
+        scores(*(rows[rng.integers(len(rows), size=len(rows))] for rows in samples)) for _ in range(_DRAWS)
+    ]
+    return {name: _estimate(np.array([draw[name] for draw in draws], float)) for name in draws[0]}
 
 
 def _wilson(right: np.ndarray) -> dict[str, float | None]:

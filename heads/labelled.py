@@ -1,7 +1,7 @@
 """The objects that a head learns from, from one store or several, dealt into splits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from heads.kinds.base import Input
 from heads.targets import Target, fingerprints, target_rows, with_vectors
 from store.errors import UserError, some
 from store.features import FeatureSet
-from store.labels import class_counts
+from store.labels import class_counts, one_spelling
 from store.splits import Split, deal_splits, pooled
 
 __all__ = ["Columns", "Labelled", "Part", "load_labelled", "load_part"]
@@ -102,8 +102,18 @@ class Labelled:
         )
 
 
+def _one_spelling(parts: list[Part]) -> list[Part]:
+    """Later stores' classes are spelt as earlier ones have them."""
+    spelt = parts[:1]
+    for part in parts[1:]:
+        labels = one_spelling(part.table["label"], pl.concat(before.table["label"] for before in spelt))
+        spelt.append(replace(part, table=part.table.with_columns(label=labels)))
+    return spelt
+
+
 def load_labelled(parts: list[Part], target: Target, splits: int) -> Labelled:
     """Each store deals its own splits, so that its heads stay paired whatever it is pooled with."""
+    parts = _one_spelling(parts)
     table = pl.concat([part.table for part in parts], how="diagonal_relaxed")
     if target.numeric:
         names, y = list(target.columns), np.column_stack([table[f"y{n}"] for n in range(len(target.columns))])

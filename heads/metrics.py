@@ -70,7 +70,7 @@ def classification_metrics(
         "accuracy": mean(right),
         "top5_accuracy": mean((probabilities >= truth[:, None]).sum(axis=1) <= 5),
         "balanced_accuracy": _mean_of_known(by_class["recall"]),
-        "macro_f1": _mean_of_known(by_class["f1"]),
+        "macro_f1": _mean_of_known(np.where(np.isnan(by_class["recall"]), np.nan, by_class["f1"])),
         "auc": _mean_of_known(by_class["auc"]),
         "nll": mean(-np.log(np.maximum(truth, 1e-15))),
         "brier": mean((probabilities**2).sum(axis=1) - 2 * truth + 1),

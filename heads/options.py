@@ -15,12 +15,14 @@ with_fit_flags = with_flags(
             "drop_class": (list[str] | None, "Leave a class out. Repeatable."),
             "unlabelled_as": (str | None, "Take unlabelled objects, up to 50,000, as a class of this name."),
             "class_weight": (str | None, "none (the default) or balanced."),
+            "test_store": (list[str] | None, "Also score on this store. Repeatable."),
             "splits": (int | None, "How many 70/15/15 splits to score on; 5 by default."),
         },
         "Calibration and rejection": {
             "coverage": (float | None, "How often a set or interval should hold the truth; 0.9 by default."),
             "per_class_sets": (bool, "Give that coverage to every class, and not only overall."),
             "prior": (str | None, "Correct probabilities to true shares, as in lens=0.001."),
+            "positive": (str | None, "The class that is searched for; the rarest by default."),
             "fpr": (float | None, "The false-positive rate of recall_at_fpr; 0.01 by default."),
             "ood_score": (
                 str | None,

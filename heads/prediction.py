@@ -1,7 +1,7 @@
 """`predict`: apply a head to a store, or to new images."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -14,8 +14,10 @@ from heads.classifier import Classifier
 from heads.kinds.base import Input
 from heads.labelled import Columns
 from heads.matching import fitting_features
+from heads.priors import Prior
 from heads.saving import Head, find_head, load_head
 from heads.targets import Target, fingerprints, with_vectors
+from store.catalogs.values import as_number
 from store.console import commas, log, progress
 from store.errors import UserError, some
 from store.features import FeatureSet, FeatureSpec
@@ -36,11 +38,12 @@ def predict(
     store: Location | None = None,
     dataset: Any = None,
     features: str | Sequence[str] | None = None,
-    prior: str | float | Mapping[str, float] | None = None,
+    prior: Prior | None = None,
     out: Location | None = None,
     sort: str | None = None,
     ascending: bool = False,
     top: int | None = None,
+    unlabelled_only: bool = False,
     keep: Sequence[str] = (),
     backbone: "str | os.PathLike[str] | nn.Module | None" = None,
     device: str = "auto",
@@ -49,7 +52,8 @@ def predict(
     """Predictions for the objects of `store`, or for `dataset`, which is embedded by the head's recipe.
 
     `head` is a name in the store, or a head's folder. `sort` puts the highest values of a column first,
-    `top` keeps so many rows, and `keep` copies columns of the objects table.
+    `top` keeps so many rows, `unlabelled_only` only those without a label, and `keep` copies columns of the
+    objects table.
     """
     check_out(out)
     flags = Flags.checked(source)
@@ -68,6 +72,8 @@ def predict(
     else:
         table = _on_dataset(loaded, folder, dataset, flags, keep, backbone, device)
     _warn_of_shift(table["rejected"], loaded.predictor.false_alarms)
+    if unlabelled_only:
+        table = _unlabelled(table, Target(**loaded.card["target"]))
     if sort is not None:
         _check_columns(table, [sort], "--sort")
         descending = not ascending and table[sort].dtype != pl.String
@@ -76,6 +82,13 @@ def predict(
     if out is not None:
         write_table(table, out)
     return table
+
+
+def _unlabelled(table: pl.DataFrame, target: Target) -> pl.DataFrame:
+    if not target.numeric:
+        return table.filter(pl.col("label").is_null()) if "label" in table else table
+    known = [as_number(table[name]).is_finite().fill_null(False) for name in target.columns if name in table]
+    return table.filter(~pl.all_horizontal(known)) if known else table
 
 
 def _warn_of_shift(rejected: pl.Series, expected: float) -> None:
@@ -95,15 +108,11 @@ def _check_columns(table: pl.DataFrame, names: Sequence[str], flag: str) -> None
 
 
 def _store_for(folder: UPath, store: Location | None) -> UPath:
-    """A head given by its path is applied to the store that it lies in, if no other is at hand."""
+    """A head given by its path is applied to the store that it lies in, unless one other is at hand."""
     try:
         return locate(store)
     except UserError:
-        if (
-            store is None
-            and (folder.parent.parent / "store.json").exists()
-            and not any(UPath().glob("*.store"))
-        ):
+        if store is None and (folder.parent.parent / "store.json").exists():
             return locate(folder.parent.parent)
         raise
 

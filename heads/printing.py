@@ -15,12 +15,16 @@ _OOD_SCORES = ("knn", "mahalanobis", "energy", "msp")
 
 
 def _mean(score: dict[str, Any] | None) -> str:
-    return f"{score['mean']:.4f} ± {score['std']:.4f}" if score else ""
+    if not score:
+        return ""
+    return f"{score['mean']:.4f}" + f" ± {score['std']:.4f}" * (len(score["values"]) > 1)
 
 
 def _interval(estimate: dict[str, Any] | None) -> str:
     if not estimate or estimate["value"] is None:
         return ""
+    if estimate["low"] == estimate["high"]:  # Resampling says nothing where every object scores alike.
+        return f"{estimate['value']:.3f}"
     return f"{estimate['value']:.3f} ({estimate['low']:.3f} to {estimate['high']:.3f})"
 
 
@@ -67,7 +71,7 @@ def print_fit(result: "FitResult") -> None:
     if result.completeness:
         rows = ([f"{int(length):,}", _mean(share)] for length, share in result.completeness.items())
         _section(
-            "Share of held-out known objects that would make a candidate list",
+            f"Share of held-out {result.positive} objects that would make a candidate list",
             ["length", "completeness"],
             rows,
         )
@@ -80,11 +84,17 @@ def print_fit(result: "FitResult") -> None:
             )
             _section(f"{name}, by test set", ["trained on", *tests], rows)
     shown = [name for name in metrics if not name.endswith(_OOD_SCORES) or name == "ood_auroc_energy"]
+    shown = [name for name in shown if name != "fpr" and (name != "top5_accuracy" or len(result.classes) > 5)]
     if "ece_if_calibrated" in shown:
         shown.insert(shown.index("ece") + 1, shown.pop(shown.index("ece_if_calibrated")))
     rows = ([name, _mean(metrics[name]), _interval(result.intervals.get(name))] for name in shown)
     _section("Test scores", ["score", "mean ± std", "first split (95%)" * bool(result.intervals)], rows)
     print()
+    if "recall_at_fpr" in metrics:
+        rate = f"{100 * metrics['fpr']['mean']:.3g}%"
+        print(f"recall_at_fpr is the share of {result.positive} found when {rate} of the others pass.")
+    if partial := [name for name in shown if len(metrics[name]["values"]) < len(result.chosen)]:
+        print(f"Defined in only some of the splits: {', '.join(partial)}.")
     for model in result.chosen[0]:
         print("Saved model: {} on {}, columns {}, {}".format(*_choice(model)))
     print(f"Wrote {result.path} in {result.seconds:.1f} s")

@@ -25,7 +25,8 @@ class FitResult:
 
     `metrics` and `completeness` are over all splits, and `chosen` has each split's models. `intervals`,
     `per_class` and `confusion` (true class by row) are the first split's. `matrix` is by training set and
-    then test set. `leaderboard` comes from a sweep.
+    then test set. `leaderboard` comes from a sweep. `positive` is the class whose `recall_at_fpr` and
+    `completeness` are given.
     """
 
     head: str
@@ -39,6 +40,7 @@ class FitResult:
     seconds: float
     intervals: dict[str, Any] = field(default_factory=dict)
     per_class: dict[str, Any] = field(default_factory=dict)
+    positive: str | None = None
     confusion: list[list[int]] = field(default_factory=list)
     completeness: dict[str, Any] = field(default_factory=dict)
     matrix: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -50,7 +50,11 @@ class Regressor:
 
     def scores(self, columns: Columns, y: np.ndarray) -> dict[str, float]:
         """Each score's mean over the targets and, if there are several, its value for each."""
-        errors = self.models[0].on(columns) - y
+        return self.scores_of(self.models[0].on(columns), y)
+
+    def scores_of(self, estimates: np.ndarray, y: np.ndarray) -> dict[str, float]:
+        """`scores`, for estimates that are already made."""
+        errors = estimates - y
         with np.errstate(divide="ignore", invalid="ignore"):
             each = {
                 "r2": 1 - (errors**2).mean(axis=0) / y.var(axis=0),

@@ -1,11 +1,11 @@
 """The options that `fit` and `sweep` share, and the data and assessment that they call for."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict
 
-import polars as pl
+import numpy as np
 from upath import UPath
 
 from heads.assessment import Assessed, assess
@@ -13,13 +13,13 @@ from heads.classifier import Classifier, Cutoffs
 from heads.kinds.base import Model
 from heads.labelled import Labelled, Part, load_labelled, load_part
 from heads.matching import fitting_features
+from heads.priors import Prior, true_shares
 from heads.rejection import SCORES
-from heads.targets import Target, with_vectors
+from heads.targets import Target, class_names, with_vectors
 from heads.trials import NUMERIC_SETTINGS
-from store.console import commas
+from store.console import commas, log
 from store.errors import UserError, did_you_mean, one_of, some
 from store.features import FeatureSet
-from store.labels import class_counts, read_labels
 from store.layout import Location, locate, manifest
 
 __all__ = ["FitOptions", "Request", "listed"]
@@ -35,10 +35,12 @@ class FitOptions(TypedDict, total=False):
     drop_class: str | Sequence[str] | None
     unlabelled_as: str | None
     class_weight: str | None
+    test_store: Location | Sequence[Location] | None
     splits: int
     coverage: float
     per_class_sets: bool
-    prior: str | float | Mapping[str, float] | None
+    prior: Prior | None
+    positive: str | None
     fpr: float
     ood_store: Location | None
     ood_score: str
@@ -68,8 +70,8 @@ class Request:
     target: Target
     cutoffs: Cutoffs
     splits: int
-    fpr: float
-    prior: Any
+    prior: Prior | None
+    test_stores: list[UPath]
     ood_store: Location | None
     settings: dict[str, Any]
     device: str
@@ -99,6 +101,7 @@ class Request:
             "unlabelled_as",
             "class_weight",
             "prior",
+            "positive",
             "ood_store",
             "ood_score",
             "per_class_sets",
@@ -118,15 +121,24 @@ class Request:
             per_class="per_class_sets" in given,
             **{
                 name: given[name]
-                for name in given.keys() & {"coverage", "ood_score", "false_alarms", "youden"}
+                for name in given.keys()
+                & {"coverage", "ood_score", "false_alarms", "youden", "fpr", "positive"}
             },
         )
         roots = list({manifest(root)["uid"]: root for root in map(locate, listed(store) or [None])}.values())
         settings = {name: given.get(name) for name in (*NUMERIC_SETTINGS, "prompt")}
         device = choose_hardware(given.get("device", "auto")).device
-        splits, fpr = given.get("splits", 5), given.get("fpr", 0.01)
+        splits, tests = given.get("splits", 5), [locate(other) for other in listed(given.get("test_store"))]
         return cls(
-            roots, target, cutoffs, splits, fpr, given.get("prior"), given.get("ood_store"), settings, device
+            roots,
+            target,
+            cutoffs,
+            splits,
+            given.get("prior"),
+            tests,
+            given.get("ood_store"),
+            settings,
+            device,
         )
 
     def features_in(self, root: UPath, features: dict[str, FeatureSet]) -> dict[str, FeatureSet]:
@@ -138,32 +150,51 @@ class Request:
 
     def load(self, features: dict[str, FeatureSet]) -> Labelled:
         """The training data of every store."""
-        if self.target.drop and not self.target.columns:
-            classes = class_counts(pl.concat(read_labels(root)["label"] for root in self.roots))
-            if classes and (unknown := [name for name in self.target.drop if name not in classes]):
+        sets = [features, *(self.features_in(root, features) for root in self.roots[1:])]
+        parts = [load_part(root, own, self.target) for root, own in zip(self.roots, sets, strict=True)]
+        if self.target.drop:
+            classes = sorted({name for root in self.roots for name in class_names(root, self.target)})
+            if unknown := [name for name in self.target.drop if name not in classes]:
                 raise UserError(
                     f"There is no class {some(unknown)} to drop. The classes are: {some(classes)}."
                 )
-        sets = [features, *(self.features_in(root, features) for root in self.roots[1:])]
-        parts = [load_part(root, own, self.target) for root, own in zip(self.roots, sets, strict=True)]
-        return load_labelled(parts, self.target, self.splits)
+        data = load_labelled(parts, self.target, self.splits)
+        if self.cutoffs.positive is not None:
+            one_of("--positive", self.cutoffs.positive, data.names)
+        if self.prior is not None:
+            true_shares(self.prior, data.names, (np.bincount(data.y) / len(data.y)).tolist())
+        return data
 
     def strangers(self, features: dict[str, FeatureSet]) -> Part | None:
         """The objects of `ood_store`, or a sample of them."""
         if self.ood_store is None:
             return None
         theirs = self.features_in(root := locate(self.ood_store), features)
+        if manifest(root)["uid"] in (manifest(own)["uid"] for own in self.roots):
+            raise UserError(f"{root} is what the head learns from. Give --ood-store objects of other kinds.")
         table = with_vectors(root, list(theirs.values())).filter("done")
         if len(table) < 2:
             raise UserError(f"{root} needs at least two embedded objects to serve as --ood-store.")
         return Part(root, theirs, table.sample(min(len(table), _MOST_STRANGERS), seed=0).sort("row"), {}, {})
 
+    def test_parts(self, features: dict[str, FeatureSet]) -> list[Part]:
+        """The labelled objects of each `test_store`."""
+        plain = replace(self.target, group=None, unlabelled_as=None)
+        return [load_part(root, self.features_in(root, features), plain) for root in self.test_stores]
+
     def assess_all(self, data: Labelled, chosen: list[list[Model]], strange: Part | None) -> list[Assessed]:
         """Every split's scores, which are taken before any prior."""
         fits = [
-            assess(data, split, models, self.cutoffs, fpr=self.fpr, strange=strange, in_detail=number == 0)
+            assess(data, split, models, self.cutoffs, strange=strange, in_detail=number == 0)
             for number, (split, models) in enumerate(zip(data.splits, chosen, strict=True))
         ]
-        if self.prior is not None and isinstance(first := fits[0].predictor, Classifier):
-            fits[0] = replace(fits[0], predictor=first.with_prior(self.prior))
+        if isinstance(first := fits[0].predictor, Classifier):
+            if always := [name for name, floor in zip(first.classes, first.floors, strict=True) if not floor]:
+                log.warning(
+                    "There are too few validation objects for a coverage of %g, so every set holds %s. "
+                    "Label more, or lower --coverage.",
+                    *(self.cutoffs.coverage, some(always)),
+                )
+            if self.prior is not None:
+                fits[0] = replace(fits[0], predictor=first.with_prior(self.prior))
         return fits

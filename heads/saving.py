@@ -95,6 +95,8 @@ def find_head(head: Location, store: Location | None) -> UPath:
     if len(path.parts) > 1:
         raise UserError(f"{path} is not a head: it has no {CARD}. Give a head's name, or its folder.")
     root = locate(store)
+    if path.name and (root / "heads" / path.name).is_dir() and path.name not in head_names(root):
+        raise UserError(f"The head {head} has no {CARD}: it is damaged, or was never finished. Fit it again.")
     if path.name not in (names := head_names(root)):
         others = f"It has: {some(names)}." if names else "Fit one with `heads fit probe`."
         raise UserError(f'{root} has no head "{head}". {others}')

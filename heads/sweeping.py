@@ -14,6 +14,7 @@ from heads.request import FitOptions, Request, listed
 from heads.selection import candidates
 from heads.sweep_scores import score_trials
 from heads.toml_files import known_keys, read_toml
+from heads.transfer import matrix_row
 from heads.trials import NUMERIC_SETTINGS, Trial, check_settings, trials_of
 from store.console import commas
 from store.errors import UserError
@@ -22,8 +23,8 @@ from store.layout import Location, check_name
 
 __all__ = ["sweep"]
 
-_OWN_KEYS = ("kinds", "features", "columns", "join", "name", "workers")
-_LISTS = ("kinds", "features", "columns", "label_column", "drop_class", "prompt")
+_OWN_KEYS = ("store", "kinds", "features", "columns", "join", "name", "workers")
+_LISTS = ("store", "test_store", "kinds", "features", "columns", "label_column", "drop_class", "prompt")
 _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("splits", "workers"), (int,)),
     **dict.fromkeys(("coverage", "fpr", "false_alarms"), (float,)),
@@ -52,12 +53,12 @@ def sweep(
     keys, which arguments override. Finished fits are kept, so a second call goes on where the first stopped.
     """
     started = time.perf_counter()
-    own = dict(zip(_OWN_KEYS, (kinds, features, columns, join, name, workers), strict=True))
+    own = dict(zip(_OWN_KEYS, (store or None, kinds, features, columns, join, name, workers), strict=True))
     given: dict[str, Any] = _read(config) | {
         k: v for k, v in {**own, **options}.items() if v is not None and v is not False
     }
     own = {key: given.pop(key, None) for key in _OWN_KEYS}
-    return _sweep(store, own, given, started)
+    return _sweep(own, given, started)
 
 
 def _read(config: Location | None) -> dict[str, Any]:
@@ -66,13 +67,14 @@ def _read(config: Location | None) -> dict[str, Any]:
     content = known_keys(read_toml(config), [*_OWN_KEYS, *FitOptions.__annotations__], config)
     for key, value in content.items():
         kinds = _TYPES.get(key, (str, list) if key in _LISTS else (str,))
-        fits = type(value) in kinds and (type(value) is not list or {*map(type, value)} <= {str, list})
+        items = {str, list} if key == "columns" else {str}
+        fits = type(value) in kinds and (type(value) is not list or {*map(type, value)} <= items)
         if not (fits or key in NUMERIC_SETTINGS):
             raise UserError(f"{key} in {config} must be {_WORDS[kinds[0]]}, not {value!r}.")
     return content
 
 
-def _sweep(store: Any, own: dict[str, Any], options: Any, started: float) -> FitResult:
+def _sweep(own: dict[str, Any], options: Any, started: float) -> FitResult:
     kinds = commas(own["kinds"]) or ["probe"]
     if "regressor" in kinds and len(set(kinds)) > 1:
         raise UserError("A regressor cannot compete with classifiers. Sweep it by itself.")
@@ -80,7 +82,7 @@ def _sweep(store: Any, own: dict[str, Any], options: Any, started: float) -> Fit
         raise UserError(f"--workers must be from 1 to 1024, not {own['workers']}.")
     name, request = (
         check_name(own["name"] or "sweep"),
-        Request.checked(store, options, numeric="regressor" in kinds),
+        Request.checked(own["store"], options, numeric="regressor" in kinds),
     )
     root, settings = request.roots[0], check_settings(request.settings, kinds)
     names = commas(own["features"]) or feature_names(root) or [open_features(root).name]
@@ -98,7 +100,7 @@ def _sweep(store: Any, own: dict[str, Any], options: Any, started: float) -> Fit
     trials.sort(key=lambda trial: trial.inputs)  # A worker then reads each choice of columns once.
     used = {item.features for trial in trials for item in trial.inputs}
     sets = {name: features for name, features in sets.items() if name in used}
-    data, strange = request.load(sets), request.strangers(sets)
+    data, strange, others = request.load(sets), request.strangers(sets), request.test_parts(sets)
 
     gpus = Hardware(request.device, "fp32").gpus
     scores, at_hand = score_trials(trials, data, request.device, own["workers"] or max(gpus, 1), gpus)
@@ -115,15 +117,9 @@ def _sweep(store: Any, own: dict[str, Any], options: Any, started: float) -> Fit
         chosen.append([winner.model])
     board = [_entry(fits, int((best == place).sum())) for place, (_, fits) in enumerate(entries)]
     leaderboard = sorted(board, key=lambda entry: entry["val_loss"])
-    return publish(
-        name,
-        "sweep",
-        data,
-        request.assess_all(data, chosen, strange),
-        [trials],
-        started,
-        leaderboard=leaderboard,
-    )
+    assessed = request.assess_all(data, chosen, strange)
+    matrix = matrix_row(data, assessed, data, others)
+    return publish(name, "sweep", data, assessed, [trials], started, leaderboard=leaderboard, matrix=matrix)
 
 
 def _where_possible(

@@ -16,11 +16,12 @@ from store.groups import GROUP
 from store.labels import class_counts, one_spelling, with_labels
 from store.objects import read_objects
 from store.shards import DONE
-from store.splits import FIXED_SPLIT
+from store.splits import FIXED_SPLIT, STRATUM
 
-__all__ = ["Target", "fingerprints", "target_rows", "with_vectors"]
+__all__ = ["Target", "class_names", "fingerprints", "target_rows", "with_vectors"]
 
 _MOST_UNLABELLED = 50_000
+_MOST_GRADES = 20
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ def target_rows(
         *kept, *groups, *(_numbers(objects, target) if target.numeric else [_classes(objects, target)])
     )
     unlabelled, counts = table["label"].null_count(), class_counts(table["label"])
+    if target.columns:
+        table = table.with_columns(_rarer(table["label"], objects["label"]).alias(STRATUM))
+    if not counts and target.columns:
+        raise UserError(f"No object has a value in {some(target.columns)}. Choose another --label-column.")
     if not counts:
         raise UserError(
             f"{root} has no labels. Add some with `store label TABLE`, or embed a folder per class. "
@@ -93,6 +98,19 @@ def target_rows(
     return found, left_out
 
 
+def class_names(root: UPath, target: Target) -> list[str]:
+    """Every class that a store has for the target, those to be dropped included."""
+    return list(class_counts(_classes(with_labels(root, read_objects(root, target.columns)), target)))
+
+
+def _rarer(ours: pl.Series, stored: pl.Series) -> pl.Series:
+    """The rarer of each object's two classes, since heads on the store's labels will inherit its side."""
+    a, b = pl.col("a"), pl.col("b")
+    is_rarer = b.is_not_null() & (pl.len().over(b) < pl.len().over(a))
+    rarer = pl.when(is_rarer).then("b" + b).otherwise("a" + a.fill_null(""))
+    return pl.DataFrame({"a": ours, "b": stored}).select(rarer).to_series()
+
+
 def _classes(objects: pl.DataFrame, target: Target) -> pl.Series:
     if len(target.columns) > 1:
         raise UserError(
@@ -101,7 +119,10 @@ def _classes(objects: pl.DataFrame, target: Target) -> pl.Series:
     if not target.columns:
         return objects["label"]
     column = objects[target.columns[0]]
-    column = column.fill_nan(None) if column.dtype.is_float() else column
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+        if (column % 1 != 0).any() and column.n_unique() > _MOST_GRADES:
+            raise UserError(f"{column.name} holds measurements, not classes. Use `heads fit regressor`.")
     return one_spelling(column, column.clear().cast(pl.String)).alias("label")
 
 

@@ -21,7 +21,12 @@ __all__ = ["matrix_row"]
 def matrix_row(
     trained: Labelled, fits: Sequence[Assessed], pool: Labelled, others: Sequence[Part]
 ) -> dict[str, Any]:
-    """By store, the scores of `fits`: on the test sides of the stores in `pool`, and on all of `others`."""
+    """The scores of `fits` on the test sides of the stores in `pool`, and on all of `others`.
+
+    They are by training set and then by store. One store alone makes no matrix.
+    """
+    if len(pool.parts) + len(others) == 1:
+        return {}
     row = {}
     for number, part in enumerate(pool.parts):
         start = sum(len(before.table) for before in pool.parts[:number])
@@ -32,7 +37,7 @@ def matrix_row(
         row[str(part.root)] = _scores(trained, fits, part, sides)
     for part in others:
         row.setdefault(str(part.root), _scores(trained, fits, part, [np.arange(len(part.table))] * len(fits)))
-    return row
+    return {" + ".join(str(part.root) for part in trained.parts): row}
 
 
 def _scores(

@@ -59,7 +59,10 @@ def check_settings(given: Mapping[str, Any], kinds: Sequence[str]) -> Grid:
 def trials_of(
     kind: str, feature_sets: Sequence[FeatureSet], columns: Sequence[str] | None, settings: Grid
 ) -> list[Trial]:
-    """The feature sets joined: their given `columns`, or else each pool in turn, at all its depths."""
+    """The feature sets joined: their given `columns`, or else each pool in turn, at all its depths.
+
+    A set that lacks a pool joins in with its first.
+    """
     grid = {name: list(settings.get(name, values)) for name, values in kind_named(kind).GRID.items()}
     every = [Input(features.name, name) for features in feature_sets for name in features.spec.columns]
     if kind == "zeroshot":
@@ -68,16 +71,34 @@ def trials_of(
             raise UserError("Zero-shot needs one CLIP feature set. Make it with `embed run --backbone clip`.")
         return [Trial(kind, tuple(projected), grid)]
     if columns is not None:
-        if len(feature_sets) == 1 or not columns or not set(columns) <= {item.column for item in every}:
-            feature_sets[0].check_columns(columns)
-        return [
-            Trial(
-                kind,
-                tuple(item for name in dict.fromkeys(columns) for item in every if item.column == name),
-                grid,
+        return [Trial(kind, _named(feature_sets, columns), grid)]
+    by_set = [_by_pool(features) for features in feature_sets]
+    pools = dict.fromkeys(pool for own in by_set for pool in own)
+    choices = (
+        tuple(item for own in by_set for item in own.get(pool, next(iter(own.values())))) for pool in pools
+    )
+    return [Trial(kind, inputs, grid) for inputs in dict.fromkeys(choices)]
+
+
+def _named(feature_sets: Sequence[FeatureSet], columns: Sequence[str]) -> tuple[Input, ...]:
+    known = {name for features in feature_sets for name in features.widths}
+    if len(feature_sets) == 1 or not columns or not set(columns) <= known:
+        feature_sets[0].check_columns(columns)
+    for features in feature_sets:
+        if features.widths.keys().isdisjoint(columns):
+            raise UserError(
+                f"--columns names nothing of {features.name}. Add from: {some(features.widths, 20)}."
             )
-        ]
-    pools = dict.fromkeys(item.column.rpartition(".")[2] for item in every)
-    return [
-        Trial(kind, tuple(i for i in every if i.column.rpartition(".")[2] == pool), grid) for pool in pools
-    ]
+    return tuple(
+        Input(features.name, name)
+        for name in dict.fromkeys(columns)
+        for features in feature_sets
+        if name in features.widths
+    )
+
+
+def _by_pool(features: FeatureSet) -> dict[str, list[Input]]:
+    pools: dict[str, list[Input]] = {}
+    for name in features.spec.columns:
+        pools.setdefault(name.rpartition(".")[2], []).append(Input(features.name, name))
+    return pools

@@ -78,8 +78,8 @@ def write_json(path: UPath, content: dict[str, Any]) -> None:
 def read_json(path: UPath) -> dict[str, Any]:
     """Read a JSON file that `write_json` wrote."""
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
+        return {**json.loads(path.read_bytes())}
+    except (ValueError, TypeError) as error:
         raise DamageError(f"{path} is damaged ({error}). Restore it from a backup.") from error
 
 

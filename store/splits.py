@@ -12,11 +12,14 @@ from store.errors import UserError, some
 from store.files import locked, next_part, parts, read_parquet, write_parquet
 from store.groups import same_object_groups
 
-__all__ = ["FIXED_SPLIT", "MAX_SPLITS", "SIDES", "Split", "deal_splits", "pooled"]
+__all__ = ["FIXED_SPLIT", "MAX_SPLITS", "SIDES", "STRATUM", "Split", "deal_splits", "pooled"]
 
 SIDES = ("train", "val", "test")
 FIXED_SPLIT = "fixed_split"
 """The column of the objects table that holds a side which the dataset itself gave."""
+
+STRATUM = "_stratum"
+"""An optional column to stratify by, in place of the label."""
 
 MAX_SPLITS = 100
 
@@ -46,8 +49,8 @@ def deal_splits(
     if not 1 <= count <= MAX_SPLITS:
         raise UserError(f"--splits must be from 1 to {MAX_SPLITS}, not {count}.")
     groups = same_object_groups(labelled)
-    _check_class_sizes(labelled["label"], groups)
-    classes = labelled["label"].rank("dense").to_numpy() - 1
+    _check_class_sizes(labelled["label"], groups, group_column)
+    classes = labelled.get_column(STRATUM, default=labelled["label"]).rank("dense").to_numpy() - 1
     fixed = _codes(labelled.get_column(FIXED_SPLIT, default=pl.Series([None] * len(labelled))))
     is_fixed = bool((fixed != _UNDEALT).any())
     # Sides that the dataset lacks are taken out of its training folder. Those it has get nothing more.
@@ -77,6 +80,7 @@ def deal_splits(
             _check_sides(split, labelled["label"])
         if len(new := pl.concat(news)):
             write_parquet(next_part(folder), new)
+    _warn_of_absent_classes(splits, labelled["label"])
     return splits
 
 
@@ -107,13 +111,15 @@ def _codes(sides: pl.Series) -> np.ndarray:
     return codes.to_numpy(writable=True)
 
 
-def _check_class_sizes(labels: pl.Series, groups: np.ndarray) -> None:
+def _check_class_sizes(labels: pl.Series, groups: np.ndarray, group_column: str | None) -> None:
     sizes = pl.DataFrame({"label": labels, "group": groups}).group_by("label").agg(pl.n_unique("group"))
     if small := sorted(sizes.filter(pl.col("group") < len(SIDES)).rows()):
+        what = f"groups of {group_column}" if group_column else "distinct objects"
+        fix = "give --group-column a finer column" if group_column else "label more"
         raise UserError(
-            f"Too few distinct objects to split into train, validation and test in "
+            f"Too few {what} to split into train, validation and test in "
             f"{some(f'{name} ({size})' for name, size in small)}. A class needs at least {len(SIDES)}: "
-            "label more, or leave it out with --drop-class NAME."
+            f"{fix}, or leave it out with --drop-class NAME."
         )
 
 
@@ -152,6 +158,18 @@ def _without_leaks(sides: np.ndarray, groups: np.ndarray, number: int) -> Split:
             *(number + 1, (~honest).sum()),
         )
     return Split(*(np.flatnonzero(honest & (sides == side)) for side in range(len(SIDES))))
+
+
+def _warn_of_absent_classes(splits: list[Split], labels: pl.Series) -> None:
+    """Groups, fixed folders, or sides that were dealt for other labels can leave a side without a class."""
+    classes = set(labels.unique())
+    for side, name in (("val", "validation"), ("test", "test")):
+        absent = [classes - set(labels.gather(getattr(split, side)).unique()) for split in splits]
+        if any(absent):
+            log.warning(
+                "In %d of %d split(s), the %s side has no object of %s. Its scores leave that class out.",
+                *(sum(map(bool, absent)), len(splits), name, some(sorted(set().union(*absent)))),
+            )
 
 
 def _check_sides(split: Split, labels: pl.Series) -> None:

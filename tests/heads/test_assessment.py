@@ -157,3 +157,79 @@ def test_a_refit_that_dies_leaves_the_old_head_whole(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         skyembed.fit(c=100, splits=1)
     assert skyembed.predict("probe").equals(before)
+
+
+def test_the_searched_class_is_the_rarest_or_the_one_named_and_its_rate_is_one_that_can_be_measured(run):
+    clusters(sizes=(40, 80, 200), names=["likely", "unlikely", None], apart=4)
+    result = skyembed.fit(unlabelled_as="other", splits=1)
+    assert result.positive == "likely"
+    assert result.metrics["fpr"]["mean"] == pytest.approx(1 / 43)
+    assert result.intervals["recall_at_fpr"]["value"] == result.metrics["recall_at_fpr"]["mean"]
+    shown = run("heads", "fit", "--unlabelled-as", "other", "--positive", "unlikely", "--splits", 1).out
+    assert "share of unlikely found when 2.7% of the others pass" in shown
+    assert "± 0.0000" not in shown
+    candidates = skyembed.predict("probe", unlabelled_only=True, sort="p_likely", top=50)
+    assert candidates["label"].null_count() == 50
+
+
+@pytest.mark.parametrize("first", [{"kind": "regressor", "label_column": "z"}, {"label_column": "half"}])
+def test_sides_dealt_for_another_target_still_hold_every_class(first):
+    clusters(sizes=(200, 4), z=np.linspace(0, 1, 204), half=["x", "y"] * 102)
+    skyembed.fit(**first)
+    assert len(skyembed.fit().metrics["auc"]["values"]) == 5
+
+
+def test_a_side_without_a_class_is_warned_of(caplog):
+    clusters(sizes=(200, 3), field=[*(np.arange(200) // 2), 0, 1, 2])
+    skyembed.fit(group_column="field")
+    assert "side has no object of b" in caplog.text
+
+
+def test_a_regressor_and_rejection_have_intervals_too():
+    known = clusters(apart=2, z=np.repeat([0.1, 0.2, 0.3], 100))
+    r2 = skyembed.fit("regressor", store=known, label_column="z", splits=1).intervals["r2"]
+    strange = clusters("odd", (0, 0, 0, 80), seed=1)
+    auroc = skyembed.fit(store=known, ood_store=strange, splits=1).intervals["ood_auroc"]
+    assert r2["low"] < r2["value"] < r2["high"]
+    assert auroc["low"] < auroc["value"] < auroc["high"]
+
+
+def test_pooled_stores_may_spell_a_class_differently():
+    stores = [clusters("north"), clusters("south", names="ABC", seed=1)]
+    assert skyembed.fit(store=stores, splits=1).classes == ["a", "b", "c"]
+
+
+def test_a_class_that_a_test_store_lacks_does_not_lower_its_f1():
+    known, two = clusters(apart=2.5), clusters("two", (200, 200), apart=2.5, seed=1)
+    scores = skyembed.fit(store=known, test_store=two, splits=1).matrix[known][two]
+    assert scores["macro_f1"]["mean"] >= scores["accuracy"]["mean"] - 0.01
+
+
+def test_a_coverage_out_of_reach_is_warned_of(caplog):
+    skyembed.fit(store=clusters(), coverage=0.99, splits=1)
+    assert "every set holds a, b, c" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--label-column", "blank"], "No object has a value in blank"),
+        (["--label-column", "z"], "heads fit regressor"),
+        (["--group-column", "half"], "Too few groups of half"),
+        (["--label-column", "half", "--drop-class", "a"], "no class a to drop"),
+        (["--positive", "lens"], "--positive cannot be lens"),
+        (["--prior", "lens=0.1"], "--prior takes"),
+        (["--ood-store", "data.store"], "what the head learns from"),
+    ],
+)
+def test_a_mistake_is_named_by_its_cause(run, flags, message):
+    clusters(z=np.linspace(0, 1, 300), half=["x", "y"] * 150, blank=np.full(300, np.nan))
+    assert message in run("heads", "fit", *flags, code=2).err
+
+
+def test_a_card_that_is_gone_or_is_no_card_is_named(run, tmp_path):
+    card = tmp_path / skyembed.fit(store=clusters(), splits=1) / "card.json"
+    card.write_text("[]")
+    assert "is damaged" in run("heads", "list").out
+    card.unlink()
+    assert "has no card.json" in run("heads", "predict", "probe", code=2).err

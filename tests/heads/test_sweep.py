@@ -70,6 +70,9 @@ def test_a_toml_file_says_what_flags_do_and_flags_override_it(sets, run):
         ("group_column = 3", "group_column in s.toml"),
         ("columns = 12.3", "columns in s.toml"),
         ("c = ", "as TOML"),
+        ("prior = {a = 'x'}", "--prior takes"),
+        ("prior = {}", "--prior takes"),
+        ("drop_class = [['a']]", "drop_class in s.toml"),
     ],
 )
 def test_a_mistake_in_the_file_is_named(sets, run, text, message):
@@ -83,6 +86,20 @@ def test_feature_sets_that_lack_a_choice_of_columns_sit_it_out(embed, shapes):
     board = skyembed.sweep(columns=["2.mean", "6.cls"], c=1, splits=1).leaderboard
     tried = {(entry["features"][0], entry["columns"][0]) for entry in board}
     assert tried == {("shallow", "2.mean"), ("deep", "2.mean"), ("deep", "6.cls")}
+
+
+def test_the_file_may_name_the_store_and_a_test_store():
+    known, other = clusters(), clusters("other", seed=1)
+    Path("s.toml").write_text(f"store = '{known}'\ntest-store = ['{other}']\nsplits = 1")
+    assert skyembed.sweep("s.toml").matrix[known][other]["accuracy"]["mean"] > 0.85
+
+
+def test_joined_sets_all_take_part_though_their_pools_differ(store):
+    skyembed.import_vectors(np.random.default_rng(0).normal(size=(72, 4)), store=store, name="colours")
+    both = list(skyembed.open().info()["features"])
+    assert sorted(skyembed.fit(features=both, splits=1).chosen[0][0]["features"]) == sorted(both)
+    with pytest.raises(skyembed.UserError, match="names nothing of colours"):
+        skyembed.fit(features=both, columns="6.cls")
 
 
 def test_ray_workers_give_the_same_scores(sets):
