@@ -12,6 +12,8 @@ from heads.kinds.base import Model, Tensors, inputs_of
 from heads.labelled import Columns
 from heads.priors import Prior, true_shares
 from heads.rejection import Reference, energy, short_vectors
+from heads.uegmc.explainer import Explainer
+from store.errors import UserError
 
 __all__ = ["SET_SEPARATOR", "Classifier", "Cutoffs"]
 
@@ -36,6 +38,7 @@ class Classifier:
     """`floors` decide the prediction sets, and `threshold` on `ood_score` which objects are rejected.
 
     The probabilities are calibrated for classes in the proportions `shares`. `prior` corrects them to others.
+    An `explainer` adds why each prediction is uncertain.
     """
 
     models: list[Model]
@@ -48,6 +51,7 @@ class Classifier:
     threshold: float = 0.0
     false_alarms: float = 0.05
     prior: list[float] | None = None
+    explainer: Explainer | None = None
 
     @classmethod
     def calibrated(
@@ -77,6 +81,8 @@ class Classifier:
 
     def with_prior(self, prior: Prior) -> Self:
         """Correct the probabilities to true shares."""
+        if self.explainer is not None:
+            raise UserError("--prior would make error_risk wrong. Leave it out, or use a probe.")
         return replace(self, prior=true_shares(prior, self.classes, self.shares))
 
     def _logits(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
@@ -107,6 +113,7 @@ class Classifier:
         return pl.select(
             pl.Series("prediction", self.classes).gather(probabilities.argmax(axis=1)),
             pl.Series("confidence", probabilities.max(axis=1)),
+            *(self.explainer.table(columns, probabilities) if self.explainer else ()),
             *(pl.Series(f"p_{name}", probabilities[:, c]) for c, name in enumerate(self.classes)),
             prediction_set=pl.concat_str(members, separator=SET_SEPARATOR, ignore_nulls=True),
             ood_score=pl.Series(strangeness[self.ood_score]),

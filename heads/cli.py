@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from embedder.options import BackboneFlag, DeviceFlag, with_source_flags
-from heads.options import with_fit_flags
+from heads.options import with_fit_flags, with_uegmc_flags
 from heads.printing import print_fit
 from store.console import App, JsonFlag, OutFlag, StoreFlag, commas, print_json, print_table
 
@@ -32,9 +32,12 @@ def _each(values: list[str] | None) -> list[str] | None:
 
 
 @app.command()
+@with_uegmc_flags
 @with_fit_flags
 def fit(
-    kind: Annotated[str, typer.Argument(help="probe, mlp, knn, ensemble, regressor or zeroshot.")] = "probe",
+    kind: Annotated[
+        str, typer.Argument(help="probe, mlp, knn, ensemble, regressor, zeroshot or uegmc.")
+    ] = "probe",
     store: StoresFlag = None,
     features: Annotated[
         list[str] | None,

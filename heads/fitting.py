@@ -16,6 +16,7 @@ from heads.saving import find_head
 from heads.selection import winners
 from heads.transfer import matrix_row
 from heads.trials import Trial, check_settings, trials_of
+from heads.uegmc.options import UegmcOptions
 from store.bundles import read_bundle
 from store.console import commas
 from store.errors import UserError, one_of
@@ -23,6 +24,10 @@ from store.features import FeatureSet, open_features
 from store.layout import Location, check_name
 
 __all__ = ["fit"]
+
+
+class AllOptions(FitOptions, UegmcOptions):
+    """Those of every kind of head."""
 
 
 def fit(
@@ -33,19 +38,27 @@ def fit(
     columns: str | Sequence[str] | None = None,
     members: str | Sequence[str] | None = None,
     name: str | None = None,
-    **options: Unpack[FitOptions],
+    **options: Unpack[AllOptions],
 ) -> FitResult:
-    """Fit a probe, mlp, knn, ensemble, regressor or zeroshot head in each split, and save the first split's.
+    """Fit a probe, mlp, knn, ensemble, regressor, zeroshot or uegmc head in each split, and save the first.
 
     Each split chooses its own settings, and its own pool unless `columns` are given. Several `features` are
     joined, except that an ensemble lets them vote, with `members` that are kinds or saved heads. Several
     stores are pooled, and the head is saved in the first.
     """
     started = time.perf_counter()
-    one_of("The kind of head", kind, [*KINDS, "ensemble"])
+    one_of("The kind of head", kind, [*KINDS, "ensemble", "uegmc"])
     if members and kind != "ensemble":
         raise UserError("--members goes with `heads fit ensemble`.")
-    name, request = check_name(name or kind), Request.checked(store, options, numeric=kind == "regressor")
+    given = {key: value for key, value in options.items() if value is not None and value is not False}
+    own: Any = {key: given.pop(key) for key in UegmcOptions.__annotations__ if key in given}
+    if own and kind != "uegmc":
+        raise UserError(f"--{min(own).replace('_', '-')} goes with `heads fit uegmc`.")
+    name, request = check_name(name or kind), Request.checked(store, given, numeric=kind == "regressor")
+    if kind == "uegmc":
+        from heads.uegmc.fitting import fit_uegmc
+
+        return fit_uegmc(name, request, commas(features) or [], commas(columns), own, started)
     slots = _slots(kind, request, commas(features), commas(columns), commas(members))
     used = dict.fromkeys(item.features for trials in slots for trial in trials for item in trial.inputs)
     feature_sets = {name: open_features(request.roots[0], name) for name in used}

@@ -1,8 +1,8 @@
-"""The flags that `heads fit` and `heads sweep` share."""
+"""The flags that `heads fit` and `heads sweep` share, and those of `heads fit uegmc`."""
 
 from store.console import with_flags
 
-__all__ = ["with_fit_flags"]
+__all__ = ["with_fit_flags", "with_uegmc_flags"]
 
 with_fit_flags = with_flags(
     {
@@ -41,5 +41,27 @@ with_fit_flags = with_flags(
             "prompt": (list[str] | None, "A zeroshot sentence, with {} for the class. Repeatable."),
         },
         "Speed": {"device": (str | None, "auto, cpu, cuda, cuda:N or mps.")},
+    }
+)
+
+with_uegmc_flags = with_flags(
+    {
+        "uegmc": {
+            "base": (
+                str | None,
+                "The feature set that predicts; by default the middle size, or the smaller.",
+            ),
+            "tiny": (str | None, "The feature set of the smallest model."),
+            "large": (str | None, "The feature set of the largest model."),
+            "pretraining": (list[str] | None, "A feature set with other pretraining. Repeatable."),
+            "complete": (bool, "State the cost of the missing feature sets, and embed them."),
+            "classes": (str | None, "A TOML file of class descriptions, symbols and evolution paths."),
+            "text_model": (str | None, "What embeds the descriptions: a folder, or a Hugging Face name."),
+            "plain": (bool, "Estimate from the features alone, as the paper does."),
+            "boundary": (str | None, "The formula of u_boundary: weighted (the default) or paper."),
+            "folds": (int | None, "Folds for the out-of-fold Brier scores; 5 by default."),
+            "keep_families": (bool, "Also predict UEGMC-B, which needs every feature set."),
+            "curves": (str | None, "Draw the replacement curves: .png, .pdf or .svg."),
+        }
     }
 )

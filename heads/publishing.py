@@ -9,9 +9,11 @@ from typing import Any
 import polars as pl
 
 from heads.assessment import Assessed
+from heads.classifier import Classifier
 from heads.kinds.base import Model, inputs_of
 from heads.labelled import Labelled
 from heads.metrics import over_splits
+from heads.regression import Regressor
 from heads.saving import Head, save_head
 from store.layout import manifest
 from store.splits import SIDES
@@ -25,8 +27,8 @@ class FitResult:
 
     `metrics` and `completeness` are over all splits, and `chosen` has each split's models. `intervals`,
     `per_class` and `confusion` (true class by row) are the first split's. `matrix` is by training set and
-    then test set. `leaderboard` comes from a sweep. `positive` is the class whose `recall_at_fpr` and
-    `completeness` are given.
+    then test set. `leaderboard` comes from a sweep, and `uncertainty` from uegmc. `positive` is the class
+    whose `recall_at_fpr` and `completeness` are given.
     """
 
     head: str
@@ -45,6 +47,7 @@ class FitResult:
     completeness: dict[str, Any] = field(default_factory=dict)
     matrix: dict[str, dict[str, Any]] = field(default_factory=dict)
     leaderboard: list[dict[str, Any]] = field(default_factory=list)
+    uncertainty: dict[str, Any] = field(default_factory=dict)
 
     def __fspath__(self) -> str:
         return self.path
@@ -81,7 +84,7 @@ def publish(
         **extra,
     }
     uids = [manifest(part.root)["uid"] for part in data.parts]
-    needs = _needs(data, fits[0].predictor.models)
+    needs = _needs(data, fits[0].predictor)
     card = report | {
         "fitted": datetime.now(UTC).isoformat(timespec="seconds"),
         "stores": {
@@ -104,8 +107,10 @@ def publish(
     return FitResult(head=name, path=str(folder), seconds=round(time.perf_counter() - started, 2), **report)
 
 
-def _needs(data: Labelled, models: list[Model]) -> list[dict[str, Any]]:
-    needs = []
+def _needs(data: Labelled, predictor: Classifier | Regressor) -> list[dict[str, Any]]:
+    needs, models = [], predictor.models
+    if isinstance(predictor, Classifier) and predictor.explainer:
+        models = [*models, *predictor.explainer.members]
     for name, features in data.features.items():
         if columns := {
             item.column: features.widths[item.column] for item in inputs_of(models) if item.features == name

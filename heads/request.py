@@ -1,7 +1,7 @@
 """The options that `fit` and `sweep` share, and the data and assessment that they call for."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict
 
@@ -77,7 +77,7 @@ class Request:
     device: str
 
     @classmethod
-    def checked(cls, store: Any, options: FitOptions, *, numeric: bool) -> Self:
+    def checked(cls, store: Any, options: Mapping[str, Any], *, numeric: bool) -> Self:
         """Refuse what cannot be right, before any work is done."""
         from embedder.models.hardware import choose_hardware
 

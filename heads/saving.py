@@ -11,7 +11,7 @@ import safetensors.numpy
 from upath import UPath
 
 from heads.classifier import Classifier
-from heads.kinds.base import Input, Model, Tensors
+from heads.packing import from_saved, to_saved
 from heads.regression import Regressor
 from store.bundles import CARD, head_names, read_bundle, write_bundle
 from store.console import log
@@ -46,37 +46,10 @@ def _parquet(table: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
-def _to_saved(predictor: Classifier | Regressor) -> tuple[dict[str, Any], Tensors]:
-    """What goes into the card, and what into the file of weights."""
-    saved = {key: value for key, value in vars(predictor).items() if key != "reference"}
-    saved["models"] = [{k: v for k, v in vars(model).items() if k != "tensors"} for model in predictor.models]
-    groups = {"reference": predictor.reference} | {
-        f"model{n}": m.tensors for n, m in enumerate(predictor.models)
-    }
-    return saved, {
-        f"{group}.{key}": value for group, tensors in groups.items() for key, value in tensors.items()
-    }
-
-
-def _from_saved(saved: dict[str, Any], tensors: Tensors) -> Classifier | Regressor:
-    def group(name: str) -> Tensors:
-        return {key.partition(".")[2]: value for key, value in tensors.items() if key.startswith(f"{name}.")}
-
-    models = [
-        Model(
-            **model
-            | {"inputs": tuple(Input(*item) for item in model["inputs"]), "tensors": group(f"model{n}")}
-        )
-        for n, model in enumerate(saved["models"])
-    ]
-    fields: dict[str, Any] = saved | {"models": models, "reference": group("reference")}
-    return (Regressor if "targets" in saved else Classifier)(**fields)
-
-
 def save_head(root: UPath, name: str, head: Head) -> UPath:
     """Publish a head. One that had the name is kept as `NAME.previous`."""
     folder = root / "heads" / name
-    saved, tensors = _to_saved(head.predictor)
+    saved, tensors = to_saved(head.predictor)
     weights = safetensors.numpy.save({key: np.ascontiguousarray(value) for key, value in tensors.items()})
     files = {_WEIGHTS: weights, _SIDES: _parquet(head.sides), _HELD_OUT: _parquet(head.held_out)}
     with locked(root, "heads"):
@@ -107,7 +80,7 @@ def load_head(folder: UPath) -> Head:
     """Read a head, checking its files against its card."""
     card, files = read_bundle(folder)
     try:
-        predictor = _from_saved(card["predictor"], safetensors.numpy.load(files[_WEIGHTS]))
+        predictor = from_saved(card["predictor"], safetensors.numpy.load(files[_WEIGHTS]))
     except (KeyError, TypeError) as error:
         raise DamageError(
             f"The head in {folder} is damaged ({CARD} has been changed). Fit it again."

@@ -1,0 +1,101 @@
+"""The runs that give a store's families their missing feature sets and vectors."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from embedder.models.lineage import cost_of, size_for
+from embedder.run import embed
+from heads.targets import Target, with_vectors
+from heads.uegmc.families import Families
+from store.console import log
+from store.errors import UserError, some
+from store.layout import manifest
+from store.recipe import IMPORTED
+from store.shards import DONE, FAILED
+
+__all__ = ["Run", "fill_gaps", "missing_runs"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Arguments of `embed`, for so many objects."""
+
+    arguments: dict[str, Any]
+    objects: int
+    in_memory: bool
+
+    def __str__(self) -> str:
+        if self.in_memory:
+            return f"skyembed.embed(images, {', '.join(f'{k}={v!r}' for k, v in self.arguments.items())})"
+        words = ["embed", "run"]
+        for name, value in self.arguments.items():
+            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        return shlex.join(words)
+
+    def cost(self, families: Families) -> str:
+        """The work and the download, in a sentence."""
+        model, backbone = families.base.spec.recipe.model, self.arguments["backbone"]
+        parameters, operations = cost_of(backbone, self.arguments.get("size", model.size))
+        total = operations * model.views * self.objects
+        # Two cores sustain about 0.1 TFLOP/s on these networks, and twice that with bf16 instructions.
+        return (
+            f"{backbone} on {self.objects:,} images: {total / 1e12:,.1f} TFLOP, or about "
+            f"{max(total / 1e11 / 60, 1):,.0f} min on two CPU cores, and {parameters * 4 / 1e6:,.0f} MB of "
+            "weights to download once"
+        )
+
+    def start(self, device: str) -> None:
+        """Embed."""
+        if self.in_memory:
+            raise UserError(f"The store's images were given in memory. Pass them in again: {self}")
+        embed(**self.arguments, device=device)
+
+
+def _run(families: Families, target: Target, objects: pl.DataFrame, **arguments: Any) -> Run:
+    root, labelled = families.base.root, objects["label"].count()
+    only = not target.columns and target.unlabelled_as is None and labelled < len(objects)
+    arguments = {"store": str(root), **arguments, **({"labelled_only": True} if only else {})}
+    return Run(arguments, labelled if only else len(objects), manifest(root)["source"]["path"] is None)
+
+
+def missing_runs(families: Families, target: Target) -> dict[str, list[Run]]:
+    """By kind, the runs that would add its feature sets, framed as the base is."""
+    base, objects = families.base, with_vectors(families.base.root, [families.base])
+    like, size = str(base.root / "features.zarr" / base.name), base.spec.recipe.model.size
+
+    def run(backbone: str) -> Run:
+        resized = {} if size_for(backbone, size) == size else {"size": size_for(backbone, size)}
+        return _run(families, target, objects, backbone=backbone, like=like, **resized)
+
+    return {kind: [run(name) for name in names] for kind, names in families.wanted().items()}
+
+
+def fill_gaps(families: Families, target: Target, device: str, *, complete: bool) -> None:
+    """Refuse feature sets that have yet to embed objects that the base has, or else `complete` them.
+
+    Leaving those objects out would quietly give a worse classifier than the base alone.
+    """
+    base, *others = families.sets.values()
+    objects = with_vectors(base.root, [base], target.columns)
+    wanted = pl.col(target.columns[0] if target.columns else "label").is_not_null()
+    needed = objects.filter("done", wanted | (target.unlabelled_as is not None))
+    for features in others:
+        records = features.records().filter(pl.col("state").is_in([DONE, FAILED]))
+        gap = needed.filter(~pl.col("row").is_in(records["row"].implode()))["id"]
+        if gap.is_empty():
+            continue
+        imported, run = (
+            features.spec.recipe.model.backbone == IMPORTED,
+            _run(families, target, objects, name=features.name),
+        )
+        if not complete or imported:
+            fix = f"`{features.resume_command()}`" if imported else f"`{run}`, or give --complete"
+            raise UserError(
+                f"The feature sets cover different objects: {features.name} lacks {len(gap):,} of the "
+                f"{len(needed):,} labelled ones in {base.name} ({some(gap, 3)}). Run {fix}."
+            )
+        log.info("Embedding the %s objects that %s lacks.", f"{len(gap):,}", features.name)
+        run.start(device)

@@ -1,0 +1,69 @@
+"""From a split's evidence to its explainer, and to how well that does on the test side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from heads.assessment import take
+from heads.kinds.base import Input
+from heads.labelled import Columns
+from heads.uegmc.baselines import baselines
+from heads.uegmc.evaluation import Curves, evaluate
+from heads.uegmc.evidence import Evidence
+from heads.uegmc.explainer import Explainer, percentiles
+from heads.uegmc.learning import learn
+from store.splits import Split
+
+__all__ = ["Explained", "explain"]
+
+_MOST_DEPTHS = 4
+
+
+@dataclass(frozen=True)
+class Explained:
+    """`held_out` has the test objects' uncertainties, with UEGMC-B's and the oracle's."""
+
+    explainer: Explainer
+    scores: dict[str, float]
+    curves: Curves
+    held_out: pl.DataFrame
+
+
+def explain(columns: Columns, evidence: Evidence, split: Split, device: str, *, plain: bool) -> Explained:
+    """`columns` are the base's."""
+    chosen, ablations = _depths(list(columns))
+    plans = {"p": (chosen, plain)} | {name: (inputs, True) for name, inputs in ablations.items()}
+    estimators = {
+        plan: learn(columns, plan[0], evidence, split, device, plain=plan[1]) for plan in set(plans.values())
+    }
+    val, test = ((take(columns, rows), evidence.base.probabilities[rows]) for rows in (split.val, split.test))
+    estimates = {name: estimators[plan](*test) for name, plan in plans.items()}
+    rivals = baselines(np.hstack(list(columns.values())), evidence, split, device)
+
+    ours = estimators[plans["p"]]
+    usual = ours(*val)
+    scales = {kind: percentiles(usual[kind]) for kind in evidence.kinds if evidence.gains(kind, split.val)}
+    explainer = Explainer(ours, scales)
+    truths = {
+        f"{prefix}_{kind}": values(kind)[split.test]
+        for prefix, values in (("b", evidence.spread), ("oracle", evidence.oracle))
+        for kind in evidence.kinds
+    }
+    held_out = explainer.table(*test).hstack(pl.DataFrame(truths, nan_to_null=True))
+    return Explained(explainer, *evaluate(evidence, split.test, estimates, rivals), held_out)
+
+
+def _depths(inputs: Sequence[Input]) -> tuple[tuple[Input, ...], dict[str, tuple[Input, ...]]]:
+    """The columns of a few evenly spaced layers, and those of each ablation."""
+    layer = {item: item.column.rpartition(".")[0] for item in inputs}
+    layers = sorted(set(layer.values()), key=lambda name: (len(name), name))
+
+    def at(wanted: Sequence[str]) -> tuple[Input, ...]:
+        return tuple(item for item in inputs if layer[item] in wanted)
+
+    half = len(layers) // 2
+    halves = {"shallow": at(layers[:half]), "deep": at(layers[-half:])} if half else {}
+    even = [part[-1] for part in np.array_split(layers, min(_MOST_DEPTHS, len(layers)))]
+    return at(even), halves | {"all_layers": tuple(inputs)}

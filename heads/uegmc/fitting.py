@@ -1,0 +1,134 @@
+"""`heads fit uegmc`: a probe, and estimators of why its predictions are uncertain."""
+
+from dataclasses import replace
+
+from embedder.models.sentences import DEFAULT_TEXT_MODEL
+from heads.assessment import Assessed
+from heads.classifier import Classifier
+from heads.kinds.base import Model
+from heads.labelled import Columns, Labelled
+from heads.publishing import FitResult, publish
+from heads.request import Request
+from heads.transfer import matrix_row
+from heads.trials import check_settings, trials_of
+from heads.uegmc.completion import fill_gaps, missing_runs
+from heads.uegmc.definitions import define
+from heads.uegmc.evidence import Evidence
+from heads.uegmc.explaining import Explained, explain
+from heads.uegmc.families import Families, find_families, warn_of_framings
+from heads.uegmc.gathering import choose_probes, gather
+from heads.uegmc.members import deal_folds, each_split
+from heads.uegmc.options import UegmcOptions
+from heads.uegmc.plotting import check_picture_path, plot_curves
+from heads.uegmc.prototypes import prototypes_of
+from heads.uegmc.report import report
+from store.console import commas, log, progress
+from store.errors import UserError, one_of
+
+__all__ = ["fit_uegmc"]
+
+_FOLDS, _MOST_FOLDS = 5, 20
+
+
+def fit_uegmc(
+    name: str,
+    request: Request,
+    features: list[str],
+    columns: list[str] | None,
+    options: UegmcOptions,
+    started: float,
+) -> FitResult:
+    """Fit every kind that the store allows. All that can be refused is, before anything is embedded."""
+    base, count = _checked(request, features, options)
+    settings, device = check_settings(request.settings, ["probe"]), request.device
+    families = _families(request, base, options)
+    trials = trials_of("probe", [families.base], columns, settings)
+    alone = request.load({families.base.name: families.base})
+    deal_folds(alone, count)
+    definitions = define(alone.names, options.get("classes"), request.target.drop)
+    text_model = options.get("text_model")
+    prototypes = prototypes_of(
+        alone.names,
+        definitions,
+        families.base.spec,
+        text_model or DEFAULT_TEXT_MODEL,
+        insist=bool(text_model),
+    )
+    strange, others = request.strangers(alone.features), request.test_parts(alone.features)
+    families = _completed(families, request, options)
+
+    data = request.load(families.sets) if len(families.sets) > 1 else alone
+    probes = choose_probes(data, columns, settings, device)
+    paper = options.get("boundary") == "paper"
+    evidence = gather(
+        data, families, probes, prototypes, definitions.steps, deal_folds(data, count), device, paper=paper
+    )
+    explained = _explain_all(data, evidence, device, plain=options.get("plain", False))
+    fits = request.assess_all(data, [[one.base.model] for one in evidence], strange)
+    kept = _models(evidence[0]) if options.get("keep_families") else None
+    fits = [_joined(fit, more, kept) for fit, more in zip(fits, explained, strict=True)]
+    found = report(data, families, prototypes, definitions, explained)
+    matrix = matrix_row(data, fits, data, others)
+    result = publish(name, "uegmc", data, fits, [trials], started, matrix=matrix, uncertainty=found)
+    if curves := options.get("curves"):
+        plot_curves(found, result.metrics, curves)
+    return result
+
+
+def _checked(request: Request, features: list[str], options: UegmcOptions) -> tuple[str | None, int]:
+    """The name of the base, if one is given, and the number of folds."""
+    bases = dict.fromkeys(filter(None, [*features, options.get("base")]))
+    if len(bases) > 1:
+        raise UserError(
+            "uegmc has one base. Name it with --base or --features, and the other feature sets with "
+            "--tiny, --large and --pretraining."
+        )
+    if request.prior is not None:
+        raise UserError("--prior would make error_risk wrong. Leave it out, or use `heads fit probe`.")
+    one_of("--boundary", options.get("boundary") or "weighted", ["weighted", "paper"])
+    count = _FOLDS if (folds := options.get("folds")) is None else folds
+    if not 2 <= count <= _MOST_FOLDS:
+        raise UserError(f"--folds must be from 2 to {_MOST_FOLDS}, not {count}.")
+    if curves := options.get("curves"):
+        check_picture_path(curves)
+    return next(iter(bases), None), count
+
+
+def _families(request: Request, base: str | None, options: UegmcOptions) -> Families:
+    others = commas(options.get("pretraining"))
+    return find_families(request.roots[0], base, options.get("tiny"), options.get("large"), others)
+
+
+def _completed(families: Families, request: Request, options: UegmcOptions) -> Families:
+    if complete := options.get("complete", False):
+        runs = {str(run): run for own in missing_runs(families, request.target).values() for run in own}
+        for run in runs.values():
+            log.info("To embed: %s.", run.cost(families))
+        for run in runs.values():
+            run.start(request.device)
+        families = _families(request, families.base.name, options)
+    fill_gaps(families, request.target, request.device, complete=complete)
+    warn_of_framings(families)
+    return families
+
+
+def _explain_all(data: Labelled, evidence: list[Evidence], device: str, *, plain: bool) -> list[Explained]:
+    def work(number: int, columns: Columns) -> Explained:
+        return explain(columns, evidence[number], data.splits[number], device, plain=plain)
+
+    with progress("Training estimators and baselines", len(evidence)) as advance:
+        return each_split(data, [one.base.model.inputs for one in evidence], work, advance)
+
+
+def _models(evidence: Evidence) -> dict[str, list[Model]]:
+    return {kind: [member.model for member in family] for kind, family in evidence.families.items()}
+
+
+def _joined(fit: Assessed, explained: Explained, families: dict[str, list[Model]] | None) -> Assessed:
+    assert isinstance(fit.predictor, Classifier)
+    return replace(
+        fit,
+        predictor=replace(fit.predictor, explainer=replace(explained.explainer, families=families)),
+        scores=fit.scores | explained.scores,
+        held_out=fit.held_out.hstack(explained.held_out),
+    )
