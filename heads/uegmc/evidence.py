@@ -28,14 +28,15 @@ class Evidence:
         """One where it predicts the label, else zero."""
         return (member.probabilities.argmax(axis=1) == self.y).astype(float)
 
-    def _after(self, kind: str) -> list[Member]:
+    def after(self, kind: str) -> list[Member]:
+        """The members whose predictions replace the first one's."""
         return self.families[kind][1:] if kind == "model" else self.families[kind]
 
     def difference(self, kind: str) -> np.ndarray:
         """The difference of Brier scores that the kind is made from."""
         if kind == "boundary":
             return self.boundary.difference(self.base.probabilities, self.y)
-        after = np.mean([brier(member.probabilities, self.y) for member in self._after(kind)], axis=0)
+        after = np.mean([brier(member.probabilities, self.y) for member in self.after(kind)], axis=0)
         return brier(self.families[kind][0].probabilities, self.y) - after
 
     def oracle(self, kind: str) -> np.ndarray:
@@ -56,7 +57,7 @@ class Evidence:
             evolved = self.boundary.follows(self.base.probabilities.shape[1])
             before = self.right(self.base)
             return before, before + evolved[self.y, self.base.probabilities.argmax(axis=1)]
-        return self.right(self.families[kind][0]), np.mean([self.right(m) for m in self._after(kind)], axis=0)
+        return self.right(self.families[kind][0]), np.mean([self.right(m) for m in self.after(kind)], axis=0)
 
     def gains(self, kind: str, val: np.ndarray) -> bool:
         """Whether the family lowers the Brier score on validation, by more than a standard error."""

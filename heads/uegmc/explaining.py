@@ -1,6 +1,6 @@
 """From a split's evidence to its explainer, and to how well that does on the test side."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,8 +18,6 @@ from store.splits import Split
 
 __all__ = ["Explained", "explain"]
 
-_MOST_DEPTHS = 4
-
 
 @dataclass(frozen=True)
 class Explained:
@@ -33,8 +31,9 @@ class Explained:
 
 def explain(columns: Columns, evidence: Evidence, split: Split, device: str, *, plain: bool) -> Explained:
     """`columns` are the base's."""
-    chosen, ablations = _depths(list(columns))
-    plans = {"p": (chosen, plain)} | {name: (inputs, True) for name, inputs in ablations.items()}
+    plans = {"p": (tuple(columns), plain)} | {
+        name: (inputs, True) for name, inputs in _ablations(columns).items()
+    }
     estimators = {
         plan: learn(columns, plan[0], evidence, split, device, plain=plan[1]) for plan in set(plans.values())
     }
@@ -55,15 +54,10 @@ def explain(columns: Columns, evidence: Evidence, split: Split, device: str, *, 
     return Explained(explainer, *evaluate(evidence, split.test, estimates, rivals), held_out)
 
 
-def _depths(inputs: Sequence[Input]) -> tuple[tuple[Input, ...], dict[str, tuple[Input, ...]]]:
-    """The columns of a few evenly spaced layers, and those of each ablation."""
+def _ablations(inputs: Collection[Input]) -> dict[str, tuple[Input, ...]]:
+    """The columns that each reads. A single layer has no shallow and deep half."""
     layer = {item: item.column.rpartition(".")[0] for item in inputs}
     layers = sorted(set(layer.values()), key=lambda name: (len(name), name))
-
-    def at(wanted: Sequence[str]) -> tuple[Input, ...]:
-        return tuple(item for item in inputs if layer[item] in wanted)
-
     half = len(layers) // 2
-    halves = {"shallow": at(layers[:half]), "deep": at(layers[-half:])} if half else {}
-    even = [part[-1] for part in np.array_split(layers, min(_MOST_DEPTHS, len(layers)))]
-    return at(even), halves | {"all_layers": tuple(inputs)}
+    parts = ({"shallow": layers[:half], "deep": layers[-half:]} if half else {}) | {"all_layers": layers}
+    return {name: tuple(item for item in inputs if layer[item] in part) for name, part in parts.items()}

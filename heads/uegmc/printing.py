@@ -59,10 +59,11 @@ def _verdict(kind: str, entry: dict[str, Any], metrics: dict[str, Any]) -> str:
     gain = (
         ""
         if entry["gain"]
-        else "No gain: on validation this family does no better, so it is never dominant. "
+        else "No gain: on validation this family does no better, so it is never dominant.\n  "
     )
     if (best := entry["best_baseline"]) is None:
         return f"{gain}Replacing changes no test object, so there is no area."
     ours, theirs = (metrics[metric(f"area_{kind}", method)]["mean"] for method in ("p", best))
     verb = "beats" if entry["beats_best_baseline"] else "does not beat"
-    return f"{gain}It {verb} the best baseline, {METHODS[best]}: {ours:.3f} against {theirs:.3f}."
+    won = f"ahead in {entry['splits_won']} of {len(metrics[f'area_{kind}']['values'])} splits"
+    return f"{gain}It {verb} the best baseline, {METHODS[best]}: {ours:.3f} against {theirs:.3f}, {won}."

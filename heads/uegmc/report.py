@@ -62,13 +62,15 @@ def report(
 
 
 def _verdict(metrics: dict[str, Any], kind: str) -> dict[str, Any]:
-    """Both are None where replacing changes no test object."""
+    """All are None where replacing changes no test object."""
     if (stem := f"area_{kind}") not in metrics:
-        return {"best_baseline": None, "beats_best_baseline": None}
+        return {"best_baseline": None, "beats_best_baseline": None, "splits_won": None}
     best = max(BASELINES, key=lambda method: metrics[metric(stem, method)]["mean"])
+    ours, theirs = metrics[stem], metrics[metric(stem, best)]
     return {
         "best_baseline": best,
-        "beats_best_baseline": metrics[stem]["mean"] > metrics[metric(stem, best)]["mean"],
+        "beats_best_baseline": ours["mean"] > theirs["mean"],
+        "splits_won": sum(a > b for a, b in zip(ours["values"], theirs["values"], strict=True)),
     }
 
 

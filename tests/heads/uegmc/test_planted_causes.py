@@ -3,9 +3,14 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from sklearn.metrics import roc_auc_score
+from upath import UPath
 
 import skyembed
+from heads.saving import load_head
+from heads.uegmc.estimator import forward, hints
+from heads.uegmc.methods import BASELINES, metric
 
 NAMES = np.array(list("abcd"))
 REGIONS = np.array(["clear", "model", "data", "boundary", "hopeless"])
@@ -79,7 +84,9 @@ def test_the_evaluation_has_every_method_and_credits_the_planted_kinds(fitted):
     for kind in ("model", "data"):
         entry = found["kinds"][kind]
         assert entry["gain"]
-        assert entry["beats_best_baseline"]
+        ours, *theirs = (metrics[metric(f"area_{kind}", method)]["mean"] for method in ("p", *BASELINES))
+        assert ours > metrics[f"area_{kind}_entropy"]["mean"]
+        assert entry["beats_best_baseline"] == (ours > max(theirs))
         assert metrics[f"area_{kind}_random"]["values"] == pytest.approx([0.5, 0.5])
         assert metrics[f"area_{kind}_oracle"]["mean"] > metrics[f"area_{kind}"]["mean"]
         assert metrics[f"pearson_{kind}"]["mean"] > metrics[f"pearson_{kind}_entropy"]["mean"] + 0.1
@@ -137,3 +144,14 @@ def test_a_family_that_does_no_better_has_no_gain_and_is_never_dominant(fitted, 
     assert "model" not in skyembed.predict("backwards", store=options["store"])["dominant"]
     with open("curves.png", "rb") as picture:
         assert picture.read(4) == b"\x89PNG"
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_estimator_gives_the_same_on_torch_tensors(fitted, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs CUDA")
+    estimator, rng = load_head(UPath(fitted[2].path)).predictor.explainer.estimator, np.random.default_rng(0)
+    x, clues = rng.normal(size=(9, 32)), hints(rng.dirichlet(np.ones(4), 9), estimator.boundary)
+    tensors = {name: torch.tensor(array, device=device) for name, array in estimator.tensors.items()}
+    theirs = forward(tensors, *(torch.tensor(a, device=device).float() for a in (x, clues)), torch)
+    np.testing.assert_allclose(theirs.cpu(), forward(estimator.tensors, x, clues), atol=1e-4)

@@ -1,0 +1,117 @@
+"""UEGMC on real galaxies beside its baselines, and its speed beside the backbone's.
+
+    python benchmarks/uegmc.py DATA [--work FOLDER] [--curves FOLDER] [--device cuda]
+
+DATA holds the sets that docs/benchmarks.md describes. With --work, stores are kept and reused.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from upath import UPath
+
+import skyembed
+from heads.classifier import Classifier
+from heads.kinds.base import inputs_of
+from heads.publishing import FitResult
+from heads.saving import load_head
+from heads.uegmc.estimator import forward, hints
+from heads.uegmc.formulas import KINDS
+from heads.uegmc.methods import METHODS, metric
+
+SETS = ("galaxy10", "gz2")
+BACKBONES = ("dinov2-small", "dinov2-base", "dinov2-large", "resnet50")
+SIZE, BLOCK = 112, 4096
+
+
+def scores(result: FitResult) -> bool:
+    """Print a row for each method. Whether the required figures are met."""
+    metrics, found = result.metrics, result.uncertainty or {}
+    stems = [*(f"area_{kind}" for kind in KINDS), "error_auroc", *(f"pearson_{kind}" for kind in KINDS)]
+    print(" | ".join(["ranked by", *stems]))
+    for method, name in METHODS.items():
+        cells = (metrics.get(metric(stem, method)) for stem in stems)
+        print(" | ".join([name, *(f"{c['mean']:.3f} ± {c['std']:.3f}" if c else "" for c in cells)]))
+    for kind, entry in found["kinds"].items():
+        print(f"{kind}: ahead in {entry['splits_won']} splits{'' if entry['gain'] else ', no gain'}")
+    print(
+        f"Accuracy {metrics['accuracy']['mean']:.1%}; ECE of error_risk {metrics['error_ece']['mean']:.1%}; "
+        f"{found['parameters']:,} parameters, {found['bytes'] / 1e6:.1f} MB; {result.seconds:.0f} s"
+    )
+    finds_errors = metrics["error_auroc"]["mean"] >= metrics["error_auroc_entropy"]["mean"] - 0.01
+    return finds_errors and not found["missing"] and found["parameters"] < 6e6 and found["bytes"] < 23e6
+
+
+def per_second(work: Callable[[], object], objects: int) -> float:
+    """After a call to warm up."""
+    work()
+    started, calls = time.perf_counter(), 0
+    while time.perf_counter() - started < 2:
+        work()
+        calls += 1
+    return calls * objects / (time.perf_counter() - started)
+
+
+def speed(result: FitResult, images: Path, scratch: Path, device: str) -> bool:
+    """Print objects per second, from features in memory to the table's columns, and the backbone's."""
+    classifier, base = load_head(UPath(result.path)).predictor, (result.uncertainty or {})["base"]
+    assert isinstance(classifier, Classifier)
+    assert classifier.explainer is not None
+    explainer, estimator = classifier.explainer, classifier.explainer.estimator
+    run = skyembed.embed(
+        images, backbone=base, size=SIZE, store=scratch / f"{images.name}-timed", device=device
+    )
+    store, columns = skyembed.open(run), {}
+    for item in inputs_of(classifier.models):
+        vectors = store.embeddings(columns=[item.column])[1]
+        columns[item] = vectors[np.arange(BLOCK) % len(vectors)].astype(np.float16)
+    probabilities = classifier.assess(columns, [])[0]
+    ours, theirs = (
+        per_second(lambda: explainer.table(columns, probabilities), BLOCK),
+        run.embedded / run.seconds,
+    )
+    print(
+        f"{ours:,.0f} objects/s; {base} {theirs:,.0f}/s: {theirs / ours:.2%} of its cost (required: under 1%)"
+    )
+    if device.startswith("cuda"):
+        arrays = (
+            np.hstack([columns[item] for item in estimator.inputs]),
+            hints(probabilities, estimator.boundary),
+        )
+        x, clues = (torch.from_numpy(array).to(device).float().repeat(16, 1) for array in arrays)
+        tensors = {name: torch.tensor(array).to(x) for name, array in estimator.tensors.items()}
+        torch.set_float32_matmul_precision("high")
+        rate = per_second(lambda: forward(tensors, x, clues, torch).cpu(), len(x))
+        print(f"{rate:,.0f} objects/s from features on {torch.cuda.get_device_name(device)} (aim: 2,000,000)")
+    return theirs / ours < 0.01
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--work", type=Path)
+    parser.add_argument("--curves", type=Path, help="a folder for the figures")
+    parser.add_argument("--device", default="cpu")
+    options, met = parser.parse_args(), True
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in SETS:
+            images, store = options.data / name, Path(options.work or scratch, f"{name}.store")
+            for backbone in BACKBONES:
+                skyembed.embed(images, backbone=backbone, size=SIZE, store=store, device=options.device)
+            curves = options.curves and options.curves / f"uegmc-{name}.png"
+            result = skyembed.fit("uegmc", store=store, curves=curves, device=options.device)
+            print(f"\n{name}")
+            met &= scores(result)
+            met &= speed(result, images, Path(scratch), options.device)
+    raise SystemExit(not met)
+
+
+if __name__ == "__main__":
+    main()
