@@ -9,7 +9,9 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from analysis.duplicates import duplicates
     from analysis.novelty import novelty
+    from analysis.rank import rank
     from analysis.similar import similar
     from embedder.preview import preview
     from embedder.run import embed
@@ -26,6 +28,7 @@ __all__ = [
     "Store",
     "UserError",
     "compare",
+    "duplicates",
     "embed",
     "fit",
     "import_vectors",
@@ -34,6 +37,7 @@ __all__ = [
     "open",
     "predict",
     "preview",
+    "rank",
     "similar",
     "sweep",
 ]
@@ -43,6 +47,7 @@ _HOMES = {
     "Store": "store.api",
     "UserError": "store.errors",
     "compare": "heads.comparison",
+    "duplicates": "analysis.duplicates",
     "embed": "embedder.run",
     "fit": "heads.fitting",
     "import_vectors": "store.importing",
@@ -51,6 +56,7 @@ _HOMES = {
     "open": "store.api",
     "predict": "heads.prediction",
     "preview": "embedder.preview",
+    "rank": "analysis.rank",
     "similar": "analysis.similar",
     "sweep": "heads.sweeping",
 }

@@ -1,1 +1,1 @@
-"""Answers to people: look-alikes and novelties."""
+"""Answers to people: look-alikes, novelties, rankings and duplicates."""

@@ -1,59 +1,102 @@
-"""`novelty`: how far each object lies from the rest of its store."""
+"""`novelty`: how far each object lies from the rest of its store, or from a store of known things."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
+from analysis.filters import searchable
+from analysis.oddness import METHODS, Oddness
+from analysis.results import Output, caption
+from analysis.shortlist import groups_of, shortlist
+from analysis.space import Space
 from store.console import progress
-from store.errors import UserError
-from store.features import open_features
-from store.labels import with_labels
-from store.layout import Location, locate
-from store.neighbours import ExactIndex
+from store.errors import UserError, in_range, one_of
+from store.layout import Location, manifest
 from store.objects import read_objects
-from store.search_vector import SEARCH
-from store.tables import check_out, tidy_positions, write_table
 
 __all__ = ["novelty"]
 
-# A larger store is compared with a sample of itself, which keeps the time in step with its size.
-_MOST_COMPARED = 50_000
-_MOST_NEIGHBOURS = 1000
+_GROUPED, _DRAWN = 200, 24
+# A repeat is this much nearer to a listed object than either is to anything ordinary.
+_REPEAT_SHARE = 0.25
 
 
 def novelty(
-    *, k: int = 10, store: Location | None = None, features: str | None = None, out: Location | None = None
+    *,
+    method: str = "knn",
+    k: int = 10,
+    reference: Location | None = None,
+    sample: int = 20_000,
+    top: int | None = None,
+    padded: bool = False,
+    where: str | None = None,
+    columns: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    store: Location | None = None,
+    features: str | None = None,
+    out: Location | None = None,
 ) -> pl.DataFrame:
-    """Every object's mean cosine distance to its `k` nearest others, the most novel first, at `rank` 1."""
-    check_out(out)
-    if not 1 <= k <= _MOST_NEIGHBOURS:
-        raise UserError(f"-k must be from 1 to {_MOST_NEIGHBOURS}, not {k}.")
-    root = locate(store)
-    feature_set = open_features(root, features)
-    objects = read_objects(root, [])
-    drawn = np.random.default_rng(0).choice(
-        feature_set.rows, min(feature_set.rows, _MOST_COMPARED), replace=False
+    """Every object's `novelty`, the most novel first, at `rank` 1. With `top`, only so many, without repeats.
+
+    Objects are compared with a `sample` of those that pass `where`, or of the `reference` store. `method` is
+    knn (the mean cosine distance to `k` neighbours), mahalanobis or isolation-forest.
+    """
+    one_of("--method", method := method.lower().replace("_", "-"), METHODS)
+    in_range("-k", k, 1, 1000)
+    in_range("--sample", sample, 2, 200_000)
+    in_range("--top", 1 if top is None else top, 1, 10_000)
+    space = Space.open(store, features, columns)
+    output = Output(space.features, out, keep, tiles=top or _DRAWN)
+    rows = searchable(space.features, where, padded=padded)
+    known = space if reference is None else space.of_reference(reference)
+    own = manifest(known.features.root)["uid"] == manifest(space.features.root)["uid"]
+    compared = rows if reference is None else searchable(known.features, None, padded=padded)
+    if len(compared) < 2:
+        raise UserError("Novelty needs two objects to compare with, and there is only one. Embed more.")
+    rows, scores, neighbours, gaps = _ranked(
+        space, rows, Oddness(*known.sample(compared, sample), method, k, own=own)
     )
-    sample_rows, sample = feature_set.read([SEARCH], drawn)
-    if len(sample) < 2:
-        feature_set.check_coverage(len(sample), len(objects))
-        raise UserError("Novelty compares objects with each other, and there is only one. Embed more.")
-    index, rows, scores = ExactIndex(sample), [], []
-    with progress("Scoring", feature_set.rows) as advance:
-        for found, vectors in feature_set.blocks([SEARCH]):
-            distances = index.search(vectors, k + 1)[0]
-            # An object in the sample is its own nearest neighbour.
-            in_sample = np.isin(found, sample_rows)[:, None]
-            scores.append(np.where(in_sample, distances[:, 1:], distances[:, :-1]).mean(axis=1))
-            rows.append(found)
-            advance(len(found))
-    feature_set.check_coverage(sum(map(len, rows)), len(objects))
-    table = (
-        objects[np.concatenate(rows)]
-        .with_columns(novelty=np.concatenate(scores))
-        .sort("novelty", descending=True, maintain_order=True)
-        .with_columns(rank=pl.int_range(1, pl.len() + 1))
+
+    objects = output.objects()
+    known_ids = objects["id"] if reference is None else read_objects(known.features.root, [])["id"]
+    short = shortlist(space, rows, _REPEAT_SHARE * gaps, max(top or 0, _GROUPED))
+    groups = np.zeros(len(rows), np.int32)
+    groups[short.places[:_GROUPED]] = groups_of(short.vectors[:_GROUPED], gaps[short.places[:_GROUPED]])
+    groups = np.where(short.repeats < 0, groups, groups[short.repeats])
+    shown = np.arange(len(rows)) if top is None else short.places[:top]
+    repeated = pl.Series(np.where(short.repeats < 0, -1, rows[short.repeats])[shown]).replace(-1, None)
+    answers = pl.select(
+        novelty=pl.Series(scores[shown]),
+        rank=pl.Series(shown + 1),
+        group=pl.Series(groups[shown]).replace(0, None),
+        repeats=pl.Series(np.bincount(short.repeats + 1, minlength=len(rows) + 1)[1:][shown]),
+        repeat_of=objects["id"].gather(repeated),
+        neighbours=pl.concat_str((known_ids.gather(column) for column in neighbours[shown].T), separator="|"),
     )
-    table = tidy_positions(with_labels(root, table), also=["label"])
-    if out is not None:
-        write_table(table, out)
+    table = output.table(objects[rows[shown]], answers)
+    if output.is_sheet:
+        drawn = table.filter(pl.col("repeat_of").is_null()).head(top or _DRAWN).to_dicts()
+        output.draw([(row["id"], caption(_summary(row), row)) for row in drawn])
     return table
+
+
+def _ranked(space: Space, rows: np.ndarray, oddness: Oddness) -> list[np.ndarray]:
+    """Rows, scores, neighbours and gaps, the most novel first."""
+    blocks = []
+    with progress("Scoring", len(rows)) as advance:
+        for found, vectors in space.blocks(rows):
+            scored = oddness(vectors)
+            blocks.append((found, scored.scores, scored.neighbours, scored.gaps))
+            advance(len(found))
+    whole = [np.concatenate(part) for part in zip(*blocks, strict=True)]
+    order = np.argsort(-whole[1], kind="stable")
+    return [part[order] for part in whole]
+
+
+def _summary(row: dict[str, object]) -> str:
+    return (
+        f"{row['novelty']:.3f}"
+        + f", group {row['group']}" * bool(row["group"])
+        + f", +{row['repeats']}" * bool(row["repeats"])
+    )

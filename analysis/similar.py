@@ -1,81 +1,100 @@
 """`similar`: the objects of a store that look most like some examples."""
 
 import os
-from numbers import Integral
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from analysis.examples import Examples, example_rows, with_vectors
+from analysis.filters import matching
+from analysis.results import Output, caption
+from analysis.space import Space
 from store.errors import UserError
-from store.features import FeatureSet, open_features
-from store.labels import with_labels
-from store.layout import Location, locate
-from store.neighbours import ExactIndex
-from store.objects import read_objects, rows_of
-from store.search_vector import SEARCH, unit
-from store.tables import check_out, tidy_positions, write_table
+from store.indexes.index import Index, open_index
+from store.layout import Location
+from store.lengths import parse_angle
+from store.neighbours import nearest_in_blocks
 
 if TYPE_CHECKING:
     from torch import nn
 
 __all__ = ["similar"]
 
+# How far the query moves on from the examples, as a share of the way from the counter-examples to them.
+_PUSH = 0.5
+
 
 def similar(
     id: Any = (),
     *,
     image: Any = (),
+    coord: Any = (),
+    not_id: Any = (),
+    not_image: Any = (),
+    not_coord: Any = (),
+    match: str | float = "5arcsec",
     k: int = 20,
+    where: str | None = None,
+    columns: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
     store: Location | None = None,
     features: str | None = None,
     out: Location | None = None,
     backbone: "str | os.PathLike[str] | nn.Module | None" = None,
     device: str = "auto",
 ) -> pl.DataFrame:
-    """The `k` nearest objects by cosine `distance`, nearest first.
+    """The `k` nearest objects by cosine `distance`, nearest first, among those that pass the SQL in `where`.
 
-    The examples are objects by `id`, which are left out of the result, and `image` files or arrays. Give
-    one of either or a list; several are averaged.
+    The examples are objects by `id` or by `coord` (RA and Dec, or a SkyCoord), which are left out of the
+    result, and `image` files or arrays. Give one of each or a list; several are averaged. Those under
+    `not_id`, `not_image` and `not_coord` are counter-examples. `out` is a table or a picture.
     """
-    check_out(out)
-    ids = [str(name) for name in ([id] if isinstance(id, str | Integral) else id)]
-    images = list(image) if isinstance(image, list | tuple) else [image]
-    if not ids and not images:
-        raise UserError("Say what to look for, with --id ID or --image FILE.")
     if k < 1:
         raise UserError(f"-k must be at least 1, not {k}.")
-    root = locate(store)
-    feature_set = open_features(root, features)
-    objects = read_objects(root, [])
-    own_rows = rows_of(objects, ids)
-    rows, vectors = feature_set.read([SEARCH])
-    feature_set.check_coverage(len(rows), len(objects))
-    for name, row in zip(ids, own_rows, strict=True):
-        if row not in rows:
-            raise UserError(f"{name} has no vector in {feature_set.name}. `store info` says why.")
-    examples = [vectors[np.searchsorted(rows, own_rows)]]
-    examples += [_embedded(one, feature_set, backbone, device) for one in images]
+    space, radius = Space.open(store, features, columns), parse_angle(match)
+    output = Output(space.features, out, keep, tiles=min(k, space.features.rows))
+    objects, among = output.objects(), None if where is None else matching(space.features.root, where)
+    rows = [example_rows(objects, *given, radius) for given in ((id, coord), (not_id, not_coord))]
+    for row in np.intersect1d(rows[0], rows[1]).tolist():
+        raise UserError(f"{objects['id'][row]} is both an example and a counter-example. Keep one.")
+    like, unlike = (
+        with_vectors(space, objects, *given, backbone, device)
+        for given in zip(rows, (image, not_image), strict=True)
+    )
+    if not len(like.vectors):
+        raise UserError("Say what to look for, with --id ID, --coord RA,DEC or --image FILE.")
+    query = like.vectors.mean(axis=0, keepdims=True)
+    if len(unlike.vectors):
+        query += _PUSH * (query - unlike.vectors.mean(axis=0))
 
-    query = unit(np.vstack(examples)).mean(axis=0, keepdims=True)
-    distances, places = ExactIndex(vectors).search(query, k + len(own_rows))
-    found = objects[rows[places[0]]].with_columns(distance=distances[0]).filter(~pl.col("id").is_in(ids))
-    table = tidy_positions(with_labels(root, found.head(k)), also=["label"])
-    if out is not None:
-        write_table(table, out)
+    given, index = np.concatenate(rows), open_index(space.features) if space.is_indexed else None
+    distances, found = _search(space, index, query, k + len(given), among, len(objects))
+    others = np.flatnonzero((found >= 0) & (found < len(objects)) & ~np.isin(found, given))[:k]
+    if not len(others) and where is not None:
+        raise UserError(f"No object with a vector matches --where {where}, but for the examples. Loosen it.")
+    table = output.table(objects[found[others]], pl.DataFrame({"distance": distances[others]}))
+    if output.is_sheet:
+        shown = [*_captioned(like, objects, "EXAMPLE"), *_captioned(unlike, objects, "COUNTER-EXAMPLE")]
+        output.draw(
+            [*shown, *((row["id"], caption(f"{row['distance']:.4f}", row)) for row in table.to_dicts())]
+        )
     return table
 
 
-def _embedded(image: Any, features: FeatureSet, backbone: Any, device: str) -> np.ndarray:
-    from embedder.passing import PassingEmbedder
-    from embedder.sources.flags import Flags
+def _search(
+    space: Space, index: Index | None, query: np.ndarray, k: int, among: np.ndarray | None, objects: int
+) -> tuple[np.ndarray, np.ndarray]:
+    count = index.card.vectors if index else len(space.features.done_rows())
+    space.features.check_coverage(count, objects)
+    if index:
+        distances, rows = index.search(query, k, among)
+    else:
+        blocks = space.blocks(None if among is None else np.flatnonzero(among))
+        distances, rows = nearest_in_blocks(blocks, query, min(k, count))
+    return distances[0], rows[0]
 
-    is_path = isinstance(image, str | os.PathLike)
-    if is_path and not os.path.isfile(os.path.expanduser(image)) and "{band}" not in str(image):
-        raise UserError(f"There is no file {image}. Give --image a picture or a FITS file.")
-    embedder = PassingEmbedder(features.spec, f"the feature set {features.name}", backbone, device)
-    # Floats from 0 to 1 are a picture, if the store holds pictures.
-    rendering = features.spec.recipe.rendering
-    shown = not is_path and rendering.pixels == "display" and 0 <= np.min(image) <= np.max(image) <= 1
-    data = embedder.open(image if is_path else [image], Flags(stretch="none" if shown else None))
-    return np.vstack([vectors for _, vectors in embedder.blocks(data, [SEARCH])])
+
+def _captioned(examples: Examples, objects: pl.DataFrame, text: str) -> list[tuple[Any, str]]:
+    return [(shown, text) for shown in (*objects["id"].gather(examples.rows), *examples.images)]

@@ -12,7 +12,7 @@ from embedder.sources.base import PROBLEM, fetch, reason
 from embedder.sources.flags import Flags, SourceFlags
 from embedder.specs import check_framing, specs_of
 from store.console import progress
-from store.errors import UserError
+from store.errors import in_range
 from store.layout import Location
 
 __all__ = ["preview"]
@@ -31,8 +31,7 @@ def preview(
     **source: Unpack[SourceFlags],
 ) -> list[str]:
     """Draw `count` objects, spread over the classes and the dataset, into `out`. Returns their ids."""
-    if not 1 <= count <= _MOST:
-        raise UserError(f"--count must be from 1 to {_MOST}, not {count}.")
+    in_range("--count", count, 1, _MOST)
     check_picture_name(out)
     recipe = specs_of(like)[0].recipe if like else None
     size, crop = check_framing(size, crop, recipe.model if recipe else None)

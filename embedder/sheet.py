@@ -15,11 +15,11 @@ from store.layout import Location, as_path
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["Tile", "check_picture_name", "write_sheet"]
+__all__ = ["PICTURE_FORMATS", "SIDE", "Tile", "check_picture_name", "write_sheet"]
 
-_FORMATS = (".png", ".jpg", ".jpeg", ".pdf")
+PICTURE_FORMATS = (".png", ".jpg", ".jpeg", ".pdf")
 # In pixels of the sheet.
-_SIDE, _CAPTION, _GAP = 224, 38, 8
+SIDE, _CAPTION, _GAP = 224, 38, 8
 _DPI = 100
 _LETTERS = 31
 _PAPER, _INK, _FAINT, _ALERT = "#14161a", "#e8e8e8", "#9aa4b2", "#ff9d8a"
@@ -39,26 +39,24 @@ class Tile:
 
 def check_picture_name(out: Location) -> None:
     """Refuse a file name that `write_sheet` could not use."""
-    if as_path(out).suffix.lower() not in _FORMATS:
+    if as_path(out).suffix.lower() not in PICTURE_FORMATS:
         raise UserError(
-            f"Cannot write a picture to {out}. Give --out a file name ending in {some(_FORMATS)}."
+            f"Cannot write a picture to {out}. Give --out a file name ending in {some(PICTURE_FORMATS)}."
         )
 
 
-def write_sheet(tiles: list[Tile], out: Location) -> None:
-    """Lay tiles out in rows, each above its caption."""
+def write_sheet(tiles: list[Tile], out: Location, together: int = 1) -> None:
+    """Lay tiles out in rows, each above its caption. Each so many `together` stay in one row."""
     from matplotlib.figure import Figure
 
-    columns = min(len(tiles), math.ceil(math.sqrt(1.5 * len(tiles))))
-    width = columns * (_SIDE + _GAP) + _GAP
-    height = math.ceil(len(tiles) / columns) * (_SIDE + _CAPTION + _GAP) + _GAP
+    columns = min(len(tiles), math.ceil(math.sqrt(1.5 * len(tiles)) / together) * together)
+    width = columns * (SIDE + _GAP) + _GAP
+    height = math.ceil(len(tiles) / columns) * (SIDE + _CAPTION + _GAP) + _GAP
     figure = Figure(figsize=(width / _DPI, height / _DPI), dpi=_DPI, facecolor=_PAPER)
     for place, tile in enumerate(tiles):
         row, column = divmod(place, columns)
-        left, top = _GAP + column * (_SIDE + _GAP), _GAP + row * (_SIDE + _CAPTION + _GAP)
-        _draw(
-            figure.add_axes((left / width, 1 - (top + _SIDE) / height, _SIDE / width, _SIDE / height)), tile
-        )
+        left, top = _GAP + column * (SIDE + _GAP), _GAP + row * (SIDE + _CAPTION + _GAP)
+        _draw(figure.add_axes((left / width, 1 - (top + SIDE) / height, SIDE / width, SIDE / height)), tile)
     path = as_path(out)
     with aside(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

@@ -11,6 +11,7 @@ from store.catalogs.columns import ColumnNames
 from store.console import commas
 from store.features import feature_names, open_features
 from store.health import find_damage, summarise
+from store.indexes.index import refresh_index
 from store.labelling import LabelResult, label_from
 from store.labels import with_labels
 from store.layout import Location, locate
@@ -42,6 +43,11 @@ class Store:
     def verify(self) -> list[str]:
         """Check every file. Returns a message for each damaged one, so a sound store gives none."""
         return find_damage(self._root)
+
+    def index(self, *, features: str | None = None, recall: float | None = None) -> dict[str, Any]:
+        """Build, extend or mend the search index, tuned to find the share `recall` of the ten nearest."""
+        feature_set = open_features(self._root, features)
+        return {"features": feature_set.name, **refresh_index(feature_set, recall).summary()}
 
     def objects(self) -> pl.DataFrame:
         """Every object, in the store's order, with its position, label and other columns."""

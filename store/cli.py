@@ -10,7 +10,7 @@ from store.errors import some
 
 __all__ = ["app"]
 
-app = App("Inspect, label, check and export a store.")
+app = App("Inspect, label, index, check and export a store.")
 
 
 @app.command()
@@ -59,6 +59,26 @@ def verify(store: StoreFlag = None, json: JsonFlag = False) -> None:
     else:
         print("\n".join(problems) or "The store is sound.")
     raise typer.Exit(1 if problems else 0)
+
+
+@app.command()
+def index(
+    recall: Annotated[
+        float | None,
+        typer.Option(help="The share of the ten nearest to find.", show_default="0.95, or as before"),
+    ] = None,
+    features: FeaturesFlag = None,
+    store: StoreFlag = None,
+    json: JsonFlag = False,
+) -> None:
+    """Build, extend or mend the search index. A search does so itself when it must."""
+    from store.api import Store
+
+    result = Store(store).index(features=features, recall=recall)
+    if json:
+        return print_json(result)
+    how = "{kind}, with recall@10 of {recall:.3f} at nprobe {nprobe}" if result["nprobe"] else "exact"
+    print(f"The index of {{features}} is {{action}}: {{vectors:,}} vectors, {how}.".format(**result))
 
 
 @app.command()

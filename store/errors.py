@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-__all__ = ["DamageError", "UserError", "did_you_mean", "one_of", "some"]
+__all__ = ["DamageError", "UserError", "did_you_mean", "in_range", "one_of", "some"]
 
 
 class UserError(Exception):
@@ -29,6 +29,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests close names, or nothing when there are none."""
     close = get_close_matches(name, list(known), n=3)
     return f" Did you mean {' or '.join(close)}?" if close else ""
+
+
+def in_range(flag: str, value: int, least: int, most: int) -> None:
+    """Refuse a flag's number that is too small or too large."""
+    if not least <= value <= most:
+        raise UserError(f"{flag} must be from {least:,} to {most:,}, not {value:,}.")
 
 
 def one_of(flag: str, value: object, choices: Iterable[object]) -> None:

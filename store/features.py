@@ -19,7 +19,7 @@ from store.files import is_local, locked, read_json, write_json
 from store.layout import check_name, manifest
 from store.recipe import IMPORTED, Recipe
 from store.search_vector import SEARCH, SearchVector
-from store.shards import RECORD, Shard
+from store.shards import DONE, RECORD, Shard
 
 __all__ = ["FeatureSet", "FeatureSpec", "create_features", "feature_names", "open_features"]
 
@@ -93,6 +93,18 @@ class FeatureSet:
     def records(self) -> pl.DataFrame:
         """The state of every row."""
         return pl.concat([RECORD.to_frame(), *(s.record().select(RECORD.names()) for s in self.shards())])
+
+    def done(self, columns: Sequence[str] = ()) -> pl.DataFrame:
+        """The `row` of each object that has vectors, with some `columns` of its record."""
+        records = (
+            RECORD.to_frame(),
+            *(shard.record().filter(state=DONE).select("row", *columns) for shard in self.shards()),
+        )
+        return pl.concat(record.select("row", *columns) for record in records)
+
+    def done_rows(self) -> np.ndarray:
+        """The same, as bare numbers."""
+        return self.done()["row"].to_numpy()
 
     def check_columns(self, columns: Sequence[str]) -> None:
         """Refuse columns that the feature set does not have."""

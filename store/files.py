@@ -92,8 +92,8 @@ def write_parquet(path: UPath, table: pl.DataFrame) -> None:
     write_bytes(path, before + _SEAL + b"%08x" % zlib.crc32(data) + after)
 
 
-def read_parquet(path: UPath, columns: Sequence[str] | None = None) -> pl.DataFrame:
-    """Read a file that `write_parquet` wrote: those of `columns` that it has, or all."""
+def read_parquet(path: UPath, columns: Sequence[str] | None = None, rows: int | None = None) -> pl.DataFrame:
+    """Read a file that `write_parquet` wrote: those of `columns` that it has, or all, in its first `rows`."""
     data = path.read_bytes()
     digits = data.rfind(_SEAL) + len(_SEAL)
     end = digits + len(_BLANK)
@@ -103,7 +103,7 @@ def read_parquet(path: UPath, columns: Sequence[str] | None = None) -> pl.DataFr
     if columns is not None:
         present = pl.read_parquet_schema(io.BytesIO(data))
         columns = [name for name in columns if name in present]
-    return pl.read_parquet(data, columns=columns)
+    return pl.read_parquet(data, columns=columns, n_rows=rows)
 
 
 def parts(folder: UPath) -> list[UPath]:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-__all__ = ["GROUP", "same_object_groups", "sky_vectors"]
+__all__ = ["GROUP", "arcseconds", "same_object_groups", "sky_vectors"]
 
 GROUP = "_group"
 """An optional column whose equal values link objects too."""
@@ -15,6 +15,11 @@ def sky_vectors(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
     """Unit vectors for positions in degrees. A small distance between two is their angle in radians."""
     ra, dec = np.radians(ra), np.radians(dec)
     return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+
+
+def arcseconds(chords: np.ndarray) -> np.ndarray:
+    """The angles between `sky_vectors` that lie so far apart."""
+    return np.degrees(2 * np.arcsin(np.minimum(chords / 2, 1))) * 3600
 
 
 def same_object_groups(objects: pl.DataFrame) -> np.ndarray:

@@ -68,7 +68,8 @@ def find_damage(root: UPath) -> list[str]:
         except DamageError as error:
             problems.append(str(error))
 
-    for folder in (root / "objects", root / "amendments", root / "labels", *(root / "splits").glob("*")):
+    families = (*(root / "splits").glob("*"), *(root / "marks").glob("*"))
+    for folder in (root / "objects", root / "amendments", root / "labels", *families):
         with noted():
             for path in parts(folder):
                 with noted():

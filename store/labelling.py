@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 from upath import UPath
 
@@ -12,10 +11,10 @@ from store.catalogs.columns import ColumnNames
 from store.console import log
 from store.errors import UserError, some
 from store.file_names import match_names
-from store.groups import sky_vectors
+from store.groups import arcseconds, sky_vectors
 from store.labels import write_labels
 from store.layout import manifest
-from store.lengths import Length
+from store.lengths import parse_angle
 from store.objects import read_objects
 
 __all__ = ["LabelResult", "label_from"]
@@ -93,9 +92,7 @@ def _by_name(root: UPath, catalog: Catalog, objects: pl.DataFrame) -> tuple[pl.S
 def _by_position(catalog: Catalog, objects: pl.DataFrame, match: str) -> tuple[pl.Series, pl.Series]:
     from scipy.spatial import KDTree
 
-    radius = Length.parse(match, "--match", bare="arcsec")
-    if not radius.angular:
-        raise UserError("--match takes an angle, as in 2arcsec.")
+    radius = parse_angle(match)
     if "ra" not in catalog.table:
         raise UserError(
             f"{catalog.raw.name} has no positions to match by. Name them with --ra-column and --dec-column, "
@@ -109,10 +106,10 @@ def _by_position(catalog: Catalog, objects: pl.DataFrame, match: str) -> tuple[p
     chords, nearest = KDTree(sky_vectors(placed["ra"].to_numpy(), placed["dec"].to_numpy())).query(
         sky_vectors(ra, dec)
     )
-    apart = pl.Series(np.degrees(2 * np.arcsin(np.minimum(chords / 2, 1))) * 3600)
+    apart = pl.Series(arcseconds(chords))
     far = pl.format("the nearest object is {} arcsec away", apart.round(1))
     result = pl.select(
-        place=pl.when(known & (apart <= radius.value)).then(placed["row"].gather(nearest)),
+        place=pl.when(known & (apart <= radius)).then(placed["row"].gather(nearest)),
         reason=pl.when(known).then(far).otherwise(pl.lit("has no position")),
     )
     return result["place"], result["reason"]

@@ -33,7 +33,8 @@ def read_labels(root: UPath) -> pl.DataFrame:
 
 def with_labels(root: UPath, table: pl.DataFrame) -> pl.DataFrame:
     """Add each object's `label` to a table, keeping its order."""
-    return table.join(read_labels(root).drop("origin"), on="id", how="left", maintain_order="left")
+    labels = _latest(_history(root).join(table.select("id"), on="id", how="semi", maintain_order="left"))
+    return table.join(labels.drop("origin"), on="id", how="left", maintain_order="left")
 
 
 def class_counts(labels: pl.Series) -> dict[str, int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from store.errors import UserError
 
-__all__ = ["Length", "SizeRule", "parse_size"]
+__all__ = ["Length", "SizeRule", "parse_angle", "parse_size"]
 
 _ARCSECONDS = {
     **{"arcsec": 1.0, "asec": 1.0, '"': 1.0, "″": 1.0, "mas": 0.001},
@@ -50,6 +50,17 @@ class SizeRule:
             return str(self.length)
         unit = (":arcsec" if self.length.angular else ":px") if self.unit_given else ""
         return f"{self.length.value:g}*{self.column}{unit}"
+
+
+def parse_angle(match: str | float) -> float:
+    """Read `--match`, in arcseconds."""
+    try:
+        radius = Length.parse(str(match), "--match", bare="arcsec")
+    except UserError:
+        radius = None
+    if radius is None or not radius.angular:
+        raise UserError(f"--match takes an angle, as in 2arcsec, not {match}.")
+    return radius.value
 
 
 def parse_size(text: str) -> SizeRule:

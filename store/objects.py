@@ -11,7 +11,7 @@ from upath import UPath
 from store.errors import UserError, did_you_mean
 from store.files import locked, next_part, parts, read_parquet, write_parquet
 
-__all__ = ["IDENTITY", "merge_objects", "read_objects", "rows_of"]
+__all__ = ["IDENTITY", "merge_objects", "object_columns", "read_objects", "rows_of"]
 
 IDENTITY = ("id", "ra", "dec")
 """The columns that every table of results starts with."""
@@ -29,6 +29,14 @@ def read_objects(root: UPath, columns: Sequence[str] | None = None) -> pl.DataFr
         table, amendment = _same_types(table, read_parquet(path, wanted))
         table = table.update(amendment, on="id")
     return table
+
+
+def object_columns(root: UPath) -> list[str]:
+    """The names of the table's columns."""
+    names = list(IDENTITY)
+    for path in (*parts(root / "objects"), *parts(root / "amendments")):
+        names += read_parquet(path, rows=0).columns
+    return list(dict.fromkeys(names))
 
 
 def _same_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

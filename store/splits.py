@@ -8,11 +8,11 @@ import polars as pl
 from upath import UPath
 
 from store.console import log
-from store.errors import UserError, some
+from store.errors import UserError, in_range, some
 from store.files import locked, next_part, parts, read_parquet, write_parquet
 from store.groups import same_object_groups
 
-__all__ = ["FIXED_SPLIT", "MAX_SPLITS", "SIDES", "STRATUM", "Split", "deal_splits", "pooled"]
+__all__ = ["FIXED_SPLIT", "MAX_SPLITS", "SIDES", "STRATUM", "Split", "deal_splits", "pooled", "saved_sides"]
 
 SIDES = ("train", "val", "test")
 FIXED_SPLIT = "fixed_split"
@@ -46,8 +46,7 @@ def deal_splits(
     `labelled` has `id`, `label`, `ra`, `dec` and `pixel_hash`. If it has fixed sides, they make one split.
     Splits by a `group_column`, whose values are in `GROUP`, are a family of their own.
     """
-    if not 1 <= count <= MAX_SPLITS:
-        raise UserError(f"--splits must be from 1 to {MAX_SPLITS}, not {count}.")
+    in_range("--splits", count, 1, MAX_SPLITS)
     groups = same_object_groups(labelled)
     _check_class_sizes(labelled["label"], groups, group_column)
     classes = labelled.get_column(STRATUM, default=labelled["label"]).rank("dense").to_numpy() - 1
@@ -82,6 +81,15 @@ def deal_splits(
             write_parquet(next_part(folder), new)
     _warn_of_absent_classes(splits, labelled["label"])
     return splits
+
+
+def saved_sides(root: UPath, objects: pl.DataFrame) -> pl.DataFrame:
+    """`id`, `split` and `side`, as dealt so far. The dataset's own sides, in `objects`, are split −1."""
+    saved = pl.concat([_EMPTY, *map(read_parquet, parts(root / "splits" / "default"))])
+    if FIXED_SPLIT in objects:
+        fixed = objects.select("id", split=pl.lit(-1, pl.Int32), side=pl.col(FIXED_SPLIT).cast(pl.String))
+        saved = pl.concat([saved, fixed.drop_nulls()])
+    return saved.unique(["id", "split"], keep="first")
 
 
 def pooled(dealt: list[list[Split]], tables: list[pl.DataFrame]) -> list[Split]:

@@ -18,7 +18,7 @@ from store.layout import Location, as_path
 if TYPE_CHECKING:
     from astropy.table import Column
 
-__all__ = ["FORMULA", "check_out", "tidy_positions", "write_table"]
+__all__ = ["FORMULA", "TABLE_FORMATS", "check_out", "tidy_positions", "write_table"]
 
 # A spreadsheet runs text that starts so as a formula, unless an apostrophe comes first. Text that already
 # has apostrophes there gets one more, which lets a reader take exactly one off.
@@ -110,6 +110,9 @@ _WRITERS: dict[str, Callable[[pl.DataFrame, io.BufferedIOBase], None]] = {
     ".ecsv": partial(_write_astropy, "ascii.ecsv"),
     ".vot": partial(_write_astropy, "votable"),
 }
+
+
+TABLE_FORMATS = tuple(_WRITERS)
 
 
 def tidy_positions(table: pl.DataFrame, also: Sequence[str] = ()) -> pl.DataFrame:

@@ -23,7 +23,7 @@ from heads.uegmc.plotting import check_picture_path, plot_curves
 from heads.uegmc.prototypes import prototypes_of
 from heads.uegmc.report import report
 from store.console import commas, log, progress
-from store.errors import UserError, one_of
+from store.errors import UserError, in_range, one_of
 
 __all__ = ["fit_uegmc"]
 
@@ -87,8 +87,7 @@ def _checked(request: Request, features: list[str], options: UegmcOptions) -> tu
         raise UserError("--prior would make error_risk wrong. Leave it out, or use `heads fit probe`.")
     one_of("--boundary", options.get("boundary") or "weighted", ["weighted", "paper"])
     count = _FOLDS if (folds := options.get("folds")) is None else folds
-    if not 2 <= count <= _MOST_FOLDS:
-        raise UserError(f"--folds must be from 2 to {_MOST_FOLDS}, not {count}.")
+    in_range("--folds", count, 2, _MOST_FOLDS)
     if curves := options.get("curves"):
         check_picture_path(curves)
     return next(iter(bases), None), count

@@ -1,0 +1,65 @@
+"""Which objects take part in a search."""
+
+import numpy as np
+import polars as pl
+from upath import UPath
+
+from store.console import log
+from store.errors import UserError, did_you_mean, some
+from store.features import FeatureSet
+from store.labels import with_labels
+from store.objects import object_columns, read_objects
+
+__all__ = ["matching", "searchable"]
+
+_EXAMPLE = "as in --where \"redshift < 0.1 AND label = 'spiral'\""
+_LONGEST = 10_000
+
+
+def matching(root: UPath, where: str) -> np.ndarray:
+    """A mask over the store's rows, from an SQL expression. Where it is null, the object is left out."""
+    if len(where) > _LONGEST:
+        raise UserError(f"--where may have {_LONGEST:,} characters. Put a long list into a catalogue column.")
+    try:
+        test = pl.sql_expr(where)
+        names = {name: _column(name, [*object_columns(root), "label"]) for name in test.meta.root_names()}
+        objects = read_objects(root, list(names.values()))
+        objects = with_labels(root, objects) if "label" in names.values() else objects
+        # polars takes NaN for the largest number, and a catalogue means by it that there is none.
+        objects = objects.with_columns(**{typed: pl.col(own) for typed, own in names.items()}).fill_nan(None)
+        passed = objects.with_columns(test.alias("_passed"))["_passed"]
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"Cannot use --where {where} ({cause}). Write SQL, {_EXAMPLE}.") from error
+    if passed.dtype != pl.Boolean:
+        raise UserError(f"--where must be true or false for each object, {_EXAMPLE}.")
+    if not passed.any():
+        raise UserError(f"No object matches --where {where}. Loosen it; `store export` shows the values.")
+    return passed.fill_null(False).to_numpy()
+
+
+def _column(name: str, known: list[str]) -> str:
+    alike = [name] if name in known else [own for own in known if own.casefold() == name.casefold()]
+    if len(alike) != 1:
+        raise UserError(
+            f'--where names "{name}", which is no column.{did_you_mean(name, known)} The store has: '
+            f"{some(known, 40)}. Text goes in single quotes, {_EXAMPLE}."
+        )
+    return alike[0]
+
+
+def searchable(features: FeatureSet, where: str | None, *, padded: bool) -> np.ndarray:
+    """The rows that have a vector and pass `where`. Cutouts from a mosaic's edge count only if `padded`."""
+    objects = read_objects(features.root, ["padded"])
+    wanted = np.ones(len(objects), bool) if where is None else matching(features.root, where)[: len(objects)]
+    rows = features.done_rows()
+    rows = rows[wanted[rows]]
+    features.check_coverage(len(rows), int(wanted.sum()))
+    if not padded and objects.schema.get("padded") == pl.Boolean:
+        at_edge = objects["padded"].fill_null(False).to_numpy()[rows]
+        if at_edge.all():
+            raise UserError(f"Every cutout in {features.root} is padded. Give --padded to use them.")
+        if at_edge.any():
+            log.info("Leaving out %s padded cutout(s). --padded keeps them.", f"{at_edge.sum():,}")
+        rows = rows[~at_edge]
+    return rows

@@ -1,0 +1,94 @@
+"""`rank`: order a store by what its user finds interesting, and propose what to look at next."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from analysis.filters import searchable
+from analysis.interest import learn_interest
+from analysis.marking import given_marks
+from analysis.oddness import copy_radius
+from analysis.results import Output, caption
+from analysis.shortlist import shortlist
+from analysis.space import Space
+from store.console import log, progress
+from store.errors import in_range
+from store.layout import Location, check_name
+from store.marks import read_marks, write_marks
+
+__all__ = ["rank"]
+
+_SAMPLE = 4096
+
+
+def rank(
+    *,
+    yes: Any = (),
+    no: Any = (),
+    forget: Any = (),
+    marks: Any = None,
+    name: str = "interesting",
+    k: int = 10,
+    padded: bool = False,
+    where: str | None = None,
+    columns: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    store: Location | None = None,
+    features: str | None = None,
+    out: Location | None = None,
+) -> pl.DataFrame:
+    """Every object's `score`, `rank` and `mark`, the most interesting first. `next` numbers `k` to look at.
+
+    `yes`, `no` and `forget` are ids, and `marks` is a table of `id` and `mark`. All are saved in the store
+    under `name`, beside those of earlier calls.
+    """
+    in_range("-k", k, 1, 10_000)
+    space = Space.open(store, features, columns)
+    root, output = space.features.root, Output(space.features, out, keep, tiles=k)
+    rows, objects = searchable(space.features, where, padded=padded), output.objects()
+    if len(news := given_marks(objects, yes, no, forget, marks)):
+        write_marks(root, check_name(name), news)
+    mark = objects.select("id").join(read_marks(root, name), on="id", how="left", maintain_order="left")[
+        "mark"
+    ]
+
+    marked, examples = space.read(mark.is_not_null().arg_true().to_numpy().astype(np.int64))
+    if mark.count() > len(marked):
+        log.warning(
+            "%s marked object(s) have no vector, and teach nothing.", f"{mark.count() - len(marked):,}"
+        )
+    sample = space.sample(rows, _SAMPLE)[1]
+    interest, blocks = learn_interest(sample, examples, mark.gather(marked).to_numpy().astype(bool)), []
+    with progress("Scoring", len(rows)) as advance:
+        for found, vectors in space.blocks(rows):
+            blocks.append((found, interest(vectors)))
+            advance(len(found))
+    rows, scores = map(np.concatenate, zip(*blocks, strict=True))
+    order = np.argsort(-scores, kind="stable")
+    rows, scores = rows[order], scores[order]
+
+    answers = pl.select(
+        score=pl.Series(scores),
+        rank=pl.int_range(1, len(rows) + 1),
+        next=_proposals(space, rows, marked, copy_radius(sample), k),
+        mark=mark.gather(rows).replace_strict(
+            {True: "yes", False: "no"}, default=None, return_dtype=pl.String
+        ),
+    )
+    table = output.table(objects[rows], answers)
+    if output.is_sheet:
+        proposed = table.drop_nulls("next").to_dicts()
+        output.draw([(row["id"], caption(f"{row['score']:.3f}", row)) for row in proposed])
+    return table
+
+
+def _proposals(space: Space, rows: np.ndarray, marked: np.ndarray, radius: float, count: int) -> pl.Series:
+    """Number the first that are neither marked, nor copies of a marked or proposed one."""
+    unmarked = np.flatnonzero(~np.isin(rows, marked))
+    queue = np.r_[marked, rows[unmarked]]
+    places = shortlist(space, queue, np.full(len(queue), radius), len(marked) + count).places - len(marked)
+    chosen, numbers = unmarked[places[places >= 0][:count]], np.zeros(len(rows), int)
+    numbers[chosen] = np.arange(len(chosen)) + 1
+    return pl.Series(numbers).replace(0, None)

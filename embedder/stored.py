@@ -1,0 +1,72 @@
+"""The pictures of a store's objects, read again from their source."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import polars as pl
+from PIL import Image
+
+from cluster.local import cores
+from embedder.dataset import Dataset, open_dataset
+from embedder.images.pixels import Pixels
+from embedder.images.render import render, resize
+from embedder.sheet import SIDE, Tile
+from embedder.sources.base import fetch, reason
+from embedder.sources.flags import LISTING, Flags
+from store.errors import UserError
+from store.features import FeatureSet, feature_names
+from store.layout import manifest
+from store.recipe import IMPORTED
+
+__all__ = ["each_picture", "stored_dataset", "tiles_of"]
+
+T = TypeVar("T")
+
+_AT_ONCE = 1024
+
+
+def stored_dataset(features: FeatureSet) -> Dataset:
+    """The store's images, shown as this feature set saw them, or if it is imported, as another did."""
+    source = manifest(features.root)["source"]
+    if source["path"] is None:
+        raise UserError(f"{features.root} was made from arrays or vectors, so it has no pictures to read.")
+    sets = [features, *(FeatureSet(features.root, name) for name in feature_names(features.root))]
+    recipe = min((other.spec.recipe for other in sets), key=lambda recipe: recipe.model.backbone == IMPORTED)
+    return open_dataset(source["path"], Flags().over(source, LISTING), recipe.rendering, own=True)
+
+
+def each_picture(
+    data: Dataset, ids: Sequence[str] | pl.Series, use: Callable[[Image.Image, Pixels], T]
+) -> Iterator[T | str]:
+    """What `use` makes of each object's picture, in order, or the reason that there is none."""
+    listed = data.source.objects.select("id").with_row_index()
+    places = pl.DataFrame({"id": ids}, {"id": pl.String}).join(
+        listed, on="id", how="left", maintain_order="left"
+    )
+
+    def one(place: int | None, where: dict[str, Any]) -> T | str:
+        if place is None:
+            return "is no longer in the dataset"
+        try:
+            pixels = fetch(data.source.reader, where)
+            return use(render(pixels, data.rendering), pixels)
+        except Exception as error:
+            return reason(error)
+
+    with ThreadPoolExecutor(cores()) as pool:
+        for part in places.iter_slices(_AT_ONCE):
+            yield from pool.map(one, part["index"], data.source.where[part["index"].fill_null(0)].to_dicts())
+
+
+def tiles_of(data: Dataset, ids: Sequence[str], crop: float) -> list[Tile]:
+    """For a contact sheet."""
+    found = each_picture(
+        data, ids, lambda picture, pixels: (resize(picture, SIDE, crop), pixels.tilt, pixels.padded)
+    )
+    return [
+        Tile(name, None, problem=one)
+        if isinstance(one, str)
+        else Tile(name, None, one[0], tilt=one[1], padded=bool(one[2]))
+        for name, one in zip(ids, found, strict=True)
+    ]

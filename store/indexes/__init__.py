@@ -1,0 +1,1 @@
+"""The FAISS index of each feature set's search vectors."""

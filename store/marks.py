@@ -1,0 +1,28 @@
+"""Marks: a user's yes or no to one question, as a log in which the latest word on an object wins."""
+
+from datetime import UTC, datetime
+
+import polars as pl
+from upath import UPath
+
+from store.files import locked, next_part, parts, read_parquet, write_parquet
+from store.layout import check_name
+
+__all__ = ["MARKS", "read_marks", "write_marks"]
+
+MARKS = pl.Schema({"id": pl.String, "mark": pl.Boolean})
+
+
+def read_marks(root: UPath, name: str) -> pl.DataFrame:
+    """`id` and `mark` of every marked object."""
+    saved = (read_parquet(path, MARKS.names()) for path in parts(root / "marks" / check_name(name)))
+    return pl.concat([MARKS.to_frame(), *saved]).unique("id", keep="last", maintain_order=True).drop_nulls()
+
+
+def write_marks(root: UPath, name: str, marks: pl.DataFrame) -> None:
+    """Record those that are news. A null takes a mark away."""
+    with locked(root, "tables"):
+        both = marks.join(read_marks(root, name), on="id", how="left", suffix="_before")
+        if len(news := both.filter(pl.col("mark").ne_missing(pl.col("mark_before")))):
+            stamped = news.select(*MARKS, time=pl.lit(datetime.now(UTC)))
+            write_parquet(next_part(root / "marks" / name), stamped)
