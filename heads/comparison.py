@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from heads.metrics import classification_metrics, over_splits
+from heads.metrics import auc, classification_metrics, over_splits
 from heads.regression import Regressor
 from heads.saving import Head, find_head, load_head
 from store.bundles import head_names, read_bundle
@@ -70,7 +70,7 @@ def _pair(names: str, ours: Head, theirs: Head) -> dict[str, Any]:
         )
     parts = list(zip(a.partition_by("split"), b.partition_by("split"), strict=True))
     scores = [[_scores(table, ours.card["classes"], numeric) for table in pair] for pair in parts]
-    differences = over_splits({name: x[name] - y[name] for name in x} for x, y in scores)
+    differences = over_splits({name: x[name] - y[name] for name in x if name in y} for x, y in scores)
     result = {"objects": len(parts[0][0]), "splits": len(parts), "differences": differences}
     if numeric:
         return result
@@ -90,4 +90,8 @@ def _scores(table: pl.DataFrame, names: Sequence[str], numeric: bool) -> dict[st
     probabilities = np.column_stack([table[f"p_{name}"] for name in names])
     y = table["label"].cast(pl.Enum(names)).to_physical().to_numpy().astype(int)
     scores = classification_metrics(probabilities, y, probabilities > 0, np.ones((1, len(y))))
-    return {name: scores[name] for name in _COMPARED}
+    compared = {name: scores[name] for name in _COMPARED}
+    if "error_risk" in table:
+        wrong = probabilities.argmax(axis=1) != y
+        compared["error_auroc"] = auc(table["error_risk"].to_numpy(), wrong, np.ones((1, len(y))))
+    return compared

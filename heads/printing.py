@@ -86,7 +86,7 @@ def print_fit(result: "FitResult") -> None:
             _section(f"{name}, by test set", ["trained on", *tests], rows)
     shown = [name for name in metrics if not name.endswith(_OOD_SCORES) or name == "ood_auroc_energy"]
     shown = [name for name in shown if name != "fpr" and (name != "top5_accuracy" or len(result.classes) > 5)]
-    shown = [name for name in shown if not name.startswith(("area_", "pearson_", "error_auroc_"))]
+    shown = [name for name in shown if not name.startswith(("area_", "changed_", "pearson_", "error_auroc_"))]
     if "ece_if_calibrated" in shown:
         shown.insert(shown.index("ece") + 1, shown.pop(shown.index("ece_if_calibrated")))
     rows = ([name, _mean(metrics[name]), _interval(result.intervals.get(name))] for name in shown)

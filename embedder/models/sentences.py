@@ -1,5 +1,6 @@
 """Sentences as vectors, from a text encoder in transformers' format."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,6 +27,10 @@ def embed_sentences(model: str, sentences: Sequence[str]) -> np.ndarray:
 
     folder = Path(model).expanduser()
     if not folder.is_dir():
+        if not re.fullmatch(r"(hf-hub:)?\w[\w.-]*(/\w[\w.-]*)?(@.+)?", model):
+            raise UserError(
+                f"There is no folder {model}. Give --text-model one, or a name like {DEFAULT_TEXT_MODEL}."
+            )
         folder = [download(model, model.removeprefix("hf-hub:"), [file]) for file in _FILES][-1].parent
     if missing := [file for file in _FILES if not (folder / file).is_file()]:
         raise UserError(f"{folder} is not a text model: it lacks {', '.join(missing)}.")

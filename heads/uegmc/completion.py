@@ -1,6 +1,7 @@
 """The runs that give a store's families their missing feature sets and vectors."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from heads.targets import Target, with_vectors
 from heads.uegmc.families import Families
 from store.console import log
 from store.errors import UserError, some
+from store.features import FeatureSet
 from store.layout import manifest
 from store.recipe import IMPORTED
 from store.shards import DONE, FAILED
@@ -42,7 +44,7 @@ class Run:
         total = operations * model.views * self.objects
         # Two cores sustain about 0.1 TFLOP/s on these networks, and twice that with bf16 instructions.
         return (
-            f"{backbone} on {self.objects:,} images: {total / 1e12:,.1f} TFLOP, or about "
+            f"{backbone} on {self.objects:,} images: {total / 1e9:,.0f} GFLOP, or about "
             f"{max(total / 1e11 / 60, 1):,.0f} min on two CPU cores, and {parameters * 4 / 1e6:,.0f} MB of "
             "weights to download once"
         )
@@ -54,48 +56,51 @@ class Run:
         embed(**self.arguments, device=device)
 
 
-def _run(families: Families, target: Target, objects: pl.DataFrame, **arguments: Any) -> Run:
-    root, labelled = families.base.root, objects["label"].count()
+def _run(base: FeatureSet, target: Target, objects: pl.DataFrame, **arguments: Any) -> Run:
+    root, labelled = base.root, objects["label"].count()
     only = not target.columns and target.unlabelled_as is None and labelled < len(objects)
     arguments = {"store": str(root), **arguments, **({"labelled_only": True} if only else {})}
     return Run(arguments, labelled if only else len(objects), manifest(root)["source"]["path"] is None)
 
 
 def missing_runs(families: Families, target: Target) -> dict[str, list[Run]]:
-    """By kind, the runs that would add its feature sets, framed as the base is."""
-    base, objects = families.base, with_vectors(families.base.root, [families.base])
-    like, size = str(base.root / "features.zarr" / base.name), base.spec.recipe.model.size
+    """By kind, the runs that would add its feature sets to every store, framed as the base is."""
+    bases = [(base, with_vectors(base.root, [base])) for base in (families.base, *families.pooled)]
 
-    def run(backbone: str) -> Run:
+    def run(backbone: str, base: FeatureSet, objects: pl.DataFrame) -> Run:
+        like, size = str(base.root / "features.zarr" / base.name), base.spec.recipe.model.size
         resized = {} if size_for(backbone, size) == size else {"size": size_for(backbone, size)}
-        return _run(families, target, objects, backbone=backbone, like=like, **resized)
+        return _run(base, target, objects, backbone=backbone, like=like, **resized)
 
-    return {kind: [run(name) for name in names] for kind, names in families.wanted().items()}
+    return {
+        kind: [run(name, *one) for name in names for one in bases]
+        for kind, names in families.wanted().items()
+    }
 
 
-def fill_gaps(families: Families, target: Target, device: str, *, complete: bool) -> None:
-    """Refuse feature sets that have yet to embed objects that the base has, or else `complete` them.
+def fill_gaps(sets: Sequence[FeatureSet], target: Target, device: str, *, complete: bool) -> None:
+    """Refuse a store's sets that have yet to embed objects that the first has, or else `complete` them.
 
     Leaving those objects out would quietly give a worse classifier than the base alone.
     """
-    base, *others = families.sets.values()
+    base, *others = sets
     objects = with_vectors(base.root, [base], target.columns)
-    wanted = pl.col(target.columns[0] if target.columns else "label").is_not_null()
-    needed = objects.filter("done", wanted | (target.unlabelled_as is not None))
+    label = pl.col(target.columns[0] if target.columns else "label").cast(pl.String)
+    needed = objects.filter(
+        "done", (~label.is_in(list(target.drop))).fill_null(target.unlabelled_as is not None)
+    )
     for features in others:
         records = features.records().filter(pl.col("state").is_in([DONE, FAILED]))
         gap = needed.filter(~pl.col("row").is_in(records["row"].implode()))["id"]
         if gap.is_empty():
             continue
-        imported, run = (
-            features.spec.recipe.model.backbone == IMPORTED,
-            _run(families, target, objects, name=features.name),
-        )
+        imported = features.spec.recipe.model.backbone == IMPORTED
+        run = _run(base, target, objects, name=features.name)
         if not complete or imported:
             fix = f"`{features.resume_command()}`" if imported else f"`{run}`, or give --complete"
             raise UserError(
                 f"The feature sets cover different objects: {features.name} lacks {len(gap):,} of the "
-                f"{len(needed):,} labelled ones in {base.name} ({some(gap, 3)}). Run {fix}."
+                f"{len(needed):,} that {base.name} learns from ({some(gap, 3)}). Run {fix}."
             )
         log.info("Embedding the %s objects that %s lacks.", f"{len(gap):,}", features.name)
         run.start(device)

@@ -43,7 +43,10 @@ def define(classes: Sequence[str], file: Location | None = None, dropped: Sequen
     links = {step for path in built_in["paths"] for step in pairwise(path)}
     steps = [(a, b) for a in meant for b in meant if (meant[a], meant[b]) in links] or None
     if file is not None:
-        own, names = known_keys(read_toml(file), ["paths", "classes"], file), [*classes, *dropped]
+        own, names = read_toml(file), [*classes, *dropped]
+        for name in own.keys() & set(names) - {"paths", "classes"}:
+            raise UserError(f"In {file}, write [classes.{name}] in place of {name}.")
+        own = known_keys(own, ["paths", "classes"], file)
         for name, entry in _entries(own.get("classes", {}), names, file).items():
             entries[name] = entries.get(name, {}) | entry
         if "paths" in own:
@@ -97,7 +100,7 @@ def _steps(paths: Any, classes: Sequence[str], file: Location) -> list[tuple[str
         for path in paths
     ):
         raise UserError(
-            f'paths in {file} must list two or more classes each, as in [["a", "b"], ["c", "b"]].'
+            f'paths in {file} must list two or more classes each, in quotes, as in [["a", "b"], ["c", "b"]].'
         )
     named = [[_class(name, classes, f"A path in {file}") for name in path] for path in paths]
     steps = list(dict.fromkeys(step for path in named for step in pairwise(path)))
@@ -113,6 +116,8 @@ def _symbol(name: str, file: Location | None) -> np.ndarray:
         pixels = read_picture(str(Path(str(file)).parent / Path(name).expanduser())).data
         if pixels.dtype != np.uint8:
             raise BadImage("it does not have 8 bits per channel")
+        if pixels.min() == pixels.max():
+            raise BadImage("it is blank on a black ground: draw it light, as a galaxy is")
     except (OSError, BadImage) as error:
         raise UserError(
             f'The symbol "{name}" in {file} is no picture ({error}). Give a PNG or JPEG file, '

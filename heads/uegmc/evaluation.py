@@ -59,6 +59,7 @@ def evaluate(
         before, after = (values[test] for values in evidence.replacement(kind))
         # Where the predicted class is on no path nothing can be gained, which the rivals could not know.
         ranked, curves[kind] = np.isfinite(ours["p"]), {}
+        scores[f"changed_{kind}"] = float((after != before)[ranked].sum())
         for method, values in {**ours, **rivals, "oracle": oracle}.items():
             order = np.nan_to_num(values[ranked], nan=-2)
             scores[metric(f"area_{kind}", method)] = normalised_area(order, (after - before)[ranked])

@@ -14,12 +14,13 @@ from heads.uegmc.formulas import KINDS, entropy
 __all__ = ["Explainer", "percentiles"]
 
 _LEAST_PERCENTILE = 80
-_LEAST_VALUE = 0.01
+_LEAST_VALUES = dict.fromkeys(KINDS, 0.01) | {"boundary": 0.5}
 
 
 def percentiles(values: np.ndarray) -> list[float]:
-    """From the 0th to the 100th. An object on no path counts as the lowest."""
-    return np.percentile(np.nan_to_num(values, nan=-1), range(101)).tolist()
+    """From the 0th to the 100th, among the objects that have a value."""
+    known = values[np.isfinite(values)]
+    return np.percentile(known if len(known) else [0], range(101)).tolist()
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Explainer:
         for kind, scale in self.scales.items():
             beyond = (values[kind] - scale[-1]).clip(min=0) / (scale[-1] - scale[0] + 1e-9)
             rank = np.interp(values[kind], scale, range(101)) + beyond
-            ranks.append(np.where(values[kind] > _LEAST_VALUE, rank, 0))
+            ranks.append(np.where(values[kind] > _LEAST_VALUES[kind], rank, 0))
         return np.argmax(ranks, axis=0)
 
 

@@ -1,13 +1,14 @@
 """Which feature sets play which part, and the runs that would add those that a store lacks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from upath import UPath
 
 from embedder.models.lineage import Lineage, another_size, lineage_of
+from heads.matching import fitting_features
 from store.console import log
-from store.errors import UserError
+from store.errors import UserError, some
 from store.features import FeatureSet, feature_names, open_features
 from store.recipe import IMPORTED
 
@@ -19,11 +20,15 @@ _OTHER_PRETRAININGS = ("dinov2-small", "resnet50")
 
 @dataclass(frozen=True)
 class Families:
-    """`sizes` are the tiny and the large set, if there are two. The base may be one of them."""
+    """`sizes` are the tiny and the large set, if there are two. The base may be one of them.
+
+    `pooled` has the base's counterpart in each further store.
+    """
 
     base: FeatureSet
     sizes: list[FeatureSet]
     pretrainings: list[FeatureSet]
+    pooled: list[FeatureSet]
 
     @property
     def sets(self) -> dict[str, FeatureSet]:
@@ -43,13 +48,30 @@ class Families:
 
 
 def find_families(
-    root: UPath, base: str | None, tiny: str | None, large: str | None, pretrainings: Sequence[str] | None
+    roots: Sequence[UPath],
+    base: str | None,
+    tiny: str | None,
+    large: str | None,
+    pretrainings: Sequence[str] | None,
 ) -> Families:
-    """What is not named is chosen by the backbones' names. Imported vectors take part only when named."""
-    every = [open_features(root, name) for name in sorted(feature_names(root), key=len)] or [
-        open_features(root)
-    ]
+    """What is not named is chosen by the backbones' names, among those that every store has.
+
+    Imported vectors take part only when named.
+    """
+    root, *further = roots
+    names = sorted(feature_names(root), key=len)
+    every = [open_features(root, name) for name in names] or [open_features(root)]
+    for name in filter(None, [base, tiny, large, *(pretrainings or ())]):
+        if name not in names:
+            raise UserError(f'{root} has no feature set "{name}". It has: {some(names)}.')
+    for other in further:
+        models = [open_features(other, name).spec.recipe.model for name in feature_names(other)]
+        every = [features for features in every if features.spec.recipe.model in models] or every
     chosen = open_features(root, base) if base else _usual_base(root, every, [large, *(pretrainings or ())])
+    pooled = [
+        fitting_features(other, replace(chosen.spec, columns={}), chosen.name, f"The base {chosen.name}")
+        for other in further
+    ]
     lines = _lines(every, chosen)
     own = lines.get(_lineage(chosen).line, [chosen])
     if tiny or large:
@@ -81,7 +103,7 @@ def find_families(
         by_pretraining = {_lineage(features).pretraining: features for features in nearest}
         by_pretraining.pop(_lineage(chosen).pretraining, None)
         others = [] if _is_imported(chosen) else list(by_pretraining.values())
-    return Families(chosen, sizes, others)
+    return Families(chosen, sizes, others, pooled)
 
 
 def warn_of_framings(families: Families) -> None:

@@ -95,7 +95,7 @@ def _checked(request: Request, features: list[str], options: UegmcOptions) -> tu
 
 def _families(request: Request, base: str | None, options: UegmcOptions) -> Families:
     others = commas(options.get("pretraining"))
-    return find_families(request.roots[0], base, options.get("tiny"), options.get("large"), others)
+    return find_families(request.roots, base, options.get("tiny"), options.get("large"), others)
 
 
 def _completed(families: Families, request: Request, options: UegmcOptions) -> Families:
@@ -106,9 +106,11 @@ def _completed(families: Families, request: Request, options: UegmcOptions) -> F
         for run in runs.values():
             run.start(request.device)
         families = _families(request, families.base.name, options)
-    fill_gaps(families, request.target, request.device, complete=complete)
+    for sets in (families.sets, *(request.features_in(root, families.sets) for root in request.roots[1:])):
+        fill_gaps(list(sets.values()), request.target, request.device, complete=complete)
     warn_of_framings(families)
-    return families
+    # A feature set has the rows that it had when it was opened.
+    return _families(request, families.base.name, options)
 
 
 def _explain_all(data: Labelled, evidence: list[Evidence], device: str, *, plain: bool) -> list[Explained]:

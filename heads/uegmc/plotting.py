@@ -3,6 +3,8 @@
 import io
 from typing import Any
 
+import numpy as np
+
 from heads.uegmc.methods import BASELINES, METHODS, metric
 from store.console import log
 from store.errors import UserError
@@ -45,12 +47,12 @@ def plot_curves(found: dict[str, Any], metrics: dict[str, Any], out: Location) -
     for axes, (kind, entry) in zip(panels, kinds.items(), strict=True):
         for method, style in _STYLES.items():
             axes.plot(found["fractions"], entry["curves"][method], label=METHODS[method], **style)
-        title = kind + ", no gain" * (not entry["gain"])
+        title = kind + ", no gain in the first split" * (not entry["gain"])
         if best := entry["best_baseline"]:
             ours, theirs = (metrics[metric(f"area_{kind}", method)]["mean"] for method in ("p", best))
             title += f"\narea {ours:.2f}, best baseline {theirs:.2f}"
         axes.set_title(title, fontsize=10)
-        axes.set(xlabel="predictions replaced", xlim=(0, 1))
+        axes.set(xlabel="predictions replaced", xlim=(0, 1), ylim=np.clip(axes.get_ylim(), 0, 1.001))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.spines[["top", "right"]].set_visible(False)

@@ -9,6 +9,8 @@ from store.console import print_table
 
 __all__ = ["print_uncertainty"]
 
+_FEWEST_CHANGED = 20
+
 
 def print_uncertainty(found: dict[str, Any], metrics: dict[str, Any], mean: Callable[[Any], str]) -> None:
     """`mean` formats a metric."""
@@ -26,6 +28,7 @@ def print_uncertainty(found: dict[str, Any], metrics: dict[str, Any], mean: Call
         if rows := [row for row in rows if any(row[1:])]:
             print(f"\n{title}")
             print_table(["ranked by", *stems], rows)
+    print("The oracle, and UEGMC-B's boundary, see the test labels.")
     print(f"\nBase: {found['base']}. The estimators have {found['parameters']:,} parameters.")
     for kind, entry in kinds.items():
         print(f"{kind}: {_family(kind, entry['family'], found)}\n  {_verdict(kind, entry, metrics)}")
@@ -56,14 +59,24 @@ def _family(kind: str, family: list[Any], found: dict[str, Any]) -> str:
 
 
 def _verdict(kind: str, entry: dict[str, Any], metrics: dict[str, Any]) -> str:
-    gain = (
-        ""
-        if entry["gain"]
-        else "No gain: on validation this family does no better, so it is never dominant.\n  "
-    )
+    changed = metrics[f"changed_{kind}"]
+    splits, lines = len(changed["values"]), []
+    if kind != "boundary":
+        lines.append(
+            f"On validation this family does better in {entry['splits_with_gain']} of {splits} split(s)."
+        )
+    if not entry["gain"]:
+        lines[0] = f"No gain in the saved split, so it is never dominant. {lines[0]}"
     if (best := entry["best_baseline"]) is None:
-        return f"{gain}Replacing changes no test object, so there is no area."
+        return "\n  ".join([*lines, "Replacing changes no test object, so there is no area."])
     ours, theirs = (metrics[metric(f"area_{kind}", method)]["mean"] for method in ("p", best))
     verb = "beats" if entry["beats_best_baseline"] else "does not beat"
-    won = f"ahead in {entry['splits_won']} of {len(metrics[f'area_{kind}']['values'])} splits"
-    return f"{gain}It {verb} the best baseline, {METHODS[best]}: {ours:.3f} against {theirs:.3f}, {won}."
+    lines.append(
+        f"It {verb} the best baseline, {METHODS[best]}: {ours:.3f} against {theirs:.3f}, "
+        f"ahead in {entry['splits_won']} of {splits} split(s)."
+    )
+    if changed["mean"] < _FEWEST_CHANGED:
+        lines.append(
+            f"That may be chance: replacing changes only {changed['mean']:.0f} test object(s) in a split."
+        )
+    return "\n  ".join(lines)

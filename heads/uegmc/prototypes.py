@@ -49,9 +49,15 @@ def prototypes_of(
     classes: Sequence[str], definitions: Definitions, spec: FeatureSpec, text_model: str, *, insist: bool
 ) -> Prototypes:
     """Either kind is used only if every class has one. With `insist`, `text_model` must load."""
+    if len(classes) == 2:
+        return Prototypes(
+            None, None, ["Definitions say which classes are alike, and that takes three or more."]
+        )
     text, symbols, lacking = None, None, []
     if without := [name for name in classes if name not in definitions.descriptions]:
         lacking.append(f"There is no description of {some(without)}.")
+    elif len(set(definitions.descriptions.values())) == 1:
+        lacking.append("All classes have the same description.")
     else:
         try:
             text = embed_sentences(text_model, [definitions.descriptions[name] for name in classes])
@@ -62,6 +68,8 @@ def prototypes_of(
             lacking.append("The text model could not be loaded.")
     if without := [name for name in classes if name not in definitions.symbols]:
         lacking.append(f"There is no symbol for {some(without)}.")
+    elif len({symbol.tobytes() for symbol in definitions.symbols.values()}) == 1:
+        lacking.append("All classes have the same symbol.")
     else:
         try:
             symbols = _embedded([definitions.symbols[name] for name in classes], spec)

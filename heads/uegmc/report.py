@@ -43,6 +43,7 @@ def report(
         kind: {
             "family": members[kind],
             "gain": kind in explained[0].explainer.scales,
+            "splits_with_gain": sum(kind in one.explainer.scales for one in explained),
             **_verdict(metrics, kind),
             "curves": _mean_curves([one.curves[kind] for one in explained]),
         }
@@ -85,7 +86,12 @@ def _mean_curves(by_split: list[dict[str, np.ndarray]]) -> dict[str, list[float]
 def _lacks(data: Labelled, families: Families, prototypes: Prototypes) -> dict[str, dict[str, Any]]:
     lacks: dict[str, dict[str, Any]] = {
         "modality": {
-            "why": " ".join([*prototypes.lacking, "Define the classes in a file, --classes FILE.toml."]),
+            "why": " ".join(
+                [
+                    *prototypes.lacking,
+                    *["Define the classes in a file, --classes FILE.toml."] * (len(data.names) > 2),
+                ]
+            ),
             "commands": [],
         },
         "boundary": {"why": "The file of --classes has no path between these classes.", "commands": []},

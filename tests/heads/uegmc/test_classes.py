@@ -77,6 +77,8 @@ def test_a_file_replaces_only_what_it_gives():
         ("[classes.disc]\ndescription = 3", "text in quotes"),
         ('[classes.disc]\nsymbol = "absent.png"', "no picture"),
         ('[classes.disc]\nsymbol = "round"\n[classes.Disc]\nsymbol = "oval"', "twice"),
+        ('[disc]\ndescription = "A disc."', r"write \[classes.disc\]"),
+        ("paths = [[0, 1]]", "in quotes"),
         ("paths = [disc]", "classes.toml"),
     ],
 )
@@ -92,3 +94,11 @@ def test_sentences_of_like_meaning_get_like_vectors():
     assert np.linalg.norm(a - b) < np.linalg.norm(a - c)
     with pytest.raises(UserError, match="not a text model"):
         embed_sentences(".", ["A galaxy."])
+    with pytest.raises(UserError, match="no folder"):
+        embed_sentences("./absent", ["A galaxy."])
+
+
+def test_a_symbol_that_is_black_on_nothing_is_refused():
+    save("ring.png", np.dstack([np.zeros((8, 8, 3), np.uint8), 255 * np.eye(8, dtype=np.uint8)]))
+    with pytest.raises(UserError, match="blank"):
+        defined('[classes.ring]\nsymbol = "ring.png"')

@@ -104,6 +104,34 @@ def test_what_cannot_work_is_refused(options, message):
         skyembed.fit("uegmc", store=clusters(sizes=(40, 40, 6)), **options)
 
 
+def test_complete_fills_gaps_in_every_pooled_store_and_fits_on_all_of_it(embed):
+    for number, name in enumerate("ab"):
+        embed(write_classes(Path(name), 8, start=100 * number), name="main")
+        embed(name, backbone="resnet18", name="small")
+        embed(name, backbone="resnet50", name="large")
+        embed(write_classes(Path(name), 2, start=100 * number + 8), name="main")
+    flags = {"store": ["a.store", "b.store"], "base": "main", "splits": 1, "folds": 2, "c": 0.01}
+    with pytest.raises(UserError, match="lacks 6 of the 30"):
+        skyembed.fit("uegmc", **flags)
+    assert skyembed.fit("uegmc", complete=True, **flags).objects == 60
+
+
+def test_a_set_that_one_pooled_store_lacks_is_proposed_for_each(embed):
+    for number, name in enumerate("ab"):
+        embed(write_classes(Path(name), 8, start=100 * number))
+    embed("a", backbone="resnet18")
+    found = skyembed.fit("uegmc", store=["a.store", "b.store"], splits=1, folds=2, c=0.01).uncertainty
+    assert [command.split()[3] for command in found["missing"]["data"]["commands"]] == ["a.store", "b.store"]
+
+
+def test_two_classes_have_no_modality_family():
+    store = clusters(sizes=(60, 60), apart=1, names=["spiral", "elliptical"])
+    head = skyembed.fit("uegmc", store=store, splits=1)
+    assert "three or more" in head.uncertainty["missing"]["modality"]["why"]
+    skyembed.fit("uegmc", store=store, splits=1, plain=True, name="plain")
+    assert "error_auroc" in skyembed.compare("uegmc", "plain")[0]["differences"]
+
+
 def test_its_flags_go_with_no_other_head():
     with pytest.raises(UserError, match="--plain goes with `heads fit uegmc`"):
         skyembed.fit("probe", store=clusters(), plain=True)
