@@ -6,7 +6,7 @@ Round galaxies on black share their outline, and often their pHash. Only a copy 
 import numpy as np
 import polars as pl
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import median_filter
 
 from embedder.dataset import Dataset
 from embedder.stored import each_picture
@@ -17,8 +17,8 @@ __all__ = ["are_copies"]
 
 _SIDE, _BLOCK = 32, 16_384
 # No pixel of the thumbnails may differ by more than this share of their range, or by a few grey levels.
-_MOST_DIFFERENCE, _LEAST_ALLOWED = 0.07, 3
-_LEAST_CORRELATION = 0.88
+_MOST_DIFFERENCE, _LEAST_ALLOWED = 0.1, 3
+_LEAST_CORRELATION = 0.5
 
 
 def are_copies(data: Dataset, ids: pl.Series, pairs: pl.DataFrame) -> pl.Series:
@@ -55,6 +55,6 @@ def _alike(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _detail(thumbnails: np.ndarray) -> np.ndarray:
-    """Small structure, on a log scale that gives faint things their say."""
+    """Points and grain without the smooth light, on a log scale that gives faint things their say."""
     light = np.log(thumbnails.astype(np.float32) + 10)
-    return unit((light - gaussian_filter(light, (0, 3, 3))).reshape(-1, _SIDE**2))
+    return unit((light - median_filter(light, (1, 3, 3))).reshape(-1, _SIDE**2))

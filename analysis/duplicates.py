@@ -21,7 +21,7 @@ __all__ = ["duplicates"]
 
 # Neighbours whose pHashes differ in more bits are not worth reading.
 _MOST_BITS = 12
-# Without pictures, a copy lies within this share of the usual distance to a nearest neighbour.
+# Without pictures, a copy lies within this share of the usual distance between neighbours.
 _COPY_SHARE = 0.05
 _PAIRS_DRAWN = 24
 
@@ -69,9 +69,7 @@ def _alike(space: Space, ids: pl.Series, hashes: pl.DataFrame) -> dict[str, pl.D
     """Among distinct pictures: each `copy` by its pixels, or where there are none, by its `embedding`."""
     rows = hashes["row"].to_numpy()
     near = by_embedding(space, rows)
-    ends = pl.concat(near.select(row=side, distance="distance") for side in "ab")
-    usual = ends.group_by("row").agg(pl.min("distance"))["distance"].median()
-    near = near.with_columns(close=pl.col("distance") < _COPY_SHARE * pl.lit(usual, pl.Float32))
+    near = near.with_columns(close=pl.col("distance") < _COPY_SHARE * pl.median("distance"))
     try:
         data = stored_dataset(space.features)
     except UserError as error:

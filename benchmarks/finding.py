@@ -93,7 +93,7 @@ def main() -> None:
                 options.data / name, backbone="dinov2-small", store=(store := work / f"{name}.store")
             )
             print(
-                f"{name}, precision@10: {precision(store):.3f}, class token {precision(store, ['12.cls']):.3f}"
+                f"{name}, precision: {precision(store):.3f}, class token {precision(store, ['12.cls']):.3f}"
             )
             met &= precision(store) >= required
         framing = {"size": 112, "crop": 0.5, "views": 8, "store": work / "gz2-views.store"}

@@ -90,3 +90,19 @@ def clusters(name="data", sizes=(100, 100, 100), *, apart=3.0, seed=0, names="ab
     ids = [f"{name}{number}" for number in range(len(y))]
     catalog = pl.DataFrame({"id": ids, "label": [names[c] for c in y], **columns})
     return skyembed.import_vectors(x, store=f"{name}.store", catalog=catalog).store
+
+
+def vector_store(x, name="vectors", start=0, **columns):
+    """A store of these vectors, whose ids are v0, v1, and so on."""
+    import polars as pl
+
+    import skyembed
+
+    catalog = pl.DataFrame({"id": [f"v{start + number}" for number in range(len(x))], **columns})
+    return Path(skyembed.import_vectors(x, store=f"{name}.store", catalog=catalog).store)
+
+
+def cloud(count, seed=0, axis=None, width=32):
+    """Vectors that share a direction, as real ones do. Those with an `axis` lie apart along it."""
+    x = np.random.default_rng(seed).normal(size=(count, width)) + 10 * np.eye(width)[0]
+    return x if axis is None else x + 14 * np.eye(width)[axis]

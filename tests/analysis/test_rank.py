@@ -1,0 +1,77 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import cloud, vector_store
+
+import skyembed
+
+WANTED = {f"v{number}" for number in range(1000, 1020)}
+
+
+@pytest.fixture
+def survey():
+    """Twenty wanted objects, and forty that are odder and dull."""
+    dull = cloud(40, 2) + np.random.default_rng(3).normal(0, 2, (40, 32))
+    return vector_store(np.vstack([cloud(1000), cloud(20, 1) + 5 * np.eye(32)[5], dull]), label=["x"] * 1060)
+
+
+def test_from_one_yes_its_proposals_find_the_rest(survey):
+    yes, no, seen = ["v1000"], [], {"v1000"}
+    for _ in range(4):
+        shown = skyembed.rank(yes=yes, no=no).drop_nulls("next")["id"].to_list()
+        assert len(set(shown) - seen) == 10
+        yes, no = [name for name in shown if name in WANTED], [name for name in shown if name not in WANTED]
+        seen |= set(shown)
+    assert len(seen & WANTED) >= 18
+    assert skyembed.open().info()["labels"] == {"x": 1060}
+
+
+def test_without_a_yes_the_novel_come_first(survey):
+    assert skyembed.rank()["id"].head(10).equals(skyembed.novelty()["id"].head(10))
+
+
+def test_marks_are_kept_by_name_and_can_be_changed_or_forgotten(survey, run):
+    run("analyze", "rank", "--yes", "v1", "--yes", "v2", "--no", "v3")
+    run("analyze", "rank", "--yes", "v9", "--name", "rings")
+    assert run("analyze", "rank", "--no", "v1", "--forget", "v3", "--json").json["no"] == 1
+    assert dict(skyembed.rank().drop_nulls("mark").select("id", "mark").rows()) == {"v1": "no", "v2": "yes"}
+    assert skyembed.open().verify() == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,mark\nv1,yes\nv2,no\nv3,\n",
+        "My marks\n\nID;Mark;label\nv1; Y ;x\nv2;N;x\n",
+        "id\tlabel\nv1\t1\nv2\t0\nv1\t1\n",
+    ],
+)
+def test_marks_come_from_a_table(survey, text):
+    Path("marks.csv").write_text(text)
+    marked = skyembed.rank(marks="marks.csv").drop_nulls("mark")
+    assert dict(marked.select("id", "mark").rows()) == {"v1": "yes", "v2": "no"}
+
+
+def test_copies_of_what_was_seen_are_not_proposed():
+    vector_store(
+        np.vstack([cloud(200), cloud(1, 1, 5).repeat(30, axis=0), cloud(1, 1, 6).repeat(30, axis=0)])
+    )
+    proposed = [int(name[1:]) for name in skyembed.rank(no="v200").drop_nulls("next")["id"]]
+    assert [number for number in proposed if number >= 200] == [230]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--no", "v1O"], "Did you mean"),
+        (["--no", "v1"], "two different marks"),
+        (["--marks", "marks.csv"], '"maybe"'),
+        (["--name", "../x"], "cannot be a name"),
+        (["--out", "x.txt"], "Cannot write"),
+    ],
+)
+def test_a_mistake_saves_no_mark(survey, run, arguments, words):
+    Path("marks.csv").write_text("id,mark\nv2,yes\nv3,maybe\n")
+    assert words in run("analyze", "rank", "--yes", "v1", *arguments, code=2).err
+    assert not (survey / "marks").exists()
