@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from heads.fitting import fit
     from heads.prediction import predict
     from heads.sweeping import sweep
+    from heads.tuning.auto import auto
+    from heads.tuning.finetuning import finetune
     from store.api import Store, open
     from store.errors import DamageError, UserError
     from store.importing import import_vectors
@@ -27,9 +29,11 @@ __all__ = [
     "DamageError",
     "Store",
     "UserError",
+    "auto",
     "compare",
     "duplicates",
     "embed",
+    "finetune",
     "fit",
     "import_vectors",
     "list_heads",
@@ -46,9 +50,11 @@ _HOMES = {
     "DamageError": "store.errors",
     "Store": "store.api",
     "UserError": "store.errors",
+    "auto": "heads.tuning.auto",
     "compare": "heads.comparison",
     "duplicates": "analysis.duplicates",
     "embed": "embedder.run",
+    "finetune": "heads.tuning.finetuning",
     "fit": "heads.fitting",
     "import_vectors": "store.importing",
     "list_heads": "heads.comparison",

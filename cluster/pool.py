@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any, Protocol
 
 from cluster.local import cores, local_ray
 from store.console import log
 
-__all__ = ["Pool", "Worker", "worker_pool"]
+__all__ = ["Pool", "Worker", "with_our_packages", "worker_pool"]
 
 # A worker holds two tasks, so that it reads and writes for one while it computes for the other.
 _TASKS_PER_WORKER = 2
@@ -78,11 +79,10 @@ def _actors(build: Callable[[int], Worker], workers: int, gpus: int) -> Iterator
         host: Any = ray.remote(_host_class()).options(
             num_cpus=share, num_gpus=gpu_share, max_concurrency=_TASKS_PER_WORKER
         )
-        driver_folders = [os.getcwd(), os.path.dirname(os.path.realpath(sys.argv[0]))]
-        actors = [host.remote(driver_folders, os.path.expanduser("~")) for _ in range(workers)]
+        actors = [host.remote() for _ in range(workers)]
         try:
-            payload = ray.put(ray.cloudpickle.dumps(build))
-            ray.get([actor.start.remote(payload, share) for actor in actors])
+            payload = ray.put(with_our_packages(partial(build, share)))
+            ray.get([actor.start.remote(payload) for actor in actors])
             yield Pool([_submitter(actor) for actor in actors])
         except ray.exceptions.RayTaskError as error:
             raise error.cause from error
@@ -100,23 +100,32 @@ def _submitter(actor: Any) -> Callable[[Any], Future]:
     return lambda task: actor.run.remote(task).future()
 
 
-def _host_class() -> type:
-    """The actor that holds a worker.
+def with_our_packages(work: Callable[[], Any]) -> Callable[[], Any]:
+    """`work`, in a form that any Ray worker can run.
 
     Ray puts the driver's folder first on its workers' path, where a user's `store.py` or `cluster.py`
-    would be taken for ours. A class made in a function travels by value, so it needs no import of ours,
+    would be taken for ours. What is made in a function travels by value, so it needs no import of ours,
     and can put the path right before anything does.
     """
+    from ray import cloudpickle
+
+    folders = [os.getcwd(), os.path.dirname(os.path.realpath(sys.argv[0]))]
+    home, packed = os.path.expanduser("~"), cloudpickle.dumps(work)
+
+    def run() -> Any:
+        sys.path.sort(key=lambda entry: os.path.abspath(entry) in folders)
+        os.environ["HOME"] = home  # Ray runs under a private one, and caches belong in the user's.
+        return cloudpickle.loads(packed)()
+
+    return run
+
+
+def _host_class() -> type:
+    """The actor that holds a worker. It too travels by value."""
 
     class Host:
-        def __init__(self, driver_folders: list[str], home: str) -> None:
-            sys.path.sort(key=lambda entry: os.path.abspath(entry) in driver_folders)
-            os.environ["HOME"] = home  # Ray runs under a private one, and caches belong in the user's.
-
-        def start(self, build: bytes, cores: int) -> None:
-            import ray
-
-            self.worker = ray.cloudpickle.loads(build)(cores)
+        def start(self, build: Callable[[], Any]) -> None:
+            self.worker = build()
 
         def run(self, task: Any) -> Any:
             return self.worker(task)

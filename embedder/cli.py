@@ -42,7 +42,7 @@ def run(
     size: SizeFlag = None,
     crop: CropFlag = None,
     layers: Annotated[str | None, _recipe("Depths to keep, as in 3,6,9,12.", "four, evenly spaced")] = None,
-    pools: Annotated[str | None, _recipe("Any of cls,mean,wide,core.", "all")] = None,
+    pools: Annotated[str | None, _recipe("Any of cls,mean,wide,core,output.", "all but output")] = None,
     views: Annotated[int | None, _recipe("Average over 1, 2, 4 or 8 flips and turns.", "1")] = None,
     labelled_only: Annotated[bool, _speed("Leave unlabelled objects pending.", "--labelled-only")] = False,
     device: DeviceFlag = "auto",

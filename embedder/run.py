@@ -13,12 +13,13 @@ from upath import UPath
 from cluster.pool import worker_pool
 from embedder.dataset import open_dataset
 from embedder.intake import check_same_dataset, saved_source, settle_gone, take_findings, take_in
+from embedder.models.exporting import trained_on
 from embedder.models.hardware import Hardware, choose_hardware
 from embedder.pipeline import Job
 from embedder.resume import Task, expire_elsewhere, plan
 from embedder.sources.flags import LISTING, Flags, SourceFlags
 from embedder.sources.opening import dataset_name, dataset_path
-from embedder.specs import ModelFlags, build, choose_name, specs_of
+from embedder.specs import ModelFlags, build, choose_name, specs_of, with_tuned_backbone
 from embedder.worker import ShardReport, ShardWorker
 from store.console import commas, log, progress
 from store.errors import UserError, some
@@ -94,6 +95,7 @@ def embed(
     if dataset is None and name is None and like is None and asked == ModelFlags():
         name = _only_feature_set(store)
     root, dataset, flags = _store_and_dataset(store, dataset, flags)
+    asked = with_tuned_backbone(asked, root)
 
     models: Sequence[FeatureSpec | None] = specs_of(like, root) if like else [None]
     if len(models) > 1 and (name or asked != ModelFlags()):
@@ -184,7 +186,7 @@ def _store_and_dataset(store: Location | None, dataset: Any, flags: Flags) -> tu
 
 
 def _open(root: UPath, name: str, spec: FeatureSpec, rows: int) -> FeatureSet:
-    features = create_features(root, name, spec, rows)
+    features = create_features(root, name, spec, rows, trained_on(spec.recipe.model.backbone))
     choose_name(root, name, spec, same_search=False)  # Another run may just have taken the name.
     features.grow(rows)
     return features

@@ -4,7 +4,8 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from upath import UPath
@@ -16,6 +17,7 @@ from store.bundles import CARD, head_names, read_bundle
 from store.errors import UserError, some
 from store.features import FeatureSet, FeatureSpec, feature_names
 from store.layout import Location, as_path, locate
+from store.own_backbones import head_specs
 from store.recipe import IMPORTED, Model, Recipe, Rendering, differences
 from store.search_vector import SearchVector
 
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
     from embedder.models.network import Network
 
-__all__ = ["ModelFlags", "build", "check_framing", "choose_name", "specs_of"]
+__all__ = ["ModelFlags", "build", "check_framing", "choose_name", "specs_of", "with_tuned_backbone"]
 
 _SMALLEST, _LARGEST = 14, 2048
 
@@ -90,7 +92,7 @@ def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
     if root is not None and str(like) in head_names(root) and not (path / CARD).exists():
         path = root / "heads" / str(like)
     if (path / CARD).exists():
-        return [FeatureSpec.from_json(saved) for saved in read_bundle(path)[0]["features"]]
+        return list(head_specs(path, read_bundle(path)[0]["features"]).values())
     if path.parent.name == "features.zarr" and path.name in feature_names(path.parent.parent):
         return [FeatureSet(locate(path.parent.parent), path.name).spec]
     if not (path / "store.json").exists():
@@ -101,6 +103,25 @@ def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
             f"{path} has {len(found)} feature sets ({some(found)}). Give --like {path}/features.zarr/NAME."
         )
     return [FeatureSet(path, found[0]).spec]
+
+
+def with_tuned_backbone(asked: ModelFlags, root: UPath) -> ModelFlags:
+    """Take a head's name or folder for its backbone, and frame a fine-tuned one as it was trained."""
+    from embedder.models.exporting import framing_of
+
+    if not isinstance(backbone := asked.backbone, str):
+        return asked
+    path = root / "heads" / backbone if backbone in head_names(root) else UPath(Path(backbone).expanduser())
+    # A head that is named after a backbone does not hide it.
+    if (path / CARD).is_file() and not (backbone in head_names(root) and names.is_known(backbone)):
+        own = [spec.recipe.model.backbone for spec in specs_of(path) if spec.live]
+        if len(own) != 1:
+            raise UserError(
+                f"The head {backbone} has {len(own)} fine-tuned backbones. Give one that has one."
+            )
+        backbone = own[0]
+    trained = {key: value for key, value in framing_of(backbone).items() if getattr(asked, key) is None}
+    return replace(asked, backbone=backbone, **trained)
 
 
 def choose_name(root: UPath, name: str | None, spec: FeatureSpec, *, same_search: bool) -> str:
@@ -138,7 +159,8 @@ def _effect(rendering: Rendering) -> list[object]:
 
 def _names(spec: FeatureSpec, existing: dict[str, FeatureSpec]) -> list[str]:
     """The backbone's name; then with what sets this recipe apart from that set's; then with a hash too."""
-    base = _plain(re.split(r"[/:]", spec.recipe.model.backbone)[-1])[:50] or "features"
+    path = re.sub(r"/backbone(-[0-9a-f]{12})?$", "", spec.recipe.model.backbone)  # A head's takes its name.
+    base = _plain(re.split(r"[/:]", path)[-1])[:50] or "features"
     if base not in existing:
         return [base]
     before, now = (

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from embedder.options import BackboneFlag, DeviceFlag, with_source_flags
-from heads.options import with_fit_flags, with_uegmc_flags
+from heads.options import with_classifier_flags, with_fit_flags, with_uegmc_flags
 from heads.printing import print_fit
-from store.console import App, JsonFlag, OutFlag, StoreFlag, commas, print_json, print_table
+from heads.tuning.options import with_plan_flags, with_resource_flags
+from store.console import App, FeaturesFlag, JsonFlag, OutFlag, StoreFlag, commas, print_json, print_table
 
 __all__ = ["app"]
 
@@ -21,6 +22,14 @@ StoresFlag = Annotated[
     list[str] | None,
     typer.Option(help="The store. Repeat it to pool several.", show_default="the only *.store here"),
 ]
+WorkersFlag = Annotated[
+    int | None,
+    typer.Option(help="Ray Train workers that share each batch.", show_default="1", rich_help_panel="Speed"),
+]
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _report(result: Any, json: bool) -> None:
@@ -69,11 +78,15 @@ def fit(
 
 
 @app.command()
+@with_resource_flags
+@with_plan_flags
 @with_fit_flags
 def sweep(
     config: Annotated[str | None, typer.Argument(help="A TOML file whose keys are these flags.")] = None,
     store: StoresFlag = None,
-    kinds: Annotated[str | None, typer.Option(help="As in probe,mlp,knn.", show_default="probe")] = None,
+    kinds: Annotated[
+        str | None, typer.Option(help="As in probe,mlp,knn; or finetune.", show_default="probe")
+    ] = None,
     features: Annotated[
         list[str] | None, typer.Option(help="Feature sets to try.", show_default="all")
     ] = None,
@@ -103,18 +116,75 @@ def sweep(
     _report(result, json)
 
 
+@app.command()
+@with_resource_flags
+@with_classifier_flags
+@with_plan_flags
+def finetune(
+    store: StoresFlag = None,
+    features: FeaturesFlag = None,
+    columns: Annotated[
+        str | None, typer.Option(help="What the head reads.", show_default="as the preset has it")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(help="Of the last block.", rich_help_panel="Fine-tuning")
+    ] = None,
+    budget: Annotated[str | None, typer.Option(help="Stop training after this long, as in 20m.")] = None,
+    matrix: Annotated[bool, typer.Option("--matrix", help="Also train on each pooled store alone.")] = False,
+    workers: WorkersFlag = None,
+    name: Annotated[str, typer.Option(help="The head's name.")] = "finetuned",
+    json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Train a backbone's last blocks on the labelled images, starting from the probe. It resumes."""
+    from heads.tuning.finetuning import finetune
+
+    options |= {"columns": columns, "learning_rate": learning_rate, "budget": budget, "workers": workers}
+    _report(finetune(store=store, features=features, matrix=matrix, name=name, **_given(options)), json)
+
+
+@app.command()
+@with_resource_flags
+@with_classifier_flags
+def auto(
+    target: Annotated[float, typer.Option(help="The validation score that is good enough.")] = 0.9,
+    metric: Annotated[str, typer.Option(help="accuracy, balanced_accuracy, macro_f1 or auc.")] = "accuracy",
+    budget: Annotated[str, typer.Option(help="About how long it may take.")] = "20m",
+    store: StoresFlag = None,
+    features: Annotated[
+        list[str] | None, typer.Option(help="Feature sets to try.", show_default="all")
+    ] = None,
+    workers: WorkersFlag = None,
+    name: Annotated[str, typer.Option(help="The head's name.")] = "auto",
+    json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Fit probes, and fine-tune only if they fall short of the target. It says what it decided, and why."""
+    from heads.tuning.auto import auto
+
+    options |= {"metric": metric, "budget": budget, "workers": workers}
+    _report(auto(target, store=store, features=_each(features), name=name, **_given(options)), json)
+
+
 @app.command("list")
-def list_(store: StoreFlag = None, json: JsonFlag = False) -> None:
+def list_(
+    store: StoreFlag = None,
+    plot: Annotated[
+        str | None, typer.Option(help="Draw fine-tuned heads' AUC against their cost: .png, .pdf or .svg.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
     """Show the store's heads and their mean test scores."""
     from heads.comparison import list_heads
 
-    heads = list_heads(store=store)
+    heads = list_heads(store=store, plot=plot)
     if json:
         return print_json({"heads": heads})
     sound = [head for head in heads if "problem" not in head]
     scores = [
         name for name in ("accuracy", "auc", "ece", "r2") if any(name in head["metrics"] for head in sound)
     ]
+    costs = ["parameters", "gflops"] * any("gflops" in head for head in sound)
     rows = [
         [
             h["name"],
@@ -122,14 +192,17 @@ def list_(store: StoreFlag = None, json: JsonFlag = False) -> None:
             " + ".join(h["features"]),
             h["objects"],
             *map(h["metrics"].get, scores),
+            *map(h.get, costs),
             h["fitted"],
         ]
         for h in sound
     ]
-    print_table(["head", "kind", "features", "objects", *scores, "fitted"], rows)
+    print_table(["head", "kind", "features", "objects", *scores, *costs, "fitted"], rows)
     for head in heads:
         if "problem" in head:
             print(head["problem"])
+    if plot:
+        print(f"\nWrote {plot}")
 
 
 @app.command()
@@ -178,6 +251,12 @@ def predict(
     prior: Annotated[
         str | None, typer.Option(help="Correct probabilities to true shares, as in lens=0.001.")
     ] = None,
+    cascade: Annotated[
+        bool, typer.Option("--cascade", help="Let a fine-tuned head read only what its probe is unsure of.")
+    ] = False,
+    share: Annotated[
+        float | None, typer.Option(help="About how much a cascade reads.", show_default="0.35")
+    ] = None,
     sort: Annotated[str | None, typer.Option(help="Put the highest values of this column first.")] = None,
     ascending: Annotated[bool, typer.Option("--ascending", help="Put the lowest first.")] = False,
     top: Annotated[int | None, typer.Option(help="Keep this many rows.")] = None,
@@ -191,6 +270,7 @@ def predict(
     **source: Any,
 ) -> None:
     """Write each object's class, calibrated probabilities, prediction set and strangeness."""
+    from heads.cascade import ANSWERED_BY, cascade_scores
     from heads.prediction import predict
 
     table = predict(
@@ -199,6 +279,8 @@ def predict(
         dataset=dataset,
         features=features,
         prior=prior,
+        cascade=cascade,
+        share=share,
         out=out,
         sort=sort,
         ascending=ascending,
@@ -211,8 +293,9 @@ def predict(
     )
     shown = table.head(top or _ROWS_SHOWN)
     if json:
+        scores = {"cascade": cascade_scores(table)} if ANSWERED_BY in table and len(table) else {}
         return print_json(
-            {"out": out, "objects": len(table), **({} if out else {"results": shown.to_dicts()})}
+            {"out": out, "objects": len(table), **scores, **({} if out else {"results": shown.to_dicts()})}
         )
     if out:
         return print(f"Wrote {len(table):,} predictions to {out}")

@@ -19,8 +19,11 @@ __all__ = ["compare", "list_heads"]
 _COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "auc", "nll", "brier", "ece")
 
 
-def list_heads(*, store: Location | None = None) -> list[dict[str, Any]]:
-    """Each head's `name`, `kind`, `features`, time `fitted` and mean `metrics`; or its `problem`."""
+def list_heads(*, store: Location | None = None, plot: Location | None = None) -> list[dict[str, Any]]:
+    """Each head's `name`, `kind`, `features`, time `fitted` and mean `metrics`; or its `problem`.
+
+    A fine-tuned one also has its `parameters` and `gflops`, against which `plot` draws its AUC.
+    """
     root = locate(store)
     found: list[dict[str, Any]] = []
     for name in head_names(root):
@@ -34,7 +37,12 @@ def list_heads(*, store: Location | None = None) -> list[dict[str, Any]]:
         found.append(
             {"name": name, "features": features, "metrics": means}
             | {k: card[k] for k in ("kind", "objects", "fitted")}
+            | {k: card["training"][k] for k in ("parameters", "gflops") if card.get("training")}
         )
+    if plot is not None:
+        from heads.tuning.plotting import plot_costs
+
+        plot_costs(found, plot)
     return found
 
 

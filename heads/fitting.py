@@ -16,6 +16,7 @@ from heads.saving import find_head
 from heads.selection import winners
 from heads.transfer import matrix_row
 from heads.trials import Trial, check_settings, trials_of
+from heads.tuned_members import TunedMembers
 from heads.uegmc.options import UegmcOptions
 from store.bundles import read_bundle
 from store.console import commas
@@ -59,15 +60,19 @@ def fit(
         from heads.uegmc.fitting import fit_uegmc
 
         return fit_uegmc(name, request, commas(features) or [], commas(columns), own, started)
-    slots = _slots(kind, request, commas(features), commas(columns), commas(members))
+    tuned = TunedMembers.among(commas(members) or [], request)
+    slots = _slots(kind, request, commas(features), commas(columns), commas(members), len(tuned.models))
     used = dict.fromkeys(item.features for trials in slots for trial in trials for item in trial.inputs)
-    feature_sets = {name: open_features(request.roots[0], name) for name in used}
+    feature_sets = {name: open_features(request.roots[0], name) for name in used} | tuned.features
     data, strange = request.load(feature_sets), request.strangers(feature_sets)
     others = request.test_parts(feature_sets)
-    fits = request.assess_all(data, winners(slots, data, request.device), strange)
+    tuned.check_classes(data.names)
+    fits = request.assess_all(
+        data, [[*models, *tuned.models] for models in winners(slots, data, request.device)], strange
+    )
 
     matrix: dict[str, Any] = {}
-    for part in data.parts if len(data.parts) > 1 else ():
+    for part in data.parts if len(data.parts) > 1 and not tuned.models else ():
         if request.target.numeric or part.table["label"].n_unique() > 1:
             alone = load_labelled([part], request.target, request.splits)
             chosen = zip(alone.splits, winners(slots, alone, request.device), strict=True)
@@ -86,8 +91,9 @@ def _slots(
     features: list[str] | None,
     columns: list[str] | None,
     members: list[str] | None,
+    fixed: int,
 ) -> list[list[Trial]]:
-    """For each model of the head, the trials that it is chosen among."""
+    """For each model of the head but the `fixed` ones, the trials that it is chosen among."""
     root = request.roots[0]
 
     def feature_sets() -> list[FeatureSet]:
@@ -100,7 +106,7 @@ def _slots(
     settings = check_settings(request.settings, kinds)
     slots = [trials_of(member, [one], columns, settings) for member in kinds for one in feature_sets()]
     slots += [trials for member in members if member not in KINDS for trials in _saved_slots(member, root)]
-    if len(slots) < 2 or any(trial.kind == "regressor" for trials in slots for trial in trials):
+    if len(slots) + fixed < 2 or any(trial.kind == "regressor" for trials in slots for trial in trials):
         raise UserError(
             "An ensemble needs two or more classifiers. Give several --features, or --members probe,mlp."
         )

@@ -9,10 +9,12 @@ import polars as pl
 from upath import UPath
 
 from heads.kinds.base import Input
+from heads.seen import without_seen
 from heads.targets import Target, fingerprints, target_rows, with_vectors
-from store.errors import UserError, some
+from store.errors import MOVED, UserError, some
 from store.features import FeatureSet
 from store.labels import class_counts, one_spelling
+from store.layout import manifest
 from store.splits import Split, deal_splits, pooled
 
 __all__ = ["Columns", "Labelled", "Part", "load_labelled", "load_part"]
@@ -25,7 +27,7 @@ _MOST_HELD = 500_000_000  # Bytes, beside the columns in use.
 
 @dataclass(frozen=True)
 class Part:
-    """One store's share: its feature sets by name, and a `table` of `id`, `row` and `label`."""
+    """One store's share: its feature sets by name, and a `table` of `store`, `id`, `row` and `label`."""
 
     root: UPath
     features: dict[str, FeatureSet]
@@ -45,7 +47,9 @@ class Part:
                 found, joined = features.read(names, self.table["row"].to_numpy(), np.float16)
                 if len(found) < len(self.table):
                     raise UserError(
-                        "Some images were being embedded again meanwhile. Run the command once more."
+                        f"Some labelled images cannot be read. {MOVED}"
+                        if features.spec.live
+                        else "Some images were being embedded again meanwhile. Run the command once more."
                     )
                 edges = np.cumsum([features.widths[column] for column in names])[:-1]
                 wanted |= zip(missing, np.hsplit(joined, edges), strict=True)
@@ -58,7 +62,8 @@ def load_part(root: UPath, features: dict[str, FeatureSet], target: Target) -> P
     sets = list(features.values())
     objects = with_vectors(root, sets, [*target.columns, *filter(None, [target.group])])
     marks = dict(zip(features, fingerprints(objects, target), strict=True))
-    return Part(root, features, *target_rows(objects, sets, target), marks)
+    table, left_out = target_rows(objects, sets, target)
+    return Part(root, features, table.with_columns(store=pl.lit(manifest(root)["uid"])), left_out, marks)
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,30 @@ class Labelled:
     def read(self, inputs: Sequence[Input]) -> np.ndarray:
         """The inputs joined end to end."""
         return np.hstack(list(self.columns(inputs).values()))
+
+    def with_features(self, sets: list[dict[str, FeatureSet]]) -> "Labelled":
+        """The same objects, with other features of the same pictures for each part."""
+        parts = [
+            replace(
+                part,
+                features=own,
+                fingerprints=dict.fromkeys(own, next(iter(part.fingerprints.values()))),
+                _held={},
+            )
+            for part, own in zip(self.parts, sets, strict=True)
+        ]
+        return replace(self, parts=parts)
+
+    def beside(self, other: "Labelled") -> "Labelled":
+        """With the features of both."""
+        return self.with_features(
+            [a.features | b.features for a, b in zip(self.parts, other.parts, strict=True)]
+        )
+
+    @property
+    def seen(self) -> list[pl.DataFrame]:
+        """What each fine-tuned backbone among the features was trained on."""
+        return [table for features in self.features.values() if (table := features.trained_on()) is not None]
 
     def class_weights(self, places: np.ndarray) -> np.ndarray | None:
         """For each class, the weight that balances it among `places`, if that was asked for."""
@@ -131,4 +160,5 @@ def load_labelled(parts: list[Part], target: Target, splits: int) -> Labelled:
             )
         y = table["label"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
     dealt = [deal_splits(part.root, part.table, splits, target.group) for part in parts]
-    return Labelled(parts, target, names, y, pooled(dealt, [part.table for part in parts]))
+    data = Labelled(parts, target, names, y, pooled(dealt, [part.table for part in parts]))
+    return replace(data, splits=without_seen(data.splits, table, data.seen))

@@ -9,9 +9,17 @@ __all__ = ["fitting_features"]
 
 
 def fitting_features(
-    root: UPath, spec: FeatureSpec, called: str, owner: str, among: list[str] | None = None
+    root: UPath,
+    spec: FeatureSpec,
+    called: str,
+    owner: str,
+    among: list[str] | None = None,
+    device: str = "auto",
 ) -> FeatureSet:
-    """The set nearest to `spec`, which `owner` knows as `called`, `among` those named or else all."""
+    """The set nearest to `spec`, which `owner` knows as `called`, `among` those named or else all.
+
+    A head's own backbone reads the images on `device`, unless the store has its features.
+    """
 
     def likeness(features: FeatureSet) -> tuple[bool, ...]:
         recipe, has_columns = features.spec.recipe, spec.columns.items() <= features.widths.items()
@@ -19,6 +27,10 @@ def fitting_features(
 
     names: list[str] | list[None] = among or feature_names(root) or [None]
     features = max((open_features(root, name) for name in names), key=likeness)
+    if spec.live and not all(likeness(features)[:2]):
+        from embedder.live import LiveFeatures
+
+        features = LiveFeatures.in_store(root, spec, called, device)
     spec.recipe.check_fits(features.spec.recipe, owner, f"the feature set {features.name} of {root}")
     if missing := [column for column in spec.columns if column not in features.widths]:
         raise UserError(

@@ -1,8 +1,10 @@
 """`predict`: apply a head to a store, or to new images."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -10,8 +12,9 @@ import polars as pl
 from upath import UPath
 
 from embedder.sources.flags import Flags, SourceFlags
+from heads.cascade import SHARE, cascade_scores, merged
 from heads.classifier import Classifier
-from heads.kinds.base import Input
+from heads.columns import from_dataset, from_store
 from heads.labelled import Columns
 from heads.matching import fitting_features
 from heads.priors import Prior
@@ -39,6 +42,8 @@ def predict(
     dataset: Any = None,
     features: str | Sequence[str] | None = None,
     prior: Prior | None = None,
+    cascade: bool = False,
+    share: float | None = None,
     out: Location | None = None,
     sort: str | None = None,
     ascending: bool = False,
@@ -53,7 +58,8 @@ def predict(
 
     `head` is a name in the store, or a head's folder. `sort` puts the highest values of a column first,
     `top` keeps so many rows, `unlabelled_only` only those without a label, and `keep` copies columns of the
-    objects table.
+    objects table. With `cascade`, a fine-tuned head's probe answers for all, and the head itself reads only
+    the images that the probe is least sure of: about a `share` of 0.35.
     """
     check_out(out)
     flags = Flags.checked(source)
@@ -63,15 +69,22 @@ def predict(
         raise UserError(f"--{min(given).replace('_', '-')} goes with --dataset. A store is already embedded.")
     folder = find_head(head, store)
     loaded, keep = load_head(folder), commas(keep) or []
+    share = _cascade_share(loaded, cascade, share)
     if prior is not None:
         if not isinstance(loaded.predictor, Classifier):
             raise UserError("--prior is for classifiers. Leave it out.")
         loaded = replace(loaded, predictor=loaded.predictor.with_prior(prior))
+        if loaded.cascade:
+            loaded = replace(
+                loaded, cascade=replace(loaded.cascade, probe=loaded.cascade.probe.with_prior(prior))
+            )
     if dataset is None:
-        table = _on_store(loaded, folder, _store_for(folder, store), commas(features), keep)
+        table = _on_store(loaded, folder, _store_for(folder, store), commas(features), keep, device, share)
     else:
-        table = _on_dataset(loaded, folder, dataset, flags, keep, backbone, device)
+        table = _on_dataset(loaded, folder, dataset, flags, keep, backbone, device, share)
     _warn_of_shift(table["rejected"], loaded.predictor.false_alarms)
+    if share is not None:
+        _report_cascade(cascade_scores(table))
     if unlabelled_only:
         table = _unlabelled(table, Target(**loaded.card["target"]))
     if sort is not None:
@@ -82,6 +95,26 @@ def predict(
     if out is not None:
         write_table(table, out)
     return table
+
+
+def _cascade_share(head: Head, cascade: bool, share: float | None) -> float | None:
+    if not cascade and share is None:
+        return None
+    if head.cascade is None:
+        raise UserError("A cascade needs a head from `heads finetune`. Leave out --cascade and --share.")
+    if share is not None and not 0 <= share <= 1:
+        raise UserError(f"--share is a fraction from 0 to 1, not {share}.")
+    return SHARE if share is None else share
+
+
+def _report_cascade(scores: dict[str, Any]) -> None:
+    log.info("The fine-tuned model read %.1f%% of the images.", 100 * scores["share"])
+    if scores["objects"]:
+        log.info(
+            "Accuracy on the %s held-out labelled objects: %.4f.",
+            f"{scores['objects']:,}",
+            scores["accuracy"],
+        )
 
 
 def _unlabelled(table: pl.DataFrame, target: Target) -> pl.DataFrame:
@@ -131,19 +164,23 @@ def _beside(objects: pl.DataFrame, predictions: pl.DataFrame, keep: Sequence[str
     return objects.select(IDENTITY).hstack(predictions).hstack(renamed)
 
 
-def _split_up(spec: FeatureSpec, features: str, joined: np.ndarray) -> Columns:
-    edges = np.cumsum(list(spec.columns.values()))[:-1]
-    return {
-        Input(features, name): part for name, part in zip(spec.columns, np.hsplit(joined, edges), strict=True)
-    }
-
-
 def _on_store(
-    head: Head, folder: UPath, root: UPath, among: list[str] | None, keep: list[str]
+    head: Head,
+    folder: UPath,
+    root: UPath,
+    among: list[str] | None,
+    keep: list[str],
+    device: str,
+    share: float | None,
 ) -> pl.DataFrame:
-    sets = {
-        n: fitting_features(root, spec, n, f"The head {folder.name}", among) for n, spec in head.specs.items()
-    }
+    def sets_of(specs: dict[str, FeatureSpec]) -> dict[str, FeatureSet]:
+        return {
+            n: fitting_features(root, spec, n, f"The head {folder.name}", among, device)
+            for n, spec in specs.items()
+        }
+
+    leader, sets = head.leader(share), sets_of(head.specs)
+    leading = sets if leader is head else sets_of(leader.specs)
     target = Target(**head.card["target"])
     uid = manifest(root)["uid"]
     objects = with_labels(root, read_objects(root, [*keep, *target.columns]))
@@ -157,14 +194,24 @@ def _on_store(
             objects = objects.with_columns(
                 label=one_spelling(objects[target.columns[0]], pl.Series(head.card["classes"]))
             )
-    rows, tables, first = [], [], next(iter(sets.values()))
-    with progress("Predicting", first.rows) as advance:
-        for found, columns in _blocks(sets, head.specs):
+    rows, tables, first = [], [], next(iter(leading.values()))
+    # Features that are computed from images have a progress bar of their own.
+    is_live = any(features.spec.live for features in leading.values())
+    with nullcontext(int) if is_live else progress("Predicting", first.rows) as advance:
+        for found, columns in from_store(leading, leader.specs):
             rows.append(found)
-            tables.append(head.predictor.table(columns))
+            tables.append(leader.predictor.table(columns))
             advance(len(found))
     first.check_coverage(sum(map(len, rows)), len(objects))
-    table = _beside(objects[np.concatenate(rows)], pl.concat(tables), keep)
+    every = np.concatenate(rows)
+
+    def second(places: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
+        return (
+            (np.searchsorted(every, found), columns)
+            for found, columns in from_store(sets, head.specs, every[places])
+        )
+
+    table = _beside(objects[every], _followed(head, pl.concat(tables), share, second), keep)
     if uid not in head.card["stores"]:
         labelled = "label" in table and table["label"].null_count() < len(table)
         return (
@@ -184,71 +231,55 @@ def _is_stale(root: UPath, sets: list[FeatureSet], target: Target, before: list[
         return True
 
 
-def _blocks(
-    sets: dict[str, FeatureSet], specs: dict[str, FeatureSpec]
-) -> Iterator[tuple[np.ndarray, Columns]]:
-    """Rows that every feature set has, with their columns."""
-    first, *others = sets
-    for rows, joined in _gathered(sets[first].blocks(list(specs[first].columns))):
-        parts = {first: (rows, joined)} | {
-            n: sets[n].read(list(specs[n].columns), rows, np.float16) for n in others
-        }
-        common, columns = _aligned(parts, specs)
-        if len(common):
-            yield common, columns
-
-
-def _aligned(
-    parts: dict[str, tuple[np.ndarray, np.ndarray]], specs: dict[str, FeatureSpec]
-) -> tuple[np.ndarray, Columns]:
-    """The keys that all parts have, in the first one's order, and their columns.
-
-    Every part is in that order.
-    """
-    common = next(iter(parts.values()))[0]
-    for keys, _ in parts.values():
-        common = common[np.isin(common, keys)]
-    columns: dict[Input, np.ndarray] = {}
-    for name, (keys, joined) in parts.items():
-        columns |= _split_up(
-            specs[name], name, joined if len(keys) == len(common) else joined[np.isin(keys, common)]
-        )
-    return common, columns
-
-
-def _gathered(blocks: Iterator[tuple[np.ndarray, np.ndarray]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Join small shards, whose overhead would outweigh their arithmetic."""
-    waiting: list[tuple[np.ndarray, np.ndarray]] = []
-    for block in blocks:
-        waiting.append(block)
-        if sum(len(rows) for rows, _ in waiting) >= 4096:
-            yield np.concatenate([rows for rows, _ in waiting]), np.vstack([x for _, x in waiting])
-            waiting = []
-    if sum(len(rows) for rows, _ in waiting):
-        yield np.concatenate([rows for rows, _ in waiting]), np.vstack([x for _, x in waiting])
-
-
 def _on_dataset(
-    head: Head, folder: UPath, dataset: Any, flags: Flags, keep: list[str], backbone: Any, device: str
+    head: Head,
+    folder: UPath,
+    dataset: Any,
+    flags: Flags,
+    keep: list[str],
+    backbone: Any,
+    device: str,
+    share: float | None,
 ) -> pl.DataFrame:
-    from embedder.passing import PassingEmbedder
+    read = partial(
+        from_dataset,
+        owner=f"the head {folder.name}",
+        dataset=dataset,
+        flags=flags,
+        backbone=backbone,
+        device=device,
+    )
+    first, listed, tables = head.leader(share), [], []
+    for objects, columns in read(first.specs):
+        _check_columns(objects, keep, "--keep")
+        listed.append(objects)
+        tables.append(first.predictor.table(columns))
+    objects = pl.concat(listed, how="diagonal_relaxed")
 
-    streams = {}
-    for name, spec in head.specs.items():
-        embedder = PassingEmbedder(spec, f"the head {folder.name}", backbone, device)
-        data = embedder.open(dataset, flags)
-        data.announce()
-        _check_columns(data.source.objects, keep, "--keep")
-        streams[name] = embedder.blocks(data, list(spec.columns))
-    tables = []
-    for blocks in zip(*streams.values(), strict=True):
-        parts = {
-            name: (rows["id"].to_numpy().astype(str), x)
-            for name, (rows, x) in zip(streams, blocks, strict=True)
-        }
-        ids, columns = _aligned(parts, head.specs)
-        if len(ids):
-            objects = blocks[0][0].filter(pl.col("id").is_in(ids.tolist()))
-            tables.append(_beside(objects, head.predictor.table(columns), keep))
-    table = pl.concat(tables, how="diagonal_relaxed")
+    def second(places: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
+        numbered = objects.select("id").with_row_index()
+        for found, columns in read(head.specs, ids=objects["id"].gather(places)):
+            yield (
+                found.select("id").join(numbered, on="id", maintain_order="left")["index"].to_numpy(),
+                columns,
+            )
+
+    table = _beside(objects, _followed(head, pl.concat(tables), share, second), keep)
     return table.drop("label") if "label" in table and table["label"].is_null().all() else table
+
+
+def _followed(
+    head: Head,
+    table: pl.DataFrame,
+    share: float | None,
+    read: Callable[[np.ndarray], Iterator[tuple[np.ndarray, Columns]]],
+) -> pl.DataFrame:
+    """In a cascade, answer again where the probe is unsure. `read` gives the columns at those places."""
+    if share is None or head.cascade is None:
+        return table
+    unsure = np.flatnonzero(head.cascade.unsure(table["confidence"], share))
+    found = [
+        (places, head.predictor.table(columns)) for places, columns in (read(unsure) if len(unsure) else ())
+    ]
+    places, tables = zip((unsure[:0], table.clear()), *found, strict=True)
+    return merged(table, np.concatenate(places), pl.concat(tables))

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from heads.tuning.printing import print_tuning
 from heads.uegmc.printing import print_uncertainty
 from store.console import print_table
 
@@ -99,6 +100,7 @@ def print_fit(result: "FitResult") -> None:
         print(f"recall_at_fpr is the share of {result.positive} found when {rate} of the others pass.")
     if partial := [name for name in shown if len(metrics[name]["values"]) < len(result.chosen)]:
         print(f"Defined in only some of the splits: {', '.join(partial)}.")
+    print_tuning(result)
     for model in result.chosen[0]:
         print("Saved model: {} on {}, columns {}, {}".format(*_choice(model)))
     print(f"Wrote {result.path} in {result.seconds:.1f} s")

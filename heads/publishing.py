@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from heads.assessment import Assessed
+from heads.cascade import Cascade
 from heads.classifier import Classifier
 from heads.kinds.base import Model, inputs_of
 from heads.labelled import Labelled
@@ -18,7 +19,7 @@ from heads.saving import Head, save_head
 from store.layout import manifest
 from store.splits import SIDES
 
-__all__ = ["FitResult", "describe", "publish"]
+__all__ = ["FitResult", "describe", "needs_of", "publish"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class FitResult:
     `metrics` and `completeness` are over all splits, and `chosen` has each split's models. `intervals`,
     `per_class` and `confusion` (true class by row) are the first split's. `matrix` is by training set and
     then test set. `leaderboard` comes from a sweep, and `uncertainty` from uegmc. `positive` is the class
-    whose `recall_at_fpr` and `completeness` are given.
+    whose `recall_at_fpr` and `completeness` are given. `training` describes a fine-tuning, and `steps` and
+    `advice` come from `auto`.
     """
 
     head: str
@@ -48,6 +50,10 @@ class FitResult:
     matrix: dict[str, dict[str, Any]] = field(default_factory=dict)
     leaderboard: list[dict[str, Any]] = field(default_factory=list)
     uncertainty: dict[str, Any] = field(default_factory=dict)
+    finetuned: bool = False
+    training: dict[str, Any] = field(default_factory=dict)
+    steps: list[dict[str, Any]] = field(default_factory=list)
+    advice: dict[str, Any] = field(default_factory=dict)
 
     def __fspath__(self) -> str:
         return self.path
@@ -56,7 +62,8 @@ class FitResult:
 def describe(model: Model) -> dict[str, Any]:
     """A model's choices, as they are reported."""
     features, columns = (list(dict.fromkeys(names)) for names in zip(*model.inputs, strict=True))
-    return {"kind": model.kind, "features": features, "columns": columns, "settings": model.settings}
+    kind = "finetuned" if "unfreeze" in model.settings else model.kind
+    return {"kind": kind, "features": features, "columns": columns, "settings": model.settings}
 
 
 def publish(
@@ -66,6 +73,7 @@ def publish(
     fits: Sequence[Assessed],
     slots: list[Any],
     started: float,
+    cascade: Cascade | None = None,
     **extra: Any,
 ) -> FitResult:
     """Save the first split's predictor in the first store.
@@ -84,7 +92,7 @@ def publish(
         **extra,
     }
     uids = [manifest(part.root)["uid"] for part in data.parts]
-    needs = _needs(data, fits[0].predictor)
+    needs = needs_of(data, fits[0].predictor)
     card = report | {
         "fitted": datetime.now(UTC).isoformat(timespec="seconds"),
         "stores": {
@@ -103,11 +111,12 @@ def publish(
     tests = pl.concat(fit.held_out.with_columns(split=pl.lit(number)) for number, fit in enumerate(fits))
     store = pl.col("part").replace_strict(dict(enumerate(uids)), return_dtype=pl.String).alias("store")
     sides, tests = (table.select(store, pl.exclude("part")) for table in (sides, tests))
-    folder = save_head(data.parts[0].root, name, Head(card, fits[0].predictor, sides, tests))
+    folder = save_head(data.parts[0].root, name, Head(card, fits[0].predictor, sides, tests, cascade))
     return FitResult(head=name, path=str(folder), seconds=round(time.perf_counter() - started, 2), **report)
 
 
-def _needs(data: Labelled, predictor: Classifier | Regressor) -> list[dict[str, Any]]:
+def needs_of(data: Labelled, predictor: Classifier | Regressor) -> list[dict[str, Any]]:
+    """The recipes and columns that a predictor reads, as its card lists them."""
     needs, models = [], predictor.models
     if isinstance(predictor, Classifier) and predictor.explainer:
         models = [*models, *predictor.explainer.members]

@@ -144,7 +144,7 @@ class Request:
     def features_in(self, root: UPath, features: dict[str, FeatureSet]) -> dict[str, FeatureSet]:
         """Another store's counterparts of the first store's feature sets."""
         return {
-            name: fitting_features(root, ours.spec, name, f"The feature set {name}")
+            name: fitting_features(root, ours.spec, name, f"The feature set {name}", device=self.device)
             for name, ours in features.items()
         }
 

@@ -2,7 +2,7 @@
 
 import io
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import polars as pl
 import safetensors.numpy
 from upath import UPath
 
+from heads.cascade import Cascade
 from heads.classifier import Classifier
 from heads.packing import from_saved, to_saved
 from heads.regression import Regressor
@@ -19,10 +20,12 @@ from store.errors import DamageError, UserError, some
 from store.features import FeatureSpec
 from store.files import locked
 from store.layout import Location, as_path, locate
+from store.own_backbones import bring_backbones, head_specs, settle_backbones
 
 __all__ = ["Head", "find_head", "load_head", "save_head"]
 
 _WEIGHTS, _SIDES, _HELD_OUT = "weights.safetensors", "split.parquet", "held_out.parquet"
+_CASCADE = "cascade.safetensors"
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,20 @@ class Head:
     predictor: Classifier | Regressor
     sides: pl.DataFrame
     held_out: pl.DataFrame
+    cascade: Cascade | None = None
 
     @property
     def specs(self) -> dict[str, FeatureSpec]:
         """What it needs of each of its feature sets, by the name that they had in training."""
         return {saved["name"]: FeatureSpec.from_json(saved) for saved in self.card["features"]}
+
+    def leader(self, share: float | None) -> "Head":
+        """What answers first: itself, or its probe in a cascade that reads a `share` of the images."""
+        if share is None or self.cascade is None:
+            return self
+        return replace(
+            self, card=self.card | {"features": self.cascade.features}, predictor=self.cascade.probe
+        )
 
 
 def _parquet(table: pl.DataFrame) -> bytes:
@@ -49,15 +61,39 @@ def _parquet(table: pl.DataFrame) -> bytes:
 def save_head(root: UPath, name: str, head: Head) -> UPath:
     """Publish a head. One that had the name is kept as `NAME.previous`."""
     folder = root / "heads" / name
-    saved, tensors = to_saved(head.predictor)
-    weights = safetensors.numpy.save({key: np.ascontiguousarray(value) for key, value in tensors.items()})
-    files = {_WEIGHTS: weights, _SIDES: _parquet(head.sides), _HELD_OUT: _parquet(head.held_out)}
+    files = {_SIDES: _parquet(head.sides), _HELD_OUT: _parquet(head.held_out)}
+    card = {**head.card, "features": [_portable(need) for need in head.card["features"]]}
+    card["predictor"], files[_WEIGHTS] = _packed(head.predictor)
+    if head.cascade:
+        probe, files[_CASCADE] = _packed(head.cascade.probe)
+        card["cascade"] = vars(head.cascade) | {"probe": probe}
     with locked(root, "heads"):
         with suppress(DamageError, FileNotFoundError):
-            write_bundle(folder.with_name(f"{name}.previous"), *read_bundle(folder))
+            before = read_bundle(folder)
+            _write(folder.with_name(f"{name}.previous"), *before, head_specs(folder, before[0]["features"]))
             log.info("Replacing the head %s. The old one is kept as %s.previous.", name, name)
-        write_bundle(folder, {**head.card, "predictor": saved}, files)
+        _write(folder, card, files, head.specs)
     return folder
+
+
+def _portable(need: dict[str, Any]) -> dict[str, Any]:
+    """A head's own backbone is wherever the head is."""
+    if not need.get("live"):
+        return need
+    return need | {"recipe": need["recipe"] | {"model": need["recipe"]["model"] | {"backbone": "backbone"}}}
+
+
+def _packed(predictor: Classifier | Regressor) -> tuple[dict[str, Any], bytes]:
+    saved, tensors = to_saved(predictor)
+    return saved, safetensors.numpy.save({key: np.ascontiguousarray(value) for key, value in tensors.items()})
+
+
+def _write(
+    folder: UPath, card: dict[str, Any], files: dict[str, bytes], specs: dict[str, FeatureSpec]
+) -> None:
+    bring_backbones(folder, specs)
+    write_bundle(folder, card, files)
+    settle_backbones(folder, specs)
 
 
 def find_head(head: Location, store: Location | None) -> UPath:
@@ -81,8 +117,15 @@ def load_head(folder: UPath) -> Head:
     card, files = read_bundle(folder)
     try:
         predictor = from_saved(card["predictor"], safetensors.numpy.load(files[_WEIGHTS]))
+        if cascade := card.get("cascade"):
+            cascade = Cascade(
+                **cascade | {"probe": from_saved(cascade["probe"], safetensors.numpy.load(files[_CASCADE]))}
+            )
     except (KeyError, TypeError) as error:
         raise DamageError(
             f"The head in {folder} is damaged ({CARD} has been changed). Fit it again."
         ) from error
-    return Head(card, predictor, pl.read_parquet(files[_SIDES]), pl.read_parquet(files[_HELD_OUT]))
+    card["features"] = [
+        {"name": name, **spec.to_json()} for name, spec in head_specs(folder, card["features"]).items()
+    ]
+    return Head(card, predictor, pl.read_parquet(files[_SIDES]), pl.read_parquet(files[_HELD_OUT]), cascade)

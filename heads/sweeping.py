@@ -16,6 +16,8 @@ from heads.sweep_scores import score_trials
 from heads.toml_files import known_keys, read_toml
 from heads.transfer import matrix_row
 from heads.trials import NUMERIC_SETTINGS, Trial, check_settings, trials_of
+from heads.tuning.options import PLAN_FLAGS
+from heads.tuning.plans import PlanOptions
 from store.console import commas
 from store.errors import UserError
 from store.features import FeatureSet, feature_names, open_features
@@ -24,14 +26,23 @@ from store.layout import Location, check_name
 __all__ = ["sweep"]
 
 _OWN_KEYS = ("store", "kinds", "features", "columns", "join", "name", "workers")
+_TUNING_KEYS = (*PLAN_FLAGS, "cache", "precision")
 _LISTS = ("store", "test_store", "kinds", "features", "columns", "label_column", "drop_class", "prompt")
+_AXES = ("backbone", "unfreeze", "augment", "loss", "seed")
 _TYPES: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("splits", "workers"), (int,)),
-    **dict.fromkeys(("coverage", "fpr", "false_alarms"), (float,)),
+    **dict.fromkeys(("splits", "workers", "size", "epochs", "patience", "batch_size", "views"), (int,)),
+    **dict.fromkeys(("coverage", "fpr", "false_alarms", "crop"), (float,)),
     **dict.fromkeys(("join", "per_class_sets", "youden"), (bool,)),
     "prior": (str, float, dict),
 }
 _WORDS = {str: "text in quotes", int: "a whole number", float: "a fraction", bool: "true or false"}
+
+
+class SweepOptions(FitOptions, PlanOptions, total=False):
+    """Those of a fit, and those of a fine-tuning."""
+
+    cache: str | float
+    precision: str
 
 
 def sweep(
@@ -44,13 +55,16 @@ def sweep(
     join: bool = False,
     name: str | None = None,
     workers: int | None = None,
-    **options: Unpack[FitOptions],
+    **options: Unpack[SweepOptions],
 ) -> FitResult:
     """Try `features` × `columns` × `kinds` × settings in every split, and save the first split's winner.
 
     The defaults are every feature set, every pool, and probes. `columns` is a list of choices, each like
     "6.core,12.core". `join` also tries all the feature sets together. `config` is a TOML file with the same
     keys, which arguments override. Finished fits are kept, so a second call goes on where the first stopped.
+
+    With `kinds="finetune"`, or any option of `finetune`, it tries `backbone` × `unfreeze` × `augment` ×
+    `loss` × `learning_rate` × `seed` on the first split.
     """
     started = time.perf_counter()
     own = dict(zip(_OWN_KEYS, (store or None, kinds, features, columns, join, name, workers), strict=True))
@@ -64,12 +78,12 @@ def sweep(
 def _read(config: Location | None) -> dict[str, Any]:
     if config is None:
         return {}
-    content = known_keys(read_toml(config), [*_OWN_KEYS, *FitOptions.__annotations__], config)
+    content = known_keys(read_toml(config), [*_OWN_KEYS, *FitOptions.__annotations__, *_TUNING_KEYS], config)
     for key, value in content.items():
         kinds = _TYPES.get(key, (str, list) if key in _LISTS else (str,))
         items = {str, list} if key == "columns" else {str}
         fits = type(value) in kinds and (type(value) is not list or {*map(type, value)} <= items)
-        if not (fits or key in NUMERIC_SETTINGS):
+        if not (fits or key in (*NUMERIC_SETTINGS, *_AXES)):
             raise UserError(f"{key} in {config} must be {_WORDS[kinds[0]]}, not {value!r}.")
     return content
 
@@ -80,6 +94,14 @@ def _sweep(own: dict[str, Any], options: Any, started: float) -> FitResult:
         raise UserError("A regressor cannot compete with classifiers. Sweep it by itself.")
     if own["workers"] is not None and not 1 <= own["workers"] <= 1024:
         raise UserError(f"--workers must be from 1 to 1024, not {own['workers']}.")
+    if "finetune" in kinds or options.keys() & _TUNING_KEYS:
+        if own["kinds"] is not None and set(kinds) != {"finetune"}:
+            raise UserError(
+                "Fine-tunings are swept by themselves. Give their flags with --kinds finetune alone."
+            )
+        from heads.tuning.grids import sweep_finetunings
+
+        return sweep_finetunings(check_name(own["name"] or "sweep"), own, options, started)
     name, request = (
         check_name(own["name"] or "sweep"),
         Request.checked(own["store"], options, numeric="regressor" in kinds),

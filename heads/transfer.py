@@ -11,6 +11,7 @@ from heads.kinds.base import inputs_of
 from heads.labelled import Labelled, Part
 from heads.metrics import over_splits
 from heads.regression import Regressor
+from heads.seen import among
 from store.console import log
 from store.errors import UserError, some
 from store.groups import same_object_groups
@@ -65,9 +66,10 @@ def _scores(
             )
     identity = ["pixel_hash", "ra", "dec"]
     groups = same_object_groups(pl.concat([trained.table.select(identity), table.select(identity)]))
+    tuned_on = np.any([among(table, seen) for seen in trained.seen], axis=0)
     scores: list[dict[str, Any]] = []
     for fit, split, side in zip(fits, trained.splits, sides, strict=False):
-        seen = np.isin(groups[len(trained.y) :], groups[np.r_[split.train, split.val]])
+        seen = np.isin(groups[len(trained.y) :], groups[np.r_[split.train, split.val]]) | tuned_on
         if seen[side].any() and not scores:
             log.warning("%s: left out %d objects that the head was fitted on.", part.root, seen[side].sum())
         places = side[known[side] & ~seen[side]]

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-__all__ = ["DamageError", "UserError", "did_you_mean", "in_range", "one_of", "some"]
+__all__ = ["MOVED", "DamageError", "UserError", "did_you_mean", "in_range", "one_of", "some"]
+
+MOVED = "If the images have moved, say where with `store relocate PATH`."
 
 
 class UserError(Exception):

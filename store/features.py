@@ -15,7 +15,7 @@ from zarr.storage import FsspecStore, LocalStore
 
 from store.console import log
 from store.errors import DamageError, UserError, some
-from store.files import is_local, locked, read_json, write_json
+from store.files import is_local, locked, read_json, read_parquet, write_json, write_parquet
 from store.layout import check_name, manifest
 from store.recipe import IMPORTED, Recipe
 from store.search_vector import SEARCH, SearchVector
@@ -29,22 +29,26 @@ _ROWS_PER_CHUNK = 1024
 
 @dataclass(frozen=True)
 class FeatureSpec:
-    """What a feature set holds, or what a head needs of one: a recipe, columns and a search vector."""
+    """What a feature set holds, or what a head needs of one: a recipe, columns and a search vector.
+
+    `live` features come from a head's own backbone, and are computed from images where no store has them.
+    """
 
     recipe: Recipe
     columns: dict[str, int]
     search: SearchVector
+    live: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """The description as it is saved."""
-        return {"recipe": self.recipe.to_json(), "columns": self.columns, "search": self.search.to_json()}
+        saved = {"recipe": self.recipe.to_json(), "columns": self.columns, "search": self.search.to_json()}
+        return {**saved, "live": True} if self.live else saved
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         """The reverse of `to_json`."""
-        return cls(
-            Recipe.from_json(saved["recipe"]), saved["columns"], SearchVector.from_json(saved["search"])
-        )
+        recipe, search = Recipe.from_json(saved["recipe"]), SearchVector.from_json(saved["search"])
+        return cls(recipe, saved["columns"], search, saved.get("live", False))
 
 
 class FeatureSet:
@@ -59,6 +63,7 @@ class FeatureSet:
         attributes = read_json(self._folder / "zarr.json")["attributes"]
         self.spec = FeatureSpec.from_json(attributes)
         self.shard_rows: int = attributes["shard_rows"]
+        self._is_finetuned: bool = attributes.get("finetuned", False)
         self.widths = {**self.spec.columns, SEARCH: self.spec.search.width}
         self._arrays: dict[str, zarr.Array] = {}
         self.rows: int = self.array(SEARCH).shape[0]
@@ -105,6 +110,13 @@ class FeatureSet:
     def done_rows(self) -> np.ndarray:
         """The same, as bare numbers."""
         return self.done()["row"].to_numpy()
+
+    def trained_on(self) -> pl.DataFrame | None:
+        """The objects that its backbone was fine-tuned on, if it was."""
+        path = _trained_on(self.root, self.name)
+        if self._is_finetuned and not path.exists():
+            raise DamageError(f"{path} is missing. Copy trained_on.parquet there from the backbone's folder.")
+        return read_parquet(path) if self._is_finetuned else None
 
     def check_columns(self, columns: Sequence[str]) -> None:
         """Refuse columns that the feature set does not have."""
@@ -165,6 +177,10 @@ class FeatureSet:
         return shlex.join(["embed", "run", "--store", str(self.root), "--name", self.name])
 
 
+def _trained_on(root: UPath, name: str) -> UPath:
+    return root / "trained_on" / f"{name}.parquet"
+
+
 def _zarr_store(path: UPath) -> LocalStore | FsspecStore:
     return (
         LocalStore(Path(path.path))
@@ -190,7 +206,9 @@ def open_features(root: UPath, name: str | None = None) -> FeatureSet:
     return FeatureSet(root, name or names[0])
 
 
-def create_features(root: UPath, name: str, spec: FeatureSpec, rows: int) -> FeatureSet:
+def create_features(
+    root: UPath, name: str, spec: FeatureSpec, rows: int, trained_on: pl.DataFrame | None = None
+) -> FeatureSet:
     """Make a feature set with every row pending. If the name is taken, that one is returned unchanged."""
     folder = root / "features.zarr" / check_name(name)
     # About 512 shards: enough to spread and resume, few enough for a shared file system.
@@ -210,7 +228,10 @@ def create_features(root: UPath, name: str, spec: FeatureSpec, rows: int) -> Fea
                     fill_value=np.nan,
                     overwrite=True,
                 )
-            # Written last: the feature set exists once this file does.
             attributes = {**spec.to_json(), "shard_rows": shard_rows}
+            if trained_on is not None:
+                write_parquet(_trained_on(root, name), trained_on)
+                attributes["finetuned"] = True
+            # Written last: the feature set exists once this file does.
             write_json(folder / "zarr.json", {**_GROUP, "attributes": attributes})
     return FeatureSet(root, name)

@@ -37,6 +37,17 @@ def write_classes(folder, count, start=0):
     return folder
 
 
+def write_crowded(folder, count, seed=0):
+    """Faint shapes on patchy skies, which random features cannot quite tell apart."""
+    rng = np.random.default_rng(seed)
+    for kind in CLASSES:
+        for number in range(count):
+            sky = Image.fromarray(rng.integers(0, 220, (4, 4, 3), np.uint8)).resize((40, 40))
+            shape = np.rot90(picture(kind, 1000 * seed + number), rng.integers(4)) * 0.08
+            save(folder / kind / f"{number}.png", (shape + np.asarray(sky)).clip(0, 255).astype(np.uint8))
+    return folder
+
+
 def flux(seed=0, side=48, bands=3):
     """A cube, blue to red, whose source is off centre, reddest, and unlike its mirror images."""
     y, x = np.mgrid[:side, :side] / side

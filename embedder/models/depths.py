@@ -18,24 +18,29 @@ _DEFAULT_COUNT = 4
 class Depth(NamedTuple):
     """What a layer gives: a class token (batch, width), a map (batch, width, rows, columns), or both.
 
-    `projected` is CLIP's embedding, in the space that it shares with text.
+    `projected` is CLIP's embedding, in the space that it shares with text. `output` is what the network's own
+    classifier would read.
     """
 
     token: torch.Tensor | None
     grid: torch.Tensor | None
     projected: torch.Tensor | None = None
+    output: torch.Tensor | None = None
 
 
 class Depths(nn.Module):
     """Runs `module` as far as the last of `layers`, and returns each one's `Depth`.
 
     A transformer's layers are its blocks, counted from 1. A hierarchical network's are its last four stages.
+    With `whole`, a timm model runs to its end, and the last depth has its `output`.
     """
 
-    def __init__(self, module: nn.Module, example: torch.Tensor, layers: list[int] | None) -> None:
+    def __init__(
+        self, module: nn.Module, example: torch.Tensor, layers: list[int] | None, *, whole: bool = False
+    ) -> None:
         super().__init__()
         self.module = module
-        self._options = _intermediate_options(module)
+        self._options = _intermediate_options(module, whole)
         if self._options is None and hasattr(module, "feature_info"):
             count = len(module.feature_info)  # type: ignore[arg-type]
             self.module = timm.models.FeatureListNet(module, tuple(range(count)), flatten_sequential=True)
@@ -53,17 +58,22 @@ class Depths(nn.Module):
     def forward(self, pictures: torch.Tensor) -> list[Depth]:
         if self._options is not None:
             run: Any = self.module.forward_intermediates
-            return [as_depth(output) for output in run(pictures, indices=self._indices, **self._options)]
+            found = run(pictures, indices=self._indices, **self._options)
+            if self._options.get("intermediates_only", True):
+                return [as_depth(output) for output in found]
+            *depths, last = map(as_depth, found[1])
+            finish: Any = self.module.forward_head
+            return [*depths, last._replace(output=finish(found[0], pre_logits=True))]
         outputs = self.module(pictures)
         outputs = getattr(outputs, "last_hidden_state", outputs)
         outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
         return [as_depth(outputs[index]) for index in self._indices or range(len(outputs))]
 
 
-def _intermediate_options(module: nn.Module) -> dict[str, bool] | None:
+def _intermediate_options(module: nn.Module, whole: bool) -> dict[str, bool] | None:
     if not hasattr(module, "forward_intermediates"):
         return None
-    options = {"norm": True, "stop_early": True, "intermediates_only": True}
+    options = {"norm": True, "stop_early": not whole, "intermediates_only": not whole}
     accepted = inspect.signature(module.forward_intermediates).parameters  # type: ignore[arg-type]
     if getattr(module, "cls_token", None) is not None:
         options["return_prefix_tokens"] = True

@@ -34,11 +34,17 @@ def architecture(config: dict[str, Any]) -> str:
     return f"vit_{_BY_WIDTH[config['hidden_size']]}_patch14_dinov2"
 
 
-def build_dinov2(config: dict[str, Any], state: dict[str, torch.Tensor], size: int) -> nn.Module:
+def build_dinov2(
+    config: dict[str, Any], state: dict[str, torch.Tensor], size: int, drop_path: float = 0
+) -> nn.Module:
     """The network for pictures of `size` pixels."""
     with torch.device("meta"):  # Spares the random initialisation.
         model = timm.create_model(
-            architecture(config), img_size=size, num_classes=0, depth=config["num_hidden_layers"]
+            architecture(config),
+            img_size=size,
+            num_classes=0,
+            depth=config["num_hidden_layers"],
+            drop_path_rate=drop_path,
         )
     state = {key.removeprefix("dinov2."): tensor.float() for key, tensor in state.items()}
     mapped = {key: _tensor(key, state) for key in model.state_dict() if key != "pos_embed"}

@@ -1,11 +1,12 @@
 """The backbones that have short names here, and some of timm's that are worth knowing."""
 
-__all__ = ["CLIP", "DEFAULT", "DINOV2", "SUGGESTED", "canonical"]
+__all__ = ["CLIP", "DEFAULT", "DINOV2", "ON_HUB", "SUGGESTED", "canonical", "is_known"]
 
 DEFAULT = "dinov2"
 
 DINOV2 = {name: f"facebook/{name}" for name in ("dinov2-small", "dinov2-base", "dinov2-large")}
 CLIP = {"clip": "openai/clip-vit-base-patch32"}
+ON_HUB = DINOV2 | CLIP | {"cvt-21": "microsoft/cvt-21"}
 
 SUGGESTED = {
     "dinov2": "DINOv2 ViT-B/14, the default; also called dinov2-base",
@@ -13,13 +14,22 @@ SUGGESTED = {
     "dinov2-large": "DINOv2 ViT-L/14: 3.5 times the work",
     "clip": "CLIP ViT-B/32, for `heads fit zeroshot`",
     "resnet18": "a small ImageNet network; any other timm name works too",
+    "cvt-21": "Microsoft's CvT-21, which timm lacks",
     "hf-hub:OWNER/NAME": "a timm model on the Hub, such as mwalmsley/zoobot-encoder-convnext_nano",
-    "FOLDER": "config.json and model.safetensors of a timm model or of DINOv2",
+    "FOLDER": "config.json and model.safetensors of a timm model, DINOv2 or CvT",
+    "HEAD": "a fine-tuned head, by its name or folder",
 }
+
+
+def is_known(backbone: str) -> bool:
+    """Whether it is one of our names, or timm's."""
+    import timm
+
+    return canonical(backbone) in ON_HUB or timm.is_model(backbone)
 
 
 def canonical(backbone: str) -> str:
     """One spelling for each of our own names. Any other is left as it is."""
     name = backbone.strip().lower().replace("_", "-")
     name = "dinov2-base" if name == DEFAULT else name
-    return name if name in DINOV2 | CLIP else backbone
+    return name if name in ON_HUB else backbone

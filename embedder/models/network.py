@@ -9,14 +9,14 @@ from embedder.models.backbone import Backbone
 from embedder.models.depths import Depth, Depths
 from store.errors import UserError, one_of, some
 
-__all__ = ["POOLS", "VIEWS", "Network"]
+__all__ = ["POOLS", "VIEWS", "Network", "view_of"]
 
 # The σ of each Gaussian-weighted mean, as a share of the picture's width.
 _SIGMAS = {"mean": float("inf"), "wide": 0.15, "core": 0.07}
-POOLS = ("cls", *_SIGMAS, "clip")
+POOLS = ("cls", *_SIGMAS, "clip", "output")
 VIEWS = (1, 2, 4, 8)
 
-_FLIPS = ((), (3,), (2,), (2, 3))
+_FLIPS = ((), (-1,), (-2,), (-2, -1))
 
 
 class Network(nn.Module):
@@ -48,8 +48,10 @@ class Network(nn.Module):
         try:
             with torch.no_grad():
                 module = backbone.module.eval().requires_grad_(False)
-                self.depths = Depths(module, example, list(layers) if layers else None)
-                found = self._pool(self.depths(example))
+                self.depths = Depths(
+                    module, example, list(layers) if layers else None, whole="output" in (pools or ())
+                )
+                found = self.pool(self.depths(example))
         except (AssertionError, RuntimeError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise UserError(
@@ -64,17 +66,21 @@ class Network(nn.Module):
             raise UserError(f"{backbone.name} has no pool {some(sorted(absent))}. Leave it out of --pools.")
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
-        pixels = ((pictures.permute(0, 3, 1, 2).float() - self.mean) / self.std).to(self.dtype)
+        pixels = self.normalised(pictures.permute(0, 3, 1, 2))
         if self.views > 1:
-            turned = (pixels, pixels.mT)
-            pixels = torch.cat([turned[view // 4].flip(_FLIPS[view % 4]) for view in range(self.views)])
-        pooled = self._pool(self.depths(pixels))
+            pixels = torch.cat([view_of(pixels, view) for view in range(self.views)])
+        pooled = self.pool(self.depths(pixels))
         joined = torch.cat([pooled[name] for name in self.columns], dim=1)
         return joined.unflatten(0, (self.views, -1)).mean(0)
 
-    def _pool(self, depths: list[Depth]) -> dict[str, torch.Tensor]:
+    def normalised(self, pictures: torch.Tensor) -> torch.Tensor:
+        """What `depths` takes, from pictures (batch, 3, size, size) of 0 to 255."""
+        return ((pictures.float() - self.mean) / self.std).to(self.dtype)
+
+    def pool(self, depths: list[Depth]) -> dict[str, torch.Tensor]:
+        """Every column that the depths give."""
         pooled = {}
-        for layer, (token, grid, projected) in zip(self.depths.layers, depths, strict=True):
+        for layer, (token, grid, projected, output) in zip(self.depths.layers, depths, strict=True):
             if token is not None:
                 pooled[f"{layer}.cls"] = token.float()
             if grid is not None:
@@ -82,7 +88,14 @@ class Network(nn.Module):
                 pooled |= {f"{layer}.{pool}": means[..., place] for place, pool in enumerate(_SIGMAS)}
             if projected is not None:
                 pooled[f"{layer}.clip"] = projected.float()
+            if output is not None:
+                pooled[f"{layer}.output"] = output.float()
         return pooled
+
+
+def view_of(pictures: torch.Tensor, view: int) -> torch.Tensor:
+    """One of the eight flips and quarter turns of the last two axes. The first four are the flips."""
+    return (pictures.mT if view >= 4 else pictures).flip(_FLIPS[view % 4])
 
 
 def _pool_weights(rows: int, columns: int, device: torch.device) -> torch.Tensor:

@@ -11,7 +11,7 @@ from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from timm.models._hub import download_cached_file
 
-from embedder.models.names import CLIP, DINOV2, canonical
+from embedder.models.names import DINOV2, ON_HUB, canonical
 from store.errors import UserError, did_you_mean
 
 __all__ = ["Checkpoint", "download", "find_checkpoint"]
@@ -37,8 +37,8 @@ class Checkpoint:
 def find_checkpoint(backbone: str) -> Checkpoint:
     """Resolve one of our names, a timm name, `hf-hub:OWNER/NAME` or a folder."""
     name = canonical(backbone)
-    if name in DINOV2 | CLIP or name.startswith(_HUB):
-        repository = (DINOV2 | CLIP).get(name, name.removeprefix(_HUB))
+    if name in ON_HUB or name.startswith(_HUB):
+        repository = ON_HUB.get(name, name.removeprefix(_HUB))
         config = download(name, repository, ["config.json"])
         return Checkpoint(name, download(name, repository, list(_WEIGHT_FILES)), config)
     folder = Path(name.removeprefix("local-dir:")).expanduser()

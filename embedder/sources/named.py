@@ -36,6 +36,7 @@ def _galaxymnist(size: int, train: tuple[str, str], test: tuple[str, str]) -> Na
 
 NAMED = {
     "demo": Named("360 simulated gri cutouts: ellipticals, lenses, spirals and five oddities"),
+    "demo-blurred": Named("360 others of the same kinds, in 1.6 times the seeing"),
     "galaxy10": Named(
         "Galaxy10 DECaLS: 17,736 galaxies in ten classes from Galaxy Zoo, compiled by Leung and Bovy; 2.5 GB",
         (

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from embedder.sources.base import Source
-from embedder.sources.demo import demo_folder
+from embedder.sources.demo import DEMOS, demo_folder
 from embedder.sources.downloads import cache_folder, fetch_file
 from embedder.sources.file_source import file_source
 from embedder.sources.flags import Flags
@@ -54,8 +54,8 @@ def open_source(dataset: Any, flags: Flags) -> Source:
 
 
 def _named(name: str, flags: Flags) -> Source:
-    if name == "demo":
-        return file_source(str(demo_folder()), flags)
+    if name in DEMOS:
+        return file_source(str(demo_folder(name)), flags)
     named, folder = NAMED[name], cache_folder() / name
     files = [fetch_file(download, folder) for download in named.files]
     source = stack_source(str(files[0]), folder, [file.name for file in files], flags)

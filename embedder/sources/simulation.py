@@ -101,14 +101,14 @@ ODDITIES: dict[str, Scene] = {
 }
 
 
-def observe(scene: Scene, rng: Rng) -> np.ndarray:
-    """A cube, (g, r, i), of a scene as a ground-based survey would record it."""
+def observe(scene: Scene, rng: Rng, seeing: float = 1) -> np.ndarray:
+    """A cube, (g, r, i), of a scene as a ground-based survey would record it. `seeing` widens its images."""
     sky = scene(rng)
     for _ in range(rng.poisson(3)):
         x, y = rng.uniform(-1, 1, 2) * SIDE * PIXEL_SCALE / 2
         neighbour = _sersic(rng, _X - x, _Y - y, rng.choice([0.05, 0.3, 0.6]), 1)
         sky += _coloured(neighbour, 10 ** rng.uniform(1.8, 3.0), rng.uniform(-0.2, 1.1))
-    fwhm = rng.uniform(0.6, 1.1) * np.array([1.1, 1.0, 0.92])[:, None, None]
+    fwhm = seeing * rng.uniform(0.6, 1.1) * np.array([1.1, 1.0, 0.92])[:, None, None]
     near = np.hypot(*(np.mgrid[-15:16, -15:16] * PIXEL_SCALE))
     moffat = (1 + (near / (0.98 * fwhm)) ** 2) ** -3.0
     seen = fftconvolve(sky, moffat / moffat.sum(axis=(1, 2), keepdims=True), mode="same", axes=(1, 2))

@@ -61,6 +61,8 @@ def find_families(
     root, *further = roots
     names = sorted(feature_names(root), key=len)
     every = [open_features(root, name) for name in names] or [open_features(root)]
+    # Out-of-fold scores mean nothing on objects that a backbone has learnt.
+    every = [features for features in every if features.trained_on() is None] or every
     for name in filter(None, [base, tiny, large, *(pretrainings or ())]):
         if name not in names:
             raise UserError(f'{root} has no feature set "{name}". It has: {some(names)}.')

@@ -5,6 +5,7 @@ from dataclasses import replace
 from embedder.models.sentences import DEFAULT_TEXT_MODEL
 from heads.assessment import Assessed
 from heads.classifier import Classifier
+from heads.figures import check_figure_path
 from heads.kinds.base import Model
 from heads.labelled import Columns, Labelled
 from heads.publishing import FitResult, publish
@@ -19,7 +20,7 @@ from heads.uegmc.families import Families, find_families, warn_of_framings
 from heads.uegmc.gathering import choose_probes, gather
 from heads.uegmc.members import deal_folds, each_split
 from heads.uegmc.options import UegmcOptions
-from heads.uegmc.plotting import check_picture_path, plot_curves
+from heads.uegmc.plotting import plot_curves
 from heads.uegmc.prototypes import prototypes_of
 from heads.uegmc.report import report
 from store.console import commas, log, progress
@@ -89,7 +90,7 @@ def _checked(request: Request, features: list[str], options: UegmcOptions) -> tu
     count = _FOLDS if (folds := options.get("folds")) is None else folds
     in_range("--folds", count, 2, _MOST_FOLDS)
     if curves := options.get("curves"):
-        check_picture_path(curves)
+        check_figure_path(curves, "--curves")
     return next(iter(bases), None), count
 
 

@@ -1,17 +1,15 @@
 """The replacement curves as a figure."""
 
-import io
 from typing import Any
 
 import numpy as np
 
+from heads.figures import write_figure
 from heads.uegmc.methods import BASELINES, METHODS, metric
 from store.console import log
-from store.errors import UserError
-from store.files import write_bytes
-from store.layout import Location, as_path
+from store.layout import Location
 
-__all__ = ["check_picture_path", "plot_curves"]
+__all__ = ["plot_curves"]
 
 _COLOURS = ("0.6", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9")
 _STYLES: dict[str, dict[str, Any]] = {
@@ -23,15 +21,6 @@ _STYLES: dict[str, dict[str, Any]] = {
     "b": {"color": "#0038A8", "linewidth": 1.2, "linestyle": "--"},
     "oracle": {"color": "black", "linewidth": 1.2, "linestyle": ":"},
 }
-
-
-def check_picture_path(out: Location) -> None:
-    """Refuse what could not be written."""
-    path = as_path(out)
-    if path.suffix.lower() not in (".png", ".pdf", ".svg") or path.is_dir():
-        raise UserError(f"--curves takes a file ending in .png, .pdf or .svg, not {out}.")
-    if not path.parent.is_dir():
-        raise UserError(f"There is no folder {path.parent} for --curves. Make it first.")
 
 
 def plot_curves(found: dict[str, Any], metrics: dict[str, Any], out: Location) -> None:
@@ -61,7 +50,5 @@ def plot_curves(found: dict[str, Any], metrics: dict[str, Any], out: Location) -
     figure.legend(
         *legend, loc="outside lower center", ncols=9 if len(kinds) > 3 else 3, frameon=False, fontsize=9
     )
-    buffer, path = io.BytesIO(), as_path(out)
-    figure.savefig(buffer, format=path.suffix[1:].lower(), dpi=110)
-    write_bytes(path, buffer.getvalue())
-    log.info("Wrote %s", path)
+    write_figure(figure, out)
+    log.info("Wrote %s", out)

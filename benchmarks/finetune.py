@@ -1,0 +1,97 @@
+"""An epoch on the last four blocks of dinov2-small, beside a plain float32 loop.
+
+    python benchmarks/finetune.py [--dataset demo] [--size 112] [--images 128] [--rounds 3]
+
+The peer has its pictures in memory, flips them, and takes batches of 32 through the whole network.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import skyembed
+from embedder.models.backbone import load_backbone
+from heads.tuning.finetuning import request_for
+from heads.tuning.jobs import Job
+from heads.tuning.plans import Plan
+from heads.tuning.study import Study
+from heads.tuning.trainer import Trainer
+
+
+def plain_loop(job: Job) -> Callable[[], None]:
+    model, device = load_backbone(job.model.backbone, job.model.size).module, job.hardware.device
+    model.requires_grad_(False).blocks[-4:].requires_grad_()
+    network = torch.nn.Sequential(model, torch.nn.Linear(model.num_features, job.y.max() + 1)).to(device)
+    optimiser = torch.optim.AdamW([weight for weight in network.parameters() if weight.requires_grad], 3e-5)
+    pictures, y = (
+        torch.from_numpy(job.pictures.read(job.split.train)),
+        torch.from_numpy(job.y[job.split.train]),
+    )
+
+    def epoch() -> None:
+        for batch in torch.randperm(len(y)).split(32):
+            pixels = (pictures[batch].to(device).flip(3) / 255 - 0.45) / 0.225
+            loss = torch.nn.functional.cross_entropy(network(pixels), y[batch].to(device))
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            loss.item()
+
+    return epoch
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--dataset", default="demo")
+    parser.add_argument("--size", type=int, default=112)
+    parser.add_argument("--images", type=int, default=128)
+    parser.add_argument("--rounds", type=int, default=3)
+    options, plan = parser.parse_args(), Plan()
+    with tempfile.TemporaryDirectory() as scratch:
+        store = skyembed.embed(
+            options.dataset, backbone="dinov2-small", size=options.size, store=Path(scratch, "a.store")
+        )
+        job = Study.of(request_for(store, plan, {}), None, {}).job(plan, {})
+        job.folder.mkdir(parents=True)
+        train = np.random.default_rng(0).permutation(job.split.train)[: options.images]
+        job = replace(
+            job,
+            split=replace(job.split, train=train),
+            pictures=job.pictures.shelved(job.folder / "pictures", job.cache),
+        )
+        trainer, peer, times = Trainer(job), plain_loop(job), []
+
+        def epoch(view: int) -> None:
+            trainer.progress.history, trainer.progress.step = [{}] * (view + 1), 0
+            trainer.epoch()
+
+        epoch(0), peer()
+        for view in range(1, min(options.rounds + 1, trainer.feed.views)):
+            times.append([seconds(work) for work in (lambda v=view: epoch(v), peer, lambda v=view: epoch(v))])
+    first, theirs, cached = np.median(times, axis=0)
+    whole = (trainer.feed.views * first + (plan.epochs - trainer.feed.views) * cached) / plan.epochs
+    required = 2.7 if job.hardware.precision == "bf16" else 1.5
+    print(f"{len(train)} images of {options.size} px, on {job.hardware.device} in {job.hardware.precision}")
+    print(f"plain loop: {theirs:.2f} s")
+    print(f"from cached tokens: {cached:.2f} s, {theirs / cached:.2f}× (required: {required}×)")
+    print(f"while a view is being cached: {first:.2f} s, {theirs / first:.2f}×")
+    print(f"mean of the default {plan.epochs} epochs: {whole:.2f} s, {theirs / whole:.2f}×")
+    raise SystemExit(int(theirs / cached < required))
+
+
+if __name__ == "__main__":
+    main()

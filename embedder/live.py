@@ -1,0 +1,92 @@
+"""Features that no store holds, computed from a store's images whenever they are read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from upath import UPath
+
+from embedder.dataset import Dataset
+from embedder.stored import stored_dataset
+from store.errors import MOVED, UserError
+from store.features import FeatureSet, FeatureSpec, feature_names, open_features
+from store.layout import manifest
+from store.objects import read_objects
+from store.recipe import IMPORTED
+from store.shards import Shard
+
+__all__ = ["LiveFeatures"]
+
+
+class LiveFeatures(FeatureSet):
+    """`spec`'s model on the pictures of `base`, a stored feature set whose records it borrows."""
+
+    def __init__(self, base: FeatureSet, spec: FeatureSpec, name: str, device: str = "auto") -> None:
+        self.base, self.root, self.name, self.device = base, base.root, name, device
+        self.rows, self.shard_rows = base.rows, base.shard_rows
+        recipe = replace(spec.recipe, rendering=base.spec.recipe.rendering)
+        self.spec, self.widths = replace(spec, recipe=recipe, live=True), dict(spec.columns)
+        self._last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    @classmethod
+    def in_store(cls, root: UPath, spec: FeatureSpec, name: str, device: str) -> "LiveFeatures":
+        """On the store's pictures that are most like those of `spec`."""
+        sets = [open_features(root, own) for own in feature_names(root)] or [open_features(root)]
+        sets = [features for features in sets if features.spec.recipe.model.backbone != IMPORTED]
+        if not sets or manifest(root)["source"]["path"] is None:
+            raise UserError(
+                f"A fine-tuned model reads images, and {root} was made from arrays or imported vectors. "
+                "Embed the image files with `embed run --dataset`, or use a probe."
+            )
+        base = max(
+            sets, key=lambda own: (own.spec.recipe.rendering == spec.recipe.rendering, len(own.done()))
+        )
+        return cls(base, spec, name, device)
+
+    def shards(self) -> Iterator[Shard]:
+        """The base's."""
+        return self.base.shards()
+
+    def resume_command(self) -> str:
+        """The base's."""
+        return self.base.resume_command()
+
+    def trained_on(self) -> pl.DataFrame | None:
+        """As the backbone's folder has it."""
+        from embedder.models.exporting import trained_on
+
+        return trained_on(self.spec.recipe.model.backbone)
+
+    def blocks(
+        self, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rows whose images can be read, with their joined columns."""
+        from embedder.passing import PassingEmbedder
+
+        self.check_columns(columns)
+        if rows is not None and not len(rows):
+            return
+        wanted = read_objects(self.root, []).select("id").with_row_index("_row")[: self.rows]
+        wanted = wanted if rows is None else wanted.filter(pl.col("_row").is_in(rows))
+        data = stored_dataset(self.base)
+        objects = data.source.objects.join(wanted, on="id").sort("_row")
+        if objects.is_empty():
+            raise UserError(f"The images of {self.root} are no longer in {data.source.path}. {MOVED}")
+        chosen = Dataset(replace(data.source, objects=objects), data.rendering)
+        for found, vectors in PassingEmbedder(self.spec, self.name, device=self.device).blocks(
+            chosen, columns
+        ):
+            yield found["_row"].to_numpy().astype(np.int64), vectors
+
+    def read(
+        self, columns: Sequence[str], rows: np.ndarray | None = None, dtype: type = np.float32
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Every column of the rows last asked for is kept, since one pass gives them all."""
+        self.check_columns(columns)
+        rows = np.arange(self.rows) if rows is None else rows
+        if self._last is None or not np.array_equal(self._last[0], rows):
+            self._last = (rows, *super().read(list(self.widths), rows, np.float16))
+        edges = np.cumsum(list(self.widths.values()))[:-1]
+        every = dict(zip(self.widths, np.hsplit(self._last[2], edges), strict=True))
+        return self._last[1], np.hstack([every[name] for name in columns]).astype(dtype, copy=False)

@@ -1,0 +1,44 @@
+"""Saving a fine-tuned network as a backbone folder, and what such a folder says of its training."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import safetensors.torch
+from upath import UPath
+
+from embedder.models.backbone import Backbone
+from store.files import read_parquet, write_bytes, write_json, write_parquet
+
+__all__ = ["export_backbone", "framing_of", "trained_on"]
+
+_TRAINED_ON = "trained_on.parquet"
+
+
+def export_backbone(backbone: Backbone, folder: Path, size: int, crop: float, seen: pl.DataFrame) -> str:
+    """Write the folder, which timm opens too, and return the hash that identifies its weights."""
+    state = {key: tensor.detach().cpu().contiguous() for key, tensor in backbone.module.state_dict().items()}
+    # The hash is to differ wherever the features or their history do, even if no weight has moved.
+    history = f"{backbone.mean}{backbone.std}{seen.write_csv()}"
+    weights = safetensors.torch.save(state, {"history": hashlib.sha256(history.encode()).hexdigest()})
+    config = dict(backbone.config or {})
+    config["pretrained_cfg"] = config.get("pretrained_cfg", {}) | {"mean": backbone.mean, "std": backbone.std}
+    write_bytes(UPath(folder, "model.safetensors"), weights)
+    write_parquet(UPath(folder, _TRAINED_ON), seen)
+    write_json(UPath(folder, "config.json"), config | {"skyembed": {"size": size, "crop": crop}})
+    return hashlib.sha256(weights).hexdigest()
+
+
+def framing_of(backbone: str) -> dict[str, Any]:
+    """The `size` and `crop` that a backbone was fine-tuned at. Empty for any other."""
+    if trained_on(backbone) is None:
+        return {}
+    return json.loads(Path(backbone, "config.json").read_bytes())["skyembed"]
+
+
+def trained_on(backbone: str) -> pl.DataFrame | None:
+    """The objects that a fine-tuned backbone has seen, with the `side` that they were on."""
+    path = Path(backbone, _TRAINED_ON)
+    return read_parquet(UPath(path)) if path.is_file() else None

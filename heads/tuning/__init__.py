@@ -1,0 +1,1 @@
+"""Fine-tuning: a backbone and a linear head on its columns, trained together."""

@@ -1,0 +1,110 @@
+"""`auto`: fit probes, and fine-tune only if they fall short of a target."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, Unpack
+
+from heads.learning_curve import learning_curve
+from heads.publishing import FitResult, publish
+from heads.request import FitOptions, Request
+from heads.transfer import matrix_row
+from heads.trials import trials_of
+from heads.tuning.escalation import Escalation
+from heads.tuning.finetuning import request_for
+from heads.tuning.outcome import publish_tuned
+from heads.tuning.plans import Plan, parse_amount
+from heads.tuning.running import discard
+from heads.tuning.study import Study
+from heads.validation import METRICS, Validation
+from store.console import commas
+from store.errors import UserError, in_range, one_of
+from store.features import feature_names
+from store.layout import Location, check_name
+
+__all__ = ["auto"]
+
+
+def auto(
+    target: float = 0.9,
+    *,
+    metric: str = "accuracy",
+    budget: str | float = "20m",
+    store: Location | Sequence[Location] | None = None,
+    features: str | Sequence[str] | None = None,
+    name: str | None = None,
+    cache: str | float = "10GB",
+    precision: str = "auto",
+    workers: int | None = None,
+    **options: Unpack[FitOptions],
+) -> FitResult:
+    """Save the cheapest head whose validation `metric` meets `target`, or the best that `budget` allows.
+
+    Every decision is made on the first split's validation side, and listed in the result's `steps`.
+    `finetuned` says whether any backbone was trained, and `advice` what falls short.
+    """
+    started, deadline = time.perf_counter(), time.time() + parse_amount("--budget", budget)
+    one_of("--metric", metric := metric.strip().lower().replace("-", "_"), METRICS)
+    if not 0 < target <= 1:
+        raise UserError(f"--target is a fraction, as in 0.9, not {target:g}.")
+    in_range("--workers", 1 if workers is None else workers, 1, 1024)
+    name, request = check_name(name or "auto"), request_for(store, Plan(), options)
+    study, first = _best_probe(request, commas(features), metric, {"cache": cache, "precision": precision})
+    strange, others = request.strangers(study.data.features), request.test_parts(study.data.features)
+    probe, climb = study.probe()[1], Escalation(study, metric, target, deadline, workers or 1, first)
+    verdict = f"it {'meets' if climb.is_met else 'falls short of'} the target of {target:g}"
+    climb.note(
+        f"probe on {study.base.name}", verdict, first, kept=True, seconds=time.perf_counter() - started
+    )
+    curve = learning_curve(study.data, probe, metric, request.device)
+    with ExitStack() as claims:
+        if not climb.is_met:
+            try:
+                study.check_images()
+            except UserError as error:
+                climb.note("fine-tune", f"not possible. {str(error).rstrip('.')}")
+            else:
+                climb.run(claims)
+        report: dict[str, Any] = {
+            "finetuned": any(job.plan.epochs for job in climb.jobs),
+            "steps": climb.steps,
+            "advice": _advice(climb, first, curve),
+        }
+        if climb.tuned:
+            result = publish_tuned(name, "auto", study, climb.tuned, started, vote=climb.vote, **report)
+        else:
+            fits = request.assess_all(study.data, [[probe]], strange)
+            matrix = matrix_row(study.data, fits, study.data, others)
+            slots = [trials_of("probe", [study.base], None, {})]
+            result = publish(name, "auto", study.data, fits, slots, started, matrix=matrix, **report)
+        for job in climb.jobs:
+            discard(job)
+    return result
+
+
+def _best_probe(
+    request: Request, names: list[str] | None, metric: str, options: dict[str, Any]
+) -> tuple[Study, Validation]:
+    """Among the feature sets, by validation loss."""
+    every: Sequence[str | None] = names or feature_names(request.roots[0]) or [None]
+    studies = (Study.of(request, name, options) for name in every)
+    judged = ((study, Validation.of(study.data, [study.probe()[1]], metric)) for study in studies)
+    return min(judged, key=lambda pair: pair[1].loss)
+
+
+def _advice(climb: Escalation, first: Validation, curve: dict[str, Any]) -> dict[str, Any]:
+    gain, short = (
+        climb.best.score - first.score,
+        {n: v for n, v in climb.best.by_class.items() if v < climb.target},
+    )
+    return {
+        "metric": climb.metric,
+        "target": climb.target,
+        "score": climb.best.score,
+        "met": climb.is_met,
+        "short_classes": dict(sorted(short.items(), key=lambda item: item[1])),
+        "learning_curve": curve["points"],
+        "gain_per_doubling": curve["gain_per_doubling"],
+        "gain_from_steps": gain,
+        "more_labels_help_more": curve["gain_per_doubling"] > gain,
+    }

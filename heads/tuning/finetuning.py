@@ -1,0 +1,97 @@
+"""`finetune`: train a backbone's last blocks, or all of it, with a head."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from heads.assessment import assess
+from heads.publishing import FitResult
+from heads.request import FitOptions, Request
+from heads.transfer import matrix_row
+from heads.tuning.outcome import Tuned, publish_tuned
+from heads.tuning.plans import Plan, PlanOptions, parse_amount, plan_of
+from heads.tuning.running import claimed, discard, run_job
+from heads.tuning.study import Study
+from store.console import log
+from store.errors import UserError, in_range
+from store.layout import Location, check_name
+
+__all__ = ["finetune", "request_for"]
+
+
+class FinetuneOptions(FitOptions, PlanOptions):
+    """Those of a fit, and those of a plan."""
+
+
+def request_for(store: Any, plan: Plan, options: Mapping[str, Any]) -> Request:
+    """The options that are a fit's, checked."""
+    own = {
+        key: value
+        for key, value in options.items()
+        if key not in (*PlanOptions.__annotations__, "learning_rate")
+    }
+    if own.get("splits") not in (None, 1):
+        raise UserError("Fine-tuning uses the first split only. Leave out --splits.")
+    weight = own.get("class_weight") or ("balanced" if plan.balanced else "none")
+    return Request.checked(store, own | {"class_weight": weight}, numeric=False)
+
+
+def finetune(
+    *,
+    store: Location | Sequence[Location] | None = None,
+    features: str | None = None,
+    columns: str | Sequence[str] | None = None,
+    name: str | None = None,
+    budget: str | float | None = None,
+    cache: str | float = "10GB",
+    precision: str = "auto",
+    workers: int | None = None,
+    matrix: bool = False,
+    **options: Unpack[FinetuneOptions],
+) -> FitResult:
+    """Fine-tune on the first split's training side, keep the best epoch by validation, and save it as a head.
+
+    `unfreeze` is head, a number of blocks, half or all. `preset` is default, celestial-eye or gravit. The
+    backbone and its framing are those of `features`, unless `backbone`, `size` or `crop` say otherwise.
+    Training stops when the time in `budget` is up, and a second call goes on from the checkpoint. `cache`
+    bounds the scratch files. With `matrix`, each of several stores is also trained on alone.
+    """
+    started, began = time.perf_counter(), time.time()
+    deadline = float("inf") if budget is None else began + parse_amount("--budget", budget)
+    in_range("--workers", 1 if workers is None else workers, 1, 1024)
+    name, plan = check_name(name or "finetuned"), plan_of(options)
+    request = request_for(store, plan, options)
+    if matrix and len(request.roots) < 2:
+        raise UserError("--matrix trains on each of several stores. Give --store twice or more.")
+    study = Study.of(request, features, {"precision": precision, "cache": cache, "columns": columns})
+    # What is wrong with these should be said before the work, and not after it.
+    request.strangers(study.data.features), request.test_parts(study.data.features)
+    workers, rows, jobs = workers or 1, dict[str, Any](), []
+    for part in study.data.parts if matrix else ():
+        log.info("Fine-tuning on %s alone.", part.root)
+        jobs.append(job := replace((alone := study.alone(part)).job(plan, options), deadline=deadline))
+        with claimed(job):
+            run_job(job, workers)
+            rows |= _matrix_row(study, Tuned.of(alone, job))
+    jobs.append(job := replace(study.job(plan, options), deadline=deadline))
+    with claimed(job):
+        state = run_job(job, workers)
+        result = publish_tuned(name, "finetuned", study, Tuned.of(study, job), started, matrix=rows)
+        for done in jobs if state.finished else ():
+            discard(done)
+    if not state.finished:
+        log.warning(
+            "The time ran out in epoch %d. Run the command again to go on from there.", len(state.history)
+        )
+    return result
+
+
+def _matrix_row(study: Study, tuned: Tuned) -> dict[str, Any]:
+    [(name, features)] = tuned.data.features.items()
+    fit = assess(
+        tuned.data, tuned.data.splits[0], [tuned.model], replace(study.request.cutoffs, positive=None)
+    )
+    return matrix_row(
+        tuned.data, [fit], study.with_live(features.spec, name), study.request.test_parts({name: features})
+    )

@@ -1,0 +1,143 @@
+"""A sweep over fine-tunings: backbone × depth × augmentation × loss × rate × seed."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import torch
+from upath import UPath
+
+from cluster.pool import worker_pool
+from heads.publishing import FitResult
+from heads.tuning.finetuning import request_for
+from heads.tuning.jobs import Job
+from heads.tuning.outcome import Tuned, publish_tuned
+from heads.tuning.plans import plan_of
+from heads.tuning.running import claimed, discard, run_job
+from heads.tuning.study import Study
+from heads.tuning.trainer import Diverged
+from store.console import commas, log
+from store.errors import DamageError, UserError
+from store.files import read_json, write_json
+
+__all__ = ["sweep_finetunings"]
+
+_AXES = ("backbone", "unfreeze", "augment", "loss", "learning_rate", "seed")
+_MOST_JOBS = 1000
+
+
+def _scores_file(job: Job) -> UPath:
+    return UPath(job.folder.parent.parent, "sweeps", f"finetune-{job.folder.name}.json")
+
+
+def _saved(job: Job) -> dict[str, Any] | None:
+    with suppress(FileNotFoundError, DamageError):
+        return read_json(_scores_file(job))
+    return None
+
+
+class _Worker:
+    """Runs one job at a time, and saves its best epoch's scores."""
+
+    def __init__(self, cores: int) -> None:
+        self._cores, self._lock = cores, threading.Lock()
+
+    def __call__(self, task: tuple[int, Job]) -> int:
+        number, job = task
+        with self._lock, claimed(job):
+            torch.set_num_threads(self._cores)
+            try:
+                state = run_job(job)
+                scores = state.history[state.best]
+            except Diverged:
+                scores = {"epoch": None, "val_loss": None, "val_accuracy": None}
+            write_json(_scores_file(job), scores)
+        return number
+
+    def close(self) -> None:
+        """Nothing is held."""
+
+
+def sweep_finetunings(
+    name: str, own: Mapping[str, Any], options: dict[str, Any], started: float
+) -> FitResult:
+    """Train each on the first split, and save the one with the least validation loss."""
+    axes = {axis: list(dict.fromkeys(values)) for axis in _AXES if (values := commas(options.get(axis)))}
+    points = [
+        dict(zip(axes, values, strict=True))
+        for _, values in zip(range(_MOST_JOBS + 1), product(*axes.values()), strict=False)
+    ]
+    if len(points) > _MOST_JOBS:
+        raise UserError(f"A sweep may have {_MOST_JOBS:,} fine-tunings. Give fewer values.")
+    plans, features = [plan_of(options | point) for point in points], commas(own["features"]) or []
+    if len(features) > 1 or own["join"] or own["columns"]:
+        raise UserError(
+            "A sweep of fine-tunings varies --backbone. Give one --features, and no --join or --columns."
+        )
+    running: dict[str, Any] = {key: options.pop(key) for key in ("precision", "cache") if key in options}
+    study = Study.of(request_for(own["store"], plans[0], options), next(iter(features), None), running)
+    study.request.strangers(study.data.features), study.request.test_parts(study.data.features)
+    jobs = [study.job(plan, options | point) for plan, point in zip(plans, points, strict=True)]
+    for job in {(job.model, job.plan.unfreeze): job for job in jobs}.values():
+        job.student()  # A depth that a model lacks is refused before any is trained.
+    tasks = [
+        (n, job)
+        for n, job in {job.folder: (n, job) for n, job in enumerate(jobs)}.values()
+        if _saved(job) is None
+    ]
+    if len(tasks) < len(jobs):
+        log.info("Reusing %s finished fine-tunings.", f"{len(jobs) - len(tasks):,}")
+    gpus = study.hardware.gpus
+    workers = max(min(own["workers"] or gpus, len(tasks)), 1)
+    shared = [(number, replace(job, cache=job.cache / workers)) for number, job in tasks]
+    for count, number in enumerate(_finished(shared, workers, gpus), 1):
+        log.info(
+            "Finished %d of %d: %s",
+            count,
+            len(tasks),
+            ", ".join(f"{k} {v}" for k, v in points[number].items()),
+        )
+        ranked = _ranked(jobs)
+        for loser in {jobs[place].folder: jobs[place] for place in ranked[1:]}.values():
+            if loser.folder != jobs[ranked[0]].folder:
+                discard(loser)
+    ranked = _ranked(jobs)
+    board = [_entry(jobs[place], points[place], place == ranked[0]) for place in ranked]
+    if board[0]["val_loss"] is None:
+        raise UserError("The loss turned NaN in every fine-tuning. Give a lower --learning-rate.")
+    with claimed(winner := jobs[ranked[0]]):
+        run_job(winner)
+        result = publish_tuned(name, "sweep", study, Tuned.of(study, winner), started, leaderboard=board)
+        discard(winner)
+    return result
+
+
+def _finished(tasks: list[tuple[int, Job]], workers: int, gpus: int) -> Iterator[int]:
+    if workers == 1:  # In this thread, which an interrupt reaches.
+        yield from map(_Worker(torch.get_num_threads()), tasks)
+        return
+    with worker_pool(_Worker, workers, gpus) as pool:
+        yield from pool.run(tasks)
+
+
+def _ranked(jobs: list[Job]) -> list[int]:
+    """The finished ones, best first."""
+    losses = {place: saved["val_loss"] for place, job in enumerate(jobs) if (saved := _saved(job))}
+    return sorted(losses, key=lambda place: float("inf") if losses[place] is None else losses[place])
+
+
+def _entry(job: Job, point: dict[str, str], won: bool) -> dict[str, Any]:
+    scores = _saved(job) or {}
+    settings = {key: getattr(job.plan, key) for key in ("unfreeze", *point) if key != "backbone"}
+    return {
+        "kind": "finetuned",
+        "features": [job.model.backbone],
+        "columns": job.columns,
+        "settings": settings | {"epoch": scores["epoch"]},
+        "val_loss": scores["val_loss"],
+        "val_accuracy": scores["val_accuracy"],
+        "wins": int(won),
+    }

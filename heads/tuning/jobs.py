@@ -1,0 +1,47 @@
+"""One fine-tuning, as data that can be sent to a worker."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+
+from embedder.models.backbone import Backbone, load_backbone
+from embedder.models.hardware import Hardware
+from heads.kinds.base import Tensors
+from heads.tuning.pictures import Pictures
+from heads.tuning.plans import Plan
+from heads.tuning.student import Student
+from store.recipe import Model
+from store.splits import Split
+
+__all__ = ["Job"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """It starts from `model`, and from `head` on its `columns`. Validation averages the model's views.
+
+    `weights` balance the classes, if they are to be. `folder` holds the checkpoint and up to `cache` bytes of
+    scratch files. `deadline` is in seconds since 1970.
+    """
+
+    plan: Plan
+    model: Model
+    columns: list[str]
+    head: Tensors
+    pictures: Pictures
+    y: np.ndarray
+    split: Split
+    weights: np.ndarray | None
+    folder: Path
+    hardware: Hardware
+    cache: float
+    deadline: float = float("inf")
+
+    def student(self) -> tuple[Student, Backbone]:
+        """Untrained, on the CPU. The backbone's module is the student's own."""
+        backbone = load_backbone(self.model.backbone, self.model.size, self.plan.drop_path)
+        if self.plan.imagenet_statistics:
+            backbone = replace(backbone, mean=IMAGENET_DEFAULT_MEAN, std=IMAGENET_DEFAULT_STD)
+        return Student(backbone, self.model.size, self.columns, self.head, self.plan.unfreeze), backbone

@@ -1,0 +1,129 @@
+"""From a job's checkpoint to a model like any other, and from there to a saved head."""
+
+import re
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from embedder.models.exporting import export_backbone, trained_on
+from heads.assessment import assess
+from heads.calibration import fit_temperature
+from heads.cascade import ANSWERED_BY, SHARE, Cascade, cascade_scores, merged
+from heads.classifier import Classifier
+from heads.kinds.base import Input, Model, inputs_of
+from heads.labelled import Labelled
+from heads.publishing import FitResult, needs_of, publish
+from heads.transfer import matrix_row
+from heads.trials import trials_of
+from heads.tuning.checkpoints import load_checkpoint
+from heads.tuning.jobs import Job
+from heads.tuning.study import Study
+from store.errors import DamageError
+from store.features import FeatureSpec
+from store.recipe import Recipe
+from store.search_vector import SearchVector
+
+__all__ = ["Tuned", "publish_tuned"]
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A linear `model` on the new backbone's features, which `data` reads. `training` is for the report."""
+
+    data: Labelled
+    model: Model
+    training: dict[str, Any]
+
+    @classmethod
+    def of(cls, study: Study, job: Job) -> Self:
+        """Export the best epoch into the job's folder, and calibrate it as it will be run."""
+        if (found := load_checkpoint(job.folder)) is None:
+            raise DamageError(f"The checkpoint in {job.folder} has been lost. Run the command again.")
+        (state, groups), (student, backbone), plan = found, job.student(), job.plan
+        student.load_state_dict(groups["best"], strict=False)
+        folder, start = job.folder / "backbone", job.model
+        weights = export_backbone(backbone, folder, start.size, start.crop, _seen(study.data, job))
+        recipe = Recipe(
+            study.base.spec.recipe.rendering,
+            replace(start, backbone=str(folder), weights=weights, views=plan.views),
+        )
+        widths = {name: student.network.columns[name] for name in job.columns}
+        called = re.split(r"[/:]", re.sub(r"/backbone(-\w{12})?$", "", start.backbone))[-1]
+        data = study.with_live(
+            FeatureSpec(recipe, widths, SearchVector.default(job.columns)), name := f"{called}-{weights[:8]}"
+        )
+        settings = {"unfreeze": plan.unfreeze, "preset": plan.preset, "epoch": state.best}
+        model = Model("probe", tuple(Input(name, column) for column in job.columns), settings, student.head())
+        val = job.split.val
+        temperature = fit_temperature(
+            model.apply(data.read(model.inputs)[val]), data.y[val], data.class_weights(val)
+        )[0]
+        training = {
+            "backbone": called,
+            "size": start.size,
+            "crop": start.crop,
+            "plan": asdict(plan),
+            "blocks": student.unfrozen,
+            "parameters": sum(weight.numel() for weight in student.parameters()),
+            "trained_parameters": sum(
+                weight.numel() for weight in student.parameters() if weight.requires_grad
+            ),
+            "gflops": round(student.operations() * plan.views / 1e9, 3),
+            "history": state.history,
+            "best_epoch": state.best,
+            "finished": state.finished,
+            "cached_views": state.cached_views,
+            "replicas": state.replicas,
+        }
+        return cls(data, replace(model, temperature=temperature), training)
+
+
+def _seen(data: Labelled, job: Job) -> pl.DataFrame:
+    table = data.table.select("store", "id", "pixel_hash", "ra", "dec")
+    sides = [table[getattr(job.split, side)].with_columns(side=pl.lit(side)) for side in ("train", "val")]
+    before = trained_on(job.model.backbone)
+    return pl.concat(sides if before is None else [before, *sides], how="vertical_relaxed").unique(
+        maintain_order=True
+    )
+
+
+def publish_tuned(
+    name: str, kind: str, study: Study, tuned: Tuned, started: float, *, vote: bool = False, **extra: Any
+) -> FitResult:
+    """Save the fine-tuned model, or its `vote` with the stored features' probe, which leads its cascade."""
+    request, (_, probe) = study.request, study.probe()
+    data = tuned.data.beside(study.data)
+    models = [tuned.model, *[probe] * vote]
+    used = {item.features: data.features[item.features] for item in inputs_of(models)}
+    [fit] = request.assess_all(data, [models], request.strangers(used))
+    extra["matrix"] = extra.get("matrix", {}) | matrix_row(data, [fit], data, request.test_parts(used))
+
+    split = data.splits[0]
+    plain = assess(data, split, [probe], request.cutoffs)
+    quick = plain.predictor
+    assert isinstance(quick, Classifier)
+    val = {item: vectors[split.val] for item, vectors in data.columns(probe.inputs).items()}
+    quick = quick if request.prior is None else quick.with_prior(request.prior)
+    confidences = np.quantile(plain.predictor.table(val)["confidence"], np.linspace(0, 1, 101))
+    cascade = Cascade(quick, needs_of(data, quick), confidences.tolist())
+    places = np.flatnonzero(cascade.unsure(plain.held_out["confidence"], SHARE))
+    both = merged(plain.held_out, places, fit.held_out[places])
+    training = tuned.training | {
+        "probe": {
+            key: float(np.asarray(value).item()) for key, value in plain.scores.items() if np.isfinite(value)
+        },
+        "cascade": cascade_scores(both.select("label", "prediction", ANSWERED_BY)),
+    }
+    return publish(
+        name,
+        kind,
+        data,
+        [fit],
+        [trials_of("probe", [study.base], None, {})] * vote,
+        started,
+        cascade=cascade,
+        training=training,
+        **{"finetuned": True, **extra},
+    )

@@ -1,0 +1,219 @@
+"""The labelled objects of a fine-tuning, and the frozen probes that it starts from and is compared with."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from embedder.live import LiveFeatures
+from embedder.models.exporting import trained_on
+from embedder.models.hardware import Hardware, choose_hardware
+from embedder.specs import ModelFlags, build, with_tuned_backbone
+from heads.kinds.base import Model, Tensors, standardiser
+from heads.labelled import Labelled, Part, load_labelled
+from heads.request import Request
+from heads.seen import among
+from heads.selection import winners
+from heads.trials import check_settings, trials_of
+from heads.tuning.jobs import Job
+from heads.tuning.pictures import Pictures
+from heads.tuning.plans import Plan, parse_amount
+from store.console import commas, log
+from store.errors import UserError
+from store.features import FeatureSet, FeatureSpec, open_features
+from store.files import is_local
+from store.layout import manifest
+from store.recipe import IMPORTED
+from store.search_vector import SearchVector
+
+__all__ = ["Study"]
+
+_MOST_SAMPLED = 20_000
+
+
+@dataclass(frozen=True)
+class Study:
+    """`data` has one split, and one stored feature set: `base`. `cache` is the disk budget in bytes."""
+
+    request: Request
+    data: Labelled
+    base: FeatureSet
+    hardware: Hardware
+    cache: float
+    columns: list[str] | None
+    _probes: dict[str, tuple[Labelled, Model]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, request: Request, features: str | None, options: Mapping[str, Any]) -> Self:
+        """`options` may have `precision`, `cache` and `columns`."""
+        check_settings(request.settings, ["probe"])
+        hardware = choose_hardware(request.device, options.get("precision") or "auto")
+        cache = parse_amount("--cache", options.get("cache", "10GB"))
+        base = open_features(request.roots[0], features)
+        data = replace(request, splits=1).load({base.name: base})
+        return cls(request, data, base, hardware, cache, commas(options.get("columns")))
+
+    def alone(self, part: Part) -> Self:
+        """The same for one of the pooled stores."""
+        return replace(self, data=load_labelled([part], self.data.target, 1), _probes={})
+
+    def check_images(self) -> None:
+        """Refuse stores that cannot be fine-tuned on."""
+        if not is_local(self.base.root):
+            raise UserError(f"Fine-tuning needs a store on a file system. Copy {self.base.root} to one.")
+        for features in self._bases():
+            if (
+                features.spec.recipe.model.backbone == IMPORTED
+                or manifest(features.root)["source"]["path"] is None
+            ):
+                raise UserError(
+                    f"Fine-tuning reads images, and {features.name} of {features.root} was made from "
+                    "arrays or imported vectors. Embed the image files with `embed run --dataset`."
+                )
+
+    def with_live(self, spec: FeatureSpec, name: str) -> Labelled:
+        """The same objects and split, with features that are computed from their images."""
+        return self.data.with_features(
+            [{name: LiveFeatures(base, spec, name, self.hardware.device)} for base in self._bases()]
+        )
+
+    def probe(
+        self, spec: FeatureSpec | None = None, columns: Sequence[str] | None = None
+    ) -> tuple[Labelled, Model]:
+        """A probe on the stored features, or on those of `spec`, with the data that holds them."""
+        if spec is not None and spec.recipe.model == self.base.spec.recipe.model:
+            spec = None if set(columns or ()) <= self.base.widths.keys() else spec
+        if (key := json.dumps([spec and spec.to_json(), columns])) not in self._probes:
+            data = self.data if spec is None else self.with_live(spec, Path(spec.recipe.model.backbone).name)
+            trials = trials_of(
+                "probe",
+                list(data.features.values()),
+                columns,
+                check_settings(self.request.settings, ["probe"]),
+            )
+            self._probes[key] = data, winners([trials], data, self.hardware.device)[0][0]
+        return self._probes[key]
+
+    def job(self, plan: Plan, given: Mapping[str, Any]) -> Job:
+        """`given` may have another `backbone`, `size` or `crop` than the stored features."""
+        self.check_images()
+        spec = self._start(plan, given)
+        model, split = spec.recipe.model, self.data.splits[0]
+        pictures = Pictures.of(self.data, self._bases(), model.size, model.crop)
+        if (seen := trained_on(model.backbone)) is not None:
+            self._check_unseen(seen)
+        if plan.from_probe:
+            data, probe = self.probe(spec, self.columns)
+            columns = [item.column for item in probe.inputs]
+            head = _conditioned(
+                probe, data.read(probe.inputs)[split.train[:: len(split.train) // _MOST_SAMPLED + 1]]
+            )
+        else:
+            columns = list(spec.columns)
+            head = _blank(sum(spec.columns.values()), len(self.data.names))
+        ids = self.data.table.select("part", "id", "pixel_hash", "label").write_csv()
+        about = [asdict(replace(plan, views=0)), spec.recipe.to_json(), columns, self.request.settings, ids]
+        key = hashlib.sha256(
+            json.dumps([*about, split.train.tolist(), split.val.tolist()], default=str).encode()
+        )
+        folder = Path(self.base.root.path, "training", key.hexdigest()[:16]).absolute()
+        weights = self.data.class_weights(split.train)
+        return Job(
+            plan,
+            model,
+            columns,
+            head,
+            pictures,
+            self.data.y,
+            split,
+            weights,
+            folder,
+            self.hardware,
+            self.cache,
+        )
+
+    def takes(self, given: Mapping[str, Any]) -> bool:
+        """Whether the backbone works in this framing."""
+        try:
+            self._start(Plan(from_probe=False), given)
+        except UserError:
+            return False
+        return True
+
+    def _check_unseen(self, seen: pl.DataFrame) -> None:
+        """Refuse a backbone that an earlier fine-tuning showed this split's held-out objects."""
+        split = self.data.splits[0]
+        if (
+            among(self.data.table[split.test], seen).any()
+            or among(self.data.table[split.val], seen.filter(side="train")).any()
+        ):
+            raise UserError(
+                "The backbone was fine-tuned on some of the held-out objects. Embed with it first, and give "
+                "those --features, which leave them out."
+            )
+
+    def _bases(self) -> list[FeatureSet]:
+        return [part.features[self.base.name] for part in self.data.parts]
+
+    def _start(self, plan: Plan, given: Mapping[str, Any]) -> FeatureSpec:
+        """The frozen network, with the columns that a head may read."""
+        backbone = given.get("backbone")
+        if backbone is not None and not isinstance(backbone, str | Path):
+            raise UserError(
+                "A saved head holds no code, so a module cannot be fine-tuned. Give a name or a folder."
+            )
+        asked = ModelFlags(None if backbone is None else str(backbone), given.get("size"), given.get("crop"))
+        asked, rendering = with_tuned_backbone(asked, self.base.root), self.base.spec.recipe.rendering
+        spec = build(asked if plan.from_probe else replace(asked, views=1), rendering, self.base.spec)[0]
+        if spec.recipe.model.architecture == "clip":
+            raise UserError(
+                "CLIP in this format cannot be fine-tuned. Give timm's copy, as in vit_base_patch32_clip_224."
+            )
+        if self.columns or not plan.from_probe:
+            spec = self._with_columns(spec)
+        if plan.from_probe and spec.recipe.model != self.base.spec.recipe.model:
+            log.info("The store has no such features, so the starting probe reads the labelled images.")
+        return spec
+
+    def _with_columns(self, spec: FeatureSpec) -> FeatureSpec:
+        """Those that were named, or else what the network's own classifier reads."""
+        model, last = spec.recipe.model, max(int(name.split(".")[0]) for name in spec.columns)
+        pool = "cls" if model.architecture == "cvt" else "output"
+        parts = [name.partition(".") for name in self.columns or [f"{last}.{pool}"]]
+        if not all(layer.isdecimal() and pool for layer, _, pool in parts):
+            raise UserError(
+                f"--columns takes names such as 12.cls,12.core, not {','.join(self.columns or ())}."
+            )
+        layers, pools = [int(part[0]) for part in parts], [part[2] for part in parts]
+        whole = build(
+            ModelFlags(model.backbone, model.size, model.crop, model.views, layers, pools),
+            spec.recipe.rendering,
+            None,
+        )[0]
+        if missing := [name for part in parts if (name := "".join(part)) not in whole.columns]:
+            raise UserError(f"{model.backbone} has no column {missing[0]}. Leave it out of --columns.")
+        columns = {name: whole.columns[name] for name in map("".join, parts)}
+        return replace(whole, columns=columns, search=SearchVector.default(list(columns)))
+
+
+def _conditioned(probe: Model, x: np.ndarray) -> Tensors:
+    """The same logits, calibrated, from features that are standardised as `x` is."""
+    own, scaling = probe.tensors, standardiser(x)[1]
+    weight = own["weight"] / own["scale"] / probe.temperature
+    bias = own["bias"] / probe.temperature + weight @ (scaling["mean"] - own["mean"])
+    return scaling | {
+        "weight": (weight * scaling["scale"]).astype(np.float32),
+        "bias": bias.astype(np.float32),
+    }
+
+
+def _blank(width: int, classes: int) -> Tensors:
+    shapes = {"mean": (width,), "weight": (classes, width), "bias": (classes,)}
+    return {"scale": np.ones(width, np.float32)} | {
+        name: np.zeros(shape, np.float32) for name, shape in shapes.items()
+    }

@@ -1,0 +1,145 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import timm
+from polars.testing import assert_frame_equal
+from samples import write_crowded
+
+import skyembed
+
+
+def probabilities(table):
+    return table.select("^p_.*$").to_numpy()
+
+
+def test_it_begins_at_the_probes_score_and_learns_what_the_probe_cannot(hard, finetune):
+    probe, result = skyembed.fit(splits=1), finetune(epochs=10, unfreeze="all")
+    sides = skyembed.predict("probe").filter(split="val")
+    start = result.training["history"][0]
+    assert start["val_accuracy"] == (sides["prediction"] == sides["label"]).mean()
+    assert result.training["probe"]["accuracy"] == probe.metrics["accuracy"]["mean"]
+    assert result.metrics["nll"]["mean"] < 0.9 * probe.metrics["nll"]["mean"]
+    [pair] = skyembed.compare("finetuned", "probe")
+    assert pair["objects"] == 27
+    assert pair["differences"]["accuracy"]["mean"] > 0
+    assert not list((hard / "training").iterdir())
+    assert list(skyembed.open(hard).info()["features"]) == ["tiny"]
+
+
+def test_without_epochs_it_is_the_probe(hard, finetune):
+    assert probabilities(skyembed.predict(finetune(epochs=0))) == pytest.approx(
+        probabilities(skyembed.predict(skyembed.fit())), abs=0.03
+    )
+
+
+def test_the_cache_keeps_to_its_budget_and_does_not_change_what_is_learnt(hard, finetune):
+    cached, plain = finetune(unfreeze=2).training, finetune(unfreeze=2, cache=0).training
+    assert (cached["cached_views"], plain["cached_views"]) == (6, 0)
+    for ours, theirs in zip(cached["history"], plain["history"], strict=True):
+        assert ours["val_loss"] == pytest.approx(theirs["val_loss"], abs=0.01)
+    assert 2 <= finetune(unfreeze=2, cache="1.4MB").training["cached_views"] < 6
+
+
+def test_the_head_works_anywhere_and_on_new_images(hard, finetune, embed):
+    result = finetune(views=4)
+    here = skyembed.predict("finetuned")
+    assert {"prediction_set", "rejected", "split"} <= set(here.columns)
+    shutil.copytree(result.path, "moved")
+    shutil.rmtree(hard)
+    assert probabilities(skyembed.predict("moved", dataset="crowded")) == pytest.approx(
+        probabilities(here), abs=0.02
+    )
+    other = embed(write_crowded(Path("others"), 4, seed=1), size=48)
+    assert len(skyembed.predict("moved", store=other)) == 12
+    assert timm.create_model("local-dir:moved/backbone", pretrained=True).num_classes == 0
+
+
+def test_fitting_again_keeps_the_old_head_with_its_backbone(hard, finetune):
+    before = skyembed.predict(finetune())
+    finetune(seed=1)
+    assert_frame_equal(skyembed.predict("finetuned.previous"), before)
+    assert not np.allclose(probabilities(skyembed.predict("finetuned")), probabilities(before))
+    skyembed.fit(name="finetuned")
+    assert not list((hard / "heads/finetuned").glob("backbone*"))
+
+
+@pytest.mark.parametrize("preset", ["celestial-eye", "gravit"])
+def test_a_papers_preset_trains_a_new_head_on_the_networks_own_output(hard, run, preset):
+    result = run("heads", "finetune", "--preset", preset, "--epochs", 1, "--json").json
+    history = result["training"]["history"]
+    assert result["chosen"][0][0]["columns"] == ["6.output"]
+    assert history[0]["val_raw_loss"] == pytest.approx(np.log(3))
+    assert len(history) == (7 if preset == "celestial-eye" else 2)
+    assert "GFLOP an image" in run("heads", "finetune", "--preset", preset, "--epochs", 0).out
+
+
+def test_an_ensemble_takes_fine_tuned_heads_as_they_are_and_carries_their_backbones(hard, finetune):
+    tables = [skyembed.predict(finetune(name=name, seed=seed)) for seed, name in enumerate("ab")]
+    result = skyembed.fit("ensemble", members="a,b")
+    assert len(result.chosen) == 1
+    assert len(skyembed.fit("ensemble", members="ensemble,probe", name="wider").chosen[0]) == 3
+    for name in "ab":
+        shutil.rmtree(hard / "heads" / name)
+    voted = probabilities(skyembed.predict("ensemble")).argmax(axis=1)
+    assert (voted == sum(map(probabilities, tables)).argmax(axis=1)).mean() > 0.99
+    with pytest.raises(skyembed.UserError, match="label flags"):
+        skyembed.fit("ensemble", members="ensemble,probe", drop_class="bar")
+
+
+def test_as_a_backbone_it_remembers_its_objects_and_no_head_is_scored_on_them(hard, finetune):
+    sides = skyembed.predict(finetune())
+    assert skyembed.embed(backbone="finetuned").features == "finetuned"
+    assert len(skyembed.fit(features="finetuned").chosen) == 1
+
+    # Other names, another store and other splits do not hide them.
+    write_crowded(Path("more"), 30, seed=1)
+    for name in sides["id"]:
+        shutil.copy(f"crowded/{name}.png", f"more/{name}-again.png")
+    more = skyembed.embed("more", backbone=hard / "heads/finetuned")
+    shutil.rmtree(hard)
+    tested = skyembed.predict(skyembed.fit(store=more), store=more).filter(split="test")
+    seen = sides.filter(pl.col("split") != "test")["id"] + "-again"
+    assert len(tested) > 5
+    assert not set(tested["id"]) & set(seen)
+
+
+def test_a_cascade_reads_only_what_the_probe_is_unsure_of(hard, finetune, run):
+    result, quick = finetune(), skyembed.predict(skyembed.fit())
+    whole, both = skyembed.predict("finetuned"), skyembed.predict("finetuned", cascade=True)
+    read = (both["answered_by"] == "finetuned").to_numpy()
+    assert 0.05 < read.mean() < 0.6
+    assert quick["confidence"].filter(read).max() < quick["confidence"].filter(~read).min()
+    assert probabilities(both) == pytest.approx(
+        np.where(read[:, None], probabilities(whole), probabilities(quick)), abs=0.02
+    )
+    assert (
+        skyembed.predict("finetuned", dataset="crowded", cascade=True)["answered_by"] == both["answered_by"]
+    ).mean() > 0.98
+    for name in both.filter(~read)["id"]:
+        Path(f"crowded/{name}.png").unlink()
+    done = run("heads", "predict", "finetuned", "--cascade", "--json")
+    assert done.json["cascade"] == {
+        "share": read.mean(),
+        "accuracy": result.training["cascade"]["accuracy"],
+        "objects": 27,
+    }
+    assert "Warning" not in done.err
+    assert set(skyembed.predict("finetuned", share=0)["answered_by"]) == {"probe"}
+    assert "needs a head from" in run("heads", "predict", "probe", "--cascade", code=2).err
+
+
+def test_a_grid_keeps_its_winner_and_reuses_what_is_finished(hard, run):
+    Path("grid.toml").write_text(
+        'kinds = "finetune"\nepochs = 1\nunfreeze = ["head", 2]\nlearning_rate = [1e-3, 1e30]\n'
+    )
+    result = run("heads", "sweep", "grid.toml", "--json").json
+    board = result["leaderboard"]
+    assert len(board) == 4
+    assert board[0]["val_loss"] == min(filter(None, (entry["val_loss"] for entry in board)))
+    assert board[-1]["val_loss"] is None
+    assert result["training"]["plan"]["unfreeze"] == board[0]["settings"]["unfreeze"]
+    assert "Reusing 4 finished" in run("heads", "sweep", "grid.toml", "--seed", "0,1").err
+    assert not list((hard / "training").iterdir())

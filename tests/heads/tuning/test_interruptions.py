@@ -1,0 +1,131 @@
+import errno
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import picture, save
+
+import skyembed
+from heads.tuning import checkpoints, trainer
+
+
+def scores(result):
+    return [(row["loss"], row["val_loss"]) for row in result.training["history"]]
+
+
+def test_a_killed_run_goes_on_and_ends_as_an_undisturbed_one(hard, finetune, caplog):
+    options = {
+        "epochs": 25,
+        "patience": 25,
+        "learning_rate": 3e-4,
+        "augment": "flips",
+        "batch_size": 16,
+        "views": 1,
+        "precision": "fp32",
+    }
+    with subprocess.Popen(
+        [sys.executable, "-c", f"import skyembed; skyembed.finetune(**{options})"]
+    ) as process:
+        while not any(
+            len(checkpoints.read_progress(p.parent).history) > 2 for p in hard.glob("training/*/checkpoint.*")
+        ):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    with caplog.at_level("INFO", "skyembed"):
+        resumed = finetune(**options)
+    assert "Going on from the checkpoint" in caplog.text
+    assert np.array(scores(resumed)[1:]) == pytest.approx(np.array(scores(finetune(**options))[1:]), abs=1e-4)
+
+
+def test_a_run_that_stops_within_an_epoch_resumes_there(hard, finetune, monkeypatch):
+    whole, step, calls = finetune(preset="gravit"), trainer.Trainer._step, []
+
+    def late(self, *arguments):
+        calls.append(1)
+        return step(self, *arguments)[0], len(calls) == 11, False
+
+    monkeypatch.setattr(trainer.Trainer, "_step", late)
+    assert not finetune(preset="gravit").training["finished"]
+    assert scores(finetune(preset="gravit")) == scores(whole)
+    assert len(calls) == 16
+
+
+def test_a_loss_that_turns_nan_leaves_the_checkpoint_and_the_heads(hard, finetune, run):
+    before = skyembed.predict(finetune())
+    command = ("heads", "finetune", "--learning-rate", 1e30)
+    assert "The loss turned NaN in epoch 1" in run(*command, code=2).err
+    assert skyembed.predict("finetuned").equals(before)
+    assert run(*command, "--budget", 0, "--json").json["training"]["best_epoch"] == 0
+
+
+@pytest.mark.parametrize("place", ["heads.tuning.checkpoints", "embedder.models.exporting", "store.bundles"])
+def test_a_full_disk_leaves_the_checkpoint_and_the_heads(hard, finetune, run, monkeypatch, place):
+    before, write, calls = skyembed.predict(finetune()), sys.modules[place].write_bytes, []
+
+    def full(path, data):
+        calls.append(path)
+        if len(calls) > 2 * ("checkpoint" in path.name) and "previous" not in str(path):
+            raise OSError(errno.ENOSPC, "No space left on device", str(path))
+        write(path, data)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(sys.modules[place], "write_bytes", full)
+        assert "is full" in run("heads", "finetune", "--epochs", 3, code=1).err
+    assert skyembed.predict("finetuned").equals(before)
+    assert not list(hard.glob("training/*/*.cache"))
+    assert "At the start" not in run("heads", "finetune", "--epochs", 3).err
+
+
+def test_a_damaged_checkpoint_is_not_used(hard, finetune, caplog):
+    finetune(budget=0)
+    [path] = hard.glob("training/*/checkpoint.safetensors")
+    path.write_bytes(path.read_bytes()[:-4] + b"\1\2\3\4")
+    assert finetune().training["finished"]
+    assert "is damaged" in caplog.text
+
+
+def test_moved_and_changed_images_are_named(hard, finetune, run):
+    finetune()
+    shutil.move("crowded", "elsewhere")
+    for command in (["finetune"], ["predict", "finetuned"]):
+        assert "store relocate" in run("heads", *command, code=2).err
+    skyembed.open(hard).relocate("elsewhere")
+    save("elsewhere/bar/0.png", picture())
+    assert "bar/0 has changed" in run("heads", "finetune", code=2).err
+    Path("elsewhere/bar/0.png").unlink()
+    assert "store relocate" in run("heads", "finetune", code=2).err
+
+
+def test_imported_vectors_are_refused_and_auto_keeps_their_probe(run):
+    random = np.random.default_rng(0)
+    labels = [f"class{number % 2}" for number in range(60)]
+    Path("labels.csv").write_text("id,label\n" + "".join(f"{n},{label}\n" for n, label in enumerate(labels)))
+    skyembed.import_vectors(random.normal(size=(60, 8)), catalog="labels.csv", store="a.store")
+    assert "imported vectors" in run("heads", "finetune", code=2).err
+    result = skyembed.auto(1)
+    assert not result.finetuned
+    assert "imported vectors" in result.steps[-1]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--unfreeze 7", "has 6 blocks"),
+        ("--unfreeze most", "takes head, a number"),
+        ("--preset best", "gravit"),
+        ("--columns 9.cls", "no layer 9"),
+        ("--columns cls", "names such as"),
+        ("--cache lots", "as in 500MB"),
+        ("--learning-rate 0", "above 0"),
+        ("--seed x", "one number"),
+        ("--matrix", "--store twice"),
+    ],
+)
+def test_a_wrong_flag_is_refused_before_any_training(store, run, flags, message):
+    assert message in run("heads", "finetune", *flags.split(), code=2).err
+    assert not (store / "training").exists()
