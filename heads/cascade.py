@@ -24,10 +24,13 @@ class Cascade:
     features: list[dict[str, Any]]
     confidences: list[float]
 
-    def unsure(self, confidence: pl.Series, share: float) -> np.ndarray:
-        """Which lie under the confidence that this `share` of the validation objects did."""
+    def unsure(self, table: pl.DataFrame, share: float) -> np.ndarray:
+        """Which predictions are less sure, before any prior, than this `share` of the validation side."""
+        probe = self.probe
+        p = np.column_stack([table[f"p_{name}"] for name in probe.classes])
+        p = p if probe.prior is None else p * probe.shares / probe.prior
         bound = np.quantile(self.confidences, share) if 0 < share < 1 else 2 * share
-        return confidence.to_numpy() < bound
+        return p.max(axis=1) / p.sum(axis=1) < bound
 
 
 def merged(quick: pl.DataFrame, places: np.ndarray, better: pl.DataFrame) -> pl.DataFrame:

@@ -109,6 +109,18 @@ class Labelled:
         ]
         return replace(self, parts=parts)
 
+    def validating(self) -> "Labelled":
+        """The first split's validation side alone, so that no other object's image need be read."""
+        val = np.sort(self.splits[0].val)
+        chosen = self.table[val]
+        parts = [
+            replace(part, table=chosen.filter(part=number).drop("part"), _held={})
+            for number, part in enumerate(self.parts)
+        ]
+        return replace(
+            self, parts=parts, y=self.y[val], splits=[Split(val[:0], np.arange(len(val)), val[:0])]
+        )
+
     def beside(self, other: "Labelled") -> "Labelled":
         """With the features of both."""
         return self.with_features(

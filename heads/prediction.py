@@ -277,7 +277,7 @@ def _followed(
     """In a cascade, answer again where the probe is unsure. `read` gives the columns at those places."""
     if share is None or head.cascade is None:
         return table
-    unsure = np.flatnonzero(head.cascade.unsure(table["confidence"], share))
+    unsure = np.flatnonzero(head.cascade.unsure(table, share))
     found = [
         (places, head.predictor.table(columns)) for places, columns in (read(unsure) if len(unsure) else ())
     ]

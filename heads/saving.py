@@ -20,7 +20,7 @@ from store.errors import DamageError, UserError, some
 from store.features import FeatureSpec
 from store.files import locked
 from store.layout import Location, as_path, locate
-from store.own_backbones import bring_backbones, head_specs, settle_backbones
+from store.own_backbones import bring_backbones, check_backbones, head_specs, settle_backbones
 
 __all__ = ["Head", "find_head", "load_head", "save_head"]
 
@@ -125,6 +125,7 @@ def load_head(folder: UPath) -> Head:
         raise DamageError(
             f"The head in {folder} is damaged ({CARD} has been changed). Fit it again."
         ) from error
+    check_backbones(folder, card["features"])
     card["features"] = [
         {"name": name, **spec.to_json()} for name, spec in head_specs(folder, card["features"]).items()
     ]

@@ -30,10 +30,9 @@ class Validation:
     @classmethod
     def of(cls, data: Labelled, models: Sequence[Model], metric: str) -> Self:
         """Of the models' vote."""
+        data = data.validating()
         val = data.splits[0].val
-        each = [
-            softmax(m.apply(data.read(m.inputs)[val]).astype(float) / m.temperature, axis=1) for m in models
-        ]
+        each = [softmax(m.apply(data.read(m.inputs)).astype(float) / m.temperature, axis=1) for m in models]
         p, y, once = np.mean(each, axis=0), data.y[val], np.ones((1, len(val)))
         if not np.isfinite(score := classification_metrics(p, y, p > 0, once)[metric].item()):
             raise UserError(f"The validation side has one class only, so it has no {metric}. Label more.")

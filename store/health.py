@@ -15,6 +15,7 @@ from store.files import parts, read_parquet
 from store.labels import class_counts, read_labels
 from store.layout import manifest
 from store.objects import read_objects
+from store.own_backbones import check_backbones
 from store.shards import DONE, FAILED
 
 __all__ = ["failures", "find_damage", "summarise"]
@@ -79,11 +80,13 @@ def find_damage(root: UPath) -> list[str]:
             _check_features(FeatureSet(root, name), noted)
     for name in head_names(root):
         with noted():
-            read_bundle(root / "heads" / name)
+            check_backbones(folder := root / "heads" / name, read_bundle(folder)[0]["features"])
     return list(dict.fromkeys(problems))
 
 
 def _check_features(features: FeatureSet, noted: Callable[[], Any]) -> None:
+    with noted():
+        features.trained_on()
     with progress(f"Checking {features.name}", features.rows) as advance:
         for shard in features.shards():
             with noted():

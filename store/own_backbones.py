@@ -4,6 +4,7 @@ One is at `backbone/`. Several, and one that is being published, are at `backbon
 first. So a card always finds its weights, whenever the writer dies.
 """
 
+import hashlib
 import os
 import shutil
 from dataclasses import replace
@@ -14,8 +15,9 @@ from upath import UPath
 
 from store.errors import DamageError
 from store.features import FeatureSpec
+from store.files import read_json, read_parquet
 
-__all__ = ["bring_backbones", "head_specs", "settle_backbones"]
+__all__ = ["bring_backbones", "check_backbones", "head_specs", "settle_backbones"]
 
 _ONLY = "backbone"
 
@@ -35,6 +37,20 @@ def head_specs(folder: UPath, needs: list[dict[str, Any]]) -> dict[str, FeatureS
             model = replace(spec.recipe.model, backbone=str(path.resolve()))
             specs[name] = replace(spec, recipe=replace(spec.recipe, model=model))
     return specs
+
+
+def check_backbones(folder: UPath, needs: list[dict[str, Any]]) -> None:
+    """Read a head's own backbones against their checksums."""
+    for model in (spec.recipe.model for spec in head_specs(folder, needs).values() if spec.live):
+        try:
+            with Path(model.backbone, "model.safetensors").open("rb") as file:
+                sound = hashlib.file_digest(file, "sha256").hexdigest() == model.weights
+            read_json(UPath(model.backbone, "config.json"))
+            read_parquet(UPath(model.backbone, "trained_on.parquet"))
+        except FileNotFoundError:
+            sound = False
+        if not sound:
+            raise DamageError(f"The backbone in {model.backbone} is damaged. Restore it, or fine-tune again.")
 
 
 def bring_backbones(folder: UPath, specs: dict[str, FeatureSpec]) -> None:

@@ -91,8 +91,7 @@ def _build(
     if config.get("model_type") == "clip":
         return ClipImages(checkpoint), "clip", None
     if config.get("model_type") == "cvt":
-        rates = {"drop_path_rate": [drop_path] * len(config["depth"])}
-        return Cvt(config | rates, load_state_dict(str(checkpoint.file))), "cvt", config
+        return Cvt(config, load_state_dict(str(checkpoint.file)), drop_path), "cvt", config
     if "architecture" not in config:
         raise UserError(
             f"{checkpoint.name} is not a timm model, DINOv2, CvT or CLIP. `embed backbones` has the choices."

@@ -60,7 +60,7 @@ def auto(
     with ExitStack() as claims:
         if not climb.is_met:
             try:
-                study.check_images()
+                study.check_tunable()
             except UserError as error:
                 climb.note("fine-tune", f"not possible. {str(error).rstrip('.')}")
             else:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from embedder.models.exporting import export_backbone, trained_on
-from heads.assessment import assess
+from heads.assessment import assess, take
 from heads.calibration import fit_temperature
 from heads.cascade import ANSWERED_BY, SHARE, Cascade, cascade_scores, merged
 from heads.classifier import Classifier
@@ -56,10 +56,9 @@ class Tuned:
         )
         settings = {"unfreeze": plan.unfreeze, "preset": plan.preset, "epoch": state.best}
         model = Model("probe", tuple(Input(name, column) for column in job.columns), settings, student.head())
-        val = job.split.val
-        temperature = fit_temperature(
-            model.apply(data.read(model.inputs)[val]), data.y[val], data.class_weights(val)
-        )[0]
+        val = data.validating()
+        weights_by_class = val.class_weights(val.splits[0].val)
+        temperature = fit_temperature(model.apply(val.read(model.inputs)), val.y, weights_by_class)[0]
         training = {
             "backbone": called,
             "size": start.size,
@@ -104,11 +103,10 @@ def publish_tuned(
     plain = assess(data, split, [probe], request.cutoffs)
     quick = plain.predictor
     assert isinstance(quick, Classifier)
-    val = {item: vectors[split.val] for item, vectors in data.columns(probe.inputs).items()}
-    quick = quick if request.prior is None else quick.with_prior(request.prior)
-    confidences = np.quantile(plain.predictor.table(val)["confidence"], np.linspace(0, 1, 101))
-    cascade = Cascade(quick, needs_of(data, quick), confidences.tolist())
-    places = np.flatnonzero(cascade.unsure(plain.held_out["confidence"], SHARE))
+    confidences = quick.table(take(data.columns(probe.inputs), split.val))["confidence"]
+    cascade = Cascade(quick, needs_of(data, quick), np.quantile(confidences, np.linspace(0, 1, 101)).tolist())
+    places = np.flatnonzero(cascade.unsure(plain.held_out, SHARE))
+    cascade = cascade if request.prior is None else replace(cascade, probe=quick.with_prior(request.prior))
     both = merged(plain.held_out, places, fit.held_out[places])
     training = tuned.training | {
         "probe": {

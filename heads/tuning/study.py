@@ -11,8 +11,10 @@ import numpy as np
 import polars as pl
 
 from embedder.live import LiveFeatures
+from embedder.models.backbone import OWN_MODULE
 from embedder.models.exporting import trained_on
 from embedder.models.hardware import Hardware, choose_hardware
+from embedder.models.names import CLIP
 from embedder.specs import ModelFlags, build, with_tuned_backbone
 from heads.kinds.base import Model, Tensors, standardiser
 from heads.labelled import Labelled, Part, load_labelled
@@ -34,6 +36,7 @@ from store.search_vector import SearchVector
 __all__ = ["Study"]
 
 _MOST_SAMPLED = 20_000
+_NO_CLIP = "CLIP in this format cannot be fine-tuned. Give timm's: --backbone vit_base_patch32_clip_224."
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,8 @@ class Study:
         """The same for one of the pooled stores."""
         return replace(self, data=load_labelled([part], self.data.target, 1), _probes={})
 
-    def check_images(self) -> None:
-        """Refuse stores that cannot be fine-tuned on."""
+    def check_tunable(self, backbone: Any = None) -> None:
+        """Refuse stores and backbones that cannot be fine-tuned."""
         if not is_local(self.base.root):
             raise UserError(f"Fine-tuning needs a store on a file system. Copy {self.base.root} to one.")
         for features in self._bases():
@@ -75,6 +78,14 @@ class Study:
                     f"Fine-tuning reads images, and {features.name} of {features.root} was made from "
                     "arrays or imported vectors. Embed the image files with `embed run --dataset`."
                 )
+
+        backbone = self.base.spec.recipe.model.backbone if backbone is None else backbone
+        if not isinstance(backbone, str | Path) or str(backbone).startswith(OWN_MODULE):
+            raise UserError(
+                "A saved head holds no code, so a module cannot be fine-tuned. Name a --backbone."
+            )
+        if str(backbone) in CLIP:
+            raise UserError(_NO_CLIP)
 
     def with_live(self, spec: FeatureSpec, name: str) -> Labelled:
         """The same objects and split, with features that are computed from their images."""
@@ -101,7 +112,7 @@ class Study:
 
     def job(self, plan: Plan, given: Mapping[str, Any]) -> Job:
         """`given` may have another `backbone`, `size` or `crop` than the stored features."""
-        self.check_images()
+        self.check_tunable(given.get("backbone"))
         spec = self._start(plan, given)
         model, split = spec.recipe.model, self.data.splits[0]
         pictures = Pictures.of(self.data, self._bases(), model.size, model.crop)
@@ -163,17 +174,11 @@ class Study:
     def _start(self, plan: Plan, given: Mapping[str, Any]) -> FeatureSpec:
         """The frozen network, with the columns that a head may read."""
         backbone = given.get("backbone")
-        if backbone is not None and not isinstance(backbone, str | Path):
-            raise UserError(
-                "A saved head holds no code, so a module cannot be fine-tuned. Give a name or a folder."
-            )
         asked = ModelFlags(None if backbone is None else str(backbone), given.get("size"), given.get("crop"))
         asked, rendering = with_tuned_backbone(asked, self.base.root), self.base.spec.recipe.rendering
         spec = build(asked if plan.from_probe else replace(asked, views=1), rendering, self.base.spec)[0]
         if spec.recipe.model.architecture == "clip":
-            raise UserError(
-                "CLIP in this format cannot be fine-tuned. Give timm's copy, as in vit_base_patch32_clip_224."
-            )
+            raise UserError(_NO_CLIP)
         if self.columns or not plan.from_probe:
             spec = self._with_columns(spec)
         if plan.from_probe and spec.recipe.model != self.base.spec.recipe.model:

@@ -127,6 +127,9 @@ def test_a_cascade_reads_only_what_the_probe_is_unsure_of(hard, finetune, run):
         "objects": 27,
     }
     assert "Warning" not in done.err
+    assert skyembed.predict("finetuned", cascade=True, prior="ring=0.001")["answered_by"].equals(
+        both["answered_by"]
+    )
     assert set(skyembed.predict("finetuned", share=0)["answered_by"]) == {"probe"}
     assert "needs a head from" in run("heads", "predict", "probe", "--cascade", code=2).err
 

@@ -89,6 +89,14 @@ def test_a_damaged_checkpoint_is_not_used(hard, finetune, caplog):
     assert "is damaged" in caplog.text
 
 
+@pytest.mark.parametrize("file", ["model.safetensors", "trained_on.parquet"])
+def test_a_damaged_backbone_is_caught(hard, finetune, run, file):
+    path = Path(finetune(epochs=0).path, "backbone", file)
+    path.write_bytes(path.read_bytes()[:-1] + b"?")
+    assert "is damaged" in run("heads", "predict", "finetuned", code=1).err
+    assert "is damaged" in run("store", "verify", "--json", code=1).json["problems"][0]
+
+
 def test_moved_and_changed_images_are_named(hard, finetune, run):
     finetune()
     shutil.move("crowded", "elsewhere")
