@@ -46,7 +46,11 @@ with_search_flags = with_flags(
             "not_id": (list[str] | None, "A counter-example, by id."),
             "not_coord": (list[str] | None, "A counter-example, by position."),
             "not_image": (list[str] | None, "A counter-example, as a file."),
-        }
+        },
+        "FITS examples": {
+            "bands": (str | None, "Their bands from blue to red, if not those of the store."),
+            "hdu": (str | None, "Their extensions, if not those of the store."),
+        },
     }
 )
 def similar(
@@ -135,13 +139,15 @@ def rank(
 ) -> None:
     """Learn from yes and no marks what is interesting, and propose what to look at next."""
     from analysis.rank import rank
+    from store.layout import locate
+    from store.marks import read_marks
 
     table = rank(k=k, name=name, padded=padded, store=store, features=features, out=out, **_given(flags))
-    yes, no = (int((table["mark"] == word).sum()) for word in ("yes", "no"))
+    saved = read_marks(locate(store), name)["mark"]
+    yes, no = int(saved.sum()), int((~saved).sum())
     if not json:
-        print(
-            f"{yes:,} marked yes and {no:,} no. {'Look next at' if yes else 'The most novel come first'}:\n"
-        )
+        lead = "Look next at:\n" if yes else "The most novel come first:\n"
+        print(f"{yes:,} marked yes and {no:,} no. {lead if table['next'].count() else 'Nothing is left.'}")
     _show(table.drop_nulls("next").drop("next", "mark"), out, json, objects=len(table), yes=yes, no=no)
 
 

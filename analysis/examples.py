@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from analysis.space import Space
+from embedder.sources.flags import Flags
 from store.errors import UserError
 from store.groups import arcseconds, sky_vectors
 from store.objects import rows_of
@@ -86,7 +87,13 @@ def _nearest(objects: pl.DataFrame, coord: str | Sequence[Any], match: float) ->
 
 
 def with_vectors(
-    space: Space, objects: pl.DataFrame, rows: np.ndarray, images: Any, backbone: Any, device: str
+    space: Space,
+    objects: pl.DataFrame,
+    rows: np.ndarray,
+    images: Any,
+    backbone: Any,
+    device: str,
+    flags: Flags,
 ) -> Examples:
     """Images are embedded by the store's own recipe."""
     found, vectors = space.read(rows)
@@ -95,13 +102,14 @@ def with_vectors(
             f"{objects['id'][row]} has no vector in {space.features.name}. `store info` says why."
         )
     listed = images if isinstance(images, list | tuple) else [images]
-    embedded = [_embedded(image, space, backbone, device) for image in listed]
+    embedded = [_embedded(image, space, backbone, device, flags) for image in listed]
     return Examples(rows, [data for data, _ in embedded], np.vstack([vectors, *(own for _, own in embedded)]))
 
 
-def _embedded(image: Any, space: Space, backbone: Any, device: str) -> tuple["Dataset", np.ndarray]:
+def _embedded(
+    image: Any, space: Space, backbone: Any, device: str, flags: Flags
+) -> tuple["Dataset", np.ndarray]:
     from embedder.passing import PassingEmbedder
-    from embedder.sources.flags import Flags
 
     is_path, features = isinstance(image, str | os.PathLike), space.features
     if is_path and not os.path.isfile(os.path.expanduser(image)) and "{band}" not in str(image):
@@ -110,5 +118,5 @@ def _embedded(image: Any, space: Space, backbone: Any, device: str) -> tuple["Da
     # Floats from 0 to 1 are a picture, if the store holds pictures.
     rendering = features.spec.recipe.rendering
     shown = not is_path and rendering.pixels == "display" and 0 <= np.min(image) <= np.max(image) <= 1
-    data = embedder.open(image if is_path else [image], Flags(stretch="none" if shown else None))
+    data = embedder.open(image if is_path else [image], replace(flags, stretch="none" if shown else None))
     return data, space.of(np.vstack([vectors for _, vectors in embedder.blocks(data, space.columns)]))

@@ -16,11 +16,11 @@ _FLOOR = 0.1
 
 
 def learn_interest(
-    sample: np.ndarray, marked: np.ndarray, yes: np.ndarray
+    sample: np.ndarray, oddness: Oddness, marked: np.ndarray, yes: np.ndarray
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Log odds of a yes. Until there is one, novelty, which is lowered beside each no."""
     if not yes.any():
-        oddness, dull = Oddness(np.arange(len(sample)), sample, "knn", 10, own=True), ExactIndex(marked)
+        dull = ExactIndex(marked)
 
         def novelty(vectors: np.ndarray) -> np.ndarray:
             scores = oddness(vectors).scores

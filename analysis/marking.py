@@ -32,7 +32,12 @@ def _from_table(table: Any) -> pl.DataFrame:
     from store.catalogs.catalog import read_catalog
     from store.catalogs.columns import ColumnNames
 
-    catalog = read_catalog(table, ColumnNames())
+    try:
+        catalog = read_catalog(table, ColumnNames())
+    except UserError as error:
+        if "--id-column" not in str(error):
+            raise
+        raise UserError(f"{table} needs a header with the columns id and mark.") from error
     rows, where = catalog.table, catalog.raw.name
     titles = [title for wanted in ("mark", "label") for title in rows.columns if title.casefold() == wanted]
     if "id" not in rows or not titles:

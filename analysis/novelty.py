@@ -18,8 +18,6 @@ from store.objects import read_objects
 __all__ = ["novelty"]
 
 _GROUPED, _DRAWN = 200, 24
-# A repeat is this much nearer to a listed object than either is to anything ordinary.
-_REPEAT_SHARE = 0.25
 
 
 def novelty(
@@ -54,13 +52,13 @@ def novelty(
     compared = rows if reference is None else searchable(known.features, None, padded=padded)
     if len(compared) < 2:
         raise UserError("Novelty needs two objects to compare with, and there is only one. Embed more.")
-    rows, scores, neighbours, gaps = _ranked(
+    rows, scores, neighbours, gaps, radii = _ranked(
         space, rows, Oddness(*known.sample(compared, sample), method, k, own=own)
     )
 
     objects = output.objects()
     known_ids = objects["id"] if reference is None else read_objects(known.features.root, [])["id"]
-    short = shortlist(space, rows, _REPEAT_SHARE * gaps, max(top or 0, _GROUPED))
+    short = shortlist(space, rows, lambda places, _: radii[places], max(top or 0, _GROUPED))
     groups = np.zeros(len(rows), np.int32)
     groups[short.places[:_GROUPED]] = groups_of(short.vectors[:_GROUPED], gaps[short.places[:_GROUPED]])
     groups = np.where(short.repeats < 0, groups, groups[short.repeats])
@@ -82,12 +80,12 @@ def novelty(
 
 
 def _ranked(space: Space, rows: np.ndarray, oddness: Oddness) -> list[np.ndarray]:
-    """Rows, scores, neighbours and gaps, the most novel first."""
+    """Rows, scores, neighbours, gaps and radii, the most novel first."""
     blocks = []
     with progress("Scoring", len(rows)) as advance:
         for found, vectors in space.blocks(rows):
             scored = oddness(vectors)
-            blocks.append((found, scored.scores, scored.neighbours, scored.gaps))
+            blocks.append((found, scored.scores, scored.neighbours, scored.gaps, scored.radii))
             advance(len(found))
     whole = [np.concatenate(part) for part in zip(*blocks, strict=True)]
     order = np.argsort(-whole[1], kind="stable")

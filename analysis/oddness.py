@@ -5,42 +5,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from analysis.clumps import copy_radius, without_copies
 from store.neighbours import ExactIndex
 
-__all__ = ["METHODS", "Oddness", "Scored", "copy_radius"]
+__all__ = ["METHODS", "Oddness", "Scored"]
 
 METHODS = ("knn", "mahalanobis", "isolation-forest")
 
-# Copies lie within this share of the usual distance to a nearest neighbour.
-_COPY_SHARE, _ROUNDING = 1 / 3, 1e-5
 _ORDINARY_SHARE = 0.9
 _NAMED = 3
-_BLOCK = 1024
-
-
-def copy_radius(sample: np.ndarray) -> float:
-    """The cosine distance under which two vectors count as copies of one thing."""
-    distinct = sample[_firsts(sample, _ROUNDING)]
-    nearest = ExactIndex(distinct).search(distinct[:: len(distinct) // 2000 + 1], 2)[0][:, -1]
-    return max(_COPY_SHARE * float(np.median(nearest)), _ROUNDING)
-
-
-def _firsts(vectors: np.ndarray, radius: float) -> np.ndarray:
-    """Which have no earlier one within `radius`."""
-    first = np.ones(len(vectors), bool)
-    for start in range(0, len(vectors), _BLOCK):
-        near = vectors[start : start + _BLOCK] @ vectors[: start + _BLOCK].T > 1 - radius
-        first[start : start + _BLOCK] = ~np.tril(near, start - 1).any(axis=1)
-    return first
+# A repeat is this much nearer to an object than either is to anything ordinary.
+_REPEAT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Scored:
-    """`neighbours` are rows of the sample's store, and `gaps` the distances to the first of them."""
+    """`neighbours` are rows of the sample's store, and `gaps` the distances to the first of them.
+
+    Within its `radii`, another object repeats this one.
+    """
 
     scores: np.ndarray
     neighbours: np.ndarray
     gaps: np.ndarray
+    radii: np.ndarray
 
 
 class Oddness:
@@ -51,13 +39,14 @@ class Oddness:
 
     def __init__(self, rows: np.ndarray, sample: np.ndarray, method: str, k: int, *, own: bool) -> None:
         self.radius, self._k, self._own = copy_radius(sample), k, own
-        kept = _firsts(sample, self.radius)
+        kept, reach = without_copies(sample, self.radius, k)
         rows, sample = rows[kept], sample[kept]
         self._score = None if method == "knn" else _fitted(method, sample)
         usual = (
             self._score(sample) if self._score else ExactIndex(sample).search(sample, k + 1)[0].mean(axis=1)
         )
         ordinary = usual <= np.quantile(usual, _ORDINARY_SHARE)
+        self._reaches = reach[ordinary], reach[~ordinary]
         self._rows, self._ordinary, self._odd = (
             rows[ordinary],
             ExactIndex(sample[ordinary]),
@@ -66,19 +55,28 @@ class Oddness:
 
     def __call__(self, vectors: np.ndarray) -> Scored:
         distances, places = self._ordinary.search(vectors, max(self._k, _NAMED) + 1)
+        odd, odd_places = self._odd.search(vectors, self._k + 1)
+        reaches = self._reaches[0][places[:, :1]], self._reaches[1][odd_places[:, :1]]
+        inside = distances[:, :1] < reaches[0], odd[:, :1] < reaches[1]
         gaps, neighbours = (
-            self._others(distances, values, _NAMED) for values in (distances, self._rows[places])
+            self._others(inside[0], found, _NAMED) for found in (distances, self._rows[places])
         )
+        radii = np.hstack([_REPEAT_SHARE * gaps[:, :1], reaches[1] * inside[1]]).max(axis=1)
         if self._score:
-            return Scored(self._score(vectors).astype(np.float32), neighbours, gaps[:, 0])
-        distances = np.sort(np.hstack([distances, self._odd.search(vectors, self._k + 1)[0]]), axis=1)
-        return Scored(self._others(distances, distances, self._k).mean(axis=1), neighbours, gaps[:, 0])
+            scores = self._score(vectors).astype(np.float32)
+        else:
+            every, covered = (
+                np.sort(np.hstack([distances, odd]), axis=1),
+                inside[0] | inside[1].any(axis=1, keepdims=True),
+            )
+            scores = self._others(covered, every, self._k).mean(axis=1)
+        return Scored(scores, neighbours, gaps[:, 0], radii)
 
-    def _others(self, distances: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    def _others(self, covered: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
         """The first `count` of `values`, past the object itself or the copy that stands for it."""
         if not self._own or values.shape[1] == 1:
             return values[:, :count]
-        return np.where(distances[:, :1] < self.radius, values[:, 1:], values[:, :-1])[:, :count]
+        return np.where(covered, values[:, 1:], values[:, :-1])[:, :count]
 
 
 def _fitted(method: str, sample: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

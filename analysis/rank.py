@@ -9,14 +9,14 @@ import polars as pl
 from analysis.filters import searchable
 from analysis.interest import learn_interest
 from analysis.marking import given_marks
-from analysis.oddness import copy_radius
+from analysis.oddness import Oddness
 from analysis.results import Output, caption
 from analysis.shortlist import shortlist
 from analysis.space import Space
 from store.console import log, progress
-from store.errors import in_range
+from store.errors import in_range, some
 from store.layout import Location, check_name
-from store.marks import read_marks, write_marks
+from store.marks import mark_names, read_marks, write_marks
 
 __all__ = ["rank"]
 
@@ -48,6 +48,8 @@ def rank(
     space = Space.open(store, features, columns)
     root, output = space.features.root, Output(space.features, out, keep, tiles=k)
     rows, objects = searchable(space.features, where, padded=padded), output.objects()
+    if (others := mark_names(root)) and name not in others:
+        log.info('"%s" is a new question. The store has marks for: %s.', name, some(others))
     if len(news := given_marks(objects, yes, no, forget, marks)):
         write_marks(root, check_name(name), news)
     mark = objects.select("id").join(read_marks(root, name), on="id", how="left", maintain_order="left")[
@@ -60,7 +62,11 @@ def rank(
             "%s marked object(s) have no vector, and teach nothing.", f"{mark.count() - len(marked):,}"
         )
     sample = space.sample(rows, _SAMPLE)[1]
-    interest, blocks = learn_interest(sample, examples, mark.gather(marked).to_numpy().astype(bool)), []
+    oddness, liked = (
+        Oddness(np.arange(len(sample)), sample, "knn", 10, own=True),
+        mark.gather(marked).to_numpy().astype(bool),
+    )
+    interest, blocks = learn_interest(sample, oddness, examples, liked), []
     with progress("Scoring", len(rows)) as advance:
         for found, vectors in space.blocks(rows):
             blocks.append((found, interest(vectors)))
@@ -72,7 +78,7 @@ def rank(
     answers = pl.select(
         score=pl.Series(scores),
         rank=pl.int_range(1, len(rows) + 1),
-        next=_proposals(space, rows, marked, copy_radius(sample), k),
+        next=_proposals(space, rows, marked, liked, oddness, k),
         mark=mark.gather(rows).replace_strict(
             {True: "yes", False: "no"}, default=None, return_dtype=pl.String
         ),
@@ -84,11 +90,21 @@ def rank(
     return table
 
 
-def _proposals(space: Space, rows: np.ndarray, marked: np.ndarray, radius: float, count: int) -> pl.Series:
-    """Number the first that are neither marked, nor copies of a marked or proposed one."""
+def _proposals(
+    space: Space, rows: np.ndarray, marked: np.ndarray, liked: np.ndarray, oddness: Oddness, count: int
+) -> pl.Series:
+    """Number the first that are neither marked, nor repeats of a marked or proposed one.
+
+    Look-alikes of a yes are what is wanted, so only its near copies are passed over.
+    """
+
+    def radii(places: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        wide = oddness(vectors).radii * ~np.isin(places, np.flatnonzero(liked))
+        return np.maximum(wide, oddness.radius)
+
     unmarked = np.flatnonzero(~np.isin(rows, marked))
     queue = np.r_[marked, rows[unmarked]]
-    places = shortlist(space, queue, np.full(len(queue), radius), len(marked) + count).places - len(marked)
+    places = shortlist(space, queue, radii, len(marked) + count).places - len(marked)
     chosen, numbers = unmarked[places[places >= 0][:count]], np.zeros(len(rows), int)
     numbers[chosen] = np.arange(len(chosen)) + 1
     return pl.Series(numbers).replace(0, None)

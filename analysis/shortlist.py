@@ -1,5 +1,6 @@
 """A top list without repeats, and the groups in it that may be new kinds of object."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,19 +22,25 @@ class Shortlist:
     repeats: np.ndarray
 
 
-def shortlist(space: Space, rows: np.ndarray, radii: np.ndarray, length: int) -> Shortlist:
-    """Go down `rows`, skipping each that is nearer to a listed one than the radius of either."""
+def shortlist(
+    space: Space, rows: np.ndarray, radii: Callable[[np.ndarray, np.ndarray], np.ndarray], length: int
+) -> Shortlist:
+    """Go down `rows`, skipping each that is nearer to a listed one than the radius of either.
+
+    `radii` gives those of some places, from them and their vectors.
+    """
     length = min(length, len(rows))
     places, listed = np.zeros(length, int), np.zeros((length, space.definition.width), np.float32)
-    repeats, count = np.full(len(rows), -1, np.int32), 0
+    repeats, reaches, count = np.full(len(rows), -1, np.int32), np.zeros(length), 0
     for start in range(0, len(rows), step := max(_READ_AT_ONCE, 2 * length, len(rows) // 100)):
         found, vectors = space.read(part := rows[start : start + step])
-        for place, vector in zip(start + np.flatnonzero(np.isin(part, found)), vectors, strict=True):
-            near = 1 - listed[:count] @ vector < np.minimum(radii[places[:count]], radii[place])
+        read = start + np.flatnonzero(np.isin(part, found))
+        for place, vector, radius in zip(read, vectors, radii(read, vectors), strict=True):
+            near = 1 - listed[:count] @ vector < np.minimum(reaches[:count], radius)
             if near.any():
                 repeats[place] = places[near.argmax()]
             elif count < length:
-                places[count], listed[count], count = place, vector, count + 1
+                places[count], listed[count], reaches[count], count = place, vector, radius, count + 1
         if count == length:
             break
     return Shortlist(places[:count], listed[:count], repeats)

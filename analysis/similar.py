@@ -11,6 +11,8 @@ from analysis.examples import Examples, example_rows, with_vectors
 from analysis.filters import matching
 from analysis.results import Output, caption
 from analysis.space import Space
+from embedder.sources.flags import Flags
+from store.console import log
 from store.errors import UserError
 from store.indexes.index import Index, open_index
 from store.layout import Location
@@ -34,6 +36,8 @@ def similar(
     not_id: Any = (),
     not_image: Any = (),
     not_coord: Any = (),
+    bands: str | None = None,
+    hdu: str | None = None,
     match: str | float = "5arcsec",
     k: int = 20,
     where: str | None = None,
@@ -60,7 +64,7 @@ def similar(
     for row in np.intersect1d(rows[0], rows[1]).tolist():
         raise UserError(f"{objects['id'][row]} is both an example and a counter-example. Keep one.")
     like, unlike = (
-        with_vectors(space, objects, *given, backbone, device)
+        with_vectors(space, objects, *given, backbone, device, Flags.checked({"bands": bands, "hdu": hdu}))
         for given in zip(rows, (image, not_image), strict=True)
     )
     if not len(like.vectors):
@@ -74,6 +78,8 @@ def similar(
     others = np.flatnonzero((found >= 0) & (found < len(objects)) & ~np.isin(found, given))[:k]
     if not len(others) and where is not None:
         raise UserError(f"No object with a vector matches --where {where}, but for the examples. Loosen it.")
+    if len(others) < k:
+        log.info("There are only %s other object(s) to list.", f"{len(others):,}")
     table = output.table(objects[found[others]], pl.DataFrame({"distance": distances[others]}))
     if output.is_sheet:
         shown = [*_captioned(like, objects, "EXAMPLE"), *_captioned(unlike, objects, "COUNTER-EXAMPLE")]

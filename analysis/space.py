@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from store.console import commas
+from store.errors import UserError
 from store.features import FeatureSet, open_features
-from store.layout import Location, locate
+from store.layout import Location, as_path, locate
 from store.search_vector import SEARCH, SearchVector, unit
 
 __all__ = ["Space"]
@@ -80,6 +81,8 @@ class Space:
         """The same space in another store."""
         from heads.matching import fitting_features
 
+        if not (as_path(store) / "store.json").exists():
+            raise UserError(f"{store} is not a store. Give --reference the folder of one.")
         ours = self.features
         spec = replace(ours.spec, columns={name: ours.widths[name] for name in self.definition.columns})
         return replace(

@@ -72,7 +72,12 @@ def _draw(axes: "Axes", tile: Tile) -> None:
 
     axes.set(xticks=[], yticks=[], facecolor="black")
     write(0, -0.02, _shortened(tile.title), _INK)
-    write(0, -0.09, _shortened(", ".join(filter(None, [tile.subtitle, "padded" * tile.padded]))), _FAINT)
+    write(
+        0,
+        -0.09,
+        _shortened(", ".join(filter(None, ["padded" * tile.padded, tile.subtitle])), keep_end=False),
+        _FAINT,
+    )
     if tile.picture is None:
         write(0.5, 0.5, textwrap.fill(tile.problem, _LETTERS - 2, max_lines=12), _ALERT, "center", "center")
         return
@@ -87,6 +92,8 @@ def _draw(axes: "Axes", tile: Tile) -> None:
         write(foot[0] + 0.15 * towards[0], foot[1] + 0.15 * towards[1], "N", _INK, "center", "center")
 
 
-def _shortened(text: str) -> str:
+def _shortened(text: str, *, keep_end: bool = True) -> str:
     text = text if text.isprintable() else ascii(text)
-    return text if len(text) <= _LETTERS else "…" + text[1 - _LETTERS :]
+    if len(text) <= _LETTERS:
+        return text
+    return "…" + text[1 - _LETTERS :] if keep_end else text[: _LETTERS - 1] + "…"

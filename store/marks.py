@@ -8,9 +8,14 @@ from upath import UPath
 from store.files import locked, next_part, parts, read_parquet, write_parquet
 from store.layout import check_name
 
-__all__ = ["MARKS", "read_marks", "write_marks"]
+__all__ = ["MARKS", "mark_names", "read_marks", "write_marks"]
 
 MARKS = pl.Schema({"id": pl.String, "mark": pl.Boolean})
+
+
+def mark_names(root: UPath) -> list[str]:
+    """The questions that have marks."""
+    return sorted(path.name for path in (root / "marks").glob("*"))
 
 
 def read_marks(root: UPath, name: str) -> pl.DataFrame:

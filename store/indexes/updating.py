@@ -15,12 +15,12 @@ from store.shards import Shard
 
 __all__ = ["updated"]
 
-_TARGET = 0.95
+_TARGET, _NOISE = 0.95, 0.005
 _GROWTH_BEFORE_TRAINING, _SHARE_BEFORE_MEASURING = 2, 0.1
 
 
 def updated(features: FeatureSet, target: float | None) -> tuple[Card, Any | None, str]:
-    """The new card, the new index unless the saved one holds, and `built`, `extended` or `unchanged`."""
+    """The new card, the new index unless the saved one holds, and what was done."""
     # Stamps are taken first: a shard that is written meanwhile is looked at again next time.
     folder, stamps, done = IndexFolder(features), shard_stamps(features), features.done_rows()
     features.check_coverage(len(done), 0)
@@ -43,8 +43,11 @@ def updated(features: FeatureSet, target: float | None) -> tuple[Card, Any | Non
     if card.lists and (target != card.target or card.unmeasured > _SHARE_BEFORE_MEASURING * card.vectors):
         nprobe, recall = tune(index or folder.load(card, mapped=True), features, done, target)
         card = replace(card, nprobe=nprobe, recall=recall, unmeasured=0)
-        if recall < target - 0.02:
-            log.warning("The index reaches a recall of %.3f, short of %g.", recall, target)
+        action = "retuned" if action == "unchanged" else action
+        if recall < target - _NOISE:
+            log.warning(
+                "The index reaches a recall of %.3f, short of %g: it rounds its vectors.", recall, target
+            )
     return replace(card, stamps=stamps, target=target), index, action
 
 

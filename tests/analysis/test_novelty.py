@@ -46,6 +46,23 @@ def test_fifty_copies_of_an_artefact_are_found_and_take_one_place(run):
     assert skyembed.novelty(keep="kind").filter(repeat_of=leader)["kind"].to_list() == ["artefact"] * 49
 
 
+def test_copies_that_differ_as_much_as_ordinary_objects_do_cannot_hide_either():
+    loose = cloud(1, 1, 5) + cloud(50, 2) - cloud(50, 3).mean(axis=0)
+    vector_store(np.vstack([cloud(800), loose]))
+    top = skyembed.novelty(top=2)
+    assert [int(name[1:]) >= 800 for name in top["id"]] == [True, False]
+    assert top["repeats"][0] == 49
+    assert sum(int(name[1:]) >= 800 for name in skyembed.rank().drop_nulls("next")["id"]) == 1
+    assert not any(int(name[1:]) >= 800 for name in skyembed.rank(no="v800").drop_nulls("next")["id"])
+
+
+def test_where_clumps_are_the_rule_a_lone_object_is_the_most_novel():
+    vector_store(np.vstack([*(cloud(30, axis, axis) for axis in range(20)), cloud(1, 1, 25)]))
+    first, second = skyembed.novelty().head(2).to_dicts()
+    assert first["id"] == "v600"
+    assert first["novelty"] > 3 * second["novelty"]
+
+
 def test_new_kinds_are_grouped_and_their_neighbours_are_ordinary():
     kinds = ["usual"] * 500 + ["a"] * 5 + ["b"] * 4
     x = np.vstack(

@@ -36,6 +36,8 @@ def test_marks_are_kept_by_name_and_can_be_changed_or_forgotten(survey, run):
     run("analyze", "rank", "--yes", "v9", "--name", "rings")
     assert run("analyze", "rank", "--no", "v1", "--forget", "v3", "--json").json["no"] == 1
     assert dict(skyembed.rank().drop_nulls("mark").select("id", "mark").rows()) == {"v1": "no", "v2": "yes"}
+    assert run("analyze", "rank", "--where", "id = 'v7'", "--json").json["yes"] == 1
+    assert "has marks for: interesting, rings" in run("analyze", "rank", "--name", "ring").err
     assert skyembed.open().verify() == []
 
 
