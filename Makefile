@@ -16,7 +16,7 @@ demo: $(VENV)/.installed
 	@echo "See demo-output/: preview.png, predictions.csv, novelty.csv and demo.store"
 
 test: $(VENV)/.installed-dev
-	"$(BIN)/pytest"
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses logical --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	"$(BIN)/ruff" check .

@@ -107,7 +107,7 @@ def _of_timm(module: Any, kind: str, size: int, **arguments: Any) -> tuple[nn.Mo
     return (
         module,
         kind,
-        {"architecture": kind, "num_classes": 0, "model_args": arguments, "pretrained_cfg": settings},
+        {"architecture": kind, "model_args": arguments | {"num_classes": 0}, "pretrained_cfg": settings},
     )
 
 

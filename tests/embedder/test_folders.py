@@ -135,7 +135,7 @@ def test_unreachable_weights_say_how_to_do_without_a_network(shapes, tmp_path):
     )
     assert done.returncode == 2
     assert "facebook/dinov2-base" in done.stderr
-    assert "into a folder and give that as --backbone" in done.stderr
+    assert "into a folder and give that in place of the name" in done.stderr
     assert "Traceback" not in done.stderr
 
 

@@ -15,7 +15,7 @@ def test_the_lens_guide_runs_as_it_is_written(run, monkeypatch, capsys):
             exec(block, {})
             recall = float(re.search(r"Recall: ([\d.]+)% of 100", capsys.readouterr().out)[1])
             continue
-        for command, *arguments in map(shlex.split, block.splitlines()):
+        for command, *arguments in map(shlex.split, block.replace("\\\n", "").splitlines()):
             if command == "export":
                 monkeypatch.setenv(*arguments[0].split("="))
             else:
