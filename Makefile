@@ -2,7 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint
+# The tests run side by side, so their threads must not spin, nor Ray's workers give way.
+PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive RAY_worker_niceness=0 \
+	"$(BIN)/pytest" --numprocesses logical --maxprocesses 4 --dist worksteal
+
+.PHONY: demo test test-slow lint
 
 demo: $(VENV)/.installed
 	mkdir -p demo-output
@@ -16,7 +20,10 @@ demo: $(VENV)/.installed
 	@echo "See demo-output/: preview.png, predictions.csv, novelty.csv and demo.store"
 
 test: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses logical --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.installed-dev
 	"$(BIN)/ruff" check .

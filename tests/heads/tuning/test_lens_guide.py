@@ -2,12 +2,14 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
 from astropy.table import Table
 from PIL import Image
 
 GUIDE = Path(__file__).parents[3] / "docs" / "finding-lenses.md"
 
 
+@pytest.mark.slow
 def test_the_lens_guide_runs_as_it_is_written(run, monkeypatch, capsys):
     printed = ""
     for language, block in re.findall(r"```(sh|python)\n(.*?)```", GUIDE.read_text(), re.DOTALL):

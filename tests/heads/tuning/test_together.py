@@ -6,6 +6,8 @@ import pytest
 
 from heads.saving import find_head, load_head
 
+pytestmark = pytest.mark.slow
+
 
 def heads(*arguments):
     """In a folder whose own modules have our packages' names."""
