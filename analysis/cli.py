@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from embedder.options import BackboneFlag, DeviceFlag
-from store.console import App, FeaturesFlag, JsonFlag, StoreFlag, print_json, print_table, with_flags
+from store.console import App, FeaturesFlag, JsonFlag, StoreFlag, given, print_json, print_table, with_flags
 
 if TYPE_CHECKING:
     import polars as pl
@@ -75,7 +75,7 @@ def similar(
         out=out,
         backbone=backbone,
         device=device,
-        **_given(flags),
+        **given(flags),
     )
     _show(table, out, json, objects=len(table))
 
@@ -142,7 +142,7 @@ def rank(
     from store.layout import locate
     from store.marks import read_marks
 
-    table = rank(k=k, name=name, padded=padded, store=store, features=features, out=out, **_given(flags))
+    table = rank(k=k, name=name, padded=padded, store=store, features=features, out=out, **given(flags))
     saved = read_marks(locate(store), name)["mark"]
     yes, no = int(saved.sum()), int((~saved).sum())
     if not json:
@@ -171,10 +171,6 @@ def duplicates(
             )
         )
     _show(table if json else table.head(2 * _PRINTED), out, json, **counts)
-
-
-def _given(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
 
 
 def _show(shown: "pl.DataFrame", out: str | None, json: bool, **counts: int) -> None:

@@ -159,8 +159,7 @@ def _effect(rendering: Rendering) -> list[object]:
 
 def _names(spec: FeatureSpec, existing: dict[str, FeatureSpec]) -> list[str]:
     """The backbone's name; then with what sets this recipe apart from that set's; then with a hash too."""
-    path = re.sub(r"/backbone(-[0-9a-f]{12})?$", "", spec.recipe.model.backbone)  # A head's takes its name.
-    base = _plain(re.split(r"[/:]", path)[-1])[:50] or "features"
+    base = _plain(names.short_name(spec.recipe.model.backbone))[:50] or "features"
     if base not in existing:
         return [base]
     before, now = (

@@ -9,7 +9,17 @@ from embedder.options import BackboneFlag, DeviceFlag, with_source_flags
 from heads.options import with_classifier_flags, with_fit_flags, with_uegmc_flags
 from heads.printing import print_fit
 from heads.tuning.options import with_plan_flags, with_resource_flags
-from store.console import App, FeaturesFlag, JsonFlag, OutFlag, StoreFlag, commas, print_json, print_table
+from store.console import (
+    App,
+    FeaturesFlag,
+    JsonFlag,
+    OutFlag,
+    StoreFlag,
+    commas,
+    given,
+    print_json,
+    print_table,
+)
 
 __all__ = ["app"]
 
@@ -26,10 +36,6 @@ WorkersFlag = Annotated[
     int | None,
     typer.Option(help="Ray Train workers that share each batch.", show_default="1", rich_help_panel="Speed"),
 ]
-
-
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def _report(result: Any, json: bool) -> None:
@@ -140,7 +146,7 @@ def finetune(
     from heads.tuning.finetuning import finetune
 
     options |= {"columns": columns, "learning_rate": learning_rate, "budget": budget, "workers": workers}
-    _report(finetune(store=store, features=features, matrix=matrix, name=name, **_given(options)), json)
+    _report(finetune(store=store, features=features, matrix=matrix, name=name, **given(options)), json)
 
 
 @app.command()
@@ -163,7 +169,7 @@ def auto(
     from heads.tuning.auto import auto
 
     options |= {"metric": metric, "budget": budget, "workers": workers}
-    _report(auto(target, store=store, features=_each(features), name=name, **_given(options)), json)
+    _report(auto(target, store=store, features=_each(features), name=name, **given(options)), json)
 
 
 @app.command("list")

@@ -22,6 +22,7 @@ __all__ = [
     "OutFlag",
     "StoreFlag",
     "commas",
+    "given",
     "log",
     "print_json",
     "print_table",
@@ -107,6 +108,11 @@ def with_flags(
         return command
 
     return decorate
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Those that were set, so that a function's own defaults hold for the rest."""
+    return {name: value for name, value in flags.items() if value is not None}
 
 
 def commas(value: str | float | Iterable[object] | None) -> list[str] | None:

@@ -1,6 +1,8 @@
 """The backbones that have short names here, and some of timm's that are worth knowing."""
 
-__all__ = ["CLIP", "DEFAULT", "DINOV2", "ON_HUB", "SUGGESTED", "canonical", "is_known"]
+import re
+
+__all__ = ["CLIP", "DEFAULT", "DINOV2", "ON_HUB", "SUGGESTED", "canonical", "is_known", "short_name"]
 
 DEFAULT = "dinov2"
 
@@ -26,6 +28,11 @@ def is_known(backbone: str) -> bool:
     import timm
 
     return canonical(backbone) in ON_HUB or timm.is_model(backbone)
+
+
+def short_name(backbone: str) -> str:
+    """The last part of a name or path. A head's own backbone takes the head's name."""
+    return re.split(r"[/:]", re.sub(r"/backbone(-[0-9a-f]{12})?$", "", backbone))[-1]
 
 
 def canonical(backbone: str) -> str:

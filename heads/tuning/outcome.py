@@ -1,6 +1,5 @@
 """From a job's checkpoint to a model like any other, and from there to a saved head."""
 
-import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -8,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from embedder.models.exporting import export_backbone, trained_on
+from embedder.models.names import short_name
 from heads.assessment import assess, take
 from heads.calibration import fit_temperature
 from heads.cascade import ANSWERED_BY, SHARE, Cascade, cascade_scores, merged
@@ -50,7 +50,7 @@ class Tuned:
             replace(start, backbone=str(folder), weights=weights, views=plan.views),
         )
         widths = {name: student.network.columns[name] for name in job.columns}
-        called = re.split(r"[/:]", re.sub(r"/backbone(-\w{12})?$", "", start.backbone))[-1]
+        called = short_name(start.backbone)
         data = study.with_live(
             FeatureSpec(recipe, widths, SearchVector.default(job.columns)), name := f"{called}-{weights[:8]}"
         )
