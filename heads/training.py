@@ -55,7 +55,7 @@ class Perceptron:
         least, waited = np.inf, 0
         for _ in range(_MOST_CHECKS):
             for batch in torch.randint(
-                rows, (steps, _BATCH), generator=self.random, device=self.random.device
+                rows, (steps, min(rows, _BATCH)), generator=self.random, device=self.random.device
             ):
                 optimiser.zero_grad()
                 loss(batch).backward()

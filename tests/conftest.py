@@ -15,6 +15,11 @@ from samples import write_classes
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
+# Test processes that run side by side would each start threads for every core.
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    allowed, count = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    os.sched_setaffinity(0, allowed[int(worker.removeprefix("gw")) % count :: count] or allowed)
+
 COMMANDS = {
     "embed": "embedder",
     "heads": "heads",

@@ -20,7 +20,7 @@ def _arm(start: float, end: float, turns: float, angle: float = 0, fading: float
     light = np.zeros_like(_X)
     for step in np.linspace(0, 1, 160):
         point = start * (end / start) ** step * np.exp(2j * np.pi * (angle + turns * step))
-        dot = np.exp(-((_X - point.real) ** 2 + (_Y - point.imag) ** 2) / 0.03**2)
+        dot = np.outer(*np.exp(-(((_X[0] - [[point.imag], [point.real]]) / 0.03) ** 2)))
         light = np.maximum(light, (1 - fading * step) * dot)
     return 0.7 * light[..., None] * _YOUNG
 

@@ -42,8 +42,9 @@ def test_the_usual_sets_are_known_by_their_class_names(classes):
 
 
 def test_no_two_symbols_look_alike():
+    drawn = {name: draw(name).astype(int) for name in SYMBOLS}
     for a, b in itertools.combinations(SYMBOLS, 2):
-        assert (np.abs(draw(a).astype(int) - draw(b)) > 30).mean() > 0.005, (a, b)
+        assert (np.abs(drawn[a] - drawn[b]) > 30).mean() > 0.005, (a, b)
 
 
 def test_a_file_gives_descriptions_symbols_and_paths():
