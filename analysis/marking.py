@@ -31,12 +31,11 @@ def given_marks(objects: pl.DataFrame, yes: Any, no: Any, forget: Any, table: An
 def _from_table(table: Any) -> pl.DataFrame:
     from store.catalogs.catalog import read_catalog
     from store.catalogs.columns import ColumnNames
+    from store.catalogs.text import NoHeader
 
     try:
         catalog = read_catalog(table, ColumnNames())
-    except UserError as error:
-        if "--id-column" not in str(error):
-            raise
+    except NoHeader as error:
         raise UserError(f"{table} needs a header with the columns id and mark.") from error
     rows, where = catalog.table, catalog.raw.name
     titles = [title for wanted in ("mark", "label") for title in rows.columns if title.casefold() == wanted]

@@ -8,10 +8,9 @@ import polars as pl
 from upath import UPath
 
 from embedder.dataset import Dataset
-from embedder.stored import stored_dataset
+from embedder.stored import check_has_images, stored_dataset
 from store.errors import MOVED, UserError
 from store.features import FeatureSet, FeatureSpec, feature_names, open_features
-from store.layout import manifest
 from store.objects import read_objects
 from store.recipe import IMPORTED
 from store.shards import Shard
@@ -33,15 +32,15 @@ class LiveFeatures(FeatureSet):
     def in_store(cls, root: UPath, spec: FeatureSpec, name: str, device: str) -> "LiveFeatures":
         """On the store's pictures that are most like those of `spec`."""
         sets = [open_features(root, own) for own in feature_names(root)] or [open_features(root)]
-        sets = [features for features in sets if features.spec.recipe.model.backbone != IMPORTED]
-        if not sets or manifest(root)["source"]["path"] is None:
-            raise UserError(
-                f"A fine-tuned model reads images, and {root} was made from arrays or imported vectors. "
-                "Embed the image files with `embed run --dataset`, or use a probe."
-            )
         base = max(
-            sets, key=lambda own: (own.spec.recipe.rendering == spec.recipe.rendering, len(own.done()))
+            sets,
+            key=lambda own: (
+                own.spec.recipe.model.backbone != IMPORTED,
+                own.spec.recipe.rendering == spec.recipe.rendering,
+                len(own.done()),
+            ),
         )
+        check_has_images(base, "A fine-tuned model")
         return cls(base, spec, name, device)
 
     def shards(self) -> Iterator[Shard]:

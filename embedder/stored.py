@@ -19,11 +19,20 @@ from store.features import FeatureSet, feature_names
 from store.layout import manifest
 from store.recipe import IMPORTED
 
-__all__ = ["each_picture", "stored_dataset", "tiles_of"]
+__all__ = ["check_has_images", "each_picture", "stored_dataset", "tiles_of"]
 
 T = TypeVar("T")
 
 _AT_ONCE = 1024
+
+
+def check_has_images(features: FeatureSet, reader: str) -> None:
+    """Refuse features that were not made from files, on behalf of a `reader` of those."""
+    if features.spec.recipe.model.backbone == IMPORTED or manifest(features.root)["source"]["path"] is None:
+        raise UserError(
+            f"{reader} reads images, and {features.name} of {features.root} was made from arrays or "
+            "imported vectors. Embed the image files with `embed run --dataset`."
+        )
 
 
 def stored_dataset(features: FeatureSet) -> Dataset:

@@ -17,7 +17,7 @@ from heads.toml_files import known_keys, read_toml
 from heads.transfer import matrix_row
 from heads.trials import NUMERIC_SETTINGS, Trial, check_settings, trials_of
 from heads.tuning.options import PLAN_FLAGS
-from heads.tuning.plans import PlanOptions
+from heads.tuning.plans import AXES, PlanOptions
 from store.console import commas
 from store.errors import UserError
 from store.features import FeatureSet, feature_names, open_features
@@ -28,7 +28,6 @@ __all__ = ["sweep"]
 _OWN_KEYS = ("store", "kinds", "features", "columns", "join", "name", "workers")
 _TUNING_KEYS = (*PLAN_FLAGS, "cache", "precision")
 _LISTS = ("store", "test_store", "kinds", "features", "columns", "label_column", "drop_class", "prompt")
-_AXES = ("backbone", "unfreeze", "augment", "loss", "seed")
 _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("splits", "workers", "size", "epochs", "patience", "batch_size", "views"), (int,)),
     **dict.fromkeys(("coverage", "fpr", "false_alarms", "crop"), (float,)),
@@ -83,7 +82,7 @@ def _read(config: Location | None) -> dict[str, Any]:
         kinds = _TYPES.get(key, (str, list) if key in _LISTS else (str,))
         items = {str, list} if key == "columns" else {str}
         fits = type(value) in kinds and (type(value) is not list or {*map(type, value)} <= items)
-        if not (fits or key in (*NUMERIC_SETTINGS, *_AXES)):
+        if not (fits or key in (*NUMERIC_SETTINGS, *AXES)):
             raise UserError(f"{key} in {config} must be {_WORDS[kinds[0]]}, not {value!r}.")
     return content
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from upath import UPath
 
-from store.errors import DamageError
+from store.errors import DamageError, UserError
 
 __all__ = [
     "aside",
@@ -121,13 +121,18 @@ def next_part(folder: UPath) -> UPath:
 
 
 @contextmanager
-def locked(root: UPath, name: str) -> Iterator[None]:
+def locked(root: UPath, name: str, *, busy: str | None = None) -> Iterator[None]:
     """Wait for, and hold, one of a store's locks. The system frees it when its holder dies.
 
-    Object stores have no locks, so there this does nothing.
+    With `busy`, a lock that is held is refused with that message. Object stores have no locks, so there this
+    does nothing.
     """
     if not is_local(root):
         yield
         return
-    with FileLock(Path(root.path, "locks", name), fallback_to_soft=False):
+    try:
+        held = FileLock(Path(root.path, "locks", name), fallback_to_soft=False).acquire(0 if busy else -1)
+    except Timeout:
+        raise UserError(busy) from None
+    with held:
         yield

@@ -67,22 +67,24 @@ def finetune(
     study = Study.of(request, features, {"precision": precision, "cache": cache, "columns": columns})
     # What is wrong with these should be said before the work, and not after it.
     request.strangers(study.data.features), request.test_parts(study.data.features)
-    workers, rows, jobs = workers or 1, dict[str, Any](), []
+    workers, rows, jobs, states = workers or 1, dict[str, Any](), [], []
     for part in study.data.parts if matrix else ():
         log.info("Fine-tuning on %s alone.", part.root)
         jobs.append(job := replace((alone := study.alone(part)).job(plan, options), deadline=deadline))
         with claimed(job):
-            run_job(job, workers)
+            states.append(run_job(job, workers))
             rows |= _matrix_row(study, Tuned.of(alone, job))
     jobs.append(job := replace(study.job(plan, options), deadline=deadline))
     with claimed(job):
-        state = run_job(job, workers)
+        states.append(run_job(job, workers))
+        cut_short = [state for state in states if not state.finished]
         result = publish_tuned(name, "finetuned", study, Tuned.of(study, job), started, matrix=rows)
-        for done in jobs if state.finished else ():
+        for done in () if cut_short else jobs:
             discard(done)
-    if not state.finished:
+    if cut_short:
         log.warning(
-            "The time ran out in epoch %d. Run the command again to go on from there.", len(state.history)
+            "The time ran out in epoch %d. Run the command again to go on from there.",
+            len(cut_short[0].history),
         )
     return result
 

@@ -15,7 +15,7 @@ from heads.publishing import FitResult
 from heads.tuning.finetuning import request_for
 from heads.tuning.jobs import Job
 from heads.tuning.outcome import Tuned, publish_tuned
-from heads.tuning.plans import plan_of
+from heads.tuning.plans import AXES, plan_of
 from heads.tuning.running import claimed, discard, run_job
 from heads.tuning.study import Study
 from heads.tuning.trainer import Diverged
@@ -25,7 +25,6 @@ from store.files import read_json, write_json
 
 __all__ = ["sweep_finetunings"]
 
-_AXES = ("backbone", "unfreeze", "augment", "loss", "learning_rate", "seed")
 _MOST_JOBS = 1000
 
 
@@ -65,7 +64,7 @@ def sweep_finetunings(
     name: str, own: Mapping[str, Any], options: dict[str, Any], started: float
 ) -> FitResult:
     """Train each on the first split, and save the one with the least validation loss."""
-    axes = {axis: list(dict.fromkeys(values)) for axis in _AXES if (values := commas(options.get(axis)))}
+    axes = {axis: list(dict.fromkeys(values)) for axis in AXES if (values := commas(options.get(axis)))}
     points = [
         dict(zip(axes, values, strict=True))
         for _, values in zip(range(_MOST_JOBS + 1), product(*axes.values()), strict=False)
@@ -83,11 +82,9 @@ def sweep_finetunings(
     jobs = [study.job(plan, options | point) for plan, point in zip(plans, points, strict=True)]
     for job in {(job.model, job.plan.unfreeze): job for job in jobs}.values():
         job.student()  # A depth that a model lacks is refused before any is trained.
-    tasks = [
-        (n, job)
-        for n, job in {job.folder: (n, job) for n, job in enumerate(jobs)}.values()
-        if _saved(job) is None
-    ]
+    distinct = {job.folder: (number, job) for number, job in enumerate(jobs)}
+    scores = {folder: saved for folder, (_, job) in distinct.items() if (saved := _saved(job))}
+    tasks = [task for folder, task in distinct.items() if folder not in scores]
     if len(tasks) < len(jobs):
         log.info("Reusing %s finished fine-tunings.", f"{len(jobs) - len(tasks):,}")
     gpus = study.hardware.gpus
@@ -100,12 +97,11 @@ def sweep_finetunings(
             len(tasks),
             ", ".join(f"{k} {v}" for k, v in points[number].items()),
         )
-        ranked = _ranked(jobs)
-        for loser in {jobs[place].folder: jobs[place] for place in ranked[1:]}.values():
-            if loser.folder != jobs[ranked[0]].folder:
-                discard(loser)
-    ranked = _ranked(jobs)
-    board = [_entry(jobs[place], points[place], place == ranked[0]) for place in ranked]
+        scores[jobs[number].folder] = read_json(_scores_file(jobs[number]))
+        for folder in sorted(filter(scores.get, distinct), key=lambda folder: _loss(scores[folder]))[1:]:
+            discard(distinct[folder][1])
+    ranked = sorted(range(len(jobs)), key=lambda place: _loss(scores[jobs[place].folder]))
+    board = [_entry(jobs[n], points[n], scores[jobs[n].folder], n == ranked[0]) for n in ranked]
     if board[0]["val_loss"] is None:
         raise UserError("The loss turned NaN in every fine-tuning. Give a lower --learning-rate.")
     with claimed(winner := jobs[ranked[0]]):
@@ -123,14 +119,11 @@ def _finished(tasks: list[tuple[int, Job]], workers: int, gpus: int) -> Iterator
         yield from pool.run(tasks)
 
 
-def _ranked(jobs: list[Job]) -> list[int]:
-    """The finished ones, best first."""
-    losses = {place: saved["val_loss"] for place, job in enumerate(jobs) if (saved := _saved(job))}
-    return sorted(losses, key=lambda place: float("inf") if losses[place] is None else losses[place])
+def _loss(scores: dict[str, Any]) -> float:
+    return float("inf") if scores["val_loss"] is None else scores["val_loss"]
 
 
-def _entry(job: Job, point: dict[str, str], won: bool) -> dict[str, Any]:
-    scores = _saved(job) or {}
+def _entry(job: Job, point: dict[str, str], scores: dict[str, Any], won: bool) -> dict[str, Any]:
     settings = {key: getattr(job.plan, key) for key in ("unfreeze", *point) if key != "backbone"}
     return {
         "kind": "finetuned",

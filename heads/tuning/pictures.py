@@ -35,7 +35,7 @@ class Pictures:
     shelf: Shelf = field(default_factory=Shelf)
 
     @classmethod
-    def of(cls, data: Labelled, sets: list[FeatureSet], size: int, crop: float) -> Self:
+    def of(cls, data: Labelled, sets: list[FeatureSet]) -> Self:
         """As `sets`, one for each store, saw them."""
         datasets, tables = [], []
         for number, (part, features) in enumerate(zip(data.parts, sets, strict=True)):
@@ -52,7 +52,7 @@ class Pictures:
                     f"{some(gone, 3)}. {MOVED}"
                 )
             tables.append(table.with_columns(part=number))
-        return cls(datasets, pl.concat(tables), size, crop)
+        return cls(datasets, pl.concat(tables), (model := sets[0].spec.recipe.model).size, model.crop)
 
     @property
     def width(self) -> int:

@@ -7,10 +7,12 @@ from typing import Any, TypedDict
 
 from store.errors import UserError, in_range, one_of
 
-__all__ = ["AUGMENTATIONS", "LOSSES", "PRESETS", "Plan", "PlanOptions", "parse_amount", "plan_of"]
+__all__ = ["AUGMENTATIONS", "AXES", "LOSSES", "PRESETS", "Plan", "PlanOptions", "parse_amount", "plan_of"]
 
 AUGMENTATIONS = ("sky", "flips", "none", "weak", "strong", "rand", "trivial", "gravit")
 LOSSES = ("cross-entropy", "smoothed", "focal")
+AXES = ("backbone", "unfreeze", "augment", "loss", "learning_rate", "seed")
+"""What a sweep of fine-tunings may vary."""
 
 _UNITS: dict[str, tuple[dict[str, float], str]] = {
     "--budget": ({"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}, "90s, 20m or 2h"),

@@ -2,48 +2,34 @@
 
 import errno
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from filelock import FileLock, Timeout
 from rich.filesize import decimal
+from upath import UPath
 
 from heads.tuning.checkpoints import Progress, load_checkpoint, read_progress
 from heads.tuning.jobs import Job
 from heads.tuning.trainer import Trainer
 from store.console import log
-from store.errors import UserError
+from store.files import locked
 
 __all__ = ["claimed", "discard", "run_job"]
 
 
-@contextmanager
-def claimed(job: Job) -> Iterator[None]:
+def claimed(job: Job) -> AbstractContextManager[None]:
     """Keep other processes out of a job's folder."""
-    lock = FileLock(
-        job.folder.parent.parent / "locks" / f"training-{job.folder.name}", 0, fallback_to_soft=False
-    )
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(
-            "Another process is running this very fine-tuning. Wait for it, or stop it."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+    busy = "Another process is running this very fine-tuning. Wait for it, or stop it."
+    return locked(UPath(job.folder.parent.parent), f"training-{job.folder.name}", busy=busy)
 
 
 def run_job(job: Job, workers: int = 1) -> Progress:
     """Train, or go on from the checkpoint. Scratch files are gone afterwards, and the checkpoint stays."""
-    if (before := load_checkpoint(job.folder)) and before[0].finished:
+    if (before := read_progress(job.folder)) and not before.finished:
+        log.info("Going on from the checkpoint in epoch %d.", len(before.history))
+    elif before and load_checkpoint(job.folder):
         log.info("Reusing a finished fine-tuning.")
-        return before[0]
-    if before:
-        log.info("Going on from the checkpoint in epoch %d.", len(before[0].history))
-    del before
+        return before
     student = job.student()[0]
     job.folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from embedder.models.exporting import trained_on
 from embedder.models.hardware import Hardware, choose_hardware
 from embedder.models.names import CLIP
 from embedder.specs import ModelFlags, build, with_tuned_backbone
+from embedder.stored import check_has_images
 from heads.kinds.base import Model, Tensors, standardiser
 from heads.labelled import Labelled, Part, load_labelled
 from heads.request import Request
@@ -29,8 +31,6 @@ from store.console import commas, log
 from store.errors import UserError
 from store.features import FeatureSet, FeatureSpec, open_features
 from store.files import is_local
-from store.layout import manifest
-from store.recipe import IMPORTED
 from store.search_vector import SearchVector
 
 __all__ = ["Study"]
@@ -70,15 +70,7 @@ class Study:
         if not is_local(self.base.root):
             raise UserError(f"Fine-tuning needs a store on a file system. Copy {self.base.root} to one.")
         for features in self._bases():
-            if (
-                features.spec.recipe.model.backbone == IMPORTED
-                or manifest(features.root)["source"]["path"] is None
-            ):
-                raise UserError(
-                    f"Fine-tuning reads images, and {features.name} of {features.root} was made from "
-                    "arrays or imported vectors. Embed the image files with `embed run --dataset`."
-                )
-
+            check_has_images(features, "Fine-tuning")
         backbone = self.base.spec.recipe.model.backbone if backbone is None else backbone
         if not isinstance(backbone, str | Path) or str(backbone).startswith(OWN_MODULE):
             raise UserError(
@@ -115,7 +107,7 @@ class Study:
         self.check_tunable(given.get("backbone"))
         spec = self._start(plan, given)
         model, split = spec.recipe.model, self.data.splits[0]
-        pictures = Pictures.of(self.data, self._bases(), model.size, model.crop)
+        pictures = replace(self._pictures, size=model.size, crop=model.crop)
         if (seen := trained_on(model.backbone)) is not None:
             self._check_unseen(seen)
         if plan.from_probe:
@@ -167,6 +159,10 @@ class Study:
                 "The backbone was fine-tuned on some of the held-out objects. Embed with it first, and give "
                 "those --features, which leave them out."
             )
+
+    @cached_property
+    def _pictures(self) -> Pictures:
+        return Pictures.of(self.data, self._bases())
 
     def _bases(self) -> list[FeatureSet]:
         return [part.features[self.base.name] for part in self.data.parts]

@@ -12,7 +12,7 @@ from store.catalogs.columns import ColumnNames
 from store.console import log
 from store.errors import UserError, some
 
-__all__ = ["LINE", "MAX_COLUMNS", "read_text"]
+__all__ = ["LINE", "MAX_COLUMNS", "NoHeader", "read_text"]
 
 LINE = "_line"
 """The column that says where in its file a row came from."""
@@ -24,6 +24,10 @@ _HEADER_SEARCH = 2000
 _CELLS_PER_BLOCK = 500_000
 _NUMBER = re.compile(r"[+-]?\d+[.,]\d+")
 _RULE = re.compile(r"[-=+|,;:\s]*---[-=+|,;:\s]*")
+
+
+class NoHeader(UserError):
+    """No line names a column that is looked for."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ def read_text(lines: Iterator[str], name: str, wanted: ColumnNames, *, bare: boo
             asked = (
                 some(f'"{column}"' for column in wanted.by_role().values()) or "id, file, label, ra or dec"
             )
-            raise UserError(
+            raise NoHeader(
                 f"No line of {name} names a column {asked}. It starts: {first[:200]!r}. Add a line of column "
                 "names, or say which to take with --id-column, --file-column, or --ra-column and "
                 "--dec-column."
