@@ -18,7 +18,7 @@ from heads.tuning.student import Frozen, Student
 __all__ = ["Feed", "Fetched"]
 
 # Fewer views than this are learnt by heart, so then nothing is cached.
-_FEWEST_VIEWS, _MOST_VIEWS = 2, 6
+_FEWEST_VIEWS, _MOST_VIEWS = 2, 4
 
 
 @dataclass(frozen=True)

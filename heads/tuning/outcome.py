@@ -19,6 +19,7 @@ from heads.transfer import matrix_row
 from heads.trials import trials_of
 from heads.tuning.checkpoints import load_checkpoint
 from heads.tuning.jobs import Job
+from heads.tuning.schedules import peak_rate
 from heads.tuning.study import Study
 from store.errors import DamageError
 from store.features import FeatureSpec
@@ -42,6 +43,7 @@ class Tuned:
         if (found := load_checkpoint(job.folder)) is None:
             raise DamageError(f"The checkpoint in {job.folder} has been lost. Run the command again.")
         (state, groups), (student, backbone), plan = found, job.student(), job.plan
+        rate = peak_rate(plan, student.network.parameters())
         student.load_state_dict(groups["best"], strict=False)
         folder, start = job.folder / "backbone", job.model
         weights = export_backbone(backbone, folder, start.size, start.crop, _seen(study.data, job))
@@ -63,7 +65,7 @@ class Tuned:
             "backbone": called,
             "size": start.size,
             "crop": start.crop,
-            "plan": asdict(plan),
+            "plan": asdict(replace(plan, learning_rate=rate)),
             "blocks": student.unfrozen,
             "parameters": sum(weight.numel() for weight in student.parameters()),
             "trained_parameters": sum(

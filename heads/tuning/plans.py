@@ -43,8 +43,8 @@ class Plan:
 
     The first `head_epochs` train the head alone, at `head_rate`. After them `schedule` is `cosine`,
     `constant`, or `plateau`, which cuts the rate tenfold. `watch` is the validation score that picks the best
-    epoch and ends training. Each block learns at `layer_decay` times the rate of the one above. `views` are
-    averaged when predicting.
+    epoch and ends training. Each block learns at `layer_decay` times the rate of the one above. Without a
+    `learning_rate`, it follows the size of the weights. `views` are averaged when predicting.
     """
 
     preset: str = "default"
@@ -55,13 +55,13 @@ class Plan:
     balanced: bool = False
     head_epochs: int = 0
     head_rate: float = 0
-    epochs: int = 12
-    learning_rate: float = 5e-5
+    epochs: int = 8
+    learning_rate: float | None = None
     layer_decay: float = 0.85
     weight_decay: float = 0.05
     schedule: str = "cosine"
     watch: str = "val_loss"
-    patience: int = 8
+    patience: int = 5
     batch_size: int = 32
     clip: float | None = 1.0
     drop_path: float = 0
@@ -128,7 +128,7 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
     in_range("--patience", plan.patience, 1, 10_000)
     in_range("--batch-size", plan.batch_size, 2, 65_536)
     in_range("--seed", plan.seed, 0, 2**32 - 1)
-    if not 0 < plan.learning_rate < float("inf"):
+    if plan.learning_rate is not None and not 0 < plan.learning_rate < float("inf"):
         raise UserError(f"--learning-rate must be above 0, not {plan.learning_rate}.")
     return plan
 

@@ -1,6 +1,7 @@
 """The losses, the order of the objects, the learning rate, and when to stop."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ from torch.nn.functional import cross_entropy
 
 from heads.tuning.plans import Plan
 
-__all__ = ["batches_of", "best_epoch", "is_over", "losses", "rate_at"]
+__all__ = ["batches_of", "best_epoch", "is_over", "losses", "peak_rate", "rate_at"]
 
 History = list[dict[str, Any]]
 
 _SMOOTHING, _FOCUS = 0.1, 2
 _PLATEAU_EPOCHS, _PLATEAU_CUT = 5, 0.1
 _WARM_UP = 0.1
+_STEP_SHARE, _MOST_RATE = 0.004, 0.001
 
 
 def losses(name: str, logits: Tensor, y: Tensor) -> Tensor:
@@ -49,14 +51,20 @@ def is_over(plan: Plan, history: History) -> bool:
     return len(history) > plan.head_epochs + plan.epochs or _waited(plan, history) >= plan.patience
 
 
-def rate_at(plan: Plan, history: History, share: float) -> float:
+def peak_rate(plan: Plan, weights: Iterable[Tensor]) -> float:
+    """AdamW's steps do not scale with the weights, which are 14 times as large in a ResNet as in DINOv2."""
+    sizes = [weight.detach().square().mean().sqrt().item() for weight in weights if weight.ndim > 1]
+    return plan.learning_rate or min(float(f"{_STEP_SHARE * np.median(sizes):.2g}"), _MOST_RATE)
+
+
+def rate_at(plan: Plan, peak: float, history: History, share: float) -> float:
     """The top block's learning rate, when a `share` of the epoch after `history` has been done."""
     if (epoch := len(history) - 1 - plan.head_epochs) < 0:
         return plan.head_rate
     if plan.schedule == "plateau":
         waits = (_waited(plan, history[:end]) for end in range(1, len(history) + 1))
-        return plan.learning_rate * _PLATEAU_CUT ** sum(n > 0 and n % _PLATEAU_EPOCHS == 0 for n in waits)
+        return peak * _PLATEAU_CUT ** sum(n > 0 and n % _PLATEAU_EPOCHS == 0 for n in waits)
     if plan.schedule == "cosine":
         done = (epoch + share) / plan.epochs
-        return plan.learning_rate * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
-    return plan.learning_rate
+        return peak * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
+    return peak

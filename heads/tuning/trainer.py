@@ -14,7 +14,7 @@ from heads.calibration import fit_temperature
 from heads.tuning.checkpoints import Progress, checksum, load_checkpoint, save_checkpoint
 from heads.tuning.feeding import Feed, Fetched
 from heads.tuning.jobs import Job
-from heads.tuning.schedules import batches_of, best_epoch, is_over, losses, rate_at
+from heads.tuning.schedules import batches_of, best_epoch, is_over, losses, peak_rate, rate_at
 from heads.tuning.student import Student
 from heads.tuning.team import Team
 from store.console import log, progress
@@ -52,6 +52,7 @@ class Trainer:
         self.student.precision = PRECISIONS[hardware.precision]
         self.feed = Feed(job, self.student)
         self._named = {name: own for name, own in self.student.named_parameters() if own.requires_grad}
+        self._peak = peak_rate(plan, self.student.network.parameters())
         self._optimiser = torch.optim.AdamW(self._groups(), fused=True)
         self._scaler = torch.amp.GradScaler(hardware.kind, enabled=hardware.precision == "fp16")
         norms = [m for m in self.student.learners if isinstance(m, nn.modules.batchnorm._BatchNorm)]
@@ -105,7 +106,7 @@ class Trainer:
                     if late:
                         return False
                     torch.manual_seed(hash((job.plan.seed, number, state.step, self.team.rank)))
-                    rate = rate_at(job.plan, state.history, (state.step + 0.5) / len(batches))
+                    rate = rate_at(job.plan, self._peak, state.history, (state.step + 0.5) / len(batches))
                     loss, late, due = self._step(fetched, len(batch), rate)
                     state.step, state.loss_sum = state.step + 1, state.loss_sum + loss
                     if due:
@@ -208,11 +209,11 @@ class Trainer:
 
     def _check(self, number: float) -> None:
         if not np.isfinite(number):
-            state, plan = self.progress, self.job.plan
+            state = self.progress
             kept = f" Epoch {state.best} is kept in {self.job.folder}: add --budget 0 to save it as the head."
             raise Diverged(
                 f"The loss turned NaN in epoch {len(state.history)}. Try a --learning-rate under "
-                f"{plan.learning_rate:g}, or --precision fp32.{kept * bool(state.history)}"
+                f"{self._peak:g}, or --precision fp32.{kept * bool(state.history)}"
             )
 
     def _save(self) -> None:

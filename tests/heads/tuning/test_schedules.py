@@ -4,7 +4,7 @@ import torch
 
 from heads.tuning.augmentations import augmented
 from heads.tuning.plans import AUGMENTATIONS, PRESETS, parse_amount
-from heads.tuning.schedules import batches_of, is_over, losses, rate_at
+from heads.tuning.schedules import batches_of, is_over, losses, peak_rate, rate_at
 from heads.tuning.shelves import Shelf
 from store.errors import UserError
 
@@ -22,7 +22,7 @@ def test_the_losses_match_a_worked_example():
 
 def test_gravit_cuts_its_rate_after_five_idle_epochs_and_stops_after_twenty():
     plan, idle = PRESETS["gravit"], lambda count: history("val_raw_loss", [2, 1, *[1.5] * count])
-    assert [rate_at(plan, idle(count), 0) for count in (4, 5, 9, 10)] == pytest.approx(
+    assert [rate_at(plan, plan.learning_rate, idle(count), 0) for count in (4, 5, 9, 10)] == pytest.approx(
         [1e-4, 1e-5, 1e-5, 1e-6]
     )
     assert [is_over(plan, idle(count)) for count in (19, 20)] == [False, True]
@@ -30,9 +30,15 @@ def test_gravit_cuts_its_rate_after_five_idle_epochs_and_stops_after_twenty():
 
 def test_celestial_eye_has_two_stages_and_waits_only_in_the_second():
     plan, flat = PRESETS["celestial-eye"], lambda epochs: history("val_accuracy", [0.5] * (epochs + 1))
-    assert [rate_at(plan, flat(epochs), 0) for epochs in (0, 4, 5)] == [3e-4, 3e-4, 3e-5]
+    assert [rate_at(plan, plan.learning_rate, flat(epochs), 0) for epochs in (0, 4, 5)] == [3e-4, 3e-4, 3e-5]
     assert [is_over(plan, flat(epochs)) for epochs in (9, 10)] == [False, True]
     assert [is_over(plan, history("val_accuracy", range(count))) for count in (25, 26)] == [False, True]
+
+
+def test_the_default_rate_follows_the_size_of_the_weights_and_a_given_one_does_not():
+    small, large = ([torch.full((4, 4), size), torch.ones(4)] for size in (0.015, 0.15))
+    assert [peak_rate(PRESETS["default"], weights) for weights in (small, large)] == [6e-5, 6e-4]
+    assert peak_rate(PRESETS["gravit"], large) == 1e-4
 
 
 def test_balanced_sampling_draws_a_rare_class_as_often_as_a_common_one():
