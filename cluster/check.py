@@ -1,12 +1,19 @@
 """A trial of the workers, before a long job depends on them."""
 
 import os
+from functools import partial
 from typing import Any
 
+from cluster.connection import connect
+from cluster.nodes import Cluster, Node
 from cluster.pool import worker_pool
+from cluster.workers import Workers
 from store.errors import UserError
+from store.layout import manifest
 
-__all__ = ["check_workers"]
+__all__ = ["SHARE_IT", "check_nodes", "check_workers", "require_stores"]
+
+SHARE_IT = "Put it on a file system that all nodes share, at the same path, or on S3."
 
 
 class _Reporter:
@@ -29,5 +36,23 @@ def check_workers(workers: int = 2) -> list[dict[str, Any]]:
         raise UserError(
             "One worker runs without Ray, so there is nothing to check. Give --workers 2 or more."
         )
-    with worker_pool(_Reporter, workers) as pool:
+    with worker_pool(_Reporter, Workers(workers), workers, depth=1) as pool:
         return sorted(pool.run(range(1, workers + 1)), key=lambda report: report["worker"])
+
+
+def check_nodes(address: str) -> list[dict[str, Any]]:
+    """Join a cluster as a job would, and return what each node offers."""
+    with connect(address):
+        return [{"node": node.name, "cpus": node.cpus, "gpus": node.gpus} for node in Node.alive()]
+
+
+def require_stores(cluster: Cluster | None, roots: list[Any]) -> None:
+    """Refuse a cluster with a node that does not see these very stores."""
+    if cluster is not None:
+        cluster.require({f"the store {root}": partial(_identity, root) for root in roots}, SHARE_IT)
+
+
+def _identity(root: Any) -> str:
+    if not (root / "store.json").exists():
+        return "missing"
+    return f"store {manifest(root)['uid'][:8]}"

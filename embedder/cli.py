@@ -1,19 +1,20 @@
 """The `embed` command."""
 
 from dataclasses import asdict
+from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
 
 from embedder.models.names import SUGGESTED
 from embedder.options import DeviceFlag, with_source_flags
-from store.console import App, JsonFlag, log, print_json, print_table
+from store.console import App, JsonFlag, RayFlag, log, print_json, print_table
 
 __all__ = ["app"]
 
 app = App("Turn images into features, once.")
 
-_DATASET = "A folder, a file, a glob, a pattern, or a name from `embed datasets`."
+_DATASET = "A folder, file, glob or pattern, here or at s3://, or a name from `embed datasets`."
 
 
 def _recipe(text: str, default: str | bool = False) -> Any:
@@ -50,6 +51,11 @@ def run(
     workers: Annotated[
         int | None, _speed("Ray actors; one runs in this process.", default="one per GPU")
     ] = None,
+    ray: RayFlag = None,
+    part: Annotated[
+        str | None, typer.Option(help="Do one of N shares of the work, from 1.", metavar="I/N")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the disk and the time.")] = False,
     batch_size: Annotated[int | None, _speed("Pictures per batch.", default="to suit the device")] = None,
     compile: Annotated[
         bool | None, _speed("Compile the backbone.", "--compile/--no-compile", default="for long jobs")
@@ -77,6 +83,9 @@ def run(
         batch_size=batch_size,
         compile=compile,
         workers=workers,
+        ray=ray,
+        part=part,
+        dry_run=dry_run,
         **source,
     )
     for failure in result.failures:
@@ -85,10 +94,24 @@ def run(
         log.info("`store export --out objects.csv` lists all %s failures.", f"{result.failed:,}")
     if json:
         return print_json(asdict(result))
+    if result.estimate:
+        return _print_estimate(result.objects, result.estimate)
     print(
         f"{result.embedded:,} embedded, {result.reused:,} reused and {result.failed:,} failed in "
         f"{result.seconds:.1f} s. Wrote {result.features} in {result.store}"
     )
+
+
+def _print_estimate(objects: int, estimate: dict[str, Any]) -> None:
+    from rich.filesize import decimal
+
+    print(f"To embed: {estimate['to_embed']:,} of {objects:,} objects")
+    if estimate["to_embed"]:
+        print(f"Disk: about {decimal(estimate['bytes'])}, in {estimate['files']:,} files")
+        pace = "{rate:,.1f} images/s with {workers} worker(s) on {device} in {precision}".format(**estimate)
+        print(f"Time: about {timedelta(seconds=round(estimate['seconds']))}, at {pace}")
+        print("Trial: {tried:,} images, of which {failed:,} failed".format(**estimate))
+    print("Nothing was written.")
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from cluster.pulse import beat
 from embedder.images.render import perceptual_hash, pixel_hash, render, resize
 from embedder.models.engine import Engine
 from embedder.models.hardware import Hardware
@@ -25,6 +26,7 @@ KNOWN_HASH = "_known_hash"
 """An optional column: the pixel hash that an object's stored vector was made from."""
 
 _OUTCOME = pl.Schema({name: kind for name, kind in RECORD.items() if name not in ("row", *STAMP)})
+_REQUESTS_AT_ONCE = 32
 _BLANK = dict.fromkeys(_OUTCOME)
 
 
@@ -58,7 +60,9 @@ class Pipeline:
     def __init__(self, job: Job, cores: int) -> None:
         self._job = job
         self._engine = Engine(job.network, job.hardware, cores, job.pictures, job.most)
-        self._decoders = ThreadPoolExecutor(cores)
+        threads = max(cores, _REQUESTS_AT_ONCE * job.reader.is_remote)
+        self._decoders = ThreadPoolExecutor(threads)
+        self._ahead = max(self._engine.batch_size * self._engine.lanes, threads)
 
     def close(self) -> None:
         """Give up what is unfinished."""
@@ -101,11 +105,12 @@ class Pipeline:
     ) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each picture that needs the network with its place, and fill `records` on the way."""
         started = (self._decoders.submit(self._decode, where) for where in objects.iter_rows(named=True))
-        ahead = deque(islice(started, self._engine.batch_size * self._engine.lanes))
+        ahead = deque(islice(started, self._ahead))
         while ahead:
             ahead.extend(islice(started, 1))
             record, picture = ahead.popleft().result()
             records.append(record)
+            beat()
             if picture is not None:
                 yield len(records) - 1, picture
 

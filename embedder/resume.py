@@ -1,12 +1,13 @@
 """Working out which rows a run has to read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from embedder.pipeline import KNOWN_HASH
+from embedder.screening import FATAL
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.flags import READING
 from store.console import log
@@ -14,7 +15,7 @@ from store.errors import UserError
 from store.features import FeatureSet, feature_names
 from store.labels import with_labels
 from store.objects import read_objects
-from store.shards import DONE, FAILED, PENDING, STAMP
+from store.shards import DONE, FAILED, PENDING, STAMP, Shard
 
 __all__ = ["Task", "expire_elsewhere", "plan"]
 
@@ -23,15 +24,24 @@ _NO_ROWS = np.empty(0, int)
 
 @dataclass(frozen=True)
 class Task:
-    """The rows of one shard that need reading: `row`, the stamp, and what the reader takes."""
+    """The rows of one shard that need reading: `row`, the stamp, and what the reader takes.
+
+    A `suspect` task may hold an image that crashes or hangs its reader.
+    """
 
     shard: int
     stamps: pl.DataFrame
     where: pl.DataFrame
+    suspect: bool = False
 
 
-def plan(features: FeatureSet, source: Source, *, labelled_only: bool = False) -> Iterator[Task]:
-    """Rows that are not done, are damaged, or whose source's stamp has changed. What has gone is kept."""
+def plan(
+    features: FeatureSet, source: Source, records: Iterable[pl.DataFrame], *, labelled_only: bool = False
+) -> Iterator[Task]:
+    """In the shards of these `records`, the rows that are not done or whose source's stamp has changed.
+
+    What has gone is kept.
+    """
     ids = read_objects(features.root, []).select("id").head(features.rows)
     wanted = with_labels(features.root, ids)["label"].is_not_null() if labelled_only else None
     if wanted is not None and not wanted.any():
@@ -44,8 +54,9 @@ def plan(features: FeatureSet, source: Source, *, labelled_only: bool = False) -
     if PROBLEM not in where:
         where = where.with_columns(pl.lit(None, pl.String).alias(PROBLEM))
 
-    for shard in features.shards():
-        record, here = shard.sound_record(), places[shard.start : shard.stop]
+    for record in records:
+        shard = Shard(features, record["row"][0] // features.shard_rows)
+        here = places[shard.start : shard.stop]
         now = stamps.select(pl.all().gather(here))
         done = record["state"] == DONE
         needed = ~done | (now["size"].is_not_null() & _differ(record, now))
@@ -56,7 +67,10 @@ def plan(features: FeatureSet, source: Source, *, labelled_only: bool = False) -
             rows = where.select(pl.all().gather(here)).with_columns(
                 pl.coalesce(PROBLEM, gone), pl.when(done).then(record["pixel_hash"]).alias(KNOWN_HASH)
             )
-            yield Task(shard.number, now.with_columns(record["row"]).filter(needed), rows.filter(needed))
+            suspect = record["reason"].is_in(FATAL).any()
+            yield Task(
+                shard.number, now.with_columns(record["row"]).filter(needed), rows.filter(needed), suspect
+            )
 
 
 def _differ(ours: pl.DataFrame, theirs: pl.DataFrame, columns: tuple[str, ...] = STAMP) -> pl.Series:

@@ -4,27 +4,34 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 from upath import UPath
 
-from cluster.pool import worker_pool
+from cluster.check import require_stores
+from cluster.connection import connect
+from cluster.workers import Workers
 from embedder.dataset import open_dataset
+from embedder.dispatch import fill, require_images, sound_records
+from embedder.estimate import estimate
 from embedder.intake import check_same_dataset, saved_source, settle_gone, take_findings, take_in
 from embedder.models.exporting import trained_on
-from embedder.models.hardware import Hardware, choose_hardware
+from embedder.models.hardware import Hardware
+from embedder.parts import Part
 from embedder.pipeline import Job
-from embedder.resume import Task, expire_elsewhere, plan
+from embedder.placement import place
+from embedder.resume import expire_elsewhere, plan
+from embedder.sources.base import Source
 from embedder.sources.flags import LISTING, Flags, SourceFlags
 from embedder.sources.opening import dataset_name, dataset_path
 from embedder.specs import ModelFlags, build, choose_name, specs_of, with_tuned_backbone
-from embedder.worker import ShardReport, ShardWorker
-from store.console import commas, log, progress
+from store.console import commas, log
 from store.errors import UserError, some
-from store.features import FeatureSet, FeatureSpec, create_features, feature_names
+from store.features import FeatureSet, FeatureSpec, create_features, feature_names, shard_rows_for
 from store.health import failures
+from store.labels import read_labels
 from store.layout import Location, as_path, check_name, locate
 from store.objects import read_objects
 from store.shards import DONE, FAILED
@@ -34,14 +41,14 @@ if TYPE_CHECKING:
 
 __all__ = ["EmbedResult", "embed"]
 
-_MOST_WORKERS = 1024
+_SUMMED = ("to_embed", "bytes", "files", "seconds", "tried", "failed")
 
 
 @dataclass(frozen=True)
 class EmbedResult:
     """What a run did. `failures` has the `id` and `reason` of the first few failed objects.
 
-    It can be passed wherever a store's path is wanted.
+    A dry run has an `estimate`. It can be passed wherever a store's path is wanted.
     """
 
     store: str
@@ -52,6 +59,7 @@ class EmbedResult:
     failed: int
     seconds: float
     failures: list[dict[str, str]]
+    estimate: dict[str, Any] | None = None
 
     def __fspath__(self) -> str:
         return self.store
@@ -75,18 +83,22 @@ def embed(
     batch_size: int | None = None,
     compile: bool | None = None,
     workers: int | None = None,
+    ray: str | None = None,
+    part: str | None = None,
+    dry_run: bool = False,
     **source: Unpack[SourceFlags],
 ) -> EmbedResult:
     """Embed what is new, changed or failed in `dataset`: a name, a path, a pattern, or images in memory.
 
     Without a dataset, the store's own is taken. What is not set comes from the feature set `name` if that
     exists, else from `like`, else from the defaults: DINOv2-B at 224 px, with all pools at four depths.
+    `ray` is a cluster's address. `part`, as in "3/10", does a share of the work, beside other such calls.
     """
     started = time.perf_counter()
     flags = Flags.checked(source)
-    hardware = choose_hardware(device, precision, batch_size, compile)
-    if workers is not None and not 1 <= workers <= _MOST_WORKERS:
-        raise UserError(f"--workers must be from 1 to {_MOST_WORKERS}, not {workers}.")
+    if batch_size is not None and batch_size < 1:
+        raise UserError(f"--batch-size must be at least 1, not {batch_size}.")
+    share = Part.parse(part)
     backbone = os.fspath(backbone) if isinstance(backbone, os.PathLike) else backbone
     depths = commas(layers) or []
     if not all(depth.isdecimal() for depth in depths):
@@ -102,13 +114,29 @@ def embed(
         raise UserError(
             f"{like} needs {len(models)} feature sets. Give --like without --name or a model's flags."
         )
-    runs = [
-        _embed_one(root, dataset, flags, name, asked, model, hardware, workers, labelled_only)
-        for model in models
-    ]
+    with connect(ray) as cluster:
+        hardware, crew = place(cluster, workers, device, precision)
+        manner = _Manner(
+            replace(hardware, batch_size=batch_size, compile=compile), crew, share, labelled_only, dry_run
+        )
+        runs = [_embed_one(root, dataset, flags, name, asked, model, manner) for model in models]
     counts: dict[str, Any] = {key: sum(getattr(run, key) for run in runs) for key in ("embedded", "reused")}
+    if dry_run:
+        costs = [run.estimate for run in runs if run.estimate]
+        counts["estimate"] = costs[-1] | {key: sum(cost[key] for cost in costs) for key in _SUMMED}
     seconds = round(time.perf_counter() - started, 2)
     return replace(runs[-1], features=",".join(run.features for run in runs), seconds=seconds, **counts)
+
+
+@dataclass(frozen=True)
+class _Manner:
+    """How a run is done, which leaves its vectors as they are."""
+
+    hardware: Hardware
+    workers: Workers
+    part: Part
+    labelled_only: bool
+    dry_run: bool
 
 
 def _embed_one(
@@ -118,9 +146,7 @@ def _embed_one(
     name: str | None,
     asked: ModelFlags,
     like: FeatureSpec | None,
-    hardware: Hardware,
-    workers: int | None,
-    labelled_only: bool,
+    manner: _Manner,
 ) -> EmbedResult:
     own = name is not None and check_name(name) in feature_names(root) and like is None
     model = FeatureSet(root, str(name)).spec if own else like
@@ -130,16 +156,24 @@ def _embed_one(
     if model and not own and spec.recipe.model == model.recipe.model:
         spec.recipe.check_fits(model.recipe, "These images", "those of --like")
     name = choose_name(root, name, spec, same_search=like is not None)
+    workers, part = manner.workers, manner.part
+    require_images(workers.cluster, data.source)
+    job = Job(data.source.reader, spec, network, manner.hardware, 0, shard_rows_for(len(data.source.objects)))
+    if manner.dry_run:
+        return _dry_run(root, name, data.source, job, manner)
 
     rows = take_in(root, data.source, flags)
+    require_stores(workers.cluster, [root])
     features = _open(root, name, spec, rows)
-    if (
-        features.spec.columns != spec.columns
-    ):  # The set holds more than was asked for, and all must be filled.
+    if features.spec.columns != spec.columns:  # It holds more than was asked for, and all must be filled.
         network = build(ModelFlags(asked.backbone), data.rendering, features.spec)[1]
-    tasks = list(plan(features, data.source, labelled_only=labelled_only))
-    job = Job(data.source.reader, features.spec, network, hardware, 0, features.shard_rows)
-    reports = _work(features, job, tasks, workers or max(hardware.gpus, 1))
+    sound = sound_records(features, part.shards(features), workers)
+    tasks = sorted(
+        plan(features, data.source, sound, labelled_only=manner.labelled_only), key=attrgetter("shard")
+    )
+    reports = fill(
+        features, replace(job, spec=features.spec, network=network, most=features.shard_rows), tasks, workers
+    )
 
     records = features.records()
     take_findings(root, data.source, records, data.rendering.field_of_view)
@@ -147,10 +181,30 @@ def _embed_one(
     _warn_of_mixed_bands(records, read_objects(root, [])["id"])
     # A bad file that has been deleted is no longer a failure of the run.
     records = records.filter(~settle_gone(root, data.source, records) | (records["state"] == DONE))
+    records = records.filter(part.holds(features))
     embedded = sum(report.embedded for report in reports)
     done, failed = (int((records["state"] == state).sum()) for state in (DONE, FAILED))
     listed = failures(records, read_objects(root, []))
     return EmbedResult(str(root), name, rows, embedded, done - embedded, failed, 0, listed)
+
+
+def _dry_run(root: UPath, name: str, source: Source, job: Job, manner: _Manner) -> EmbedResult:
+    """What is done is taken at its record's word."""
+    left = source.objects.with_row_index("_place")
+    if name in feature_names(root):
+        done = FeatureSet(root, name).done_rows()
+        left = left.join(
+            read_objects(root, []).select("id")[done], on="id", how="anti", maintain_order="left"
+        )
+    reused = len(source.objects) - len(left)
+    if manner.labelled_only:
+        labels = [read_labels(root), *[source.objects] * ("label" in source.objects)]
+        left = left.filter(
+            pl.col("id").is_in(pl.concat(own.drop_nulls("label")["id"] for own in labels).implode())
+        )
+    places = left["_place"].head(-(-len(left) // manner.part.count))
+    figures = estimate(job, source.where[places], len(source.objects), manner.workers)
+    return EmbedResult(str(root), name, len(source.objects), 0, reused, 0, 0, [], figures)
 
 
 def _only_feature_set(store: Location | None) -> str | None:
@@ -190,26 +244,6 @@ def _open(root: UPath, name: str, spec: FeatureSpec, rows: int) -> FeatureSet:
     choose_name(root, name, spec, same_search=False)  # Another run may just have taken the name.
     features.grow(rows)
     return features
-
-
-def _work(features: FeatureSet, job: Job, tasks: list[Task], workers: int) -> list[ShardReport]:
-    if not tasks:
-        return []
-    total, workers, hardware = sum(len(task.where) for task in tasks), min(workers, len(tasks)), job.hardware
-    if workers > 1 and hardware.device.startswith("cuda:"):
-        raise UserError(
-            "Workers share out all visible GPUs. Use --device cuda, and set CUDA_VISIBLE_DEVICES."
-        )
-    log.info("Embedding into %s, on %s in %s.", features.name, hardware.device, hardware.precision)
-    worker = partial(
-        ShardWorker, features.root.absolute(), features.name, replace(job, pictures=total // workers)
-    )
-    reports = []
-    with worker_pool(worker, workers, hardware.gpus) as pool, progress("Embedding", total) as advance:
-        for report in pool.run(tasks):
-            reports.append(report)
-            advance(report.read)
-    return reports
 
 
 def _warn_of_mixed_bands(records: pl.DataFrame, ids: pl.Series) -> None:

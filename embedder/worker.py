@@ -7,6 +7,7 @@ from upath import UPath
 
 from embedder.pipeline import KNOWN_HASH, Job, Pipeline
 from embedder.resume import Task
+from embedder.screening import screened
 from store.features import FeatureSet
 from store.shards import DONE, Shard
 
@@ -27,10 +28,12 @@ class ShardWorker:
 
     def __init__(self, root: UPath, name: str, job: Job, cores: int) -> None:
         self._features = FeatureSet(root, name)
-        self._pipeline = Pipeline(job, cores)
+        self._job, self._pipeline = job, Pipeline(job, cores)
 
     def __call__(self, task: Task) -> ShardReport:
-        outcome = self._pipeline.run(task.where)
+        job = self._job
+        where = screened(job.reader, job.spec.recipe.rendering, task.where) if task.suspect else task.where
+        outcome = self._pipeline.run(where)
         records = task.stamps.hstack(outcome.records)
         had = task.where[KNOWN_HASH]
         same = (records["state"] == DONE) & records["pixel_hash"].eq_missing(had)

@@ -14,6 +14,7 @@ from store.console import (
     FeaturesFlag,
     JsonFlag,
     OutFlag,
+    RayFlag,
     StoreFlag,
     commas,
     given,
@@ -34,7 +35,11 @@ StoresFlag = Annotated[
 ]
 WorkersFlag = Annotated[
     int | None,
-    typer.Option(help="Ray Train workers that share each batch.", show_default="1", rich_help_panel="Speed"),
+    typer.Option(
+        help="Ray Train workers that share each batch.",
+        show_default="1; with --ray, all",
+        rich_help_panel="Speed",
+    ),
 ]
 
 
@@ -101,6 +106,7 @@ def sweep(
     ] = None,
     join: Annotated[bool, typer.Option("--join", help="Also try all the feature sets joined.")] = False,
     workers: Annotated[int | None, typer.Option(help="Ray workers.", show_default="one per GPU")] = None,
+    ray: RayFlag = None,
     name: Annotated[str | None, typer.Option(help="The winner's name.", show_default="sweep")] = None,
     json: JsonFlag = False,
     **options: Any,
@@ -116,6 +122,7 @@ def sweep(
         columns=columns,
         join=join,
         workers=workers,
+        ray=ray,
         name=name,
         **options,
     )
@@ -138,6 +145,7 @@ def finetune(
     budget: Annotated[str | None, typer.Option(help="Stop training after this long, as in 20m.")] = None,
     matrix: Annotated[bool, typer.Option("--matrix", help="Also train on each pooled store alone.")] = False,
     workers: WorkersFlag = None,
+    ray: RayFlag = None,
     name: Annotated[str, typer.Option(help="The head's name.")] = "finetuned",
     json: JsonFlag = False,
     **options: Any,
@@ -145,7 +153,13 @@ def finetune(
     """Train a backbone's last blocks on the labelled images, starting from the probe. It resumes."""
     from heads.tuning.finetuning import finetune
 
-    options |= {"columns": columns, "learning_rate": learning_rate, "budget": budget, "workers": workers}
+    options |= {
+        "columns": columns,
+        "learning_rate": learning_rate,
+        "budget": budget,
+        "workers": workers,
+        "ray": ray,
+    }
     _report(finetune(store=store, features=features, matrix=matrix, name=name, **given(options)), json)
 
 
@@ -161,6 +175,7 @@ def auto(
         list[str] | None, typer.Option(help="Feature sets to try.", show_default="all")
     ] = None,
     workers: WorkersFlag = None,
+    ray: RayFlag = None,
     name: Annotated[str, typer.Option(help="The head's name.")] = "auto",
     json: JsonFlag = False,
     **options: Any,
@@ -168,7 +183,7 @@ def auto(
     """Fit probes, and fine-tune only if they fall short of the target. It says what it decided, and why."""
     from heads.tuning.auto import auto
 
-    options |= {"metric": metric, "budget": budget, "workers": workers}
+    options |= {"metric": metric, "budget": budget, "workers": workers, "ray": ray}
     _report(auto(target, store=store, features=_each(features), name=name, **given(options)), json)
 
 

@@ -11,6 +11,8 @@ from typing import Any
 from upath import UPath
 
 from cluster.pool import worker_pool
+from cluster.pulse import beat
+from cluster.workers import Workers
 from heads.labelled import Labelled
 from heads.publishing import describe
 from heads.selection import Candidate, best_of, candidates, in_splits
@@ -20,6 +22,9 @@ from store.errors import DamageError
 from store.files import read_json, write_json
 
 __all__ = ["score_trials"]
+
+# A fit shows no sign of life until it ends.
+_STALL_SECONDS = 2 * 3600
 
 Scores = list[dict[str, Any]]
 
@@ -39,6 +44,7 @@ class _Worker:
                 scores = [describe(c.model) | {"loss": c.loss, "accuracy": c.accuracy} for c in found]
                 write_json(paths[number], {"candidates": scores})
                 best[number] = best_of(found)
+                beat()
         return best
 
     def close(self) -> None:
@@ -46,7 +52,7 @@ class _Worker:
 
 
 def score_trials(
-    trials: list[Trial], data: Labelled, device: str, workers: int, gpus: int
+    trials: list[Trial], data: Labelled, device: str, workers: Workers
 ) -> tuple[list[list[Scores]], dict[int, Candidate]]:
     """By trial and split, each candidate's validation scores; and by split, the best of those fitted now."""
     ids = data.table.select("part", "id")
@@ -74,7 +80,7 @@ def score_trials(
     if tasks:
         build = partial(_Worker, data, device)
         with (
-            worker_pool(build, min(workers, len(tasks)), gpus) as pool,
+            worker_pool(build, workers, len(tasks), stall=_STALL_SECONDS) as pool,
             progress("Sweeping", left) as advance,
         ):
             for found in pool.run(tasks):

@@ -7,7 +7,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from embedder.models.hardware import Hardware
+from cluster.check import require_stores
+from embedder.placement import Placed, placed
 from heads.kinds.base import Grid
 from heads.publishing import FitResult, describe, publish
 from heads.request import FitOptions, Request, listed
@@ -25,7 +26,7 @@ from store.layout import Location, check_name
 
 __all__ = ["sweep"]
 
-_OWN_KEYS = ("store", "kinds", "features", "columns", "join", "name", "workers")
+_OWN_KEYS = ("store", "kinds", "features", "columns", "join", "name", "workers", "ray")
 _TUNING_KEYS = (*PLAN_FLAGS, "cache", "precision")
 _LISTS = ("store", "test_store", "kinds", "features", "columns", "label_column", "drop_class", "prompt")
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -54,6 +55,7 @@ def sweep(
     join: bool = False,
     name: str | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     **options: Unpack[SweepOptions],
 ) -> FitResult:
     """Try `features` × `columns` × `kinds` × settings in every split, and save the first split's winner.
@@ -66,12 +68,15 @@ def sweep(
     `loss` × `learning_rate` × `seed` on the first split.
     """
     started = time.perf_counter()
-    own = dict(zip(_OWN_KEYS, (store or None, kinds, features, columns, join, name, workers), strict=True))
+    own: dict[str, Any] = dict(
+        zip(_OWN_KEYS, (store or None, kinds, features, columns, join, name, workers, ray), strict=True)
+    )
     given: dict[str, Any] = _read(config) | {
         k: v for k, v in {**own, **options}.items() if v is not None and v is not False
     }
     own = {key: given.pop(key, None) for key in _OWN_KEYS}
-    return _sweep(own, given, started)
+    with placed(own["ray"], own["workers"], given.get("precision", "auto"), given) as where:
+        return _sweep(own, given, started, where)
 
 
 def _read(config: Location | None) -> dict[str, Any]:
@@ -87,12 +92,10 @@ def _read(config: Location | None) -> dict[str, Any]:
     return content
 
 
-def _sweep(own: dict[str, Any], options: Any, started: float) -> FitResult:
+def _sweep(own: dict[str, Any], options: Any, started: float, where: Placed) -> FitResult:
     kinds = commas(own["kinds"]) or ["probe"]
     if "regressor" in kinds and len(set(kinds)) > 1:
         raise UserError("A regressor cannot compete with classifiers. Sweep it by itself.")
-    if own["workers"] is not None and not 1 <= own["workers"] <= 1024:
-        raise UserError(f"--workers must be from 1 to 1024, not {own['workers']}.")
     if "finetune" in kinds or options.keys() & _TUNING_KEYS:
         if own["kinds"] is not None and set(kinds) != {"finetune"}:
             raise UserError(
@@ -100,7 +103,7 @@ def _sweep(own: dict[str, Any], options: Any, started: float) -> FitResult:
             )
         from heads.tuning.grids import sweep_finetunings
 
-        return sweep_finetunings(check_name(own["name"] or "sweep"), own, options, started)
+        return sweep_finetunings(check_name(own["name"] or "sweep"), own, options, started, where)
     name, request = (
         check_name(own["name"] or "sweep"),
         Request.checked(own["store"], options, numeric="regressor" in kinds),
@@ -123,8 +126,9 @@ def _sweep(own: dict[str, Any], options: Any, started: float) -> FitResult:
     sets = {name: features for name, features in sets.items() if name in used}
     data, strange, others = request.load(sets), request.strangers(sets), request.test_parts(sets)
 
-    gpus = Hardware(request.device, "fp32").gpus
-    scores, at_hand = score_trials(trials, data, request.device, own["workers"] or max(gpus, 1), gpus)
+    hardware, workers = where
+    require_stores(workers.cluster, list(request.roots))
+    scores, at_hand = score_trials(trials, data, hardware.device, workers)
     entries = [
         (trial, fits) for trial, row in zip(trials, scores, strict=True) for fits in zip(*row, strict=True)
     ]

@@ -1,6 +1,7 @@
 """The `store` command."""
 
 from dataclasses import asdict
+from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
@@ -15,7 +16,7 @@ app = App("Inspect, label, index, check and export a store.")
 
 @app.command()
 def info(store: StoreFlag = None, json: JsonFlag = False) -> None:
-    """Show a store's objects, labels, feature sets and heads."""
+    """Show a store's objects, labels, feature sets, heads and running jobs."""
     from store.api import Store
 
     result = Store(store).info()
@@ -30,6 +31,10 @@ def info(store: StoreFlag = None, json: JsonFlag = False) -> None:
         print_table(["class", "objects"], result["labels"].items())
     for name, features in result["features"].items():
         _print_features(name, features)
+        for job in (job for job in result["running"] if job["features"] == name):
+            left = job["seconds_left"]
+            pace = "starting" if left is None else f"{job['rate']:,.1f}/s, {timedelta(seconds=left)} left"
+            print(f"  running on {job['host']}: {job['done']:,} of {job['total']:,}, {pace}")
 
 
 def _print_features(name: str, features: dict[str, Any]) -> None:

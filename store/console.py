@@ -20,6 +20,7 @@ __all__ = [
     "FeaturesFlag",
     "JsonFlag",
     "OutFlag",
+    "RayFlag",
     "StoreFlag",
     "commas",
     "given",
@@ -37,6 +38,12 @@ StoreFlag = Annotated[
     typer.Option(help="The store.", envvar="SKYEMBED_STORE", show_default="the only *.store here"),
 ]
 FeaturesFlag = Annotated[str | None, typer.Option(help="The feature set.", show_default="the only one")]
+RayFlag = Annotated[
+    str | None,
+    typer.Option(
+        help="Work on this running Ray cluster: HOST:PORT, or auto.", metavar="ADDRESS", show_default=False
+    ),
+]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 OutFlag = Annotated[str | None, typer.Option(help="Table to write: .csv, .parquet, .fits, .ecsv or .vot.")]
 

@@ -21,7 +21,7 @@ from store.recipe import IMPORTED, Recipe
 from store.search_vector import SEARCH, SearchVector
 from store.shards import DONE, RECORD, Shard
 
-__all__ = ["FeatureSet", "FeatureSpec", "create_features", "feature_names", "open_features"]
+__all__ = ["FeatureSet", "FeatureSpec", "create_features", "feature_names", "open_features", "shard_rows_for"]
 
 _GROUP = {"zarr_format": 3, "node_type": "group"}
 _ROWS_PER_CHUNK = 1024
@@ -206,13 +206,17 @@ def open_features(root: UPath, name: str | None = None) -> FeatureSet:
     return FeatureSet(root, name or names[0])
 
 
+def shard_rows_for(rows: int) -> int:
+    """About 512 shards: enough to spread and resume, few enough for a shared file system."""
+    return int(np.clip(2 ** round(np.log2(max(rows, 1) / 512)), 64, 16_384))
+
+
 def create_features(
     root: UPath, name: str, spec: FeatureSpec, rows: int, trained_on: pl.DataFrame | None = None
 ) -> FeatureSet:
     """Make a feature set with every row pending. If the name is taken, that one is returned unchanged."""
     folder = root / "features.zarr" / check_name(name)
-    # About 512 shards: enough to spread and resume, few enough for a shared file system.
-    shard_rows = int(np.clip(2 ** round(np.log2(max(rows, 1) / 512)), 64, 16_384))
+    shard_rows = shard_rows_for(rows)
     with locked(root, "tables"):
         if not (folder / "zarr.json").exists():
             write_json(folder.parent / "zarr.json", _GROUP)

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from upath import UPath
 
 from store.errors import DamageError, UserError
+from store.leases import leased
 
 __all__ = [
     "aside",
@@ -42,13 +43,13 @@ def is_local(path: UPath) -> bool:
 @contextmanager
 def aside(path: UPath) -> Iterator[io.BufferedIOBase]:
     """Open a file for writing that appears at `path` whole, or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     if not is_local(path):
         # An object store shows an upload only when it is complete.
         buffer = io.BytesIO()
         yield buffer
         path.write_bytes(buffer.getvalue())
         return
+    path.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(path.path).with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with draft.open("wb") as file:
@@ -124,15 +125,20 @@ def next_part(folder: UPath) -> UPath:
 def locked(root: UPath, name: str, *, busy: str | None = None) -> Iterator[None]:
     """Wait for, and hold, one of a store's locks. The system frees it when its holder dies.
 
-    With `busy`, a lock that is held is refused with that message. Object stores have no locks, so there this
-    does nothing.
+    With `busy`, a lock that is held is refused with that message. In an object store the lock is a lease,
+    which lapses within a minute of its holder's death.
     """
     if not is_local(root):
-        yield
+        with leased(root / "locks" / name):
+            yield
         return
     try:
         held = FileLock(Path(root.path, "locks", name), fallback_to_soft=False).acquire(0 if busy else -1)
     except Timeout:
         raise UserError(busy) from None
+    except NotImplementedError:
+        raise UserError(
+            f"The file system of {root} has no locks (flock). Choose a --store on another, or on S3."
+        ) from None
     with held:
         yield

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 from upath import UPath
 
+from store.activity import running_jobs
 from store.bundles import head_names, read_bundle
 from store.console import progress
 from store.errors import DamageError
@@ -41,6 +42,7 @@ def summarise(root: UPath) -> dict[str, Any]:
         "labels": class_counts(read_labels(root)["label"]),
         "features": {features.name: _summarise_features(features, objects) for features in feature_sets},
         "heads": head_names(root),
+        "running": running_jobs(root),
     }
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import uuid
+from functools import cache
 from typing import Any
 
 from upath import UPath
@@ -13,6 +14,7 @@ from store.files import is_local, locked, read_json, write_json
 __all__ = [
     "FORMAT_VERSION",
     "Location",
+    "absolute",
     "as_path",
     "check_name",
     "create",
@@ -30,12 +32,36 @@ def as_path(location: Location) -> UPath:
     """The one path type that all of a store's I/O goes through."""
     try:
         path = location if isinstance(location, UPath) else UPath(os.fspath(location))
-        path.fs  # noqa: B018  (Loads the protocol's package, such as s3fs.)
+        if is_local(path):
+            return UPath(os.path.expanduser(path.path))
+        # Others write there too, so no listing is remembered.
+        path = UPath(str(path), **{**path.storage_options, "use_listings_cache": False})
+        _reach(path.fs, path.path.lstrip("/").partition("/")[0])
     except (ValueError, ImportError) as error:
         raise UserError(
             f"Cannot open {location} ({error}). Give a folder, or a URL that fsspec can open."
         ) from error
-    return UPath(os.path.expanduser(path.path)) if is_local(path) else path
+    return path
+
+
+def absolute(location: Location) -> str:
+    """A path or URL that means the same from any folder."""
+    text = str(location) if isinstance(location, UPath) else os.fspath(location)
+    return text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text))
+
+
+@cache
+def _reach(fs: Any, bucket: str) -> None:
+    """Say once, and plainly, that a server or its keys are wrong. Each protocol has errors of its own."""
+    try:
+        fs.info(f"{bucket}/store.json")
+    except (FileNotFoundError, PermissionError):  # Keys may be good for only a part of the bucket.
+        pass
+    except Exception as error:
+        raise UserError(
+            f"Cannot reach the bucket {bucket} ({error}). Check the keys and the server's address, which for "
+            "S3 are in AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        ) from error
 
 
 def locate(store: Location | None = None) -> UPath:
@@ -79,10 +105,15 @@ def create(root: UPath, source: dict[str, Any]) -> dict[str, Any]:
     names = {path.name for path in root.iterdir() if path.name[0] != "."} if root.exists() else set()
     if names - {"locks"} and not (root / "store.json").exists():
         raise UserError(f"{root} holds other files and is not a store. Choose a new folder with --store.")
-    with locked(root, "tables"):
-        if not (root / "store.json").exists():
-            content = {"format": "skyembed", "version": FORMAT_VERSION, "uid": uuid.uuid4().hex}
-            write_json(root / "store.json", {**content, "source": source})
+    try:
+        with locked(root, "tables"):
+            if not (root / "store.json").exists():
+                content = {"format": "skyembed", "version": FORMAT_VERSION, "uid": uuid.uuid4().hex}
+                write_json(root / "store.json", {**content, "source": source})
+    except FileNotFoundError as error:
+        raise UserError(
+            f"Cannot make {root} ({error}). Create its bucket, or choose another --store."
+        ) from error
     return manifest(root)
 
 

@@ -12,7 +12,7 @@ from store.console import log
 from store.errors import UserError, some
 from store.features import FeatureSet, feature_names
 from store.file_names import BAND
-from store.layout import manifest, set_source
+from store.layout import absolute, as_path, manifest, set_source
 from store.objects import merge_objects, read_objects
 
 __all__ = ["relocate"]
@@ -22,28 +22,28 @@ _CHECKED = 500
 
 def relocate(root: UPath, path: str, catalog: str | None) -> dict[str, Any]:
     """Point the store at `path`, the new folder of its images or its one moved file. Returns the source."""
-    source, path = dict(manifest(root)["source"]), os.path.abspath(os.path.expanduser(path))
+    source, path = dict(manifest(root)["source"]), absolute(path)
     if "root" not in source:
         raise UserError(f"{root} was not made from files, so there is nothing to relocate.")
     old, objects = source["root"], read_objects(root, ["file"]).with_row_index("row").drop_nulls("file")
-    renamed = os.path.isfile(path) and objects["file"].n_unique() == 1
+    renamed = as_path(path).is_file() and objects["file"].n_unique() == 1
     if renamed:
         objects = objects.with_columns(file=pl.lit(os.path.basename(path)))
         source |= {"root": os.path.dirname(path), "path": path}
-    elif os.path.isdir(path):
-        inside = os.path.relpath(source["path"], old) if os.path.isabs(source["path"]) else "."
-        source |= {"root": path, "path": os.path.normpath(os.path.join(path, inside))}
+    elif as_path(path).is_dir():
+        inside = source["path"].removeprefix(old.rstrip("/")) if "/" in source["path"] else ""
+        source |= {"root": path, "path": path + inside}
     else:
         raise UserError(f"{path} is not a folder. Give the one that now holds what was in {old}.")
     _check(root, objects, source["root"], old)
 
     if catalog is not None:
-        source["catalog"] = os.path.abspath(os.path.expanduser(catalog))
-        if not os.path.isfile(source["catalog"]):
+        source["catalog"] = absolute(catalog)
+        if not as_path(source["catalog"]).is_file():
             raise UserError(f"There is no catalogue {catalog}. Check --catalog.")
-    elif "catalog" in source and not os.path.exists(source["catalog"]):
-        beside = os.path.normpath(os.path.join(source["root"], os.path.relpath(source["catalog"], old)))
-        if os.path.isfile(beside):
+    elif "catalog" in source and not as_path(source["catalog"]).exists():
+        beside = absolute(os.path.join(source["root"], os.path.relpath(source["catalog"], old)))
+        if as_path(beside).is_file():
             source["catalog"] = beside
         else:
             log.warning("The catalogue %s has gone too. Say where to with --catalog.", source["catalog"])
@@ -77,7 +77,7 @@ def _check(root: UPath, objects: pl.DataFrame, folder: str, old: str) -> None:
 
 
 def _is_there(folder: str, file: str, size: int | None) -> bool:
-    path = os.path.join(folder, file)
+    path = as_path(folder) / file
     if BAND in file:
-        return next(glob.iglob(glob.escape(path).replace(BAND, "*")), None) is not None
-    return os.path.isfile(path) and size in (None, os.path.getsize(path))
+        return bool(path.fs.glob(glob.escape(path.path).replace(BAND, "*")))
+    return path.is_file() and size in (None, path.stat().st_size)

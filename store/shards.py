@@ -6,13 +6,14 @@ so they pass under the old record and the new, at whatever moment the writer die
 
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from store.errors import DamageError
-from store.files import locked, read_parquet, write_parquet
+from store.files import is_local, locked, read_parquet, write_parquet
 
 if TYPE_CHECKING:
     from store.features import FeatureSet
@@ -95,7 +96,9 @@ class Shard:
 
     def write(self, outcomes: pl.DataFrame, rows: np.ndarray, vectors: Mapping[str, np.ndarray]) -> None:
         """Record `outcomes` (columns of `RECORD`, by `row`), and store new `vectors` for `rows`."""
-        with locked(self.features.root, f"shard-{self.number % _LOCKS}"):
+        root = self.features.root
+        # A lease would cost more requests than the shard. Without one, checksums still catch a clash.
+        with locked(root, f"shard-{self.number % _LOCKS}") if is_local(root) else nullcontext():
             record = self._record_or_blank()
             if len(rows):
                 record = self._write_arrays(record, rows - self.start, vectors)

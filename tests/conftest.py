@@ -20,6 +20,9 @@ if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_seta
     allowed, count = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
     os.sched_setaffinity(0, allowed[int(worker.removeprefix("gw")) % count :: count] or allowed)
 
+# Whatever a test does with an s3:// URL, it stays on this machine.
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ENDPOINT_URL="http://127.0.0.1:9")
+
 COMMANDS = {
     "embed": "embedder",
     "heads": "heads",

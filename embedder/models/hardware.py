@@ -33,9 +33,7 @@ class Hardware:
         return torch.cuda.device_count() if self.device == "cuda" else int(self.kind == "cuda")
 
 
-def choose_hardware(
-    device: str = "auto", precision: str = "auto", batch_size: int | None = None, compile: bool | None = None
-) -> Hardware:
+def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     """Settle `auto`, and refuse what this machine does not have."""
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     device = next(kind for kind in available if available[kind]) if device == "auto" else device.lower()
@@ -46,11 +44,7 @@ def choose_hardware(
         raise UserError(f"PyTorch finds no {device} device here. Leave --device at auto, or use cpu.")
     precision = _LONG_NAMES.get(precision.lower(), precision.lower())
     one_of("--precision", precision, ["auto", *PRECISIONS])
-    if batch_size is not None and batch_size < 1:
-        raise UserError(f"--batch-size must be at least 1, not {batch_size}.")
-    return Hardware(
-        device, _best_precision(device) if precision == "auto" else precision, batch_size, compile
-    )
+    return Hardware(device, _best_precision(device) if precision == "auto" else precision)
 
 
 def _best_precision(device: str) -> str:

@@ -2,12 +2,12 @@
 
 import errno
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Protocol
 
 import polars as pl
 
 from embedder.images.pixels import BadImage, Pixels
+from embedder.sources.storage import Root
 
 __all__ = ["PROBLEM", "Reader", "Source", "fetch", "reason"]
 
@@ -21,6 +21,10 @@ class Reader(Protocol):
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns of the listing that `read` needs."""
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether reading mostly waits for a server."""
 
     def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
         """Each object's `size`, `mtime` and `place`, of which one changes if its pixels do. Null if gone."""
@@ -42,7 +46,7 @@ class Source:
     path: str | None
     objects: pl.DataFrame
     reader: Reader
-    root: Path | None = None
+    root: Root | None = None
     numbered: bool = False
     notes: list[str] = field(default_factory=list)
 

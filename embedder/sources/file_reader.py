@@ -4,6 +4,8 @@ import os
 import threading
 import zlib
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +17,7 @@ from embedder.images.pictures import read_picture
 from embedder.images.pixels import BadImage, Pixels
 from embedder.sources.flags import Flags
 from embedder.sources.stacks import Unstacker
+from embedder.sources.storage import Root, on_disk, states_of
 from store.console import commas
 from store.errors import some
 from store.file_names import BAND, FITS_SUFFIX
@@ -35,7 +38,7 @@ class FileReader:
 
     def __init__(
         self,
-        root: Path,
+        root: Root,
         flags: Flags,
         file_bands: tuple[str, ...] = (),
         size: SizeRule | None = None,
@@ -47,6 +50,7 @@ class FileReader:
         self._least = (Length.parse(flags.min_cutout, "--min-cutout"),) if flags.min_cutout else ()
         cut_by = [*(("ra", "dec") if positioned else ()), *filter(None, [size.column])] if size else []
         self.columns = ("file", *cut_by)
+        self.is_remote = not isinstance(root, Path)
         self.__setstate__({})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -57,26 +61,28 @@ class FileReader:
         self._lock = threading.Lock()
         self._open: OrderedDict[str, list[tuple[FitsFile, Plane]]] = OrderedDict()
 
-    def _paths(self, file: str) -> list[str]:
-        names = [file.replace(BAND, band) for band in self._file_bands] or [file]
-        return [os.path.join(self._root, name) for name in names]
+    def _names(self, file: str) -> list[str]:
+        return [file.replace(BAND, band) for band in self._file_bands] or [file]
 
     def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
         files = objects["file"].drop_nulls().unique()
+        states = states_of(self._root, [name for file in files for name in self._names(file)])
         schema = {"size": pl.Int64, "mtime": pl.Int64}
-        known = pl.DataFrame([self._stamp(file) for file in files], schema, orient="row").with_columns(files)
+        known = pl.DataFrame(
+            (self._stamp(file, states) for file in files), schema, orient="row"
+        ).with_columns(files)
         stamps = objects.select("file").join(known, on="file", how="left", maintain_order="left").drop("file")
         if len(self.columns) == 1:
             return stamps.with_columns(place=pl.lit(0, pl.Int64))
         places = (zlib.crc32(repr(row).encode()) for row in objects.select(self.columns[1:]).iter_rows())
         return stamps.with_columns(place=pl.Series(places, dtype=pl.Int64))
 
-    def _stamp(self, file: str) -> tuple[int | None, int | None]:
-        try:
-            states = [os.stat(path) for path in self._paths(file)]
-        except (OSError, ValueError):
+    def _stamp(self, file: str, states: dict[str, tuple[int, int]]) -> tuple[int | None, int | None]:
+        own = [states[name] for name in self._names(file) if name in states]
+        if len(own) < max(len(self._file_bands), 1):
             return None, None
-        return sum(state.st_size for state in states), max(state.st_mtime_ns for state in states)
+        sizes, times = zip(*own, strict=True)
+        return sum(sizes), (sum if self.is_remote else max)(times)
 
     def read(self, where: dict[str, Any]) -> Pixels:
         file, sides = where["file"], self._sides(where)
@@ -85,11 +91,11 @@ class FileReader:
                 raise BadImage("only FITS can be read with one file per band")
             if any(side.angular for side in sides):
                 raise BadImage("has no WCS to measure an angle by. Give --cutout in pixels, or use --crop")
-            [path] = self._existing(file)
             side = round(max(side.value for side in sides)) if sides else None
-            if file.lower().endswith(".npy"):
-                return Unstacker(tuple(self._bands), side, self._stretched)(np.load(path, mmap_mode="r"))
-            return read_picture(path, side)
+            with self._existing(file) as [path]:
+                if file.lower().endswith(".npy"):
+                    return Unstacker(tuple(self._bands), side, self._stretched)(np.load(path, mmap_mode="r"))
+                return read_picture(path, side)
 
         from embedder.images.cutouts import Target, cut
 
@@ -107,14 +113,21 @@ class FileReader:
             raise BadImage(f"has no size in {self._size.column}. Give --min-cutout for such objects")
         return self._least
 
-    def _existing(self, file: str) -> list[str]:
-        paths = self._paths(file)
-        if missing := [os.path.relpath(path, self._root) for path in paths if not os.path.isfile(path)]:
-            hint = ". A band is missing; --bands says which are needed" * bool(self._file_bands)
-            raise BadImage(f"there is no file {some(missing)}{hint}")
-        if not all(map(os.path.getsize, paths)):
-            raise BadImage("the file is empty")
-        return paths
+    @contextmanager
+    def _existing(self, file: str) -> Iterator[list[str]]:
+        with ExitStack() as stack:
+            paths, missing = [], []
+            for name in self._names(file):
+                try:
+                    paths.append(stack.enter_context(on_disk(self._root, name)))
+                except FileNotFoundError:
+                    missing.append(name)
+            if missing:
+                hint = ". A band is missing; --bands says which are needed" * bool(self._file_bands)
+                raise BadImage(f"there is no file {some(missing)}{hint}")
+            if not all(map(os.path.getsize, paths)):
+                raise BadImage("the file is empty")
+            yield paths
 
     def _tile(self, file: str) -> "list[tuple[FitsFile, Plane]]":
         with self._lock:
@@ -127,7 +140,8 @@ class FileReader:
         """Open an object's or a tile's FITS files, and choose its bands in them."""
         from embedder.images.fits_file import FitsFile
 
-        opened = [FitsFile(path) for path in self._existing(file)]
+        with self._existing(file) as paths:
+            opened = [FitsFile(path) for path in paths]
         if not self._file_bands:
             return [(opened[0], plane) for plane in opened[0].planes(self._hdu, self._bands)]
         chosen = []

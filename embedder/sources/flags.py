@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self, TypedDict
 
+from upath import UPath
+
 from embedder.images.stretch import STRETCHES
 from store.catalogs.columns import ColumnNames
 from store.console import commas
 from store.errors import UserError, did_you_mean, one_of
+from store.layout import absolute
 from store.lengths import Length, parse_size
 
 __all__ = ["LISTING", "READING", "SHOWING", "Flags", "SourceFlags"]
@@ -78,8 +81,8 @@ class Flags:
             one_of("--stretch", values["stretch"], STRETCHES)
         if not values.get("noise_clip", 1) > 0:
             raise UserError("--noise-clip is a number of sigmas above zero, as in --noise-clip 3.")
-        if isinstance(values.get("catalog"), str | os.PathLike):
-            values["catalog"] = os.path.abspath(os.path.expanduser(values["catalog"]))
+        if isinstance(values.get("catalog"), str | os.PathLike | UPath):
+            values["catalog"] = absolute(values["catalog"])
         return cls(**values)
 
     @property

@@ -10,11 +10,12 @@ from pathlib import Path
 import polars as pl
 
 from embedder.images.bands import blue_to_red
+from embedder.sources.storage import Root, located, remote_names
 from store.console import log
 from store.errors import UserError, some
 from store.file_names import BAND, IMAGE_SUFFIX, without_suffix
 
-__all__ = ["Listing", "list_files"]
+__all__ = ["Listing", "list_files", "matching", "root_and_pattern"]
 
 _FIELD = re.compile(r"\{(\w+)\}")
 
@@ -23,36 +24,51 @@ _FIELD = re.compile(r"\{(\w+)\}")
 class Listing:
     """`files` has an `id` and a `file` under `root` for each object. `{band}` in it stands for `bands`."""
 
-    root: Path
+    root: Root
     files: pl.DataFrame
     bands: tuple[str, ...] = ()
 
 
 def list_files(dataset: str, bands: tuple[str, ...]) -> Listing:
-    """List an absolute path, in natural order."""
-    path = Path(dataset)
+    """List an absolute path or a URL, in natural order."""
+    path = located(dataset)
     if path.is_file():
         return _listing(path.parent, [path.name])
     if path.is_dir():
-        names = [name for name in _walk(dataset, "", frozenset()) if IMAGE_SUFFIX.search(name)]
+        found = _walk(dataset, "", frozenset()) if isinstance(path, Path) else matching(path, "**")
+        names = [name for name in found if IMAGE_SUFFIX.search(name)]
         if not names:
             raise UserError(
                 f"There are no images in {dataset}. Give --dataset a folder of JPEG, PNG, TIFF, WebP or FITS "
                 "files, an HDF5 file by its own name, or try --dataset demo."
             )
         return _listing(path, names)
-    root = next(parent for parent in path.parents if parent.is_dir())
-    pattern = path.relative_to(root).as_posix()
+    root, pattern = root_and_pattern(path)
     if not glob.has_magic(pattern) and not _FIELD.search(pattern):
         raise FileNotFoundError(dataset)
-    found = glob.iglob(_FIELD.sub("*", pattern), root_dir=root, recursive=True)
-    names = [
-        name for name in found if IMAGE_SUFFIX.search(name) and not any(map(_is_ignored, name.split("/")))
-    ]
+    names = [name for name in matching(root, _FIELD.sub("*", pattern)) if IMAGE_SUFFIX.search(name)]
     listing = _by_pattern(root, pattern, names, bands) if _FIELD.search(pattern) else _listing(root, names)
     if listing.files.is_empty():
         raise UserError(f"No image matches {dataset}. Check the pattern, and keep it in quotes.")
     return listing
+
+
+def root_and_pattern(path: Root) -> tuple[Root, str]:
+    """The innermost folder of a path that exists, and the rest of it."""
+    root = next((parent for parent in path.parents if parent.is_dir()), None)
+    if root is None:
+        raise UserError(f"There is no bucket for {path}, or the keys may not list it.")
+    return root, "/".join(path.parts[len(root.parts) :])
+
+
+def matching(root: Root, pattern: str) -> Iterator[str]:
+    """What a glob finds under `root`, but for hidden files and stores."""
+    found = (
+        glob.iglob(pattern, root_dir=root, recursive=True)
+        if isinstance(root, Path)
+        else remote_names(root, pattern)
+    )
+    return (name for name in found if not any(map(_is_ignored, name.split("/"))))
 
 
 def _is_ignored(name: str) -> bool:
@@ -84,7 +100,7 @@ def _natural(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].rjust(24, "0"), name), name
 
 
-def _listing(root: Path, names: list[str], ids: dict[str, str] | None = None) -> Listing:
+def _listing(root: Root, names: list[str], ids: dict[str, str] | None = None) -> Listing:
     undecodable = {name for name in names if re.search("[\ud800-\udfff]", name)}
     if undecodable:
         log.warning("Leaving out files whose names are not UTF-8: %s.", some(map(ascii, sorted(undecodable))))
@@ -93,7 +109,7 @@ def _listing(root: Path, names: list[str], ids: dict[str, str] | None = None) ->
     return Listing(root, pl.DataFrame(files, schema={"id": pl.String, "file": pl.String}))
 
 
-def _by_pattern(root: Path, pattern: str, names: list[str], bands: tuple[str, ...]) -> Listing:
+def _by_pattern(root: Root, pattern: str, names: list[str], bands: tuple[str, ...]) -> Listing:
     """Gather each object's files, one per band, under one name with `{band}` left in it."""
     matcher = _matcher(pattern, bands)
     ids, found = {}, set()

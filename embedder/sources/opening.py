@@ -1,6 +1,5 @@
 """From what a user gives as a dataset to a listed source."""
 
-import glob
 import os
 import re
 from dataclasses import replace
@@ -8,18 +7,22 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from upath import UPath
 
 from embedder.sources.base import Source
 from embedder.sources.demo import DEMOS, demo_folder
 from embedder.sources.downloads import cache_folder, fetch_file
 from embedder.sources.file_source import file_source
 from embedder.sources.flags import Flags
+from embedder.sources.listing import matching, root_and_pattern
 from embedder.sources.named import NAMED
 from embedder.sources.stack_files import STACK_SUFFIX, is_stack
 from embedder.sources.stacked import stack_source
 from embedder.sources.stacks import array_source
+from embedder.sources.storage import located
 from store.errors import UserError, did_you_mean
 from store.file_names import IMAGE_SUFFIX, without_suffix
+from store.layout import absolute
 from store.splits import FIXED_SPLIT
 
 __all__ = ["dataset_name", "dataset_path", "open_source"]
@@ -27,12 +30,14 @@ __all__ = ["dataset_name", "dataset_path", "open_source"]
 
 def dataset_path(dataset: Any) -> str | None:
     """What identifies a dataset: a name, an absolute path, or None for arrays. A folder beats a name."""
-    if not isinstance(dataset, str | os.PathLike):
+    if not isinstance(dataset, str | os.PathLike | UPath):
         return None
-    text = os.path.expanduser(dataset)
-    if not text or "://" in text:
-        raise UserError("Give --dataset a folder or file on this machine, or a name from `embed datasets`.")
-    return text.lower() if text.lower() in NAMED and not os.path.exists(text) else os.path.abspath(text)
+    text = str(dataset) if isinstance(dataset, UPath) else os.fspath(dataset)
+    if not text or re.match(r"(?i)(https?|ftp|file)://", text):
+        raise UserError(
+            "Give --dataset a folder or file, on this machine or at s3://, or a name from `embed datasets`."
+        )
+    return text.lower() if text.lower() in NAMED and not os.path.exists(text) else absolute(text)
 
 
 def dataset_name(path: str | None) -> str:
@@ -70,16 +75,17 @@ def _named(name: str, flags: Flags) -> Source:
 
 
 def _on_disk(path: str, flags: Flags) -> Source:
-    if os.path.exists(path):
-        root, first = Path(path).parent, Path(path)
-        files = [first.name] if first.is_file() else []
+    place = located(path)
+    if is_file := place.is_file():
+        root, files = place.parent, [place.name]
+    elif STACK_SUFFIX.search(path) and not place.is_dir():
+        root, pattern = root_and_pattern(place)
+        files = sorted(matching(root, pattern))
     else:
-        root = next(parent for parent in Path(path).parents if parent.is_dir())
-        pattern = os.path.relpath(path, root) if STACK_SUFFIX.search(path) else ""
-        files = sorted(glob.glob(pattern, root_dir=root, recursive=True))
-    if files and is_stack(root / files[0], alone=os.path.isfile(path)):
+        files = []
+    if files and is_stack(root / files[0], alone=is_file):
         return stack_source(path, root, files, flags)
-    if os.path.isfile(path) and not IMAGE_SUFFIX.search(path):
+    if is_file and not IMAGE_SUFFIX.search(path):
         raise UserError(
             f"{path} is not an image or a stack that can be read. Give JPEG, PNG, TIFF, WebP, FITS, "
             "HDF5 or .npy, "

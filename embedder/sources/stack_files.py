@@ -6,7 +6,7 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import polars as pl
 
 from embedder.images.pixels import Pixels, check_size
 from embedder.sources.stacks import INDEX, Unstacker
+from embedder.sources.storage import RemoteArray, Root, states_of
 from store.console import log
 from store.errors import UserError, some
 
@@ -30,18 +31,19 @@ _BLOCKS_KEPT = 3
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    """An HDF5 file, or a mapped array. Nothing is ever unpickled."""
-    if path.suffix.lower() == ".npy":
-        yield np.load(path, mmap_mode="r")
-        return
-    import h5py
+def _opened(path: Root) -> Iterator[Any]:
+    """An HDF5 file, or an array that is read as it is sliced. Nothing is ever unpickled."""
+    with nullcontext(path) if isinstance(path, Path) else path.open("rb", block_size=1 << 20) as source:
+        if path.suffix.lower() == ".npy":
+            yield np.load(source, mmap_mode="r") if isinstance(source, Path) else RemoteArray(source)
+            return
+        import h5py
 
-    with h5py.File(path, "r", locking=False) as file:
-        yield file
+        with h5py.File(source, "r", locking=False) as file:
+            yield file
 
 
-def is_stack(path: Path, *, alone: bool) -> bool:
+def is_stack(path: Root, *, alone: bool) -> bool:
     """Whether a file holds many images.
 
     A 3-D `.npy` is one cube, unless it is `alone` and has over 5 planes.
@@ -49,17 +51,18 @@ def is_stack(path: Path, *, alone: bool) -> bool:
     if path.suffix.lower() != ".npy":
         return bool(STACK_SUFFIX.search(path.name))
     try:
-        shape = np.load(path, mmap_mode="r").shape
+        with _opened(path) as array:
+            shape = array.shape
     except (OSError, ValueError, EOFError):
         return False
     return len(shape) > 3 or (alone and len(shape) == 3 and min(shape[0], shape[2]) > 5)
 
 
-def describe_stack(path: Path, wanted: str | None) -> tuple[str, int, pl.DataFrame]:
+def describe_stack(path: Root, wanted: str | None) -> tuple[str, int, pl.DataFrame]:
     """The name of a file's stack, its length, and the arrays beside it that have one value for each image."""
     try:
         with _opened(path) as file:
-            if isinstance(file, np.ndarray):
+            if isinstance(file, np.ndarray | RemoteArray):
                 return "", len(file), pl.DataFrame()
             paths: list[str] = []
             file.visit(paths.append)
@@ -82,7 +85,7 @@ def describe_stack(path: Path, wanted: str | None) -> tuple[str, int, pl.DataFra
         ) from error
 
 
-def _choose(path: Path, arrays: dict[str, Any], wanted: str | None) -> str:
+def _choose(path: Root, arrays: dict[str, Any], wanted: str | None) -> str:
     stacks = [name for name, array in arrays.items() if array.ndim in (3, 4) and array.dtype.kind in "uif"]
     if not stacks:
         raise UserError(f"{path.name} holds no stack of images. It has: {some(arrays) or 'nothing'}.")
@@ -107,10 +110,11 @@ class StackReader:
     follow the chunks, and the last few are kept.
     """
 
-    root: Path
+    root: Root
     key: str
     unstack: Unstacker
-    columns = ("file", INDEX)
+    # One thread fetches a whole block, so more would not help.
+    columns, is_remote = ("file", INDEX), False
     _blocks: OrderedDict[tuple[str, int, int], np.ndarray] = field(default_factory=OrderedDict, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
@@ -118,14 +122,11 @@ class StackReader:
         return StackReader, (self.root, self.key, self.unstack)
 
     def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
-        states = {file: (self.root / file).stat() for file in objects["file"].unique()}
+        states = states_of(self.root, objects["file"].unique().to_list())
+        size, mtime = ({file: state[part] for file, state in states.items()} for part in (0, 1))
         return objects.select(
-            size=pl.col("file").replace_strict(
-                {f: s.st_size for f, s in states.items()}, return_dtype=pl.Int64
-            ),
-            mtime=pl.col("file").replace_strict(
-                {f: s.st_mtime_ns for f, s in states.items()}, return_dtype=pl.Int64
-            ),
+            size=pl.col("file").replace_strict(size, default=None, return_dtype=pl.Int64),
+            mtime=pl.col("file").replace_strict(mtime, default=None, return_dtype=pl.Int64),
             place=pl.col(INDEX).cast(pl.Int64),
         )
 

@@ -1,7 +1,5 @@
 """The objects of stack files, with their own columns and a catalogue's."""
 
-from pathlib import Path
-
 import polars as pl
 
 from embedder.sources.base import Source
@@ -9,18 +7,19 @@ from embedder.sources.flags import Flags
 from embedder.sources.named import GALAXY10_CLASSES, GALAXY10_COLUMNS
 from embedder.sources.stack_files import STACK_SUFFIX, StackReader, describe_stack
 from embedder.sources.stacks import INDEX, Unstacker, with_catalog
+from embedder.sources.storage import Root, located
 from store.catalogs.columns import ColumnNames
 from store.errors import UserError
 
 __all__ = ["stack_source"]
 
 
-def stack_source(path: str, root: Path, files: list[str], flags: Flags) -> Source:
+def stack_source(path: str, root: Root, files: list[str], flags: Flags) -> Source:
     """An image's id is its row number, after its file's name if there are several, or from a column."""
     keys, places, tables = set(), [], []
     for file in files:
         key, count, columns = describe_stack(root / file, flags.hdu)
-        prefix = f"{STACK_SUFFIX.sub('', file)}/" * (len(files) > 1 or not Path(path).is_file())
+        prefix = f"{STACK_SUFFIX.sub('', file)}/" * (len(files) > 1 or not located(path).is_file())
         index = pl.int_range(count)
         places.append(pl.select(index.alias(INDEX), id=prefix + index.cast(pl.String), file=pl.lit(file)))
         keys.add(key)

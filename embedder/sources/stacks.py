@@ -91,7 +91,7 @@ class Unstacker:
 class _ArrayReader:
     images: Any
     unstack: Unstacker
-    columns = (INDEX,)
+    columns, is_remote = (INDEX,), False
 
     def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
         images = (_as_array(self.images[index]) for index in objects[INDEX])

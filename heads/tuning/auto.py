@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Unpack
 
+from embedder.placement import Placed, placed
 from heads.learning_curve import learning_curve
 from heads.publishing import FitResult, publish
 from heads.request import FitOptions, Request
@@ -18,7 +19,7 @@ from heads.tuning.running import discard
 from heads.tuning.study import Study
 from heads.validation import METRICS, Validation
 from store.console import commas
-from store.errors import UserError, in_range, one_of
+from store.errors import UserError, one_of
 from store.features import feature_names
 from store.layout import Location, check_name
 
@@ -36,6 +37,7 @@ def auto(
     cache: str | float = "10GB",
     precision: str = "auto",
     workers: int | None = None,
+    ray: str | None = None,
     **options: Unpack[FitOptions],
 ) -> FitResult:
     """Save the cheapest head whose validation `metric` meets `target`, or the best that `budget` allows.
@@ -47,11 +49,23 @@ def auto(
     one_of("--metric", metric := metric.strip().lower().replace("-", "_"), METRICS)
     if not 0 < target <= 1:
         raise UserError(f"--target is a fraction, as in 0.9, not {target:g}.")
-    in_range("--workers", 1 if workers is None else workers, 1, 1024)
-    name, request = check_name(name or "auto"), request_for(store, Plan(), options)
-    study, first = _best_probe(request, commas(features), metric, {"cache": cache, "precision": precision})
+    name, flags = check_name(name or "auto"), dict[str, Any](options)
+    with placed(ray, workers, precision, flags) as where:
+        request = request_for(store, Plan(), flags)
+        study, first = _best_probe(request, commas(features), metric, {"cache": cache}, where)
+        return _climb(Escalation(study, metric, target, deadline, first), name, started)
+
+
+def _climb(climb: Escalation, name: str, started: float) -> FitResult:
+    study, request, first, metric, target = (
+        climb.study,
+        climb.study.request,
+        climb.best,
+        climb.metric,
+        climb.target,
+    )
     strange, others = request.strangers(study.data.features), request.test_parts(study.data.features)
-    probe, climb = study.probe()[1], Escalation(study, metric, target, deadline, workers or 1, first)
+    probe = study.probe()[1]
     verdict = f"it {'meets' if climb.is_met else 'falls short of'} the target of {target:g}"
     climb.note(
         f"probe on {study.base.name}", verdict, first, kept=True, seconds=time.perf_counter() - started
@@ -83,11 +97,11 @@ def auto(
 
 
 def _best_probe(
-    request: Request, names: list[str] | None, metric: str, options: dict[str, Any]
+    request: Request, names: list[str] | None, metric: str, options: dict[str, Any], where: Placed
 ) -> tuple[Study, Validation]:
     """Among the feature sets, by validation loss."""
     every: Sequence[str | None] = names or feature_names(request.roots[0]) or [None]
-    studies = (Study.of(request, name, options) for name in every)
+    studies = (Study.of(request, name, options, where) for name in every)
     judged = ((study, Validation.of(study.data, [study.probe()[1]], metric)) for study in studies)
     return min(judged, key=lambda pair: pair[1].loss)
 

@@ -31,7 +31,6 @@ class Escalation:
     metric: str
     target: float
     deadline: float
-    workers: int
     best: Validation
     tuned: Tuned | None = None
     vote: bool = False
@@ -103,9 +102,9 @@ class Escalation:
         if not left:
             self.note(step, "not run, as the budget is spent")
             return None
-        training, finishing = seconds_of(self.study.job(replace(plan, from_probe=False), framing))
-        if _LEAST_SHARE * training / self.workers + finishing > left:
-            needs = (training / self.workers + finishing) / 60
+        training, finishing = seconds_of(self.study, replace(plan, from_probe=False), framing)
+        if _LEAST_SHARE * training + finishing > left:
+            needs = (training + finishing) / 60
             self.note(step, f"not run, as it needs about {needs:.1f} min and {left / 60:.1f} are left")
             return None
         claims.enter_context(
@@ -113,7 +112,7 @@ class Escalation:
         )
         self.jobs.append(job)
         try:
-            run_job(job, self.workers if plan.epochs else 1)
+            run_job(job, self.study.workers if plan.epochs or self.study.workers.cluster else None)
         except Diverged:
             self.note(step, "dropped, as its loss turned NaN", seconds=time.perf_counter() - started)
             return False

@@ -9,16 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cluster.pulse import beat
 from embedder.models.network import view_of
 from heads.tuning.augmentations import REPEATABLE, augmented
 from heads.tuning.jobs import Job
 from heads.tuning.shelves import Shelf
 from heads.tuning.student import Frozen, Student
 
-__all__ = ["Feed", "Fetched"]
+__all__ = ["MOST_VIEWS", "Feed", "Fetched"]
 
 # Fewer views than this are learnt by heart, so then nothing is cached.
-_FEWEST_VIEWS, _MOST_VIEWS = 2, 4
+_FEWEST_VIEWS, MOST_VIEWS = 2, 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Feed:
         self._like = student.frozen(torch.zeros(1, 3, job.model.size, job.model.size, device=self._device))
         width, held = sum(part.nbytes for part in self._like), len(val) * job.model.views
         room = Shelf.slots_in(job.cache - job.pictures.shelf.slots * (job.pictures.width + 4), width) - held
-        wanted = 1 if job.plan.augment == "none" else _MOST_VIEWS
+        wanted = 1 if job.plan.augment == "none" else MOST_VIEWS
         if (views := min(wanted, room // len(train))) >= min(wanted, _FEWEST_VIEWS):
             path = job.folder / f"tokens-{job.hardware.precision}-{width}.cache"
             self.views, self._shelf = views, Shelf(path, width, held + views * len(train))
@@ -110,6 +111,7 @@ class Feed:
         )
 
     def _fetch(self, objects: np.ndarray, view: int, training: bool) -> Fetched:
+        beat()
         records = [self._shelf.get(self._slot(number, view, training)) for number in objects]
         pictures = torch.from_numpy(
             self._job.pictures.read(objects[np.array([r is None for r in records], bool)])

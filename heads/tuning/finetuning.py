@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
+from embedder.placement import placed
 from heads.assessment import assess
 from heads.publishing import FitResult
 from heads.request import FitOptions, Request
@@ -14,7 +15,7 @@ from heads.tuning.plans import Plan, PlanOptions, parse_amount, plan_of
 from heads.tuning.running import claimed, discard, run_job
 from heads.tuning.study import Study
 from store.console import log
-from store.errors import UserError, in_range
+from store.errors import UserError
 from store.layout import Location, check_name
 
 __all__ = ["finetune", "request_for"]
@@ -47,6 +48,7 @@ def finetune(
     cache: str | float = "10GB",
     precision: str = "auto",
     workers: int | None = None,
+    ray: str | None = None,
     matrix: bool = False,
     **options: Unpack[FinetuneOptions],
 ) -> FitResult:
@@ -59,15 +61,28 @@ def finetune(
     """
     started, began = time.perf_counter(), time.time()
     deadline = float("inf") if budget is None else began + parse_amount("--budget", budget)
-    in_range("--workers", 1 if workers is None else workers, 1, 1024)
-    name, plan = check_name(name or "finetuned"), plan_of(options)
-    request = request_for(store, plan, options)
-    if matrix and len(request.roots) < 2:
-        raise UserError("--matrix trains on each of several stores. Give --store twice or more.")
-    study = Study.of(request, features, {"precision": precision, "cache": cache, "columns": columns})
+    name, plan, flags = check_name(name or "finetuned"), plan_of(options), dict[str, Any](options)
+    with placed(ray, workers, precision, flags) as where:
+        request = request_for(store, plan, flags)
+        if matrix and len(request.roots) < 2:
+            raise UserError("--matrix trains on each of several stores. Give --store twice or more.")
+        study = Study.of(request, features, {"cache": cache, "columns": columns}, where)
+        return _finetune(study, plan, flags, name, started, deadline, matrix=matrix)
+
+
+def _finetune(
+    study: Study,
+    plan: Plan,
+    options: Mapping[str, Any],
+    name: str,
+    started: float,
+    deadline: float,
+    *,
+    matrix: bool,
+) -> FitResult:
     # What is wrong with these should be said before the work, and not after it.
-    request.strangers(study.data.features), request.test_parts(study.data.features)
-    workers, rows, jobs, states = workers or 1, dict[str, Any](), [], []
+    study.request.strangers(study.data.features), study.request.test_parts(study.data.features)
+    workers, rows, jobs, states = study.workers, dict[str, Any](), [], []
     for part in study.data.parts if matrix else ():
         log.info("Fine-tuning on %s alone.", part.root)
         jobs.append(job := replace((alone := study.alone(part)).job(plan, options), deadline=deadline))

@@ -1,6 +1,5 @@
 """A sweep over fine-tunings: backbone × depth × augmentation × loss × rate × seed."""
 
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +10,8 @@ import torch
 from upath import UPath
 
 from cluster.pool import worker_pool
+from cluster.workers import Workers
+from embedder.placement import Placed
 from heads.publishing import FitResult
 from heads.tuning.finetuning import request_for
 from heads.tuning.jobs import Job
@@ -42,11 +43,11 @@ class _Worker:
     """Runs one job at a time, and saves its best epoch's scores."""
 
     def __init__(self, cores: int) -> None:
-        self._cores, self._lock = cores, threading.Lock()
+        self._cores = cores
 
     def __call__(self, task: tuple[int, Job]) -> int:
         number, job = task
-        with self._lock, claimed(job):
+        with claimed(job, wait=True):  # A worker that held it may not be quite dead yet.
             torch.set_num_threads(self._cores)
             try:
                 state = run_job(job)
@@ -61,7 +62,7 @@ class _Worker:
 
 
 def sweep_finetunings(
-    name: str, own: Mapping[str, Any], options: dict[str, Any], started: float
+    name: str, own: Mapping[str, Any], options: dict[str, Any], started: float, where: Placed
 ) -> FitResult:
     """Train each on the first split, and save the one with the least validation loss."""
     axes = {axis: list(dict.fromkeys(values)) for axis in AXES if (values := commas(options.get(axis)))}
@@ -77,7 +78,7 @@ def sweep_finetunings(
             "A sweep of fine-tunings varies --backbone. Give one --features, and no --join or --columns."
         )
     running: dict[str, Any] = {key: options.pop(key) for key in ("precision", "cache") if key in options}
-    study = Study.of(request_for(own["store"], plans[0], options), next(iter(features), None), running)
+    study = Study.of(request_for(own["store"], plans[0], options), next(iter(features), None), running, where)
     study.request.strangers(study.data.features), study.request.test_parts(study.data.features)
     jobs = [study.job(plan, options | point) for plan, point in zip(plans, points, strict=True)]
     for job in {(job.model, job.plan.unfreeze): job for job in jobs}.values():
@@ -87,10 +88,9 @@ def sweep_finetunings(
     tasks = [task for folder, task in distinct.items() if folder not in scores]
     if len(tasks) < len(jobs):
         log.info("Reusing %s finished fine-tunings.", f"{len(jobs) - len(tasks):,}")
-    gpus = study.hardware.gpus
-    workers = max(min(own["workers"] or gpus, len(tasks)), 1)
-    shared = [(number, replace(job, cache=job.cache / workers)) for number, job in tasks]
-    for count, number in enumerate(_finished(shared, workers, gpus), 1):
+    at_once = min(study.workers.count, len(tasks))
+    shared = [(number, replace(job, cache=job.cache / at_once)) for number, job in tasks]
+    for count, number in enumerate(_finished(shared, study.workers), 1):
         log.info(
             "Finished %d of %d: %s",
             count,
@@ -105,18 +105,20 @@ def sweep_finetunings(
     if board[0]["val_loss"] is None:
         raise UserError("The loss turned NaN in every fine-tuning. Give a lower --learning-rate.")
     with claimed(winner := jobs[ranked[0]]):
-        run_job(winner)
+        run_job(winner, Workers(1, study.workers.gpus, study.workers.cluster))
         result = publish_tuned(name, "sweep", study, Tuned.of(study, winner), started, leaderboard=board)
         discard(winner)
     return result
 
 
-def _finished(tasks: list[tuple[int, Job]], workers: int, gpus: int) -> Iterator[int]:
-    if workers == 1:  # In this thread, which an interrupt reaches.
+def _finished(tasks: list[tuple[int, Job]], workers: Workers) -> Iterator[int]:
+    if not tasks or (
+        workers.cluster is None and min(workers.count, len(tasks)) == 1
+    ):  # In this thread, which an interrupt reaches.
         yield from map(_Worker(torch.get_num_threads()), tasks)
         return
-    with worker_pool(_Worker, workers, gpus) as pool:
-        yield from pool.run(tasks)
+    with worker_pool(_Worker, workers, len(tasks), depth=1) as pool:
+        yield from pool.run((number, job.packed()) for number, job in tasks)
 
 
 def _loss(scores: dict[str, Any]) -> float:

@@ -1,5 +1,6 @@
 """One fine-tuning, as data that can be sent to a worker."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,10 +39,20 @@ class Job:
     hardware: Hardware
     cache: float
     deadline: float = float("inf")
+    backbone: Backbone | None = None
+
+    def packed(self) -> "Job":
+        """With the weights in it, so that no worker has to fetch them."""
+        return replace(self, backbone=self._backbone())
+
+    def _backbone(self) -> Backbone:
+        return deepcopy(self.backbone) or load_backbone(
+            self.model.backbone, self.model.size, self.plan.drop_path
+        )
 
     def student(self) -> tuple[Student, Backbone]:
         """Untrained, on the CPU. The backbone's module is the student's own."""
-        backbone = load_backbone(self.model.backbone, self.model.size, self.plan.drop_path)
+        backbone = self._backbone()
         if self.plan.imagenet_statistics:
             backbone = replace(backbone, mean=IMAGENET_DEFAULT_MEAN, std=IMAGENET_DEFAULT_STD)
         return Student(backbone, self.model.size, self.columns, self.head, self.plan.unfreeze), backbone

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from cluster.local import cores
+from cluster.pulse import beat
 from embedder.dataset import Dataset
 from embedder.images.render import pixel_hash, render, resize
 from embedder.sources.base import fetch, reason
@@ -75,6 +76,7 @@ class Pictures:
         return np.frombuffer(records, np.uint8).reshape(-1, 3, self.size, self.size)
 
     def _one(self, number: int) -> bytes:
+        beat()
         if (record := self.shelf.get(number)) is not None:
             return record
         name, expected, place, part = self.objects.row(number)

@@ -61,7 +61,7 @@ class Plan:
     weight_decay: float = 0.05
     schedule: str = "cosine"
     watch: str = "val_loss"
-    patience: int = 5
+    patience: int = 8
     batch_size: int = 32
     clip: float | None = 1.0
     drop_path: float = 0

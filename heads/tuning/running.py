@@ -8,22 +8,28 @@ from dataclasses import replace
 from rich.filesize import decimal
 from upath import UPath
 
+from cluster.workers import Workers
 from heads.tuning.checkpoints import Progress, load_checkpoint, read_progress
 from heads.tuning.jobs import Job
 from heads.tuning.trainer import Trainer
 from store.console import log
 from store.files import locked
 
-__all__ = ["claimed", "discard", "run_job"]
+__all__ = ["claimed", "discard", "is_team", "run_job"]
 
 
-def claimed(job: Job) -> AbstractContextManager[None]:
+def claimed(job: Job, *, wait: bool = False) -> AbstractContextManager[None]:
     """Keep other processes out of a job's folder."""
     busy = "Another process is running this very fine-tuning. Wait for it, or stop it."
-    return locked(UPath(job.folder.parent.parent), f"training-{job.folder.name}", busy=busy)
+    return locked(UPath(job.folder.parent.parent), f"training-{job.folder.name}", busy=None if wait else busy)
 
 
-def run_job(job: Job, workers: int = 1) -> Progress:
+def is_team(workers: Workers) -> bool:
+    """On this machine one process trains, whatever its GPUs, unless more are asked for."""
+    return workers.cluster is not None or (workers.asked or 1) > 1
+
+
+def run_job(job: Job, workers: Workers | None = None) -> Progress:
     """Train, or go on from the checkpoint. Scratch files are gone afterwards, and the checkpoint stays."""
     if (before := read_progress(job.folder)) and not before.finished:
         log.info("Going on from the checkpoint in epoch %d.", len(before.history))
@@ -43,7 +49,7 @@ def run_job(job: Job, workers: int = 1) -> Progress:
             *(student.unfrozen, len(student.anatomy.blocks), f"{learning:,}", f"{len(job.split.train):,}"),
             *(job.model.size, job.hardware.device, job.hardware.precision),
         )
-        if workers > 1:
+        if workers and is_team(workers):
             from heads.tuning.parallel import train_together
 
             train_together(job, workers)

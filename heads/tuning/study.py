@@ -11,11 +11,15 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from cluster.check import require_stores
+from cluster.workers import Workers
+from embedder.dispatch import require_images
 from embedder.live import LiveFeatures
 from embedder.models.backbone import OWN_MODULE
 from embedder.models.exporting import trained_on
-from embedder.models.hardware import Hardware, choose_hardware
+from embedder.models.hardware import Hardware
 from embedder.models.names import CLIP
+from embedder.placement import Placed, place
 from embedder.specs import ModelFlags, build, with_tuned_backbone
 from embedder.stored import check_has_images
 from heads.kinds.base import Model, Tensors, standardiser
@@ -41,25 +45,32 @@ _NO_CLIP = "CLIP in this format cannot be fine-tuned. Give timm's: --backbone vi
 
 @dataclass(frozen=True)
 class Study:
-    """`data` has one split, and one stored feature set: `base`. `cache` is the disk budget in bytes."""
+    """`data` has one split, and one stored feature set: `base`. `cache` is the disk budget in bytes.
+
+    Training runs on `hardware` and `workers`. Probes and scoring run here, on the request's device.
+    """
 
     request: Request
     data: Labelled
     base: FeatureSet
     hardware: Hardware
+    workers: Workers
     cache: float
     columns: list[str] | None
     _probes: dict[str, tuple[Labelled, Model]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, request: Request, features: str | None, options: Mapping[str, Any]) -> Self:
-        """`options` may have `precision`, `cache` and `columns`."""
+    def of(
+        cls, request: Request, features: str | None, options: Mapping[str, Any], placed: Placed | None = None
+    ) -> Self:
+        """`options` may have `cache` and `columns`."""
         check_settings(request.settings, ["probe"])
-        hardware = choose_hardware(request.device, options.get("precision") or "auto")
+        hardware, workers = placed or place(None, None, request.device)
+        require_stores(workers.cluster, list(request.roots))
         cache = parse_amount("--cache", options.get("cache", "10GB"))
         base = open_features(request.roots[0], features)
         data = replace(request, splits=1).load({base.name: base})
-        return cls(request, data, base, hardware, cache, commas(options.get("columns")))
+        return cls(request, data, base, hardware, workers, cache, commas(options.get("columns")))
 
     def alone(self, part: Part) -> Self:
         """The same for one of the pooled stores."""
@@ -82,7 +93,7 @@ class Study:
     def with_live(self, spec: FeatureSpec, name: str) -> Labelled:
         """The same objects and split, with features that are computed from their images."""
         return self.data.with_features(
-            [{name: LiveFeatures(base, spec, name, self.hardware.device)} for base in self._bases()]
+            [{name: LiveFeatures(base, spec, name, self.request.device)} for base in self._bases()]
         )
 
     def probe(
@@ -92,6 +103,8 @@ class Study:
         if spec is not None and spec.recipe.model == self.base.spec.recipe.model:
             spec = None if set(columns or ()) <= self.base.widths.keys() else spec
         if (key := json.dumps([spec and spec.to_json(), columns])) not in self._probes:
+            if spec is not None:
+                log.info("The store has no such features, so the starting probe reads the labelled images.")
             data = self.data if spec is None else self.with_live(spec, Path(spec.recipe.model.backbone).name)
             trials = trials_of(
                 "probe",
@@ -99,7 +112,7 @@ class Study:
                 columns,
                 check_settings(self.request.settings, ["probe"]),
             )
-            self._probes[key] = data, winners([trials], data, self.hardware.device)[0][0]
+            self._probes[key] = data, winners([trials], data, self.request.device)[0][0]
         return self._probes[key]
 
     def job(self, plan: Plan, given: Mapping[str, Any]) -> Job:
@@ -162,7 +175,10 @@ class Study:
 
     @cached_property
     def _pictures(self) -> Pictures:
-        return Pictures.of(self.data, self._bases())
+        pictures = Pictures.of(self.data, self._bases())
+        for data in pictures.datasets:
+            require_images(self.workers.cluster, data.source)
+        return pictures
 
     def _bases(self) -> list[FeatureSet]:
         return [part.features[self.base.name] for part in self.data.parts]
@@ -177,8 +193,6 @@ class Study:
             raise UserError(_NO_CLIP)
         if self.columns or not plan.from_probe:
             spec = self._with_columns(spec)
-        if plan.from_probe and spec.recipe.model != self.base.spec.recipe.model:
-            log.info("The store has no such features, so the starting probe reads the labelled images.")
         return spec
 
     def _with_columns(self, spec: FeatureSpec) -> FeatureSpec:

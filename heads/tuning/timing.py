@@ -1,11 +1,19 @@
 """How long a job should take, from a trial of a few pictures."""
 
 import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import torch
 
-from embedder.models.hardware import PRECISIONS
+from embedder.models.hardware import PRECISIONS, choose_hardware
+from heads.tuning.feeding import MOST_VIEWS
 from heads.tuning.jobs import Job
+from heads.tuning.plans import Plan
+from heads.tuning.running import is_team
+from heads.tuning.study import Study
 
 __all__ = ["seconds_of"]
 
@@ -14,8 +22,24 @@ _TRIED = {"cpu": 8, "mps": 16, "cuda": 32}
 _LEARNING = 3
 
 
-def seconds_of(job: Job) -> tuple[float, float]:
-    """For the training, and for the passes over all labelled objects before and after it."""
+def seconds_of(study: Study, plan: Plan, framing: Mapping[str, Any]) -> tuple[float, float]:
+    """For the training, and for the passes over all labelled objects that this machine makes around it."""
+    job, workers = study.job(plan, framing), study.workers
+    there, share = _trial(
+        replace(job, hardware=choose_hardware(study.request.device)) if workers.cluster else job
+    )
+    here = there
+    if workers.cluster:
+        there, _ = workers.cluster.ask(partial(_trial, job.packed()), gpu=workers.gpus > 0)
+    # Workers on this machine's CPU only share out the cores that the trial had.
+    there /= workers.count if is_team(workers) and (workers.gpus or workers.cluster) else 1
+    train, val, fresh = len(job.split.train), len(job.split.val), min(plan.epochs, MOST_VIEWS)
+    passes = fresh * train * (1 - share) + plan.epochs * share * (_LEARNING * train + val)
+    return there * passes, here * len(job.y) * (plan.views + 1)
+
+
+def _trial(job: Job) -> tuple[float, float]:
+    """The seconds that one picture takes without learning, and the share of the blocks that learn."""
     student, count = job.student()[0].to(job.hardware.device), _TRIED[job.hardware.kind]
     student.precision = PRECISIONS[job.hardware.precision]
     pictures = student.bias.new_zeros(count, 3, job.model.size, job.model.size)
@@ -23,9 +47,4 @@ def seconds_of(job: Job) -> tuple[float, float]:
         for _ in ("warm up", "measure"):
             started = time.perf_counter()
             student(pictures).cpu()
-    each, share = (
-        (time.perf_counter() - started) / count,
-        student.unfrozen / max(len(student.anatomy.blocks), 1),
-    )
-    epoch = len(job.split.train) * (1 - share + _LEARNING * share) + len(job.split.val) * share
-    return each * epoch * job.plan.epochs, each * len(job.y) * (job.plan.views + 1)
+    return (time.perf_counter() - started) / count, student.unfrozen / max(len(student.anatomy.blocks), 1)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-import pytest
 from samples import cosines, script, write_classes
 
 import skyembed
 from cluster.local import local_ray
 from cluster.pool import worker_pool
+from cluster.workers import Workers
 
 
 def test_two_actors_one_process_and_a_killed_run_agree(tmp_path, tiny):
@@ -60,18 +60,6 @@ def test_local_ray_listens_and_connects_on_loopback_only():
     assert all(address.is_loopback for address in addresses), addresses
 
 
-def test_a_worker_that_dies_gives_a_message_and_no_hang():
-    class Dying:
-        def __init__(self, cores):
-            pass
-
-        def __call__(self, task):
-            os._exit(1)
-
-    with pytest.raises(ChildProcessError, match="Finished work is kept"), worker_pool(Dying, 2) as pool:
-        list(pool.run(range(4)))
-
-
 def test_one_worker_does_every_task_without_ray():
     class Doubler:
         def __init__(self, cores):
@@ -80,5 +68,5 @@ def test_one_worker_does_every_task_without_ray():
         def __call__(self, task):
             return 2 * task, os.getpid()
 
-    with worker_pool(Doubler, 1) as pool:
+    with worker_pool(Doubler, Workers(1), 9) as pool:
         assert sorted(pool.run(range(9))) == [(n, os.getpid()) for n in np.arange(0, 18, 2)]

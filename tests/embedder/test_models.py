@@ -110,7 +110,7 @@ def test_the_tuned_path_matches_the_plain_network(tiny, device, compile):
     pictures = [picture("bar", seed, 32) for seed in range(5)]
     network = Network(load_backbone(tiny, 32), 32, layers=[1, 2])
     expected = torch.cat(list(columns(network, pictures).values()), dim=1).numpy()
-    engine = Engine(network, choose_hardware(device, batch_size=3, compile=compile), 2)
+    engine = Engine(network, Hardware(device, choose_hardware(device).precision, 3, compile), 2)
     assert cosines(through(engine, pictures), expected).min() > 0.999
 
 

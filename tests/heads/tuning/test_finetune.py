@@ -37,10 +37,10 @@ def test_without_epochs_it_is_the_probe(hard, finetune):
 
 def test_the_cache_keeps_to_its_budget_and_does_not_change_what_is_learnt(hard, finetune):
     cached, plain = finetune(unfreeze=2).training, finetune(unfreeze=2, cache=0).training
-    assert (cached["cached_views"], plain["cached_views"]) == (6, 0)
+    assert (cached["cached_views"], plain["cached_views"]) == (4, 0)
     for ours, theirs in zip(cached["history"], plain["history"], strict=True):
         assert ours["val_loss"] == pytest.approx(theirs["val_loss"], abs=0.01)
-    assert 2 <= finetune(unfreeze=2, cache="1.4MB").training["cached_views"] < 6
+    assert 2 <= finetune(unfreeze=2, cache="1.2MB").training["cached_views"] < 4
 
 
 def test_the_head_works_anywhere_and_on_new_images(hard, finetune, embed):

@@ -1,0 +1,1 @@
+"""Files that start a cluster, and run one command on it."""

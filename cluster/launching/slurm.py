@@ -1,0 +1,163 @@
+"""`launch slurm`: a batch script that starts Ray in its allocation, or an array that needs none."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+
+from cluster.launching.command import check_command, check_text, for_bash
+from store.errors import UserError, in_range
+
+__all__ = ["SlurmJob", "submit"]
+
+_MOST_REQUEUES = 20
+# Slurm may send its warning up to a minute early.
+_WARNING_SECONDS = 90
+_LEAST_MINUTES = 3
+_TIME = r"(?:(\d+)-(\d+)(?::(\d+))?|(?:(\d+):(?=\d+:))?(\d+))(?::(\d+))?"
+
+
+class _Script(Template):
+    delimiter = "%"
+
+
+_START = """\
+set -u
+cd -- %folder || exit 1
+
+# Shortly before the time limit, go back into the queue. The command resumes where it stopped.
+requeue() {
+  if (( ${SLURM_RESTART_COUNT:-0} < %requeues )); then
+    echo "The time limit is near. Requeueing." >&2
+    scontrol requeue "%job"
+  fi
+}
+trap requeue USR1
+
+# A trap cuts `wait` short, so it is called until the process has ended.
+finish() {
+  while kill -0 "$1" 2>/dev/null; do wait "$1"; done
+  wait "$1"
+}
+"""
+
+_ON_RAY = """
+# One Ray node in each task, with this job's own ports and token, and only what Slurm has granted.
+node=(%python -P -m cluster.launching.slurm_node)
+RAY_AUTH_TOKEN=$(head -c 32 /dev/urandom | od -An -tx1 | tr -d ' \\n')
+export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
+meeting=$(mktemp -d "$PWD/.skyembed-$SLURM_JOB_ID-XXXXXX") || exit 1
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --no-kill --kill-on-bad-exit=0 --wait=0 \\
+  "${node[@]}" serve "$meeting" "$SLURMD_NODENAME" &
+nodes=$!
+trap 'rm -rf -- "$meeting"; wait "$nodes"' EXIT
+address=$("${node[@]}" await "$meeting" "$nodes") || exit 1
+
+%command --ray "$address" &
+finish $!
+"""
+
+_IN_PARTS = """
+%command --workers 1 --part "$SLURM_ARRAY_TASK_ID/%array" &
+finish $!
+"""
+
+
+@dataclass(frozen=True)
+class SlurmJob:
+    """`cpus`, `gpus` and `memory` are for each node. `sbatch` has further options, as sbatch takes them."""
+
+    command: Sequence[str]
+    name: str = "skyembed"
+    nodes: int = 1
+    cpus: int = 8
+    gpus: int = 0
+    memory: str | None = None
+    time: str = "4:00:00"
+    partition: str | None = None
+    account: str | None = None
+    array: int | None = None
+    sbatch: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        check_command(self.command)
+        check_text("--name", self.name, r"\w[\w.+-]{0,63}", "my-survey")
+        check_text("--memory", self.memory, r"(?i)\d+([KMGT]B?)?", "64G")
+        check_text("--partition", self.partition, r"[\w.,+-]+", "gpu")
+        check_text("--account", self.account, r"[\w.@+-]+", "astro")
+        check_text("--time", self.time, _TIME, "30 (minutes), 4:00:00 or 2-00:00:00")
+        for option in self.sbatch:
+            check_text("--sbatch", option, r"--[a-z-]+(=[\w.,:@%/+&|*\[\]()=-]+)?", "--sbatch=--qos=long")
+        in_range("--nodes", self.nodes, 1, 10_000)
+        in_range("--cpus", self.cpus, 1, 4096)
+        in_range("--gpus", self.gpus, 0, 64)
+        if self._minutes() < _LEAST_MINUTES:
+            raise UserError(
+                f"--time {self.time} leaves no time to work. Give {_LEAST_MINUTES} minutes or more."
+            )
+        if self.array is not None:
+            in_range("--array", self.array, 1, 10_000)
+            if self.command[0] != "embed":
+                raise UserError("Only `embed run` can be cut into parts. Leave out --array.")
+            if self.nodes > 1 or self.gpus > 1 or any(word.startswith("--workers") for word in self.command):
+                raise UserError(
+                    "A part is one worker on one node, with one GPU at most. Raise --array instead."
+                )
+
+    @property
+    def log(self) -> str:
+        """Slurm's pattern for the log's name."""
+        return f"{self.name}-%A_%a.log" if self.array else f"{self.name}-%j.log"
+
+    def script(self) -> str:
+        """For the Python that runs now, in the current folder."""
+        options = {
+            "job-name": self.name,
+            "nodes": self.nodes,
+            "ntasks-per-node": 1,
+            "cpus-per-task": self.cpus,
+            "gpus-per-node": self.gpus,
+            "mem": self.memory and self.memory.upper().removesuffix("B"),
+            "time": self.time,
+            "partition": self.partition,
+            "account": self.account,
+            "array": self.array and f"1-{self.array}",
+            "output": self.log,
+            "open-mode": "append",
+            "signal": f"B:USR1@{_WARNING_SECONDS}",
+        }
+        flags = [f"--{key}={value}" for key, value in options.items() if value]
+        header = "".join(f"#SBATCH {flag}\n" for flag in (*flags, "--requeue", "--no-kill", *self.sbatch))
+        program = shutil.which(self.command[0], path=sysconfig.get_path("scripts")) or self.command[0]
+        body = _Script(_START + (_IN_PARTS if self.array else _ON_RAY)).substitute(
+            folder=for_bash(os.getcwd()),
+            python=for_bash(sys.executable),
+            command=" ".join(map(for_bash, [program, *self.command[1:]])),
+            requeues=_MOST_REQUEUES,
+            # The bare number of an array's last job stands for all of them.
+            job="${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" if self.array else "$SLURM_JOB_ID",
+            array=self.array,
+        )
+        return f"#!/bin/bash\n{header}\n{body}"
+
+    def _minutes(self) -> float:
+        found = re.fullmatch(_TIME, self.time)
+        assert found is not None
+        weights = (1440, 60, 1, 60, 1, 1 / 60)
+        return sum(int(part or 0) * weight for part, weight in zip(found.groups(), weights, strict=True))
+
+
+def submit(script: Path) -> str:
+    """Hand a script to sbatch, and return the job's number."""
+    if shutil.which("sbatch") is None:
+        raise UserError(f"There is no sbatch here. Submit {script} from a login node.")
+    done = subprocess.run(["sbatch", "--parsable", script.absolute()], capture_output=True, text=True)
+    if done.returncode:
+        raise UserError(f"Slurm refused {script}. {done.stderr.strip()}")
+    return done.stdout.split()[-1].partition(";")[0]
