@@ -128,7 +128,7 @@ def check_between(before: dict[str, Any], now: dict[str, Any], after: dict[str, 
 def run(
     step: Callable[[Path], Any], store: Path, seconds: float | None = None, change: int | None = None
 ) -> tuple[float, int] | None:
-    """A step in a process of its own: its seconds and its changes to files, or None if it was killed first."""
+    """A step in a process of its own: its seconds and its changes to files, or None if it was killed."""
     context = multiprocessing.get_context("forkserver")
     begun, changes = context.Event(), context.RawValue("i")
     (child := context.Process(target=watched, args=(step, store, begun, changes, change))).start()

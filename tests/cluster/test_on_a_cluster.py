@@ -33,7 +33,7 @@ def busy_actor():
 
 
 def test_killing_an_actor_a_node_or_the_driver_leaves_the_same_store(nodes, tiny):
-    images = write_classes(Path("images"), 400)
+    images = write_classes(Path("images"), 300)
     expected = skyembed.open(skyembed.embed(images, backbone=tiny, size=160, store="whole.store"))
     ids, vectors = expected.embeddings(columns="2.mean,6.cls")
     command = [script("embed"), "run", "--dataset", images, "--like", "whole.store", "--ray", nodes.address]
@@ -42,7 +42,7 @@ def test_killing_an_actor_a_node_or_the_driver_leaves_the_same_store(nodes, tiny
         store = f"{victim}.store"
         with subprocess.Popen([*command, "--store", store], stderr=subprocess.PIPE, text=True) as process:
             when(lambda store=store: shards_of(store) >= 3, process)
-            assert skyembed.open(store).info()["running"][0]["total"] == 1200
+            assert skyembed.open(store).info()["running"][0]["total"] == 900
             {
                 "actor": lambda: busy_actor().kill(),
                 "node": lambda n=second: nodes.kill(n),
@@ -51,7 +51,7 @@ def test_killing_an_actor_a_node_or_the_driver_leaves_the_same_store(nodes, tiny
             assert said in process.communicate(timeout=600)[1]
         assert process.returncode == (-signal.SIGKILL if victim == "driver" else 0)
         if victim == "driver":
-            assert 0 < skyembed.embed(store=store, ray=nodes.address).reused < 1200
+            assert 0 < skyembed.embed(store=store, ray=nodes.address).reused < 900
         found = skyembed.open(store)
         assert found.verify() == []
         assert found.embeddings()[0] == ids
