@@ -83,7 +83,7 @@ class ActorPool:
 
         for held in range(self._depth):
             for seat in self._seats:
-                if seat.starting is None and len(seat.running) == held and draw():
+                if seat.starting is None and not seat.doubted and len(seat.running) == held and draw():
                     ticket = self._waiting.popleft()
                     seat.give(
                         Ticket(again(ticket.task), ticket.failures) if ticket.failures and again else ticket
@@ -96,6 +96,8 @@ class ActorPool:
         for seat in list(self._seats):
             if seat.quiet_for() > self._stall:
                 self._replace(seat, f"got nowhere for {self._stall:g} s")
+            elif seat.lost:
+                self._replace(seat, "died")
         if any(seat.placed for seat in self._seats):
             self._manned_at, self._patience = now, max(self._stall, _SECONDS_TO_FIND_ROOM)
         elif now - self._manned_at > self._patience:
@@ -133,6 +135,10 @@ class ActorPool:
                 "if they lack memory."
             )
         self._waiting.extendleft(tickets)
+        # If the whole node has gone, its idle workers must not each cost these tasks a try.
+        for other in self._seats:
+            if other.node == seat.node:
+                other.doubt()
         gone = seat.node not in Node.alive()
         log.warning(
             "A worker on %s %s. Its %d task(s) go to others.",

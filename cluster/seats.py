@@ -25,7 +25,8 @@ class Ticket:
 class Seat:
     """One of `among` equal shares of a node. `failures` counts its actors since one last finished a task.
 
-    `starting` and the keys of `running` are Ray's references. An actor is `placed` once it has answered.
+    `starting` and the keys of `running` are Ray's references. An actor is `placed` once it has answered,
+    `doubted` until it next does, and `lost` if it never will.
     """
 
     node: Node
@@ -33,6 +34,8 @@ class Seat:
     gpu: bool
     failures: int = 0
     placed: bool = False
+    doubted: bool = False
+    lost: bool = False
     starting: Any = None
     running: dict[Any, Ticket] = field(default_factory=dict)
     _actor: Any = None
@@ -57,12 +60,17 @@ class Seat:
             max_concurrency=depth + 1,
             scheduling_strategy=self.node.strategy,
         ).remote()
-        self.starting, self.placed, self._pulse = self._actor.start.remote(build), False, None
+        self.starting, self._pulse = self._actor.start.remote(build), None
+        self.placed = self.doubted = self.lost = False
 
     def give(self, ticket: Ticket) -> None:
         """Start on a task."""
         self.running[self._actor.run.remote(ticket.task)] = ticket
         self._moved_at = time.monotonic()
+
+    def doubt(self) -> None:
+        """Ask at once whether the actor is still there."""
+        self.doubted, self._pulse = True, self._actor.pulse.remote()
 
     def quiet_for(self) -> float:
         """The seconds that it has had work and shown no sign of getting on. It never waits for the actor."""
@@ -74,8 +82,9 @@ class Seat:
             try:
                 if (beats := ray.get(answer)) != self._beats or not self.placed:
                     self.placed, self._beats, self._moved_at = True, beats, now
+                self.doubted = False
             except ray.exceptions.RayError:
-                pass  # Its tasks fail too.
+                self.lost = True
         if self._pulse is None and now - self._asked_at > _SECONDS_BETWEEN_PULSES:
             self._pulse, self._asked_at = self._actor.pulse.remote(), now
         busy = self.placed and (self.running or self.starting is not None)
