@@ -62,8 +62,8 @@ def main() -> None:
                         skyembed.finetune(store=store, preset=preset, name=preset)
                     report(f"{name}, {backbone}, {preset}", card_of(store, preset))
         easy, hard = (
-            skyembed.auto(0.95, store=store_of(options.data, name, "dinov2-small", options.size, work))
-            for name in ("planets", "galaxy10")
+            skyembed.auto(0.95, store=store_of(options.data, name, "dinov2-small", size, work))
+            for name, size in (("planets", options.size), ("galaxy10", 224))
         )
         print(f"auto on planets: {easy.metrics['accuracy']['mean']:.3f}, fine-tuned: {easy.finetuned}")
         print(f"auto on galaxy10: {hard.metrics['accuracy']['mean']:.3f}, fine-tuned: {hard.finetuned}")
