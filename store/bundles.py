@@ -8,7 +8,7 @@ from typing import Any
 from upath import UPath
 
 from store.errors import DamageError, UserError
-from store.files import read_json, write_bytes, write_json
+from store.files import read_bytes, read_json, write_bytes, write_json
 from store.layout import FORMAT_VERSION
 
 __all__ = ["CARD", "head_names", "read_bundle", "write_bundle"]
@@ -57,7 +57,7 @@ def read_bundle(folder: UPath) -> tuple[dict[str, Any], dict[str, bytes]]:
         files = {}
         for name, digest in card["files"].items():
             with suppress(FileNotFoundError):
-                data = (folder / _stored_name(UPath(name).name, digest)).read_bytes()
+                data = read_bytes(folder / _stored_name(UPath(name).name, digest))
                 if hashlib.sha256(data).hexdigest() == digest:
                     files[name] = data
         if len(files) == len(card["files"]):

@@ -18,11 +18,12 @@ from store.errors import DamageError, UserError
 from store.leases import leased
 
 __all__ = [
+    "add_part",
     "aside",
     "is_local",
     "locked",
-    "next_part",
     "parts",
+    "read_bytes",
     "read_json",
     "read_parquet",
     "write_bytes",
@@ -76,26 +77,35 @@ def write_json(path: UPath, content: dict[str, Any]) -> None:
     write_bytes(path, json.dumps(content, indent=2).encode())
 
 
+def read_bytes(path: UPath) -> bytes:
+    """A whole file. It is one request to an object store, so a file that is being replaced still reads."""
+    return path.fs.cat_file(path.path)
+
+
 def read_json(path: UPath) -> dict[str, Any]:
     """Read a JSON file that `write_json` wrote."""
     try:
-        return {**json.loads(path.read_bytes())}
+        return {**json.loads(read_bytes(path))}
     except (ValueError, TypeError) as error:
         raise DamageError(f"{path} is damaged ({error}). Restore it from a backup.") from error
 
 
 def write_parquet(path: UPath, table: pl.DataFrame) -> None:
     """Replace a Parquet file in one step, with a checksum in its footer."""
+    write_bytes(path, _sealed(table))
+
+
+def _sealed(table: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
     table.write_parquet(buffer, metadata={"skyembed": (_SEAL + _BLANK).decode()})
     data = buffer.getvalue()
     before, _, after = data.rpartition(_SEAL + _BLANK)
-    write_bytes(path, before + _SEAL + b"%08x" % zlib.crc32(data) + after)
+    return before + _SEAL + b"%08x" % zlib.crc32(data) + after
 
 
 def read_parquet(path: UPath, columns: Sequence[str] | None = None, rows: int | None = None) -> pl.DataFrame:
     """Read a file that `write_parquet` wrote: those of `columns` that it has, or all, in its first `rows`."""
-    data = path.read_bytes()
+    data = read_bytes(path)
     digits = data.rfind(_SEAL) + len(_SEAL)
     end = digits + len(_BLANK)
     view = memoryview(data)
@@ -116,9 +126,13 @@ def parts(folder: UPath) -> list[UPath]:
     return [found[number] for number in range(len(found))]
 
 
-def next_part(folder: UPath) -> UPath:
-    """Where a folder's next numbered file goes. Hold a lock from asking until it is written."""
-    return folder / f"{len(parts(folder)):08d}.parquet"
+def add_part(folder: UPath, table: pl.DataFrame) -> None:
+    """Write a folder's next numbered file. Hold a lock."""
+    path = folder / f"{len(parts(folder)):08d}.parquet"
+    if is_local(path):
+        write_parquet(path, table)
+    else:  # A holder whose lease has lapsed must fail, and not write over its successor's part.
+        path.fs.pipe_file(path.path, _sealed(table), mode="create")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import polars as pl
 from upath import UPath
 
 from store.console import log
-from store.files import locked, next_part, parts, read_parquet, write_parquet
+from store.files import add_part, locked, parts, read_parquet
 
 __all__ = ["class_counts", "one_spelling", "read_labels", "with_labels", "write_labels"]
 
@@ -58,7 +58,7 @@ def write_labels(root: UPath, labels: pl.DataFrame, origin: str, *, repeated: bo
             .select("id", "label", origin=pl.lit(origin), time=pl.lit(datetime.now(UTC)))
         )
         if len(news):
-            write_parquet(next_part(root / "labels"), news)
+            add_part(root / "labels", news)
     return len(news)
 
 

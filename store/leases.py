@@ -25,7 +25,7 @@ def leased(folder: UPath) -> Iterator[None]:
 
     def renew() -> None:
         while not over.wait(_SECONDS_BETWEEN_RENEWALS):
-            with suppress(OSError):
+            with suppress(Exception):  # Each protocol has its own. The next renewal may get through.
                 turn.write_bytes(uuid.uuid4().bytes)
 
     (thread := threading.Thread(target=renew, daemon=True)).start()
@@ -47,7 +47,7 @@ def _take(folder: UPath) -> UPath:
     while True:
         last, state = max(_turns(folder), default=0), _FREE
         with suppress(FileNotFoundError):  # Cleared away by a later turn, which the check below sees.
-            state = (folder / str(last)).read_bytes() if last else _FREE
+            state = folder.fs.cat_file((folder / str(last)).path) if last else _FREE
         if state != seen:
             seen, since = state, time.monotonic()
         if (state == _FREE or time.monotonic() - since > _SECONDS_TO_LAPSE) and _begin(folder, last + 1):
@@ -58,8 +58,10 @@ def _take(folder: UPath) -> UPath:
 def _begin(folder: UPath, turn: int) -> bool:
     try:
         folder.fs.pipe_file((folder / str(turn)).path, uuid.uuid4().bytes, mode="create")
-    except FileExistsError:
-        return False
+    except OSError as error:  # Servers word a lost race in several ways.
+        if isinstance(error, FileExistsError) or max(_turns(folder), default=0) >= turn:
+            return False
+        raise
     *before, last = _turns(folder)
     if last != turn:  # A slow contender can create a number that has been used and cleared away.
         return False

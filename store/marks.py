@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import polars as pl
 from upath import UPath
 
-from store.files import locked, next_part, parts, read_parquet, write_parquet
+from store.files import add_part, locked, parts, read_parquet
 from store.layout import check_name
 
 __all__ = ["MARKS", "mark_names", "read_marks", "write_marks"]
@@ -30,4 +30,4 @@ def write_marks(root: UPath, name: str, marks: pl.DataFrame) -> None:
         both = marks.join(read_marks(root, name), on="id", how="left", suffix="_before")
         if len(news := both.filter(pl.col("mark").ne_missing(pl.col("mark_before")))):
             stamped = news.select(*MARKS, time=pl.lit(datetime.now(UTC)))
-            write_parquet(next_part(root / "marks" / name), stamped)
+            add_part(root / "marks" / name, stamped)

@@ -9,7 +9,7 @@ import polars as pl
 from upath import UPath
 
 from store.errors import UserError, did_you_mean
-from store.files import locked, next_part, parts, read_parquet, write_parquet
+from store.files import add_part, locked, parts, read_parquet
 
 __all__ = ["IDENTITY", "merge_objects", "object_columns", "read_objects", "rows_of"]
 
@@ -58,10 +58,10 @@ def merge_objects(root: UPath, objects: pl.DataFrame) -> None:
         )
         if changed := [column.name for column in differs if column.any()]:
             amendment = old.select("id", *map(old.get_column, changed))
-            write_parquet(next_part(root / "amendments"), amendment.filter(differs.max_horizontal()))
+            add_part(root / "amendments", amendment.filter(differs.max_horizontal()))
         new = objects.join(known.select("id"), on="id", how="anti", maintain_order="left")
         for part in new.iter_slices(_ROWS_PER_PART):
-            write_parquet(next_part(root / "objects"), pl.concat([_BASE, part], how="diagonal_relaxed"))
+            add_part(root / "objects", pl.concat([_BASE, part], how="diagonal_relaxed"))
 
 
 def rows_of(objects: pl.DataFrame, ids: Sequence[str]) -> list[int]:

@@ -9,7 +9,7 @@ from upath import UPath
 
 from store.console import log
 from store.errors import UserError, in_range, some
-from store.files import locked, next_part, parts, read_parquet, write_parquet
+from store.files import add_part, locked, parts, read_parquet
 from store.groups import same_object_groups
 
 __all__ = ["FIXED_SPLIT", "MAX_SPLITS", "SIDES", "STRATUM", "Split", "deal_splits", "pooled", "saved_sides"]
@@ -78,7 +78,7 @@ def deal_splits(
         for split in splits:
             _check_sides(split, labelled["label"])
         if len(new := pl.concat(news)):
-            write_parquet(next_part(folder), new)
+            add_part(folder, new)
     _warn_of_absent_classes(splits, labelled["label"])
     return splits
 

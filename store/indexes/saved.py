@@ -10,7 +10,7 @@ import numpy as np
 from upath import UPath
 
 from store.features import FeatureSet
-from store.files import aside, is_local, write_json
+from store.files import aside, is_local, read_bytes, write_json
 from store.neighbours import load_faiss
 from store.search_vector import SEARCH
 
@@ -79,7 +79,7 @@ class IndexFolder:
     def card(self) -> Card | None:
         """None if it is missing, damaged, or of another version."""
         try:
-            saved = json.loads((self.path / _CARD).read_bytes())
+            saved = json.loads(read_bytes(self.path / _CARD))
             return Card(**saved["index"]) if saved["crc32"] == _crc(saved["index"]) else None
         except (FileNotFoundError, ValueError, TypeError, KeyError):
             return None
@@ -103,7 +103,7 @@ class IndexFolder:
         faiss, path = load_faiss(), self.path / card.file
         if is_local(path):
             return faiss.read_index(path.path, faiss.IO_FLAG_MMAP_IFC if mapped else 0)
-        return faiss.deserialize_index(np.frombuffer(path.read_bytes(), np.uint8))
+        return faiss.deserialize_index(np.frombuffer(read_bytes(path), np.uint8))
 
     def publish(self, card: Card, index: Any | None) -> Card:
         """Write a new `index`, if there is one, and then the card. Hold the index's lock."""

@@ -13,7 +13,7 @@ from astropy.io import fits
 from samples import flux, picture, save, wcs_header
 
 import skyembed
-from store import leases
+from store import layout, leases
 from store.files import locked
 from store.layout import as_path
 
@@ -120,4 +120,5 @@ def test_a_missing_bucket_or_missing_keys_are_named(bucket, shapes, tiny, run, m
     monkeypatch.delenv("AWS_ACCESS_KEY_ID"), monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", "absent")
     s3fs.S3FileSystem.clear_instance_cache()
+    layout._reach.cache_clear()
     assert "AWS_ACCESS_KEY_ID" in run("store", "info", "--store", f"{bucket}/a.store", code=2).err
