@@ -43,9 +43,9 @@ def merged(quick: pl.DataFrame, places: np.ndarray, better: pl.DataFrame) -> pl.
 
 
 def cascade_scores(table: pl.DataFrame) -> dict[str, Any]:
-    """The `share` that was read, and the `accuracy` on the `objects` that have a label and were held out."""
-    held = table.drop_nulls("label") if "label" in table else table.with_columns(label=pl.lit("")).clear()
-    if "split" in held:
-        held = held.filter(pl.col("split").fill_null("test") == "test")
+    """The `share` that was read, and the `accuracy` on the labelled `objects` known to be held out."""
+    if not {"label", "split"} <= set(table.columns):
+        return {"share": (table[ANSWERED_BY] != "probe").mean(), "accuracy": None, "objects": 0}
+    held = table.drop_nulls("label").filter(split="test")
     right = held["prediction"].str.to_lowercase() == held["label"].str.to_lowercase()
     return {"share": (table[ANSWERED_BY] != "probe").mean(), "accuracy": right.mean(), "objects": len(held)}

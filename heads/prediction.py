@@ -19,6 +19,7 @@ from heads.labelled import Columns
 from heads.matching import fitting_features
 from heads.priors import Prior
 from heads.saving import Head, find_head, load_head
+from heads.seen import sides_in
 from heads.targets import Target, fingerprints, with_vectors
 from store.catalogs.values import as_number
 from store.console import commas, log, progress
@@ -213,15 +214,26 @@ def _on_store(
 
     table = _beside(objects[every], _followed(head, pl.concat(tables), share, second), keep)
     if uid not in head.card["stores"]:
-        labelled = "label" in table and table["label"].null_count() < len(table)
-        return (
-            table.with_columns(split=pl.lit(None, pl.String))
-            if labelled
-            else table.drop("label", strict=False)
-        )
+        if "label" not in table or table["label"].is_null().all():
+            return table.drop("label", strict=False)
+        return table.with_columns(_sides_elsewhere(table, every, list(sets.values())))
     if _is_stale(root, list(sets.values()), target, head.card["stores"][uid]):
         log.warning("Labels or labelled images have changed since %s was fitted. Fit it again.", folder.name)
     return table.join(head.sides.filter(store=uid).drop("store"), on="id", how="left", maintain_order="left")
+
+
+def _sides_elsewhere(table: pl.DataFrame, rows: np.ndarray, sets: list[FeatureSet]) -> pl.Series:
+    """In another store, only a fine-tuned backbone knows its objects again."""
+    sides = pl.repeat(None, len(table), dtype=pl.String, eager=True).alias("split")
+    if not (seen := [own for features in sets if (own := features.trained_on()) is not None]):
+        return sides
+    labelled = (
+        table.select(*IDENTITY, "label", row=rows, store=pl.lit(manifest(sets[0].root)["uid"]))
+        .with_row_index()
+        .drop_nulls("label")
+        .join(sets[0].done(["pixel_hash"]), on="row")
+    )
+    return sides.scatter(labelled["index"], sides_in(labelled, pl.concat(seen, how="vertical_relaxed")))
 
 
 def _is_stale(root: UPath, sets: list[FeatureSet], target: Target, before: list[str]) -> bool:

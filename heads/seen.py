@@ -10,7 +10,7 @@ from store.errors import UserError
 from store.groups import same_object_groups
 from store.splits import Split
 
-__all__ = ["among", "without_seen"]
+__all__ = ["among", "sides_in", "without_seen"]
 
 _IDENTITY = ["pixel_hash", "ra", "dec"]
 
@@ -22,6 +22,12 @@ def among(objects: pl.DataFrame, seen: pl.DataFrame) -> np.ndarray:
     )
     names, known = (table.select(pl.concat_str("store", "id")).to_series() for table in (objects, seen))
     return np.isin(groups[: len(objects)], groups[len(objects) :]) | names.is_in(known.implode()).to_numpy()
+
+
+def sides_in(objects: pl.DataFrame, seen: pl.DataFrame) -> pl.Series:
+    """The side that each of the `objects` was seen on, or test if it was not."""
+    learnt, used = among(objects, seen.filter(side="train")), among(objects, seen)
+    return pl.Series("split", np.select([learnt, used], ["train", "val"], "test"))
 
 
 def without_seen(splits: list[Split], objects: pl.DataFrame, seen: Sequence[pl.DataFrame]) -> list[Split]:

@@ -1,7 +1,7 @@
 """Fine-tuned heads in an ensemble. They vote as they are, where other members are fitted again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from heads.kinds.base import KINDS, Model
@@ -28,11 +28,14 @@ class TunedMembers:
         for member in (name for name in members if name not in KINDS):
             head = load_head(find_head(member, root))
             for name, spec in head.specs.items():
-                if spec.live and name not in found.features:
+                if spec.live:
                     from embedder.live import LiveFeatures
 
+                    if name in found.features:
+                        spec = replace(spec, columns=found.features[name].spec.columns | spec.columns)
                     found.features[name] = LiveFeatures.in_store(root, spec, name, request.device)
-                    found.models.extend(m for m in head.predictor.models if m.inputs[0].features == name)
+                    own = [m for m in head.predictor.models if m.inputs[0].features == name]
+                    found.models.extend(m for m in own if not any(_same(m, other) for other in found.models))
                     found.classes[member] = head.card["classes"]
         return found
 
@@ -44,3 +47,7 @@ class TunedMembers:
                     f"{member} predicts {some(classes)}, and the ensemble {some(wanted)}. "
                     "Give the label flags that it was fine-tuned with."
                 )
+
+
+def _same(a: Model, b: Model) -> bool:
+    return (a.inputs, a.settings) == (b.inputs, b.settings)

@@ -17,11 +17,13 @@ __all__ = ["export_backbone", "framing_of", "trained_on"]
 _TRAINED_ON = "trained_on.parquet"
 
 
-def export_backbone(backbone: Backbone, folder: Path, size: int, crop: float, seen: pl.DataFrame) -> str:
+def export_backbone(
+    backbone: Backbone, folder: Path, size: int, crop: float, views: int, seen: pl.DataFrame
+) -> str:
     """Write the folder, which timm opens too, and return the hash that identifies its weights."""
     state = {key: tensor.detach().cpu().contiguous() for key, tensor in backbone.module.state_dict().items()}
     # The hash is to differ wherever the features or their history do, even if no weight has moved.
-    history = f"{backbone.mean}{backbone.std}{seen.write_csv()}"
+    history = f"{backbone.mean}{backbone.std}{size, crop, views}{seen.write_csv()}"
     weights = safetensors.torch.save(state, {"history": hashlib.sha256(history.encode()).hexdigest()})
     config = dict(backbone.config or {})
     config["pretrained_cfg"] = config.get("pretrained_cfg", {}) | {"mean": backbone.mean, "std": backbone.std}

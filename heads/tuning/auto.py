@@ -107,6 +107,7 @@ def _best_probe(
 
 
 def _advice(climb: Escalation, first: Validation, curve: dict[str, Any]) -> dict[str, Any]:
+    was_tried = any(step["score"] is not None for step in climb.steps[1:])
     gain, short = (
         climb.best.score - first.score,
         {n: v for n, v in climb.best.by_class.items() if v < climb.target},
@@ -119,6 +120,6 @@ def _advice(climb: Escalation, first: Validation, curve: dict[str, Any]) -> dict
         "short_classes": dict(sorted(short.items(), key=lambda item: item[1])),
         "learning_curve": curve["points"],
         "gain_per_doubling": curve["gain_per_doubling"],
-        "gain_from_steps": gain,
-        "more_labels_help_more": curve["gain_per_doubling"] > gain,
+        "gain_from_steps": gain if was_tried else None,
+        "more_labels_help_more": curve["gain_per_doubling"] > gain if was_tried else None,
     }

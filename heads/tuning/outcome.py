@@ -10,7 +10,7 @@ from embedder.models.exporting import export_backbone, trained_on
 from embedder.models.names import short_name
 from heads.assessment import assess, take
 from heads.calibration import fit_temperature
-from heads.cascade import ANSWERED_BY, SHARE, Cascade, cascade_scores, merged
+from heads.cascade import SHARE, Cascade, cascade_scores, merged
 from heads.classifier import Classifier
 from heads.kinds.base import Input, Model, inputs_of
 from heads.labelled import Labelled
@@ -46,7 +46,9 @@ class Tuned:
         rate = peak_rate(plan, student.network.parameters())
         student.load_state_dict(groups["best"], strict=False)
         folder, start = job.folder / "backbone", job.model
-        weights = export_backbone(backbone, folder, start.size, start.crop, _seen(study.data, job))
+        weights = export_backbone(
+            backbone, folder, start.size, start.crop, plan.views, _seen(study.data, job)
+        )
         recipe = Recipe(
             study.base.spec.recipe.rendering,
             replace(start, backbone=str(folder), weights=weights, views=plan.views),
@@ -114,7 +116,7 @@ def publish_tuned(
         "probe": {
             key: float(np.asarray(value).item()) for key, value in plain.scores.items() if np.isfinite(value)
         },
-        "cascade": cascade_scores(both.select("label", "prediction", ANSWERED_BY)),
+        "cascade": cascade_scores(both.with_columns(split=pl.lit("test"))),
     }
     return publish(
         name,

@@ -36,7 +36,11 @@ def plot_costs(heads: list[dict[str, Any]], out: Location) -> None:
             minor_formatter=NullFormatter(),
         )
         axes.spines[["top", "right"]].set_visible(False)
-    panels[0].set_ylabel("test AUC")
+    panels[0].set(
+        ylabel="test AUC",
+        yticks=[tick for tick in panels[0].get_yticks() if tick <= 1],
+        ylim=panels[0].get_ylim(),
+    )
     figure.legend(
         panels[0].lines,
         [head["name"] for head in tuned],

@@ -51,8 +51,10 @@ def _print_advice(advice: dict[str, Any]) -> None:
     if advice["met"]:
         return
     curve = ", ".join(f"{point['score']:.3f} with {point['labels']:,}" for point in advice["learning_curve"])
-    verdict = "more" if advice["more_labels_help_more"] else "no more"
-    print(
-        f"The probe scores {curve} labels. Twice as many should add about {advice['gain_per_doubling']:.3f}, "
-        f"which is {verdict} than the {advice['gain_from_steps']:.3f} that the steps above gained."
+    line = (
+        f"The probe scores {curve} labels. Twice as many should add about {advice['gain_per_doubling']:.3f}"
     )
+    if advice["gain_from_steps"] is not None:
+        verdict = "more" if advice["more_labels_help_more"] else "no more"
+        line += f", which is {verdict} than the {advice['gain_from_steps']:.3f} that the steps above gained"
+    print(f"{line}.")

@@ -211,9 +211,11 @@ class Trainer:
         if not np.isfinite(number):
             state = self.progress
             kept = f" Epoch {state.best} is kept in {self.job.folder}: add --budget 0 to save it as the head."
+            is_useful = state.history and (state.best or self.job.plan.from_probe)
+            wider = ", or --precision fp32" * (self.job.hardware.precision != "fp32")
             raise Diverged(
                 f"The loss turned NaN in epoch {len(state.history)}. Try a --learning-rate under "
-                f"{self._peak:g}, or --precision fp32.{kept * bool(state.history)}"
+                f"{self._peak:g}{wider}.{kept * bool(is_useful)}"
             )
 
     def _save(self) -> None:

@@ -40,7 +40,7 @@ def test_the_cache_keeps_to_its_budget_and_does_not_change_what_is_learnt(hard, 
     assert (cached["cached_views"], plain["cached_views"]) == (4, 0)
     for ours, theirs in zip(cached["history"], plain["history"], strict=True):
         assert ours["val_loss"] == pytest.approx(theirs["val_loss"], abs=0.01)
-    assert 2 <= finetune(unfreeze=2, cache="1.2MB").training["cached_views"] < 4
+    assert 2 <= finetune(unfreeze=2, cache="1.35MB").training["cached_views"] < 4
 
 
 def test_the_head_works_anywhere_and_on_new_images(hard, finetune, embed):
@@ -104,6 +104,21 @@ def test_as_a_backbone_it_remembers_its_objects_and_no_head_is_scored_on_them(ha
     seen = sides.filter(pl.col("split") != "test")["id"] + "-again"
     assert len(tested) > 5
     assert not set(tested["id"]) & set(seen)
+
+
+def test_a_cascade_is_not_scored_on_its_own_objects_in_another_store(hard, finetune, embed, run):
+    head = finetune()
+    copy = embed(shutil.copytree("crowded", "copy")).store
+    here, there = (skyembed.predict(head, store=store)["split"] for store in (hard, copy))
+    assert there.equals(here)
+    command = ("heads", "predict", head.path, "--cascade", "--json")
+    assert run(*command, "--store", copy).json["cascade"]["objects"] == 27
+    assert run(*command, "--dataset", "copy").json["cascade"]["accuracy"] is None
+
+
+def test_frozen_heads_of_two_framings_both_vote(hard, finetune):
+    finetune(name="a", epochs=0), finetune(name="b", epochs=0, crop=0.5)
+    assert len(skyembed.fit("ensemble", members="a,b").chosen[0]) == 2
 
 
 def test_a_cascade_reads_only_what_the_probe_is_unsure_of(hard, finetune, run):
