@@ -22,6 +22,7 @@ TASKS_PER_WORKER = 2
 _MOST_FAILURES = 3
 _SECONDS_BETWEEN_LOOKS = 1
 _SECONDS_TO_FIND_ROOM = 45
+_SECONDS_TO_TRY_A_NODE = 15
 _KEPT = "Finished work is kept: run the command again"
 
 
@@ -40,7 +41,7 @@ class ActorPool:
         self._looked_at, self._manned_at = 0.0, time.monotonic()
         self._patience = _SECONDS_TO_FIND_ROOM if workers.cluster else stall
 
-    def run(self, tasks: Iterable[Any], again: Callable[[Any], Any] | None = None) -> Iterator[Any]:
+    def run(self, tasks: Iterable[Any]) -> Iterator[Any]:
         """Yield results as they finish. Tasks are drawn only as they are needed."""
         import ray
 
@@ -48,7 +49,7 @@ class ActorPool:
         while True:
             if time.monotonic() - self._looked_at >= _SECONDS_BETWEEN_LOOKS:
                 self._look()
-            self._hand_out(fresh, again)
+            self._hand_out(fresh)
             if not (self._waiting or any(seat.running for seat in self._seats)):
                 return
             awaited = {ref: seat for seat in self._seats for ref in (seat.starting, *seat.running) if ref}
@@ -73,7 +74,7 @@ class ActorPool:
         for seat in self._seats:
             seat.stop()
 
-    def _hand_out(self, fresh: Iterator[Ticket], again: Callable[[Any], Any] | None) -> None:
+    def _hand_out(self, fresh: Iterator[Ticket]) -> None:
         """One ticket is always drawn ahead, so that an empty queue means that there are no more."""
 
         def draw() -> bool:
@@ -84,20 +85,22 @@ class ActorPool:
         for held in range(self._depth):
             for seat in self._seats:
                 if seat.starting is None and not seat.doubted and len(seat.running) == held and draw():
-                    ticket = self._waiting.popleft()
-                    seat.give(
-                        Ticket(again(ticket.task), ticket.failures) if ticket.failures and again else ticket
-                    )
+                    seat.give(self._waiting.popleft())
         draw()
 
     def _look(self) -> None:
         self._looked_at = now = time.monotonic()
-        self._fill(Node.alive(gpu=self._workers.gpus > 0))
+        self._fill(nodes := Node.alive(gpu=self._workers.gpus > 0))
+        untried = [node for node in nodes if node.id not in self._filled and self._admits(node)]
         for seat in list(self._seats):
             if seat.quiet_for() > self._stall:
                 self._replace(seat, f"got nowhere for {self._stall:g} s")
             elif seat.lost:
                 self._replace(seat, "died")
+            elif untried and not seat.placed and now - seat.started_at > _SECONDS_TO_TRY_A_NODE:
+                self._seats.remove(seat)  # Another job holds its node.
+                self._waiting.extendleft(seat.stop())
+                self._manned_at = now
         if any(seat.placed for seat in self._seats):
             self._manned_at, self._patience = now, max(self._stall, _SECONDS_TO_FIND_ROOM)
         elif now - self._manned_at > self._patience:
@@ -106,11 +109,13 @@ class ActorPool:
                 f"other jobs hold them. {_KEPT}."
             )
 
+    def _admits(self, node: Node) -> bool:
+        return self._workers.cluster is None or self._workers.cluster.admits(node)
+
     def _fill(self, nodes: list[Node]) -> None:
-        cluster = self._workers.cluster
         for node in nodes:
             room = self._most - len(self._seats)
-            if room and node.id not in self._filled and (cluster is None or cluster.admits(node)):
+            if room and node.id not in self._filled and self._admits(node):
                 self._filled.add(node.id)
                 among = min(self._workers.on(node, nodes), room)
                 for _ in range(among):

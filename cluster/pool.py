@@ -32,15 +32,15 @@ class Worker(Protocol):
 class Pool(Protocol):
     """Hands each task to the next worker with room for it."""
 
-    def run(self, tasks: Iterable[Any], again: Callable[[Any], Any] | None = None) -> Iterator[Any]:
-        """Yield results as they finish. `again` changes a task whose worker has failed."""
+    def run(self, tasks: Iterable[Any]) -> Iterator[Any]:
+        """Yield results as they finish."""
 
 
 class _InProcess:
     def __init__(self, threads: ThreadPoolExecutor, worker: Worker) -> None:
         self._threads, self._worker = threads, worker
 
-    def run(self, tasks: Iterable[Any], again: Callable[[Any], Any] | None = None) -> Iterator[Any]:
+    def run(self, tasks: Iterable[Any]) -> Iterator[Any]:
         started = (self._threads.submit(self._worker, task) for task in tasks)
         running: set[Future] = set()
         while running := running | set(islice(started, TASKS_PER_WORKER - len(running))):
@@ -59,12 +59,12 @@ def worker_pool(
 ) -> Iterator[Pool]:
     """Start workers for so many `tasks`, each made by `build(cores)` and holding `depth` of them at a time.
 
-    A single worker on this machine runs in this process, which saves starting Ray. An actor that goes `stall`
-    seconds without a beat is replaced.
+    A single worker on this machine runs in this process, unless more were asked for. An actor that goes
+    `stall` seconds without a beat is replaced.
     """
-    count, stall = min(workers.count, tasks), stall_seconds(stall)
+    count, stall = max(min(workers.count, tasks), 1), stall_seconds(stall)
     with ExitStack() as stack:
-        if workers.cluster is None and count <= 1:
+        if workers.cluster is None and count <= 1 and (workers.asked or 1) == 1:
             threads = stack.enter_context(ThreadPoolExecutor(TASKS_PER_WORKER))
             yield _InProcess(threads, stack.enter_context(closing(build(cores()))))
             return

@@ -36,6 +36,7 @@ class Seat:
     placed: bool = False
     doubted: bool = False
     lost: bool = False
+    started_at: float = 0
     starting: Any = None
     running: dict[Any, Ticket] = field(default_factory=dict)
     _actor: Any = None
@@ -62,6 +63,7 @@ class Seat:
         ).remote()
         self.starting, self._pulse = self._actor.start.remote(build), None
         self.placed = self.doubted = self.lost = False
+        self.started_at = time.monotonic()
 
     def give(self, ticket: Ticket) -> None:
         """Start on a task."""

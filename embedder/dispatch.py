@@ -77,7 +77,7 @@ def fill(features: FeatureSet, job: Job, tasks: list[Task], workers: Workers) ->
         worker_pool(worker, workers, len(tasks)) as pool,
         progress("Embedding", total) as advance,
     ):
-        for report in pool.run(tasks, again=partial(replace, suspect=True)):
+        for report in pool.run(tasks):
             reports.append(report)
             advance(report.read)
             announce(report.read)

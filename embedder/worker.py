@@ -8,6 +8,7 @@ from upath import UPath
 from embedder.pipeline import KNOWN_HASH, Job, Pipeline
 from embedder.resume import Task
 from embedder.screening import screened
+from store.activity import reading
 from store.features import FeatureSet
 from store.shards import DONE, Shard
 
@@ -32,8 +33,11 @@ class ShardWorker:
 
     def __call__(self, task: Task) -> ShardReport:
         job = self._job
-        where = screened(job.reader, job.spec.recipe.rendering, task.where) if task.suspect else task.where
-        outcome = self._pipeline.run(where)
+        with reading(self._features.root, self._features.name, task.shard) as was_cut_short:
+            # Arrays in memory have no file to crash on, and would be copied whole.
+            suspect = (task.suspect or was_cut_short) and "file" in task.where
+            where = screened(job.reader, job.spec.recipe.rendering, task.where) if suspect else task.where
+            outcome = self._pipeline.run(where)
         records = task.stamps.hstack(outcome.records)
         had = task.where[KNOWN_HASH]
         same = (records["state"] == DONE) & records["pixel_hash"].eq_missing(had)

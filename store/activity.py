@@ -1,4 +1,4 @@
-"""Notes by which a running job shows `store info` how it is getting on."""
+"""Notes by which a running job shows `store info` how it is getting on, and the next where it died."""
 
 import socket
 import threading
@@ -11,9 +11,9 @@ from typing import Any
 from upath import UPath
 
 from store.errors import DamageError
-from store.files import read_json, write_json
+from store.files import read_json, write_bytes, write_json
 
-__all__ = ["announced", "running_jobs"]
+__all__ = ["announced", "reading", "running_jobs"]
 
 _SECONDS_BETWEEN_NOTES = 10
 # A note this old was left by a job that was killed. Clocks of different machines may differ a little.
@@ -48,6 +48,19 @@ def announced(root: UPath, features: str, total: int) -> Iterator[Callable[[int]
     finally:
         over.set()
         thread.join()
+        with suppress(OSError):
+            path.unlink()
+
+
+@contextmanager
+def reading(root: UPath, features: str, shard: int) -> Iterator[bool]:
+    """Mark a shard while its images are read. Yields whether a process has died at that before."""
+    path = root / "running" / f"{features}.{shard}.reading"
+    if not (was_there := path.exists()):
+        write_bytes(path, b"")
+    try:
+        yield was_there
+    finally:
         with suppress(OSError):
             path.unlink()
 

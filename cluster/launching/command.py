@@ -3,7 +3,11 @@
 import os
 import re
 import shlex
+import shutil
+import subprocess
+import sysconfig
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -17,9 +21,11 @@ from store.layout import as_path
 __all__ = [
     "IMAGE",
     "check_command",
+    "check_shared_store",
     "check_text",
     "for_any_shell",
     "for_bash",
+    "program_of",
     "write_launch_file",
     "write_yaml",
 ]
@@ -37,7 +43,27 @@ def check_command(command: Sequence[str]) -> list[str]:
         raise UserError(f"After --, give one of {choices}, with its flags and not in quotes.")
     if own := [word for word in command if word.partition("=")[0] in ("--ray", "--part")]:
         raise UserError(f"Leave {own[0]} out of the command: the job adds it.")
+    # With --help its flags are parsed and nothing is run, so a typo does not wait in a queue.
+    asked = [program_of(command), command[1], "--help", *command[2:]]
+    done = subprocess.run(asked, capture_output=True, text=True, env=os.environ | {"TYPER_USE_RICH": "0"})
+    if done.returncode == 2:
+        raise UserError(f"In `{' '.join(command[:2])}`: {done.stderr.rpartition('Error: ')[2].strip()}")
     return list(command)
+
+
+def program_of(command: Sequence[str]) -> str:
+    """The one that is installed with this Python."""
+    return shutil.which(command[0], path=sysconfig.get_path("scripts")) or command[0]
+
+
+def check_shared_store(command: Sequence[str], otherwise: str = "") -> None:
+    """Refuse what cannot work on machines that share no disk."""
+    if command[1] in ("finetune", "auto"):
+        raise UserError(f"Fine-tuning needs a disk that all nodes share. Use Slurm{otherwise}.")
+    words = [part for word in command for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    stores = [value for flag, value in pairwise(words) if flag == "--store"]
+    if not stores or not all("://" in store for store in stores):
+        raise UserError(f"The nodes share no disk. Give the command a --store s3://…{otherwise}.")
 
 
 def check_text(flag: str, value: str | None, pattern: str, example: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cluster.launching.command import IMAGE, check_command, check_text, for_any_shell
+from cluster.launching.command import IMAGE, check_command, check_shared_store, check_text, for_any_shell
 from cluster.local import QUIET
 from store.errors import in_range
 
@@ -44,6 +44,8 @@ class RayJob:
         in_range("--nodes", self.nodes, 1, 10_000)
         in_range("--cpus", self.cpus, 1, 4096)
         in_range("--gpus", self.gpus, 0, 64)
+        if self.claim is None:
+            check_shared_store(self.command, ", or mount a shared volume with --claim")
 
     def manifest(self) -> dict[str, Any]:
         """Its service is inside the cluster only, and KubeRay gives every pod one new token."""

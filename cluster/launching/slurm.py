@@ -5,13 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from cluster.launching.command import check_command, check_text, for_bash
+from cluster.launching.command import check_command, check_text, for_bash, program_of
 from store.errors import UserError, in_range
 
 __all__ = ["SlurmJob", "submit"]
@@ -20,6 +19,7 @@ _MOST_REQUEUES = 20
 # Slurm may send its warning up to a minute early.
 _WARNING_SECONDS = 90
 _LEAST_MINUTES = 3
+_OURS = r"--(nodes|ntasks|ntasks-per-node|cpus-per-task|gpus-per-node|time|array|signal|no-requeue)(=|$)"
 _TIME = r"(?:(\d+)-(\d+)(?::(\d+))?|(?:(\d+):(?=\d+:))?(\d+))(?::(\d+))?"
 
 
@@ -64,8 +64,14 @@ finish $!
 """
 
 _IN_PARTS = """
-%command --workers 1 --part "$SLURM_ARRAY_TASK_ID/%array" &
-finish $!
+# If an image crashes its reader (ABRT, BUS or SEGV), the next try makes it a failed row.
+for try in {1..10}; do
+  %command --workers 1 --part "$SLURM_ARRAY_TASK_ID/%array" &
+  finish $!
+  code=$?
+  (( code == 134 || code == 135 || code == 139 )) || break
+done
+exit $code
 """
 
 
@@ -94,6 +100,10 @@ class SlurmJob:
         check_text("--time", self.time, _TIME, "30 (minutes), 4:00:00 or 2-00:00:00")
         for option in self.sbatch:
             check_text("--sbatch", option, r"--[a-z-]+(=[\w.,:@%/+&|*\[\]()=-]+)?", "--sbatch=--qos=long")
+            if re.match(_OURS, option):
+                raise UserError(
+                    f"The script depends on its own {option.partition('=')[0]}. Leave that --sbatch out."
+                )
         in_range("--nodes", self.nodes, 1, 10_000)
         in_range("--cpus", self.cpus, 1, 4096)
         in_range("--gpus", self.gpus, 0, 64)
@@ -134,11 +144,10 @@ class SlurmJob:
         }
         flags = [f"--{key}={value}" for key, value in options.items() if value]
         header = "".join(f"#SBATCH {flag}\n" for flag in (*flags, "--requeue", "--no-kill", *self.sbatch))
-        program = shutil.which(self.command[0], path=sysconfig.get_path("scripts")) or self.command[0]
         body = _Script(_START + (_IN_PARTS if self.array else _ON_RAY)).substitute(
             folder=for_bash(os.getcwd()),
             python=for_bash(sys.executable),
-            command=" ".join(map(for_bash, [program, *self.command[1:]])),
+            command=" ".join(map(for_bash, [program_of(self.command), *self.command[1:]])),
             requeues=_MOST_REQUEUES,
             # The bare number of an array's last job stands for all of them.
             job="${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" if self.array else "$SLURM_JOB_ID",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cluster.launching.command import IMAGE, check_command, check_text, for_any_shell
+from cluster.launching.command import IMAGE, check_command, check_shared_store, check_text, for_any_shell
 from cluster.local import QUIET
 from store.errors import UserError, in_range, one_of
 
@@ -45,8 +45,11 @@ class Machines:
         check_text("--disk-image", self.disk_image, r"[\w./-]+", "ami-0123abcd")
         check_text("--identity", self.identity, r"[\w.@+=,-]+", "survey-reader")
         in_range("--nodes", self.nodes, 1, 10_000)
-        if self.cloud == "gcp" and not (self.project and self.disk_image):
-            raise UserError("Google Cloud needs a --project, and a --disk-image that has Docker.")
+        check_shared_store(self.command)
+        if not self.disk_image:
+            raise UserError("Give a --disk-image that has Docker and any GPU's driver, as in ami-0123abcd.")
+        if self.cloud == "gcp" and not self.project:
+            raise UserError("Google Cloud needs a --project.")
 
     @property
     def line(self) -> str:

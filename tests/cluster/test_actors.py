@@ -98,6 +98,19 @@ def test_a_node_that_joins_is_used_unless_it_fails_the_check_and_a_lost_one_is_r
     nodes.kill(bad)
 
 
+def test_a_worker_moves_on_from_a_node_that_another_job_holds(cluster, monkeypatch):
+    import ray
+
+    monkeypatch.setattr("cluster.actors._SECONDS_TO_TRY_A_NODE", 1)
+    held = ray.remote(type("Other", (), {})).options(
+        num_cpus=1, scheduling_strategy=cluster.nodes()[0].strategy
+    )
+    ray.get((other := held.remote()).__ray_ready__.remote())
+    with worker_pool(worker_that(str), Workers(cluster=cluster), 1) as pool:
+        assert list(pool.run([7])) == ["7"]
+    ray.kill(other)
+
+
 def test_gpus_that_the_cluster_lacks_and_another_version_are_refused(nodes, monkeypatch):
     monkeypatch.setattr(nodes_module, "_SECONDS_FOR_NODES", 1)
     nodes.keep_only(1)

@@ -22,9 +22,19 @@ NASTY = [
     "~é*\\",
 ]
 COMMAND = ["--", "embed", "run", *NASTY]
+ON_S3 = ["--store", "s3://a/b"]
 IMAGE = ["--image", "registry.example.org/skyembed:1"]
 CLOUDS = {
-    "aws": ["--region", "us-west-2", "--machine", "g6.4xlarge", "--identity", "reader"],
+    "aws": [
+        "--region",
+        "us-west-2",
+        "--machine",
+        "g6.4xlarge",
+        "--identity",
+        "reader",
+        "--disk-image",
+        "ami-1",
+    ],
     "gcp": ["--region", "us-west1-a", "--machine", "g2-standard-16", "--project", "p", "--disk-image", "a/b"],
 }
 
@@ -63,13 +73,23 @@ def test_an_array_job_gets_its_words_unchanged_and_passes_on_the_exit_code(run, 
 
 @pytest.mark.parametrize(("restarts", "calls"), [(0, ["requeue 41_2"]), (20, [])])
 def test_slurms_warning_requeues_the_job_a_bounded_number_of_times(run, stand_in, restarts, calls):
-    program("embed", "#!/bin/bash\nkill -USR1 $PPID; sleep 0.5; exit 3")
     program("scontrol", '#!/bin/bash\necho "$@" >> calls')
     Path("calls").touch()
     run("launch", "slurm", "--array", 2, "--", "embed", "run")
+    program("embed", "#!/bin/bash\nkill -USR1 $PPID; sleep 0.5; exit 3")
     job = {"SLURM_ARRAY_JOB_ID": "41", "SLURM_ARRAY_TASK_ID": "2", "SLURM_RESTART_COUNT": str(restarts)}
     assert subprocess.run(["bash", "skyembed.sbatch"], env=os.environ | job).returncode == 3
     assert Path("calls").read_text().splitlines() == calls
+
+
+def test_a_part_that_crashes_is_tried_again(run, stand_in):
+    run("launch", "slurm", "--array", 2, "--", "embed", "run")
+    program("embed", "#!/bin/bash\n[ -e crashed ] || { touch crashed; kill -SEGV $$; }")
+    assert (
+        subprocess.run(["bash", "skyembed.sbatch"], env=os.environ | {"SLURM_ARRAY_TASK_ID": "1"}).returncode
+        == 0
+    )
+    assert Path("crashed").exists()
 
 
 def test_submitting_says_how_to_follow_the_job_or_why_slurm_refused(run, stand_in):
@@ -111,7 +131,7 @@ def test_a_rayjob_has_valid_pods_a_token_and_no_open_port(run, stand_in):
 @pytest.mark.parametrize("cloud", CLOUDS)
 def test_a_launcher_file_passes_rays_schema(run, stand_in, cloud):
     flags = ["--cloud", cloud, *CLOUDS[cloud], "--nodes", 4, "--spot", "--json"]
-    steps = run("launch", "vms", *IMAGE, *flags, *COMMAND).json["next"]
+    steps = run("launch", "vms", *IMAGE, *flags, *COMMAND, *ON_S3).json["next"]
     config = yaml.safe_load(Path("skyembed.cluster.yaml").read_text())
     jsonschema.validate(config, json.loads((files("ray") / "autoscaler/ray-schema.json").read_text()))
     assert config["auth_mode"] == "token"
@@ -119,7 +139,9 @@ def test_a_launcher_file_passes_rays_schema(run, stand_in, cloud):
     assert config["available_node_types"]["worker"]["min_workers"] == 3
     program("ray", '#!/bin/bash\nbash -c "$4"')
     assert subprocess.run(["bash", "-c", steps[1]]).returncode == 7
-    assert stand_in() == ["run", *NASTY, "--ray", "auto"]
+    assert stand_in() == ["run", *NASTY, *ON_S3, "--ray", "auto"]
+    assert "share no disk" in run("launch", "vms", *IMAGE, *flags, *COMMAND, code=2).err
+    assert "--claim" in run("launch", "kuberay", *IMAGE, "--", "heads", "finetune", *ON_S3, code=2).err
 
 
 @pytest.mark.parametrize(
@@ -130,6 +152,8 @@ def test_a_launcher_file_passes_rays_schema(run, stand_in, cloud):
         (["--", "embed", "run", "--ray=auto"], "the job adds it"),
         (["--partition", "a\ntouch ran", *COMMAND], "--partition cannot be"),
         (["--sbatch=--qos=a\ntouch ran", *COMMAND], "--sbatch cannot be"),
+        (["--", "embed", "run", "--datset", "x"], "No such option"),
+        (["--sbatch=--nodes=9", *COMMAND], "its own --nodes"),
         (["--time", "4h", *COMMAND], "4:00:00"),
         (["--time", "2:00", *COMMAND], "leaves no time"),
         (["--array", 2, "--gpus", 2, *COMMAND], "one GPU at most"),

@@ -93,3 +93,14 @@ def test_an_image_that_crashes_its_worker_is_one_failed_row_now_and_when_run_aga
     assert (result.embedded, result.failures) == (71, [{"id": "ring/3", "reason": FATAL[0]}])
     again = "import skyembed; assert skyembed.embed(store='shapes.store').failed == 1"
     assert subprocess.run([sys.executable, "-c", again]).returncode == 0
+
+
+def test_an_image_that_takes_down_the_command_itself_is_one_failed_row_next_time(
+    shapes, tiny, embed, poisoned
+):
+    first = f"import skyembed; skyembed.embed('shapes', backbone={tiny!r}, size=32)"
+    assert subprocess.run([sys.executable, "-c", first]).returncode < 0
+    for path in Path("shapes.store").glob("running/*.json"):
+        path.unlink()
+    assert embed(shapes).failures == [{"id": "ring/3", "reason": FATAL[0]}]
+    assert not list(Path("shapes.store").glob("running/*"))
