@@ -10,9 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from analysis.duplicates import duplicates
+    from analysis.explain import explain
     from analysis.novelty import novelty
     from analysis.rank import rank
+    from analysis.reporting.report import report
     from analysis.similar import similar
+    from analysis.stress import stress
+    from analysis.viewer.serving import serve
     from embedder.preview import preview
     from embedder.run import embed
     from heads.comparison import compare, list_heads
@@ -33,6 +37,7 @@ __all__ = [
     "compare",
     "duplicates",
     "embed",
+    "explain",
     "finetune",
     "fit",
     "import_vectors",
@@ -42,7 +47,10 @@ __all__ = [
     "predict",
     "preview",
     "rank",
+    "report",
+    "serve",
     "similar",
+    "stress",
     "sweep",
 ]
 
@@ -54,6 +62,7 @@ _HOMES = {
     "compare": "heads.comparison",
     "duplicates": "analysis.duplicates",
     "embed": "embedder.run",
+    "explain": "analysis.explain",
     "finetune": "heads.tuning.finetuning",
     "fit": "heads.fitting",
     "import_vectors": "store.importing",
@@ -63,7 +72,10 @@ _HOMES = {
     "predict": "heads.prediction",
     "preview": "embedder.preview",
     "rank": "analysis.rank",
+    "report": "analysis.reporting.report",
+    "serve": "analysis.viewer.serving",
     "similar": "analysis.similar",
+    "stress": "analysis.stress",
     "sweep": "heads.sweeping",
 }
 

@@ -1,5 +1,10 @@
 """The `analyze` command."""
 
+import os
+import socket
+import sys
+from contextlib import suppress
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,13 +17,14 @@ if TYPE_CHECKING:
 
 __all__ = ["app"]
 
-app = App("Find look-alikes, novelties and duplicates in a store.")
+app = App("Search a store, look at it, and examine its heads.")
 
 _PRINTED = 10
 
 OutFlag = Annotated[
     str | None, typer.Option(help="A table (.csv, .parquet, .fits, .ecsv, .vot) or a contact sheet (.png).")
 ]
+HeadArgument = Annotated[str, typer.Argument(help="A head's name in the store, or its folder.")]
 PaddedFlag = Annotated[bool, typer.Option("--padded", help="Also take cutouts from a mosaic's edge.")]
 
 with_search_flags = with_flags(
@@ -171,6 +177,113 @@ def duplicates(
             )
         )
     _show(table if json else table.head(2 * _PRINTED), out, json, **counts)
+
+
+@app.command()
+def stress(
+    head: HeadArgument,
+    only: Annotated[
+        str | None, typer.Option(help="Some of the stresses, as in noise,blur.", show_default="all")
+    ] = None,
+    sample: Annotated[int, typer.Option(help="The most test objects to use.")] = 1000,
+    out: OutFlag = None,
+    store: StoreFlag = None,
+    backbone: BackboneFlag = None,
+    device: DeviceFlag = "auto",
+    json: JsonFlag = False,
+) -> None:
+    """Score a head on its test images with noise, blur, compression, rotation, cosmic rays and saturation."""
+    from analysis.stress import stress
+
+    table = stress(head, only=only, sample=sample, store=store, out=out, backbone=backbone, device=device)
+    _show(table if json else table.cast({"level": str}), out, json)
+
+
+@app.command()
+def explain(
+    head: HeadArgument,
+    id: Annotated[
+        list[str] | None, typer.Option(help="An object. Repeatable.", show_default="the surest test objects")
+    ] = None,
+    positive: Annotated[
+        str | None, typer.Option(help="Show the evidence for this class.", show_default="the predicted one")
+    ] = None,
+    top: Annotated[int, typer.Option(help="How many test objects, without --id.")] = 12,
+    out: Annotated[str, typer.Option(help="The picture to write: .png, .jpg or .pdf.")] = "explain.png",
+    store: StoreFlag = None,
+    backbone: BackboneFlag = None,
+    device: DeviceFlag = "auto",
+    json: JsonFlag = False,
+) -> None:
+    """Draw Grad-CAM overlays: where in each picture the head found its evidence."""
+    from analysis.explain import explain
+
+    table = explain(
+        head, id, positive=positive, top=top, store=store, out=out, backbone=backbone, device=device
+    )
+    _show(table.drop("heat_map"), out, json)
+
+
+@app.command()
+def report(
+    head: Annotated[
+        str | None, typer.Argument(help="The head to report on.", show_default="the latest")
+    ] = None,
+    out: Annotated[str, typer.Option(help="The HTML file to write.")] = "report.html",
+    figures: Annotated[
+        str, typer.Option(help="Also write the figures, in a folder beside it: png, pdf or none.")
+    ] = "png",
+    ood_store: Annotated[
+        str | None, typer.Option(help="Add a store of objects that should be rejected.")
+    ] = None,
+    skip: Annotated[
+        str | None, typer.Option(help="Leave out slow parts: layers, map, novelty, duplicates or pictures.")
+    ] = None,
+    store: StoreFlag = None,
+    features: FeaturesFlag = None,
+    json: JsonFlag = False,
+) -> None:
+    """Write one self-contained HTML page on a store and a head."""
+    from analysis.reporting.report import report
+
+    found = report(
+        head, out=out, figures=figures, ood_store=ood_store, skip=skip, store=store, features=features
+    )
+    if json:
+        return print_json(asdict(found))
+    beside = (
+        f", and {len(found.figures)} figures in {os.path.dirname(found.figures[0])}" if found.figures else ""
+    )
+    print(f"Wrote {found.out}{beside}")
+
+
+@app.command()
+def serve(
+    head: Annotated[str | None, typer.Argument(help="The head to show.", show_default="the latest")] = None,
+    port: Annotated[
+        int | None, typer.Option(help="On 127.0.0.1.", show_default="8765, or a free one")
+    ] = None,
+    name: Annotated[str, typer.Option(help="The question that yes and no marks answer.")] = "interesting",
+    store: StoreFlag = None,
+    features: FeaturesFlag = None,
+    backbone: BackboneFlag = None,
+    device: DeviceFlag = "auto",
+    json: JsonFlag = False,
+) -> None:
+    """Explore and label a store in the browser."""
+    from analysis.viewer.serving import serve
+
+    with serve(
+        head, port=port, name=name, store=store, features=features, backbone=backbone, device=device
+    ) as viewer:
+        if json:
+            print_json({"url": viewer.url, "port": viewer.port})
+        else:
+            tunnel = f"ssh -L {viewer.port}:127.0.0.1:{viewer.port} {socket.gethostname()}"
+            print(f"Open {viewer.url}\nFrom another machine, first run: {tunnel}\nCtrl+C stops it.")
+        sys.stdout.flush()
+        with suppress(KeyboardInterrupt):
+            viewer.wait()
 
 
 def _show(shown: "pl.DataFrame", out: str | None, json: bool, **counts: int) -> None:

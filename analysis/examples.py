@@ -19,7 +19,7 @@ from store.objects import rows_of
 if TYPE_CHECKING:
     from embedder.dataset import Dataset
 
-__all__ = ["Examples", "as_ids", "example_rows", "with_vectors"]
+__all__ = ["Examples", "as_ids", "example_rows", "nearest_object", "sky_position", "with_vectors"]
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ def example_rows(objects: pl.DataFrame, ids: Any, coords: Any, match: float) -> 
     return np.unique(np.array([*rows_of(objects, as_ids(ids)), *near], np.int64))
 
 
-def _position(coord: str | Sequence[Any]) -> np.ndarray:
+def sky_position(coord: str | Sequence[Any]) -> np.ndarray:
+    """The unit vector for RA and Dec, in degrees or sexagesimal."""
     from store.catalogs.catalog import read_catalog
     from store.catalogs.columns import ColumnNames
 
@@ -69,15 +70,19 @@ def _position(coord: str | Sequence[Any]) -> np.ndarray:
     return sky_vectors(table["ra"].to_numpy(), table["dec"].to_numpy())
 
 
-def _nearest(objects: pl.DataFrame, coord: str | Sequence[Any], match: float) -> int:
-    position, placed = _position(coord), objects.with_row_index("row").drop_nulls(["ra", "dec"])
+def nearest_object(objects: pl.DataFrame, position: np.ndarray) -> tuple[int, float]:
+    """Its row, and how many arcseconds away it is."""
+    placed = objects.select("ra", "dec").with_row_index("row").drop_nulls()
     if placed.is_empty():
-        raise UserError(
-            "The store has no positions. Search by --id, or embed with a --catalog that has them."
-        )
+        raise UserError("The store has no positions. Search by id, or embed with a --catalog that has them.")
     chords = np.linalg.norm(sky_vectors(placed["ra"].to_numpy(), placed["dec"].to_numpy()) - position, axis=1)
-    row, name = placed.select("row", "id").row(int(chords.argmin()))
-    if (apart := float(arcseconds(chords.min()))) > match:
+    return placed["row"][int(chords.argmin())], float(arcseconds(chords.min()))
+
+
+def _nearest(objects: pl.DataFrame, coord: str | Sequence[Any], match: float) -> int:
+    row, apart = nearest_object(objects, sky_position(coord))
+    if apart > match:
+        name = objects["id"][row]
         degrees = f" ({apart / 3600:.2f} degrees)" * (apart > 3600)
         raise UserError(
             f"Nothing lies within {match:g} arcsec of {coord}. The nearest, {name}, is {apart:,.1f} arcsec"

@@ -1,5 +1,7 @@
 """Which objects take part in a search."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 from upath import UPath
@@ -10,7 +12,7 @@ from store.features import FeatureSet
 from store.labels import with_labels
 from store.objects import object_columns, read_objects
 
-__all__ = ["matching", "searchable"]
+__all__ = ["matching", "passing", "searchable"]
 
 _EXAMPLE = "as in --where \"redshift < 0.1 AND label = 'spiral'\""
 _LONGEST = 10_000
@@ -18,13 +20,24 @@ _LONGEST = 10_000
 
 def matching(root: UPath, where: str) -> np.ndarray:
     """A mask over the store's rows, from an SQL expression. Where it is null, the object is left out."""
+
+    def read(names: list[str]) -> pl.DataFrame:
+        objects = read_objects(root, names)
+        return with_labels(root, objects) if "label" in names else objects
+
+    if not (passed := passing(where, [*object_columns(root), "label"], read)).any():
+        raise UserError(f"No object matches --where {where}. Loosen it; `store export` shows the values.")
+    return passed
+
+
+def passing(where: str, known: list[str], read: Callable[[list[str]], pl.DataFrame]) -> np.ndarray:
+    """The same over any table, of which `read` gives some of the `known` columns."""
     if len(where) > _LONGEST:
         raise UserError(f"--where may have {_LONGEST:,} characters. Put a long list into a catalogue column.")
     try:
         test = pl.sql_expr(where)
-        names = {name: _column(name, [*object_columns(root), "label"]) for name in test.meta.root_names()}
-        objects = read_objects(root, list(names.values()))
-        objects = with_labels(root, objects) if "label" in names.values() else objects
+        names = {name: _column(name, known) for name in test.meta.root_names()}
+        objects = read(list(names.values()))
         # polars takes NaN for the largest number, and a catalogue means by it that there is none.
         objects = objects.with_columns(**{typed: pl.col(own) for typed, own in names.items()}).fill_nan(None)
         passed = objects.with_columns(test.alias("_passed"))["_passed"]
@@ -33,8 +46,6 @@ def matching(root: UPath, where: str) -> np.ndarray:
         raise UserError(f"Cannot use --where {where} ({cause}). Write SQL, {_EXAMPLE}.") from error
     if passed.dtype != pl.Boolean:
         raise UserError(f"--where must be true or false for each object, {_EXAMPLE}.")
-    if not passed.any():
-        raise UserError(f"No object matches --where {where}. Loosen it; `store export` shows the values.")
     return passed.fill_null(False).to_numpy()
 
 

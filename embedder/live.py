@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from embedder.dataset import Dataset
-from embedder.stored import check_has_images, stored_dataset
-from store.errors import MOVED, UserError
+from embedder.sources.base import DEGRADATION
+from embedder.stored import check_has_images, some_of
 from store.features import FeatureSet, FeatureSpec, feature_names, open_features
 from store.objects import read_objects
 from store.recipe import IMPORTED
@@ -21,7 +20,15 @@ __all__ = ["LiveFeatures"]
 class LiveFeatures(FeatureSet):
     """`spec`'s model on the pictures of `base`, a stored feature set whose records it borrows."""
 
-    def __init__(self, base: FeatureSet, spec: FeatureSpec, name: str, device: str = "auto") -> None:
+    def __init__(
+        self,
+        base: FeatureSet,
+        spec: FeatureSpec,
+        name: str,
+        device: str = "auto",
+        degradation: str | None = None,
+    ) -> None:
+        self._degradation = degradation
         self.base, self.root, self.name, self.device = base, base.root, name, device
         self.rows, self.shard_rows = base.rows, base.shard_rows
         recipe = replace(spec.recipe, rendering=base.spec.recipe.rendering)
@@ -68,11 +75,9 @@ class LiveFeatures(FeatureSet):
             return
         wanted = read_objects(self.root, []).select("id").with_row_index("_row")[: self.rows]
         wanted = wanted if rows is None else wanted.filter(pl.col("_row").is_in(rows))
-        data = stored_dataset(self.base)
-        objects = data.source.objects.join(wanted, on="id").sort("_row")
-        if objects.is_empty():
-            raise UserError(f"The images of {self.root} are no longer in {data.source.path}. {MOVED}")
-        chosen = Dataset(replace(data.source, objects=objects), data.rendering)
+        chosen = some_of(
+            self.base, wanted.with_columns(pl.lit(self._degradation, pl.String).alias(DEGRADATION))
+        )
         for found, vectors in PassingEmbedder(self.spec, self.name, device=self.device).blocks(
             chosen, columns
         ):

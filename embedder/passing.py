@@ -66,8 +66,9 @@ class PassingEmbedder:
                     advance(len(block))
         finally:
             pipeline.close()
+        is_hopeless, failed = len(failed) == len(objects), list(dict.fromkeys(failed))
         reasons = some((f"{name} ({why})" for name, why in failed), limit=5)
-        if len(failed) == len(objects):
+        if is_hopeless:
             raise UserError(f"No image could be embedded: {reasons}.")
         if failed:
             log.warning("Left out %s image(s) that failed: %s.", f"{len(failed):,}", reasons)

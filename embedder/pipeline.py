@@ -11,11 +11,12 @@ import numpy as np
 import polars as pl
 
 from cluster.pulse import beat
+from embedder.images.degradations import degraded
 from embedder.images.render import perceptual_hash, pixel_hash, render, resize
 from embedder.models.engine import Engine
 from embedder.models.hardware import Hardware
 from embedder.models.network import Network
-from embedder.sources.base import Reader, fetch, reason
+from embedder.sources.base import DEGRADATION, Reader, fetch, reason
 from store.features import FeatureSpec
 from store.search_vector import SEARCH
 from store.shards import DONE, FAILED, RECORD, STAMP
@@ -118,10 +119,12 @@ class Pipeline:
         recipe, hardware = self._job.spec.recipe, self._job.hardware
         try:
             pixels = fetch(self._job.reader, where)
-            record = {**_BLANK, "state": DONE, "pixel_hash": pixel_hash(pixels)}
+            record: dict[str, Any] = {**_BLANK, "state": DONE, "pixel_hash": pixel_hash(pixels)}
             if record["pixel_hash"] == where.get(KNOWN_HASH):
                 return record, None
             picture = render(pixels, recipe.rendering)
+            if where.get(DEGRADATION):
+                picture = degraded(picture, where[DEGRADATION], record["pixel_hash"])
         except Exception as error:
             return {**_BLANK, "state": FAILED, "reason": reason(error)}, None
         record |= {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import polars as pl
@@ -14,12 +15,12 @@ from embedder.images.render import render, resize
 from embedder.sheet import SIDE, Tile
 from embedder.sources.base import fetch, reason
 from embedder.sources.flags import LISTING, Flags
-from store.errors import UserError
+from store.errors import MOVED, UserError
 from store.features import FeatureSet, feature_names
 from store.layout import manifest
 from store.recipe import IMPORTED
 
-__all__ = ["check_has_images", "each_picture", "stored_dataset", "tiles_of"]
+__all__ = ["check_has_images", "each_picture", "some_of", "stored_dataset", "tiles_of"]
 
 T = TypeVar("T")
 
@@ -43,6 +44,15 @@ def stored_dataset(features: FeatureSet) -> Dataset:
     sets = [features, *(FeatureSet(features.root, name) for name in feature_names(features.root))]
     recipe = min((other.spec.recipe for other in sets), key=lambda recipe: recipe.model.backbone == IMPORTED)
     return open_dataset(source["path"], Flags().over(source, LISTING), recipe.rendering, own=True)
+
+
+def some_of(features: FeatureSet, wanted: pl.DataFrame) -> Dataset:
+    """The images of the objects in `wanted` that are still there, in its order and with its columns."""
+    data = stored_dataset(features)
+    objects = wanted.join(data.source.objects, on="id", maintain_order="left")
+    if objects.is_empty():
+        raise UserError(f"The images of {features.root} are no longer in {data.source.path}. {MOVED}")
+    return Dataset(replace(data.source, objects=objects), data.rendering)
 
 
 def each_picture(

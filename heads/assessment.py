@@ -97,7 +97,9 @@ def assess(
             extra["intervals"] |= resampled(recall, hits, others)
         if data.target.unlabelled_as:
             rest = data.names.index(data.target.unlabelled_as)
-            population = int((data.y == rest).sum()) + sum(part.left_out["unlabelled"] for part in data.parts)
+            population = data.table.filter(data.y == rest).n_unique(["store", "id"]) + sum(
+                part.left_out["unlabelled"] for part in data.parts
+            )
             curve = completeness(hits, probabilities[y == rest, positive], population)
     if strange:
         outside = classifier.assess(strange.columns(list(columns)), list(SCORES))[1]

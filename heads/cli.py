@@ -69,6 +69,12 @@ def fit(
     members: Annotated[
         str | None, typer.Option(help="An ensemble's kinds or saved heads, as in probe,mlp.")
     ] = None,
+    harden: Annotated[
+        bool, typer.Option("--harden", help="Also learn from degraded copies of the images.")
+    ] = False,
+    copies: Annotated[
+        int | None, typer.Option(help="How many of each, for --harden.", show_default="3")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="The head's name.", show_default="its kind")] = None,
     json: JsonFlag = False,
     **options: Any,
@@ -82,6 +88,8 @@ def fit(
         features=_each(features),
         columns=columns,
         members=members,
+        harden=harden,
+        copies=copies,
         name=name,
         **options,
     )
@@ -214,11 +222,11 @@ def list_(
             h["objects"],
             *map(h["metrics"].get, scores),
             *map(h.get, costs),
-            h["fitted"],
+            h["fitted"][:19].replace("T", " "),
         ]
         for h in sound
     ]
-    print_table(["head", "kind", "features", "objects", *scores, *costs, "fitted"], rows)
+    print_table(["head", "kind", "features", "objects", *scores, *costs, "fitted (UTC)"], rows)
     for head in heads:
         if "problem" in head:
             print(head["problem"])

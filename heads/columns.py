@@ -14,7 +14,7 @@ from store.features import FeatureSet, FeatureSpec
 if TYPE_CHECKING:
     from embedder.sources.flags import Flags
 
-__all__ = ["from_dataset", "from_store"]
+__all__ = ["from_dataset", "from_pictures", "from_store"]
 
 
 def from_store(
@@ -65,6 +65,29 @@ def from_dataset(
         common, columns = _aligned(parts, specs)
         if len(common):
             yield blocks[0][0].filter(pl.col("id").is_in(common.tolist())), columns
+
+
+def from_pictures(
+    sets: dict[str, FeatureSet],
+    specs: dict[str, FeatureSpec],
+    wanted: pl.DataFrame,
+    backbone: Any,
+    device: str,
+) -> Iterator[tuple[np.ndarray, Columns]]:
+    """Places in `wanted`, whose rows name a store's objects, with columns that are computed anew."""
+    from embedder.passing import PassingEmbedder
+    from embedder.stored import some_of
+
+    streams = [
+        PassingEmbedder(spec, name, None if spec.live else backbone, device).blocks(
+            some_of(sets[name], wanted.with_row_index("_place")), list(spec.columns)
+        )
+        for name, spec in specs.items()
+    ]
+    for blocks in zip(*streams, strict=True):
+        parts = {name: (rows["_place"].to_numpy(), x) for name, (rows, x) in zip(specs, blocks, strict=True)}
+        if len((found := _aligned(parts, specs))[0]):
+            yield found
 
 
 def _aligned(

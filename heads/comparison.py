@@ -36,6 +36,7 @@ def list_heads(*, store: Location | None = None, plot: Location | None = None) -
         means = {metric: values["mean"] for metric, values in card["metrics"].items()}
         found.append(
             {"name": name, "features": features, "metrics": means}
+            | {"reads_images": any(spec.get("live") for spec in card["features"])}
             | {k: card[k] for k in ("kind", "objects", "fitted")}
             | {k: card["training"][k] for k in ("parameters", "gflops") if card.get("training")}
         )

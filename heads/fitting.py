@@ -8,8 +8,10 @@ from typing import Any, Unpack
 from upath import UPath
 
 from heads.assessment import assess
+from heads.hardening import hardened
 from heads.kinds.base import KINDS, Input
 from heads.labelled import load_labelled
+from heads.provenance import recorded
 from heads.publishing import FitResult, publish
 from heads.request import FitOptions, Request
 from heads.saving import find_head
@@ -20,17 +22,20 @@ from heads.tuned_members import TunedMembers
 from heads.uegmc.options import UegmcOptions
 from store.bundles import read_bundle
 from store.console import commas
-from store.errors import UserError, one_of
+from store.errors import UserError, in_range, one_of
 from store.features import FeatureSet, open_features
 from store.layout import Location, check_name
 
 __all__ = ["fit"]
+
+_COPIES = 3
 
 
 class AllOptions(FitOptions, UegmcOptions):
     """Those of every kind of head."""
 
 
+@recorded("heads fit")
 def fit(
     kind: str = "probe",
     *,
@@ -38,6 +43,8 @@ def fit(
     features: str | Sequence[str] | None = None,
     columns: str | Sequence[str] | None = None,
     members: str | Sequence[str] | None = None,
+    harden: bool = False,
+    copies: int | None = None,
     name: str | None = None,
     **options: Unpack[AllOptions],
 ) -> FitResult:
@@ -45,12 +52,14 @@ def fit(
 
     Each split chooses its own settings, and its own pool unless `columns` are given. Several `features` are
     joined, except that an ensemble lets them vote, with `members` that are kinds or saved heads. Several
-    stores are pooled, and the head is saved in the first.
+    stores are pooled, and the head is saved in the first. With `harden`, it also learns from three degraded
+    `copies` of each image.
     """
     started = time.perf_counter()
     one_of("The kind of head", kind, [*KINDS, "ensemble", "uegmc"])
     if members and kind != "ensemble":
         raise UserError("--members goes with `heads fit ensemble`.")
+    copies = _copies(kind, harden, copies)
     given = {key: value for key, value in options.items() if value is not None and value is not False}
     own: Any = {key: given.pop(key) for key in UegmcOptions.__annotations__ if key in given}
     if own and kind != "uegmc":
@@ -67,12 +76,13 @@ def fit(
     data, strange = request.load(feature_sets), request.strangers(feature_sets)
     others = request.test_parts(feature_sets)
     tuned.check_classes(data.names)
+    choosing, assessed = hardened(data, copies, request.device)
     fits = request.assess_all(
-        data, [[*models, *tuned.models] for models in winners(slots, data, request.device)], strange
+        assessed, [[*models, *tuned.models] for models in winners(slots, choosing, request.device)], strange
     )
 
     matrix: dict[str, Any] = {}
-    for part in data.parts if len(data.parts) > 1 and not tuned.models else ():
+    for part in data.parts if len(data.parts) > 1 and not (tuned.models or copies) else ():
         if request.target.numeric or part.table["label"].n_unique() > 1:
             alone = load_labelled([part], request.target, request.splits)
             chosen = zip(alone.splits, winners(slots, alone, request.device), strict=True)
@@ -83,6 +93,15 @@ def fit(
             matrix |= matrix_row(alone, own, data, others)
     matrix |= matrix_row(data, fits, data, others)
     return publish(name, kind, data, fits, slots, started, matrix=matrix)
+
+
+def _copies(kind: str, harden: bool, copies: int | None) -> int:
+    if not harden and copies is None:
+        return 0
+    if kind in ("uegmc", "zeroshot"):
+        raise UserError(f"A {kind} head cannot be hardened. Leave out --harden.")
+    in_range("--copies", copies := _COPIES if copies is None else copies, 1, 32)
+    return copies
 
 
 def _slots(

@@ -18,7 +18,7 @@ from heads.columns import from_dataset, from_store
 from heads.labelled import Columns
 from heads.matching import fitting_features
 from heads.priors import Prior
-from heads.saving import Head, find_head, load_head
+from heads.saving import Head, find_head, load_head, store_of
 from heads.seen import sides_in
 from heads.targets import Target, fingerprints, with_vectors
 from store.catalogs.values import as_number
@@ -26,7 +26,7 @@ from store.console import commas, log, progress
 from store.errors import UserError, some
 from store.features import FeatureSet, FeatureSpec
 from store.labels import one_spelling, with_labels
-from store.layout import Location, locate, manifest
+from store.layout import Location, manifest
 from store.objects import IDENTITY, read_objects
 from store.tables import check_out, tidy_positions, write_table
 
@@ -80,7 +80,7 @@ def predict(
                 loaded, cascade=replace(loaded.cascade, probe=loaded.cascade.probe.with_prior(prior))
             )
     if dataset is None:
-        table = _on_store(loaded, folder, _store_for(folder, store), commas(features), keep, device, share)
+        table = _on_store(loaded, folder, store_of(folder, store), commas(features), keep, device, share)
     else:
         table = _on_dataset(loaded, folder, dataset, flags, keep, backbone, device, share)
     _warn_of_shift(table["rejected"], loaded.predictor.false_alarms)
@@ -139,16 +139,6 @@ def _warn_of_shift(rejected: pl.Series, expected: float) -> None:
 def _check_columns(table: pl.DataFrame, names: Sequence[str], flag: str) -> None:
     if missing := [name for name in names if name not in table]:
         raise UserError(f"There is no column {some(missing)}. Choose {flag} from: {some(table.columns, 40)}.")
-
-
-def _store_for(folder: UPath, store: Location | None) -> UPath:
-    """A head given by its path is applied to the store that it lies in, unless one other is at hand."""
-    try:
-        return locate(store)
-    except UserError:
-        if store is None and (folder.parent.parent / "store.json").exists():
-            return locate(folder.parent.parent)
-        raise
 
 
 def _beside(objects: pl.DataFrame, predictions: pl.DataFrame, keep: Sequence[str]) -> pl.DataFrame:

@@ -9,20 +9,22 @@ from store.console import print_table
 if TYPE_CHECKING:
     from heads.publishing import FitResult
 
-__all__ = ["print_fit"]
+__all__ = ["interval_text", "mean_text", "print_fit"]
 
 _BOARD_ROWS = 15
 _MOST_CLASSES_IN_CONFUSION = 20
 _OOD_SCORES = ("knn", "mahalanobis", "energy", "msp")
 
 
-def _mean(score: dict[str, Any] | None) -> str:
+def mean_text(score: dict[str, Any] | None) -> str:
+    """A score over the splits."""
     if not score:
         return ""
     return f"{score['mean']:.4f}" + f" ± {score['std']:.4f}" * (len(score["values"]) > 1)
 
 
-def _interval(estimate: dict[str, Any] | None) -> str:
+def interval_text(estimate: dict[str, Any] | None) -> str:
+    """A score with its interval."""
     if not estimate or estimate["value"] is None:
         return ""
     if estimate["low"] == estimate["high"]:  # Resampling says nothing where every object scores alike.
@@ -68,10 +70,10 @@ def print_fit(result: "FitResult") -> None:
             "caught_5": "caught at 5%",
             "caught_1": "at 1%",
         }
-        rows = ([score, *(_mean(metrics[f"ood_{m}_{score}"]) for m in measures)] for score in _OOD_SCORES)
+        rows = ([score, *(mean_text(metrics[f"ood_{m}_{score}"]) for m in measures)] for score in _OOD_SCORES)
         _section("Finding the objects of the OOD store", ["score", *measures.values()], rows)
     if result.completeness:
-        rows = ([f"{int(length):,}", _mean(share)] for length, share in result.completeness.items())
+        rows = ([f"{int(length):,}", mean_text(share)] for length, share in result.completeness.items())
         _section(
             f"Share of held-out {result.positive} objects that would make a candidate list",
             ["length", "completeness"],
@@ -81,7 +83,7 @@ def print_fit(result: "FitResult") -> None:
         tests = list(next(iter(result.matrix.values())))
         for name in [name for name in ("accuracy", "auc", "macro_f1", "r2") if name in metrics]:
             rows = (
-                [train, *(_mean(row[test].get(name)) for test in tests)]
+                [train, *(mean_text(row[test].get(name)) for test in tests)]
                 for train, row in result.matrix.items()
             )
             _section(f"{name}, by test set", ["trained on", *tests], rows)
@@ -90,10 +92,10 @@ def print_fit(result: "FitResult") -> None:
     shown = [name for name in shown if not name.startswith(("area_", "changed_", "pearson_", "error_auroc_"))]
     if "ece_if_calibrated" in shown:
         shown.insert(shown.index("ece") + 1, shown.pop(shown.index("ece_if_calibrated")))
-    rows = ([name, _mean(metrics[name]), _interval(result.intervals.get(name))] for name in shown)
+    rows = ([name, mean_text(metrics[name]), interval_text(result.intervals.get(name))] for name in shown)
     _section("Test scores", ["score", "mean ± std", "first split (95%)" * bool(result.intervals)], rows)
     if result.uncertainty:
-        print_uncertainty(result.uncertainty, metrics, _mean)
+        print_uncertainty(result.uncertainty, metrics, mean_text)
     print()
     if "recall_at_fpr" in metrics:
         rate = f"{100 * metrics['fpr']['mean']:.3g}%"
@@ -109,7 +111,8 @@ def print_fit(result: "FitResult") -> None:
 def _print_classes(result: "FitResult") -> None:
     scores = ("recall", "precision", "f1", "auc", "coverage")
     rows = (
-        [name, row["objects"], *(_interval(row[s]) for s in scores)] for name, row in result.per_class.items()
+        [name, row["objects"], *(interval_text(row[s]) for s in scores)]
+        for name, row in result.per_class.items()
     )
     _section("By class, in the first split (95% intervals)", ["class", "objects", *scores], rows)
     if len(result.classes) <= _MOST_CLASSES_IN_CONFUSION:

@@ -14,6 +14,7 @@ from heads.classifier import Classifier
 from heads.kinds.base import Model, inputs_of
 from heads.labelled import Labelled
 from heads.metrics import over_splits
+from heads.provenance import provenance
 from heads.regression import Regressor
 from heads.saving import Head, save_head
 from store.layout import manifest
@@ -93,16 +94,20 @@ def publish(
     }
     uids = [manifest(part.root)["uid"] for part in data.parts]
     needs = needs_of(data, fits[0].predictor)
-    card = report | {
-        "fitted": datetime.now(UTC).isoformat(timespec="seconds"),
-        "stores": {
-            uid: [part.fingerprints[need["name"]] for need in needs]
-            for uid, part in zip(uids, data.parts, strict=True)
-        },
-        "target": asdict(data.target),
-        "trials": [[asdict(trial) for trial in trials] for trials in slots],
-        "features": needs,
-    }
+    card = (
+        report
+        | provenance()
+        | {
+            "fitted": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "stores": {
+                uid: [part.fingerprints[need["name"]] for need in needs]
+                for uid, part in zip(uids, data.parts, strict=True)
+            },
+            "target": asdict(data.target),
+            "trials": [[asdict(trial) for trial in trials] for trials in slots],
+            "features": needs,
+        }
+    )
     first = data.splits[0]
     sides = pl.concat(
         data.table.select("part", "id")[getattr(first, side)].with_columns(split=pl.lit(side))

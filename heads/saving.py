@@ -22,7 +22,7 @@ from store.files import locked
 from store.layout import Location, as_path, locate
 from store.own_backbones import bring_backbones, check_backbones, head_specs, settle_backbones
 
-__all__ = ["Head", "find_head", "load_head", "save_head"]
+__all__ = ["Head", "find_head", "load_head", "save_head", "store_of"]
 
 _WEIGHTS, _SIDES, _HELD_OUT = "weights.safetensors", "split.parquet", "held_out.parquet"
 _CASCADE = "cascade.safetensors"
@@ -110,6 +110,16 @@ def find_head(head: Location, store: Location | None) -> UPath:
         others = f"It has: {some(names)}." if names else "Fit one with `heads fit probe`."
         raise UserError(f'{root} has no head "{head}". {others}')
     return root / "heads" / path.name
+
+
+def store_of(folder: UPath, store: Location | None) -> UPath:
+    """A head given by its path is applied to the store that it lies in, unless one other is at hand."""
+    try:
+        return locate(store)
+    except UserError:
+        if store is None and (folder.parent.parent / "store.json").exists():
+            return locate(folder.parent.parent)
+        raise
 
 
 def load_head(folder: UPath) -> Head:

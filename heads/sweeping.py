@@ -10,6 +10,7 @@ import numpy as np
 from cluster.check import require_stores
 from embedder.placement import Placed, placed
 from heads.kinds.base import Grid
+from heads.provenance import recorded
 from heads.publishing import FitResult, describe, publish
 from heads.request import FitOptions, Request, listed
 from heads.selection import candidates
@@ -45,6 +46,7 @@ class SweepOptions(FitOptions, PlanOptions, total=False):
     precision: str
 
 
+@recorded("heads sweep", "columns")
 def sweep(
     config: Location | None = None,
     *,

@@ -22,6 +22,7 @@ __all__ = [
     "aside",
     "is_local",
     "locked",
+    "part",
     "parts",
     "read_bytes",
     "read_json",
@@ -117,18 +118,23 @@ def read_parquet(path: UPath, columns: Sequence[str] | None = None, rows: int | 
     return pl.read_parquet(data, columns=columns, n_rows=rows)
 
 
+def part(folder: UPath, number: int) -> UPath:
+    """Where one of a folder's numbered files lies."""
+    return folder / f"{number:08d}.parquet"
+
+
 def parts(folder: UPath) -> list[UPath]:
     """A folder's numbered Parquet files, in order. A gap in the numbers is damage."""
     found = {int(path.stem): path for path in folder.glob("[0-9]*.parquet") if path.stem.isdigit()}
     for number in range(len(found)):
         if number not in found:
-            raise DamageError(f"{folder}/{number:08d}.parquet is missing. Restore it from a backup.")
+            raise DamageError(f"{part(folder, number)} is missing. Restore it from a backup.")
     return [found[number] for number in range(len(found))]
 
 
-def add_part(folder: UPath, table: pl.DataFrame) -> None:
-    """Write a folder's next numbered file. Hold a lock."""
-    path = folder / f"{len(parts(folder)):08d}.parquet"
+def add_part(folder: UPath, table: pl.DataFrame, number: int | None = None) -> None:
+    """Write a folder's next numbered file, whose `number` may be known. Hold a lock."""
+    path = part(folder, len(parts(folder)) if number is None else number)
     if is_local(path):
         write_parquet(path, table)
     else:  # A holder whose lease has lapsed must fail, and not write over its successor's part.

@@ -10,7 +10,18 @@ from upath import UPath
 from store.console import log
 from store.files import add_part, locked, parts, read_parquet
 
-__all__ = ["class_counts", "one_spelling", "read_labels", "with_labels", "write_labels"]
+__all__ = [
+    "ASKED",
+    "class_counts",
+    "label_rows",
+    "one_spelling",
+    "read_labels",
+    "with_labels",
+    "write_labels",
+]
+
+ASKED = "asked"
+"""The origin of labels for objects that a model picked. No fair sample, they serve for training only."""
 
 _EMPTY = pl.DataFrame(schema={"id": pl.String, "label": pl.String, "origin": pl.String})
 
@@ -55,11 +66,15 @@ def write_labels(root: UPath, labels: pl.DataFrame, origin: str, *, repeated: bo
             labels.select("id", one_spelling(labels["label"], _latest(history)["label"]))
             .join(before, on="id", how="left", suffix="_before", maintain_order="left")
             .filter(pl.col("label").ne_missing(pl.col("label_before")))
-            .select("id", "label", origin=pl.lit(origin), time=pl.lit(datetime.now(UTC)))
         )
         if len(news):
-            add_part(root / "labels", news)
+            add_part(root / "labels", label_rows(news, origin))
     return len(news)
+
+
+def label_rows(labels: pl.DataFrame, origin: str) -> pl.DataFrame:
+    """As they are saved."""
+    return labels.select("id", "label", origin=pl.lit(origin), time=pl.lit(datetime.now(UTC)))
 
 
 def one_spelling(labels: pl.Series, known: pl.Series) -> pl.Series:

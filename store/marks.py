@@ -8,7 +8,7 @@ from upath import UPath
 from store.files import add_part, locked, parts, read_parquet
 from store.layout import check_name
 
-__all__ = ["MARKS", "mark_names", "read_marks", "write_marks"]
+__all__ = ["MARKS", "mark_names", "mark_rows", "read_marks", "write_marks"]
 
 MARKS = pl.Schema({"id": pl.String, "mark": pl.Boolean})
 
@@ -29,5 +29,9 @@ def write_marks(root: UPath, name: str, marks: pl.DataFrame) -> None:
     with locked(root, "tables"):
         both = marks.join(read_marks(root, name), on="id", how="left", suffix="_before")
         if len(news := both.filter(pl.col("mark").ne_missing(pl.col("mark_before")))):
-            stamped = news.select(*MARKS, time=pl.lit(datetime.now(UTC)))
-            add_part(root / "marks" / name, stamped)
+            add_part(root / "marks" / name, mark_rows(news))
+
+
+def mark_rows(marks: pl.DataFrame) -> pl.DataFrame:
+    """As they are saved."""
+    return marks.select(*MARKS, time=pl.lit(datetime.now(UTC)))

@@ -9,10 +9,13 @@ import polars as pl
 from embedder.images.pixels import BadImage, Pixels
 from embedder.sources.storage import Root
 
-__all__ = ["PROBLEM", "Reader", "Source", "fetch", "reason"]
+__all__ = ["DEGRADATION", "PROBLEM", "Reader", "Source", "fetch", "reason"]
 
 PROBLEM = "_problem"
 """A column of a listing, not kept in the store, that says why an object has no image."""
+
+DEGRADATION = "_degradation"
+"""Another, that says how a row's picture is to be made worse, as in `noise=20`."""
 
 
 class Reader(Protocol):
@@ -53,7 +56,9 @@ class Source:
     @property
     def where(self) -> pl.DataFrame:
         """The columns that `fetch` needs."""
-        return self.objects.select(*self.reader.columns, *({PROBLEM} & set(self.objects.columns)))
+        return self.objects.select(
+            *self.reader.columns, *({PROBLEM, DEGRADATION} & set(self.objects.columns))
+        )
 
 
 def fetch(reader: Reader, where: dict[str, Any]) -> Pixels:

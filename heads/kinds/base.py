@@ -71,7 +71,10 @@ class Kind(Protocol):
         """One fit for each combination of settings."""
 
     def apply(self, settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarray:
-        """Logits for float32 rows. It needs no torch, so that predicting starts at once."""
+        """Logits for float32 rows. It needs no torch, so that predicting starts at once.
+
+        A probe's and an mlp's also take torch's tensors, for heat maps.
+        """
 
 
 def kind_named(name: str) -> Kind:

@@ -45,5 +45,5 @@ def apply(settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarr
     """Logits."""
     x = (x - tensors["mean"]) / tensors["scale"]
     for number in range(3):
-        x = (np.maximum(x, 0) if number else x) @ tensors[f"weight{number}"].T + tensors[f"bias{number}"]
+        x = (x.clip(min=0) if number else x) @ tensors[f"weight{number}"].T + tensors[f"bias{number}"]
     return x

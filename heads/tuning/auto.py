@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from embedder.placement import Placed, placed
 from heads.learning_curve import learning_curve
+from heads.provenance import recorded
 from heads.publishing import FitResult, publish
 from heads.request import FitOptions, Request
 from heads.transfer import matrix_row
@@ -26,6 +27,7 @@ from store.layout import Location, check_name
 __all__ = ["auto"]
 
 
+@recorded("heads auto")
 def auto(
     target: float = 0.9,
     *,

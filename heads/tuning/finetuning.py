@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from embedder.placement import placed
 from heads.assessment import assess
+from heads.provenance import recorded
 from heads.publishing import FitResult
 from heads.request import FitOptions, Request
 from heads.transfer import matrix_row
@@ -38,6 +39,7 @@ def request_for(store: Any, plan: Plan, options: Mapping[str, Any]) -> Request:
     return Request.checked(store, own | {"class_weight": weight}, numeric=False)
 
 
+@recorded("heads finetune")
 def finetune(
     *,
     store: Location | Sequence[Location] | None = None,

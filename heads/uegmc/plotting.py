@@ -1,6 +1,6 @@
 """The replacement curves as a figure."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from heads.uegmc.methods import BASELINES, METHODS, metric
 from store.console import log
 from store.layout import Location
 
-__all__ = ["plot_curves"]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["curves_figure", "plot_curves"]
 
 _COLOURS = ("0.6", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9")
 _STYLES: dict[str, dict[str, Any]] = {
@@ -24,13 +27,21 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 def plot_curves(found: dict[str, Any], metrics: dict[str, Any], out: Location) -> None:
-    """One panel for each kind that was fitted."""
+    """Write the figure."""
+    if (figure := curves_figure(found, metrics)) is None:
+        return log.warning("No kind was fitted, so there are no curves to draw.")
+    write_figure(figure, out)
+    log.info("Wrote %s", out)
+
+
+def curves_figure(found: dict[str, Any], metrics: dict[str, Any]) -> "Figure | None":
+    """One panel for each kind that was fitted, if any was."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
     kinds = {kind: entry for kind, entry in found["kinds"].items() if entry["curves"]}
     if not kinds:
-        return log.warning("No kind was fitted, so there are no curves to draw.")
+        return None
     figure = Figure(figsize=(max(3.2 * len(kinds), 6.4), 3.9), layout="constrained")
     panels = figure.subplots(1, len(kinds), squeeze=False)[0]
     for axes, (kind, entry) in zip(panels, kinds.items(), strict=True):
@@ -50,5 +61,4 @@ def plot_curves(found: dict[str, Any], metrics: dict[str, Any], out: Location) -
     figure.legend(
         *legend, loc="outside lower center", ncols=9 if len(kinds) > 3 else 3, frameon=False, fontsize=9
     )
-    write_figure(figure, out)
-    log.info("Wrote %s", out)
+    return figure

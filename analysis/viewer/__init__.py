@@ -1,0 +1,1 @@
+"""A local web app to explore and label a store."""

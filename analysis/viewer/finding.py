@@ -1,0 +1,83 @@
+"""The viewer's searches: by id, by position, and by a dropped image."""
+
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from analysis.examples import nearest_object, sky_position, with_vectors
+from analysis.space import Space
+from analysis.viewer.objects import Objects
+from embedder.sources.flags import Flags
+from store.errors import UserError
+from store.features import FeatureSet
+from store.file_names import IMAGE_SUFFIX
+from store.indexes.index import Index, open_index
+
+__all__ = ["Finder"]
+
+_LISTED = 240
+
+Found = tuple[np.ndarray, str]
+
+
+class Finder:
+    """Each search gives rows, the best first, and words for what they are."""
+
+    def __init__(self, features: FeatureSet, objects: Objects, backbone: Any, device: str) -> None:
+        self._space, self._objects = Space(features, features.spec.search), objects
+        self._embedding = (backbone, device, Flags())
+        self._index: Index | None = None
+        self._indexing, self._running_network = threading.Lock(), threading.Lock()
+
+    def neighbours(self, row: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and distances, without the object itself. There are none if it has no vector."""
+        found, vectors = self._space.read(np.array([row]))
+        rows, distances = self._nearest(vectors, count + 1) if len(found) else (found, np.empty(0))
+        return rows[rows != row][:count], distances[rows != row][:count]
+
+    def by_text(self, text: str) -> Found:
+        """An id or a position gives that object and its look-alikes. A part of an id gives all that have it."""
+        ids = self._objects.ids
+        if (row := ids.index_of(text)) is not None or (row := ids.index_of(text := text.strip())) is not None:
+            return self._with_neighbours(row), f"Like {text}"
+        holding = ids.str.to_lowercase().str.contains(text.lower(), literal=True).arg_true()
+        if len(holding):
+            return holding.head(
+                10 * _LISTED
+            ).to_numpy(), f"Ids with “{text}”" + f", the first {10 * _LISTED:,}" * (
+                len(holding) > 10 * _LISTED
+            )
+        try:
+            position = sky_position(text)
+        except UserError:
+            raise UserError(f'No id holds "{text}". A position is written as 150.25, -2.5.') from None
+        row, apart = nearest_object(self._objects.catalogue, position)
+        away = f"{apart:.1f} arcsec" if apart < 3600 else f"{apart / 3600:.1f} degrees"
+        return self._with_neighbours(row), f"Like {ids[row]}, {away} from {text}"
+
+    def by_image(self, name: str, content: bytes) -> Found:
+        """Only the extension of its `name` is used."""
+        if (suffix := IMAGE_SUFFIX.search(name)) is None:
+            raise UserError(f"{name} is not a picture or a FITS file.")
+        with self._running_network, tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, f"upload{suffix[0]}")).write_bytes(content)
+            try:
+                found = with_vectors(
+                    self._space, self._objects.catalogue, np.empty(0, int), path, *self._embedding
+                )
+            except UserError as error:
+                raise UserError(str(error).replace(str(path), name)) from error
+        return self._nearest(found.vectors[:1], _LISTED)[0], f"Like {name}"
+
+    def _with_neighbours(self, row: int) -> np.ndarray:
+        return np.r_[row, self.neighbours(row, _LISTED - 1)[0]]
+
+    def _nearest(self, query: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        with self._indexing:
+            self._index = self._index or open_index(self._space.features)
+        [distances], [rows] = self._index.search(query, count)
+        known = (rows >= 0) & (rows < len(self._objects.ids))
+        return rows[known], distances[known]

@@ -1,0 +1,104 @@
+"""The columns that the viewer computes: a head's predictions, novelty and interest; and its map."""
+
+import threading
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from analysis.novelty import novelty
+from analysis.projection import projection
+from analysis.rank import rank
+from analysis.space import Space
+from analysis.subject import Subject
+from analysis.viewer.objects import Objects
+from heads.prediction import predict
+from store.errors import UserError, one_of, some
+from store.features import FeatureSet
+from store.layout import Location
+
+if TYPE_CHECKING:
+    from analysis.heat import HeatMapper
+
+__all__ = ["Learner"]
+
+_REFITTED = "viewer"
+_FEWEST_LABELS, _MOST_FOR_FIVE_SPLITS = 3, 2000
+_MOST_POINTS = 50_000
+
+
+class Learner:
+    """Each long method is a task, and returns what the page should say of it."""
+
+    def __init__(
+        self, features: FeatureSet, objects: Objects, question: str, backbone: Any, device: str
+    ) -> None:
+        self._features, self._objects, self._question = features, objects, question
+        self._backbone, self._device = backbone, device
+        self._place: dict[str, Any] = {"store": features.root, "features": features.name}
+        self.subject: Subject | None = None
+        self.map: tuple[np.ndarray, np.ndarray, int] | None = None
+        self._mapper: tuple[Subject, HeatMapper] | None = None
+        self._running_network = threading.Lock()
+
+    def show_head(self, head: Location) -> None:
+        """Predict every object."""
+        subject = Subject.open(head, self._features.root)
+        table = predict(subject.folder, store=subject.root, device=self._device)
+        targets = subject.head.card["target"]["columns"]
+        table = table.drop("ra", "dec", "label", *targets, strict=False).cast({pl.Float64: pl.Float32})
+        self._objects.set_scores("head", table)
+        self.subject = subject
+
+    def refit(self) -> str:
+        """Fit a probe on the labels so far, under a name of its own."""
+        from heads.fitting import fit
+
+        counts = self._objects.labels.counts()
+        small = [name for name, count in counts.items() if count < _FEWEST_LABELS]
+        if len(counts) - len(small) < 2:
+            raise UserError(f"A probe needs two classes with {_FEWEST_LABELS} labels each. Label some more.")
+        splits = 5 if sum(counts.values()) <= _MOST_FOR_FIVE_SPLITS else 1
+        result = fit(
+            name=_REFITTED, drop_class=small or None, splits=splits, device=self._device, **self._place
+        )
+        self.show_head(result.path)
+        tested = sum(own["objects"] for own in result.per_class.values())
+        return (
+            f"Saved the head “{_REFITTED}”: {result.metrics['accuracy']['mean']:.0%} right on {tested:,} test objects."
+            + f" Too few labels yet for {some(small)}." * bool(small)
+        )
+
+    def score_novelty(self) -> None:
+        """As `analyze novelty` does."""
+        self._objects.set_scores("novelty", novelty(**self._place).select("id", "novelty"))
+
+    def rerank(self) -> str:
+        """As `analyze rank` does."""
+        table = rank(name=self._question, **self._place)
+        self._objects.set_scores("interest", table.select("id", interest="score"))
+        marks = self._objects.marks.counts()
+        if not marks.get(True):
+            return "Nothing is marked yes yet, so the most novel come first."
+        return f"Ranked from {marks[True]:,} yes and {marks.get(False, 0):,} no."
+
+    def draw_map(self) -> None:
+        """Sets `map` to the rows drawn, their places, and how many could have been."""
+        done = self._features.done_rows()
+        self.map = (
+            *projection(Space(self._features, self._features.spec.search), done, _MOST_POINTS),
+            len(done),
+        )
+
+    def heat(self, picture: Image.Image, name: str, side: int) -> np.ndarray:
+        """The overlay of the evidence for a class."""
+        from analysis.heat import HeatMapper, overlay
+
+        if (subject := self.subject) is None:
+            raise UserError("A heat map needs a head. Label some objects, and fit one.")
+        one_of("The class", name, subject.classifier.classes)
+        with self._running_network:
+            if self._mapper is None or self._mapper[0] is not subject:
+                self._mapper = subject, HeatMapper(subject, self._backbone, self._device)
+            return overlay(picture, self._mapper[1](picture, subject.classifier.classes.index(name)), side)
