@@ -39,7 +39,7 @@ def stress(
     backbone: "str | os.PathLike[str] | nn.Module | None" = None,
     device: str = "auto",
 ) -> pl.DataFrame:
-    """For each `stress` and `level`: `accuracy`, `ece`, the share `rejected`, and the `accuracy_kept` of the rest.
+    """By `stress` and `level`: `accuracy`, `ece`, the share `rejected`, and the rest's `accuracy_kept`.
 
     The objects are the first split's test side, or a `sample` of it. `only` names some of the stresses. `out`
     is a table, or a picture of one object under each.
@@ -81,7 +81,7 @@ def _test_side(subject: Subject, sample: int) -> pl.DataFrame:
     tested = subject.held_out().filter(split=0).select("id", "label")
     if tested.is_empty():
         raise UserError(
-            f"{subject.folder.name} has no test objects in {subject.root}. Give the --store that it was fitted on."
+            f"{subject.folder.name} has no test objects in {subject.root}. Give the --store of its fit."
         )
     if len(tested) > sample:
         log.info("Using %s of the %s test objects.", f"{sample:,}", f"{len(tested):,}")

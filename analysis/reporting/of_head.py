@@ -62,8 +62,9 @@ def scores_section(subject: Subject) -> Section:
     )
     splits = len(card["chosen"])
     text = (
-        f"The head {subject.folder.name} was fitted on {card['objects']:,} objects: {models}. All scores are on test "
-        f"objects. The figures show the first of {splits} split(s), which has {len(_tested(subject)):,}."
+        f"The head {subject.folder.name} was fitted on {card['objects']:,} objects: {models}. "
+        f"All scores are on test objects. The figures show the first of {splits} split(s), "
+        f"which has {len(_tested(subject)):,}."
     )
     return Section(
         "Scores", text, [Table(["score", f"mean of {splits} split(s)", "first split (95% interval)"], rows)]
@@ -121,7 +122,7 @@ def calibration_section(subject: Subject) -> Section:
             "reliability",
             plots.reliability(confidence, right),
             "Reliability",
-            "A calibrated head lies on the diagonal. Dots grow with their objects, and bars are 95% intervals.",
+            "A calibrated head lies on the diagonal. Dots grow with their counts. Bars are 95% intervals.",
         ),
         Plot(
             "risk-coverage",
@@ -156,7 +157,7 @@ def uncertainty_section(name: str | None, card: dict[str, Any]) -> Section:
         return Section(
             title, "The store has no UEGMC curves. They come from this command.", commands=["heads fit uegmc"]
         )
-    text = "Accuracy as the most uncertain predictions of each kind are replaced by improved ones. Higher is better."
+    text = "Accuracy as the most uncertain predictions of each kind are improved. Higher is better."
     return Section(title, plots=[Plot("uegmc", figure, f"UEGMC, from the head {name}", text)])
 
 

@@ -40,7 +40,7 @@ _HEADLINES = {
 
 @dataclass(frozen=True)
 class ReportResult:
-    """The files that were written, and the `head` that they are about. It can be passed as the page's path."""
+    """The files that were written, and the `head` that they are about. It serves as the page's path."""
 
     out: str
     figures: list[str]

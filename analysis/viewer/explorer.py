@@ -23,7 +23,7 @@ from store.marks import mark_rows
 
 __all__ = ["Edit", "Explorer"]
 
-_ON_TILES = ("id", "label", "mark", "prediction", "confidence")
+_ON_TILES = ("id", "label", "mark", "prediction", "confidence", "rejected")
 
 
 class Change(BaseModel, extra="forbid"):
@@ -35,7 +35,7 @@ class Change(BaseModel, extra="forbid"):
 
 
 class Edit(BaseModel, extra="forbid"):
-    """`changes`, or one `value` for `everything` in the `view`. An `undo` holds only where `expected` does."""
+    """`changes`, or one `value` for `everything` in the `view`. An `undo` needs `expected` to hold."""
 
     changes: list[Change] = Field([], max_length=MOST_IDS)
     view: str | None = None

@@ -18,7 +18,7 @@ from store.indexes.index import Index, open_index
 
 __all__ = ["Finder"]
 
-_LISTED = 240
+_LISTED, _MOST_MATCHES = 240, 2400
 
 Found = tuple[np.ndarray, str]
 
@@ -39,17 +39,14 @@ class Finder:
         return rows[rows != row][:count], distances[rows != row][:count]
 
     def by_text(self, text: str) -> Found:
-        """An id or a position gives that object and its look-alikes. A part of an id gives all that have it."""
+        """An id or a position gives that object and its look-alikes. Part of an id gives all with it."""
         ids = self._objects.ids
         if (row := ids.index_of(text)) is not None or (row := ids.index_of(text := text.strip())) is not None:
             return self._with_neighbours(row), f"Like {text}"
         holding = ids.str.to_lowercase().str.contains(text.lower(), literal=True).arg_true()
         if len(holding):
-            return holding.head(
-                10 * _LISTED
-            ).to_numpy(), f"Ids with “{text}”" + f", the first {10 * _LISTED:,}" * (
-                len(holding) > 10 * _LISTED
-            )
+            cut = f", the first {_MOST_MATCHES:,}" * (len(holding) > _MOST_MATCHES)
+            return holding.head(_MOST_MATCHES).to_numpy(), f"Ids with “{text}”{cut}"
         try:
             position = sky_position(text)
         except UserError:

@@ -65,10 +65,9 @@ class Learner:
         )
         self.show_head(result.path)
         tested = sum(own["objects"] for own in result.per_class.values())
-        return (
-            f"Saved the head “{_REFITTED}”: {result.metrics['accuracy']['mean']:.0%} right on {tested:,} test objects."
-            + f" Too few labels yet for {some(small)}." * bool(small)
-        )
+        score = f"{result.metrics['accuracy']['mean']:.0%} right on {tested:,} test objects"
+        waiting = f" Too few labels yet for {some(small)}." * bool(small)
+        return f"Saved the head “{_REFITTED}”: {score}.{waiting}"
 
     def score_novelty(self) -> None:
         """As `analyze novelty` does."""

@@ -74,4 +74,5 @@ def placeholder(problem: str) -> bytes:
         for number, line in enumerate(lines)
     )
     style = 'fill="#c9a39b" font-family="sans-serif" font-size="13" text-anchor="middle"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 200 200" {style}>{"".join(texts)}</svg>'.encode()
+    frame = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 200 200"'
+    return f"<svg {frame} {style}>{''.join(texts)}</svg>".encode()

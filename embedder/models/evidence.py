@@ -1,7 +1,6 @@
 """Grad-CAM for any network: which parts of a picture move a score that is computed from its columns."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -15,20 +14,23 @@ from store.errors import UserError
 
 __all__ = ["WatchedPass"]
 
+Pair = tuple[Tensor, Tensor]
+
 
 class WatchedPass:
     """One uint8 picture's way through a network, kept for `evidence`. `columns` are its features."""
 
     def __init__(self, network: Network, picture: Tensor) -> None:
-        self._taps: list[Tensor] = []
+        self._views = network.views
+        self._tokens: list[Tensor] = []
+        self._pooled: list[Tensor] = []
         pixels = network.normalised(picture.permute(2, 0, 1)[None]).requires_grad_()
         with torch.enable_grad(), ExitStack() as hooks:
             for module in network.modules():
                 if isinstance(module, nn.LayerNorm | SelectAdaptivePool2d | nn.AdaptiveAvgPool2d):
-                    hooks.enter_context(module.register_forward_hook(self._tap))
+                    hooks.enter_context(module.register_forward_pre_hook(self._tap))
             depths = network.depths(torch.cat([view_of(pixels, view) for view in range(network.views)]))
             self.columns = {name: vectors.mean(0) for name, vectors in network.pool(depths).items()}
-        self._views = network.views
         self._grids = {
             str(layer): depth.grid for layer, depth in zip(network.depths.layers, depths, strict=True)
         }
@@ -37,42 +39,55 @@ class WatchedPass:
         """A map (side, side) of what raises the score, given its gradient for some columns.
 
         Gradients are not averaged over the picture: a centre pool does not look at the edges, and so they
-        must stay dark. For a plain mean, this is Grad-CAM exactly, less its own mean.
+        must stay dark. For a convolutional network's plain mean, this is Grad-CAM exactly, less its own mean.
         """
+        scores = {name: (self.columns[name] * gradient).sum() for name, gradient in gradients.items()}
+        pairs = self._middle_tokens(torch.stack(list(scores.values())).sum())
         total = torch.zeros(side, side)
-        for name, gradient in gradients.items():
-            score = (self.columns[name] * gradient).sum()
-            for values, slopes in self._last_spatial(name, score):
-                each = (slopes * (values - values.mean((2, 3), keepdim=True))).sum(1)
-                upright = sum(_undone(each[view], view) for view in range(self._views))
-                wide = nn.functional.interpolate(torch.as_tensor(upright)[None, None], side, mode="bilinear")
-                total += wide[0, 0].cpu() * (each.shape[-1] / side) ** 2
-                break
-            else:
-                raise UserError(f"The backbone has no map of the picture behind its column {name}.")
+        for values, slopes in pairs or [self._last_map(name, score) for name, score in scores.items()]:
+            each = (slopes * (values - values.mean((2, 3), keepdim=True))).sum(1)
+            upright = torch.stack([_undone(each[view], view) for view in range(self._views)]).sum(0)
+            wide = nn.functional.interpolate(upright[None, None], side, mode="bilinear")
+            total += wide[0, 0].cpu() * (each.shape[-1] / side) ** 2
         return total
 
-    def _tap(self, module: nn.Module, inputs: Any, output: Tensor) -> None:
-        self._taps.append(output if isinstance(module, nn.LayerNorm) else inputs[0])
+    def _tap(self, module: nn.Module, inputs: Any) -> None:
+        [tensor] = inputs
+        if len(tensor) != self._views or not tensor.requires_grad:
+            return
+        if isinstance(module, nn.LayerNorm):
+            self._tokens += [tensor] * (tensor.ndim == 3 and tensor.shape[1] > 3)
+        else:
+            self._pooled += [tensor] * (tensor.ndim == 4)
 
-    def _last_spatial(self, name: str, score: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Maps and their gradients, the last first. A class token hears from the patches a block earlier."""
+    def _middle_tokens(self, score: Tensor) -> list[Pair]:
+        """The middle third of a transformer or a Mixer, with its gradients.
+
+        Earlier tokens mean little yet. Later ones have gathered from the whole picture, and so show where the
+        head reads, and not where the evidence lies.
+        """
+        if not self._tokens:
+            return []
+        slopes = torch.autograd.grad(score, self._tokens, retain_graph=True, allow_unused=True)
+        used = [(tokens, own) for tokens, own in zip(self._tokens, slopes, strict=True) if own is not None]
+        middle = used[len(used) // 3 : len(used) - len(used) // 3]
+        return [(_as_map(tokens.detach()), _as_map(own)) for tokens, own in middle]
+
+    def _last_map(self, name: str, score: Tensor) -> Pair:
+        """What a column is pooled from, with its gradient."""
         layer, _, pool = name.partition(".")
-        taps = reversed(self._taps) if pool in ("cls", "clip", "output") else [self._grids[layer]]
-        for tap in taps:
-            if tap is not None and tap.requires_grad and (values := self._as_map(tap.detach())) is not None:
+        for tap in reversed(self._pooled) if pool in ("cls", "output") else [self._grids[layer]]:
+            if tap is not None:
                 [slopes] = torch.autograd.grad(score, tap, retain_graph=True, allow_unused=True)
-                if slopes is not None and (found := self._as_map(slopes)) is not None and found.any():
-                    yield values, found
+                if slopes is not None:
+                    return tap.detach(), slopes
+        raise UserError(f"The backbone has no map of the picture behind its column {name}.")
 
-    def _as_map(self, tensor: Tensor) -> Tensor | None:
-        """(views, width, rows, columns), from tokens or either layout of a map. None if it is not one."""
-        if tensor.ndim not in (3, 4) or len(tensor) != self._views:
-            return None
-        if tensor.ndim == 3:
-            return as_depth(tensor).grid if math.isqrt(tensor.shape[1]) > 1 else None
-        tensor = tensor if tensor.shape[2] == tensor.shape[3] else tensor.permute(0, 3, 1, 2)
-        return tensor if tensor.shape[2] == tensor.shape[3] > 1 else None
+
+def _as_map(tokens: Tensor) -> Tensor:
+    grid = as_depth(tokens).grid
+    assert grid is not None
+    return grid
 
 
 def _undone(picture: Tensor, view: int) -> Tensor:

@@ -38,7 +38,7 @@ function caption(place) {
   const [object, tile] = [list.objects[place], tiles.children[place]];
   const sorted = list.sort && list.sort !== "confidence" ? object[list.sort] : null;
   const value = sorted != null ? short(sorted) : object.confidence != null && percent(object.confidence);
-  const predicted = object.prediction != null && short(object.prediction);
+  const predicted = object.prediction != null && (object.rejected ? "rejected" : short(object.prediction));
   while (tile.children.length > 1) tile.lastChild.remove();
   tile.append(
     ...[

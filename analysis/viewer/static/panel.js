@@ -86,7 +86,7 @@ function verdict(scores, inset) {
   return [
     element("h3", {}, "Prediction"),
     element("div", { className: "verdict" }, element("div", { className: "bars" }, bars), swap),
-    scores.rejected && element("p", { className: "warning" }, "Rejected: it is unlike what the head learnt from."),
+    scores.rejected && element("p", { className: "warning" }, "Rejected, as unlike the training set."),
   ];
 }
 
