@@ -66,7 +66,7 @@ def explain(
         for row, picture in zip(with_labels(subject.root, table).to_dicts(), pictures, strict=True):
             advance(1)
             if isinstance(picture, str):
-                log.warning("Leaving out %s, which %s.", row["id"], picture)
+                log.warning("Leaving out %s: %s.", row["id"], picture)
                 continue
             row |= {"explained": (name := positive or row["prediction"]), "probability": row[f"p_{name}"]}
             rows.append({key: row[key] for key in ("id", "label", "prediction", "explained", "probability")})

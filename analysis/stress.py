@@ -107,7 +107,7 @@ def _tiles(features: FeatureSet, name: str, suite: pl.Series, table: pl.DataFram
 
     [pictures] = each_picture(stored_dataset(features), [name], shown)
     if isinstance(pictures, str):
-        raise UserError(f"{name} {pictures}.")
+        raise UserError(f"{name}: {pictures}.")
     return [
         Tile(
             f"{row['stress']} {row['level']:g} ({row['unit']})" if row["unit"] else _CLEAN,

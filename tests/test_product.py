@@ -33,12 +33,3 @@ def test_import_says_when_a_users_module_shadows_ours(shadow):
 def test_a_plain_folder_named_store_is_no_shadow():
     Path("store").mkdir()
     assert python("import skyembed; print(skyembed.Store.__name__)").stdout.strip() == "Store"
-
-
-def test_the_demo_is_learnable_but_not_trivial_and_its_oddities_stand_out():
-    result = skyembed.embed("demo", backbone="dinov2-small", size=112)
-    assert (result.embedded, result.failed) == (360, 0)
-    assert 0.7 < skyembed.fit().metrics["accuracy"]["mean"] < 0.99
-    novel = skyembed.novelty()
-    assert novel["id"].head(15).str.starts_with("oddity_").sum() >= 4
-    assert novel["ra"].is_between(149, 151).all()

@@ -66,7 +66,7 @@ class Finder:
                     self._space, self._objects.catalogue, np.empty(0, int), path, *self._embedding
                 )
             except UserError as error:
-                raise UserError(str(error).replace(str(path), name)) from error
+                raise UserError(f"{name}: {str(error).removeprefix('upload: ')}") from error
         return self._nearest(found.vectors[:1], _LISTED)[0], f"Like {name}"
 
     def _with_neighbours(self, row: int) -> np.ndarray:

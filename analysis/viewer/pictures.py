@@ -40,7 +40,7 @@ class Pictures:
         try:
             return render(fetch(data.source.reader, where.row(int(places[row]), named=True)), data.rendering)
         except Exception as error:
-            raise BadImage(f"The image {reason(error)}.") from error
+            raise BadImage(f"No picture: {reason(error)}.") from error
 
     def _listing(self) -> tuple[Dataset, pl.DataFrame, np.ndarray]:
         with self._lock:

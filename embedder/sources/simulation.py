@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.signal import fftconvolve
 
-__all__ = ["CLASSES", "ODDITIES", "PIXEL_SCALE", "SIDE", "observe"]
+__all__ = ["CLASSES", "ODDITIES", "PIXEL_SCALE", "SIDE", "arcs", "observe"]
 
 SIDE = 96
 PIXEL_SCALE = 0.2
@@ -50,15 +50,19 @@ def _spiral(rng: Rng, x: np.ndarray = _X, y: np.ndarray = _Y) -> np.ndarray:
     )
 
 
-def _lens(rng: Rng) -> np.ndarray:
-    """An elliptical that bends a blue galaxy's light, as an isothermal sphere with shear does."""
+def arcs(rng: Rng) -> np.ndarray:
+    """A far galaxy's light, bent as by an isothermal sphere with shear. A lens draws these first."""
     einstein, shear, angle = rng.uniform(1.6, 3.6), rng.uniform(0.02, 0.2), rng.uniform(0, np.pi)
     x, y = _turned(_X, _Y, angle, 1)
     bent = einstein / np.hypot(x, y)
     offset = rng.normal(0, 0.13 * einstein, 2)
-    source = _sersic(
+    return _sersic(
         rng, x * (1 - bent - shear) - offset[0], y * (1 - bent + shear) - offset[1], rng.uniform(0.12, 0.3), 1
     )
+
+
+def _lens(rng: Rng) -> np.ndarray:
+    source = arcs(rng)
     return _elliptical(rng) + _coloured(source, 10 ** rng.uniform(2.7, 3.5), rng.normal(-0.1, 0.2))
 
 

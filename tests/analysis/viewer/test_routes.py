@@ -1,0 +1,141 @@
+import io
+import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import numpy as np
+import polars as pl
+import pytest
+from PIL import Image
+from samples import cloud, clusters, vector_store
+
+import skyembed
+from analysis.viewer import learning
+
+
+def change(name, value, **more):
+    return {"changes": [{"id": name, "value": value}], **more}
+
+
+def test_nothing_is_served_without_the_token(served):
+    client = served(store=clusters())
+    assert client.address.startswith("http://127.0.0.1:")
+    for path in (
+        "/",
+        "/static/main.js",
+        "/api/state",
+        "/api/picture?id=data0",
+        "/api/state?token=é",
+        "/docs",
+    ):
+        assert httpx.get(client.address + path, trust_env=False).status_code == 403
+    refused = httpx.post(f"{client.address}/api/edits/label", json=change("data0", "x"), trust_env=False)
+    assert refused.status_code == 403
+    assert "x" not in skyembed.open().info()["labels"]
+
+
+def test_a_port_that_is_taken_is_named(run):
+    clusters()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another --port" in run("analyze", "serve", "--port", taken.getsockname()[1], code=2).err
+
+
+def test_pictures_come_by_id_only_and_a_missing_one_says_why(store, shapes, served):
+    client = served()
+    assert Image.open(io.BytesIO(client.get("picture", params={"id": "bar/0"}).content)).size == (224, 224)
+    for path in (str(shapes / "bar" / "0.png"), "../shapes/bar/0", "bar/0.png"):
+        assert "no object" in client.ask("picture", id=path, code=400)["detail"]
+    (shapes / "bar" / "1.png").write_bytes(b"")
+    assert "empty" in client.get("picture", params={"id": "bar/1"}).text
+    shutil.rmtree(shapes)
+    assert "There is no folder" in served().get("picture", params={"id": "bar/2"}).text
+
+
+def test_an_image_finds_itself_and_a_bad_or_huge_one_is_refused(store, shapes, served):
+    client = served()
+
+    def dropped(name, content):
+        return client.post("search", params={"name": name}, content=content)
+
+    assert dropped("../../x.PNG", (shapes / "ring" / "4.png").read_bytes()).json()["ids"][0] == "ring/4"
+    assert "x.png" in dropped("x.png", b"text").json()["detail"]
+    assert "not a picture" in dropped("x.exe", b"text").json()["detail"]
+    with socket.create_connection(("127.0.0.1", client.base_url.port)) as raw:
+        request = f"POST /api/search?{client.params}&name=a.png HTTP/1.1\r\nHost: a\r\n"
+        raw.sendall(f"{request}Content-Length: 64000001\r\n\r\n".encode())
+        assert b" 413 " in raw.recv(4096)
+
+
+def test_lists_are_sorted_and_filtered_as_the_commands_have_it(served):
+    clusters(apart=2, z=np.arange(300) / 100, ra=np.linspace(10, 11, 300), dec=np.zeros(300))
+    predicted = skyembed.predict(skyembed.fit(splits=1))
+    client = served()
+    assert client.finished("head")["state"] == "done"
+    unsure = predicted.filter(pl.col("confidence") <= 0.7, prediction="b")
+    found = client.ids(sort="confidence", descending=False, high=0.7, equal={"prediction": "b"})
+    assert found == unsure.sort("confidence")["id"].to_list()
+    assert sorted(client.ids(where="z >= 2.98 AND label = 'c'")) == ["data298", "data299"]
+    client.run("novelty")
+    assert client.ids(sort="novelty")[:5] == skyembed.novelty()["id"].head(5).to_list()
+    near = [one["id"] for one in client.ask("neighbours", id="data7", count=5)["objects"]]
+    assert near == skyembed.similar("data7", k=5)["id"].to_list()
+    assert client.ask("search", text="00:44:00 +00:00:01")["ids"][0] == "data299"
+    assert len(client.ask("search", text="DATA29")["ids"]) == 11
+    Path("secret.csv").write_text("id\ndata1\n")
+    for where in ("id IN (SELECT id FROM read_csv('secret.csv'))", "z >", "nothing = 1"):
+        client.ask("views", {"where": where}, code=400)
+
+
+def test_a_download_holds_the_whole_list_and_no_formula(served):
+    clusters()
+    client = served()
+    client.ask("edits/label", change("data5", "=1+1"))
+    view = client.ask("views", {"where": "label != 'b'"})["view"]
+    table = pl.read_csv(client.get(f"views/{view}/catalogue").content)
+    assert len(table) == 200
+    assert table.filter(id="data5")["label"].item() == "'=1+1"
+
+
+def test_two_tabs_and_two_viewers_lose_nothing_and_an_undo_spares_the_others_label(served):
+    vector_store(cloud(60))
+    one, two = served(), served()
+    with ThreadPoolExecutor(4) as pool:
+        list(
+            pool.map(lambda n: (one, two)[n % 2].ask("edits/label", change(f"v{n}", "ab"[n % 2])), range(40))
+        )
+    assert skyembed.open().info()["labels"] == dict(one.ask("state")["labels"]) == {"a": 20, "b": 20}
+    two.ask("edits/label", change("v0", "B "))
+    undo = [{"id": name, "value": None, "expected": "a"} for name in ("v0", "v2")]
+    assert [own["id"] for own in one.ask("edits/label", {"changes": undo, "undo": True})["changes"]] == ["v2"]
+    assert skyembed.open().objects()["label"].head(3).to_list() == ["b", "b", None]
+    one.ask("edits/label", change("nobody", "a"), code=400)
+    one.ask("edits/mark", change("v1", "a"), code=400)
+
+
+def test_labels_that_a_head_asked_for_are_never_tested_on(served):
+    vector_store(np.vstack([cloud(60) + 8, cloud(60, 1) - 8]))
+    client = served()
+    assert "two classes with 3 labels" in client.run("refit")["message"]
+    first = [{"id": f"v{n}", "value": "ab"[n // 60]} for n in (*range(5), *range(60, 65))]
+    client.ask("edits/label", {"changes": first})
+    assert "100% right" in client.run("refit")["message"]
+    view = client.ask("views", {"equal": {"label": None, "prediction": "a"}})["view"]
+    assert len(client.ask("edits/label", {"view": view, "everything": True, "value": "a"})["changes"]) == 55
+    client.run("refit")
+    assert set(skyembed.predict("viewer")[5:60]["split"]) == {"train"}
+
+
+def test_the_map_is_a_sample_that_keeps_kinds_apart(served, monkeypatch):
+    monkeypatch.setattr(learning, "_MOST_POINTS", 200)
+    monkeypatch.setattr("analysis.projection._LANDMARKS", 90)
+    client = served(store=clusters(apart=12))
+    client.run("map")
+    drawn = client.ask("map")
+    assert (len(drawn["ids"]), drawn["total"]) == (200, 300)
+    points, kinds = np.array([drawn["x"], drawn["y"]]).T, np.array([int(i[4:]) // 100 for i in drawn["ids"]])
+    centres = np.array([points[kinds == kind].mean(axis=0) for kind in range(3)])
+    assert (
+        np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1) == kinds
+    ).mean() == pytest.approx(1)
