@@ -16,8 +16,10 @@ demo: $(VENV)/.installed
 	"$(BIN)/heads" fit probe && \
 	"$(BIN)/heads" predict probe --out predictions.csv && \
 	"$(BIN)/analyze" similar --id lens/000 -k 5 && \
-	"$(BIN)/analyze" novelty --out novelty.csv
-	@echo "See demo-output/: preview.png, predictions.csv, novelty.csv and demo.store"
+	"$(BIN)/analyze" novelty --out novelty.csv && \
+	"$(BIN)/analyze" report
+	@echo 'To explore and label: "$(BIN)/analyze" serve --store demo-output/demo.store'
+	@echo "Open demo-output/report.html"
 
 test: $(VENV)/.installed-dev
 	$(PYTEST) -m "not slow"
@@ -39,5 +41,5 @@ $(VENV)/.installed: pyproject.toml $(VENV)/pyvenv.cfg
 	touch "$@"
 
 $(VENV)/.installed-dev: pyproject.toml $(VENV)/pyvenv.cfg
-	"$(BIN)/pip" install --quiet --editable '.[dev]'
+	"$(BIN)/pip" install --quiet $(PIP_FLAGS) --editable '.[dev]'
 	touch "$@" "$(VENV)/.installed"

@@ -36,7 +36,7 @@ def main() -> None:
     noisy = both.filter(stress="noise", level=20)["hardened accuracy"].item()
     print(f"hardened, at noise σ 20: {noisy:.1%} (aim: 95%)")
     print(
-        f"clean, hardened less plain: {both[0, 'hardened accuracy'] - both[0, 'accuracy']:+.1%} (aim: 0.5%)"
+        f"clean, hardened less plain: {both[0, 'hardened accuracy'] - both[0, 'accuracy']:+.1%} (aim: −0.5%)"
     )
 
 

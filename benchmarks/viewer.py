@@ -123,9 +123,7 @@ def main() -> None:
         server = servers[-1]
         for task in ("map", "novelty", "rerank", "refit"):
             took = seconds(lambda: server.run(task))  # noqa: B023
-            print(
-                f"{task}: {took:.0f} s, {server.peak_gigabytes():.2f} GB so far (limit: 3 GB)", flush=True
-            )
+            print(f"{task}: {took:.0f} s, {server.peak_gigabytes():.2f} GB so far (limit: 3 GB)", flush=True)
         met &= server.peak_gigabytes() < 3
     raise SystemExit(not met)
 

@@ -42,4 +42,6 @@ def _copy(part: Part, number: int, device: str) -> Part:
         base = features.base if isinstance(features, LiveFeatures) else features
         check_has_images(base, "--harden")
         sets[name] = LiveFeatures(base, features.spec, name, device, f"{RANDOM}={number}")
+        # Now, or its time would be taken for that of the first fit.
+        sets[name].read(list(features.spec.columns)[:1], part.table["row"].to_numpy())
     return Part(part.root, {**sets}, part.table, dict.fromkeys(part.left_out, 0), part.fingerprints)

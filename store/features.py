@@ -134,13 +134,14 @@ class FeatureSet:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Shard by shard: the rows that are done (among `rows`), and their joined float16 columns."""
         self.check_columns(columns)
-        wanted = np.full(self.rows, rows is None)
-        if rows is not None:
-            wanted[rows[rows < self.rows]] = True
-        for shard in self.shards():
-            if wanted[shard.start : shard.stop].any():
-                found, vectors = shard.read(columns)
-                yield found[wanted[found]], np.hstack(vectors)[wanted[found]]
+        rows = np.arange(self.rows) if rows is None else np.sort(rows[rows < self.rows])
+        starts = np.searchsorted(rows, range(self.shard_rows, self.rows, self.shard_rows))
+        for number, wanted in enumerate(np.split(rows, starts)):
+            if not len(wanted):
+                continue
+            found, vectors = Shard(self, number).read(columns)
+            kept = np.isin(found, wanted)
+            yield found[kept], np.hstack(vectors)[kept]
 
     def read(
         self, columns: Sequence[str], rows: np.ndarray | None = None, dtype: type = np.float32

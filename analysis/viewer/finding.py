@@ -74,7 +74,7 @@ class Finder:
 
     def _nearest(self, query: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         with self._indexing:
-            self._index = self._index or open_index(self._space.features)
+            self._index = self._index or open_index(self._space.features, mapped=False)
         [distances], [rows] = self._index.search(query, count)
         known = (rows >= 0) & (rows < len(self._objects.ids))
         return rows[known], distances[known]

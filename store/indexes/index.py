@@ -76,7 +76,7 @@ class Index:
         return load_faiss().index_cpu_to_all_gpus(self._faiss)
 
 
-def refresh_index(features: FeatureSet, recall: float | None = None) -> Index:
+def refresh_index(features: FeatureSet, recall: float | None = None, *, mapped: bool = True) -> Index:
     """Check the index whole, and build, extend or tune it as needed."""
     if recall is not None and not 0 < recall < 1:
         raise UserError(f"--recall is a fraction between 0 and 1, not {recall}.")
@@ -84,19 +84,22 @@ def refresh_index(features: FeatureSet, recall: float | None = None) -> Index:
     with locked(features.root, f"index-{features.name}"):
         card, index, action = updated(features, recall)
         card = folder.publish(card, index)
-        return Index(card, action, folder.load(card, mapped=True))
+        return Index(card, action, folder.load(card, mapped=mapped))
 
 
-def open_index(features: FeatureSet) -> Index:
-    """The saved index, at once if no file has been touched. Read the objects table after this."""
+def open_index(features: FeatureSet, *, mapped: bool = True) -> Index:
+    """The saved index, at once if no file has been touched. Read the objects table after this.
+
+    One that is not `mapped` is read whole, which spares a server the wait for the disk at each search.
+    """
     folder = IndexFolder(features)
     card = folder.card()
     if card and card.stamps == shard_stamps(features) and folder.is_untouched(card):
         # Another process may have replaced the file just now.
         with suppress(RuntimeError, FileNotFoundError):
-            return Index(card, "unchanged", folder.load(card, mapped=True))
+            return Index(card, "unchanged", folder.load(card, mapped=mapped))
     try:
-        return refresh_index(features)
+        return refresh_index(features, mapped=mapped)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise
@@ -105,4 +108,4 @@ def open_index(features: FeatureSet) -> Index:
         log.warning(
             "%s is read-only, so its index is not saved. Its owner can run `store index`.", features.root
         )
-    return Index(card, action, index or folder.load(card, mapped=True))
+    return Index(card, action, index or folder.load(card, mapped=mapped))

@@ -37,7 +37,7 @@ function append(objects) {
 function caption(place) {
   const [object, tile] = [list.objects[place], tiles.children[place]];
   const sorted = list.sort && list.sort !== "confidence" ? object[list.sort] : null;
-  const value = sorted != null ? short(sorted) : object.confidence != null && percent(object.confidence);
+  const value = sorted != null ? (list.sort.startsWith("p_") ? percent : short)(sorted) : object.confidence != null && percent(object.confidence);
   const predicted = object.prediction != null && (object.rejected ? "rejected" : short(object.prediction));
   while (tile.children.length > 1) tile.lastChild.remove();
   tile.append(
