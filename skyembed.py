@@ -25,13 +25,12 @@ if TYPE_CHECKING:
     from heads.sweeping import sweep
     from heads.tuning.auto import auto
     from heads.tuning.finetuning import finetune
-    from store.api import Store, open
+    from store.api import open
     from store.errors import DamageError, UserError
     from store.importing import import_vectors
 
 __all__ = [
     "DamageError",
-    "Store",
     "UserError",
     "auto",
     "compare",
@@ -56,7 +55,6 @@ __all__ = [
 
 _HOMES = {
     "DamageError": "store.errors",
-    "Store": "store.api",
     "UserError": "store.errors",
     "auto": "heads.tuning.auto",
     "compare": "heads.comparison",

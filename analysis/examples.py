@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from analysis.space import Space
+from embedder.models.names import Weights
 from embedder.sources.flags import Flags
 from store.errors import UserError
 from store.groups import arcseconds, sky_vectors
@@ -96,7 +97,7 @@ def with_vectors(
     objects: pl.DataFrame,
     rows: np.ndarray,
     images: Any,
-    backbone: Any,
+    backbone: Weights,
     device: str,
     flags: Flags,
 ) -> Examples:
@@ -112,7 +113,7 @@ def with_vectors(
 
 
 def _embedded(
-    image: Any, space: Space, backbone: Any, device: str, flags: Flags
+    image: Any, space: Space, backbone: Weights, device: str, flags: Flags
 ) -> tuple["Dataset", np.ndarray]:
     from embedder.passing import PassingEmbedder
 

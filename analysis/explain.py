@@ -1,7 +1,6 @@
 """`explain`: where in each picture a head found its evidence."""
 
-import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,17 +10,16 @@ from analysis.heat import SIDE as HEAT_SIDE
 from analysis.heat import HeatMapper, overlay
 from analysis.subject import Subject
 from embedder.images.render import resize
-from embedder.sheet import SIDE, Tile, check_picture_name, write_sheet
+from embedder.models.names import Weights
+from embedder.sheet import SIDE, Tile, write_sheet
 from embedder.stored import check_has_images, each_picture, stored_dataset
 from heads.columns import from_store
 from store.console import log, progress
 from store.errors import MOVED, UserError, in_range, one_of
+from store.figures import check_figure_path
 from store.labels import with_labels
 from store.layout import Location
 from store.objects import read_objects, rows_of
-
-if TYPE_CHECKING:
-    from torch import nn
 
 __all__ = ["explain"]
 
@@ -36,7 +34,7 @@ def explain(
     top: int = 12,
     store: Location | None = None,
     out: Location | None = None,
-    backbone: "str | os.PathLike[str] | nn.Module | None" = None,
+    backbone: Weights = None,
     device: str = "auto",
 ) -> pl.DataFrame:
     """Each object's `heat_map`, an array over its whole picture, for the class `explained`.
@@ -46,7 +44,7 @@ def explain(
     """
     in_range("--top", top, 1, _MOST)
     if out is not None:
-        check_picture_name(out)
+        check_figure_path(out)
     subject = Subject.open(head, store)
     classes, sets = subject.classifier.classes, subject.feature_sets(device)
     one_of("--positive", positive or classes[0], classes)

@@ -7,7 +7,7 @@ import polars as pl
 from upath import UPath
 
 from store.console import log
-from store.errors import UserError, did_you_mean, some
+from store.errors import UserError, did_you_mean, first_line, some
 from store.features import FeatureSet
 from store.labels import with_labels
 from store.objects import object_columns, read_objects
@@ -42,7 +42,7 @@ def passing(where: str, known: list[str], read: Callable[[list[str]], pl.DataFra
         objects = objects.with_columns(**{typed: pl.col(own) for typed, own in names.items()}).fill_nan(None)
         passed = objects.with_columns(test.alias("_passed"))["_passed"]
     except pl.exceptions.PolarsError as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise UserError(f"Cannot use --where {where} ({cause}). Write SQL, {_EXAMPLE}.") from error
     if passed.dtype != pl.Boolean:
         raise UserError(f"--where must be true or false for each object, {_EXAMPLE}.")

@@ -10,6 +10,7 @@ from analysis.subject import Subject
 from embedder.images.render import resize
 from embedder.models.evidence import WatchedPass
 from embedder.models.hardware import choose_hardware
+from embedder.models.names import Weights
 from embedder.specs import ModelFlags, build
 from heads.kinds.base import Input, Model, inputs_of, kind_named
 from store.console import log
@@ -25,7 +26,7 @@ _DIFFERENTIABLE = ("probe", "mlp")
 class HeatMapper:
     """Holds the networks that a classifier reads from."""
 
-    def __init__(self, subject: Subject, backbone: Any = None, device: str = "auto") -> None:
+    def __init__(self, subject: Subject, backbone: Weights = None, device: str = "auto") -> None:
         models = subject.classifier.models
         self._models = [model for model in models if model.kind in _DIFFERENTIABLE]
         if not self._models:

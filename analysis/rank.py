@@ -15,7 +15,7 @@ from analysis.shortlist import shortlist
 from analysis.space import Space
 from store.console import log, progress
 from store.errors import in_range, some
-from store.layout import Location, check_name
+from store.layout import Location
 from store.marks import mark_names, read_marks, write_marks
 
 __all__ = ["rank"]
@@ -29,8 +29,8 @@ def rank(
     no: Any = (),
     forget: Any = (),
     marks: Any = None,
-    name: str = "interesting",
-    k: int = 10,
+    question: str = "interesting",
+    top: int = 10,
     padded: bool = False,
     where: str | None = None,
     columns: str | Sequence[str] | None = None,
@@ -39,20 +39,20 @@ def rank(
     features: str | None = None,
     out: Location | None = None,
 ) -> pl.DataFrame:
-    """Every object's `score`, `rank` and `mark`, the most interesting first. `next` numbers `k` to look at.
+    """Every object's `score`, `rank` and `mark`, the most interesting first. `next` numbers a `top` few.
 
     `yes`, `no` and `forget` are ids, and `marks` is a table of `id` and `mark`. All are saved in the store
-    under `name`, beside those of earlier calls.
+    under `question`, beside those of earlier calls.
     """
-    in_range("-k", k, 1, 10_000)
+    in_range("--top", top, 1, 10_000)
     space = Space.open(store, features, columns)
-    root, output = space.features.root, Output(space.features, out, keep, tiles=k)
+    root, output = space.features.root, Output(space.features, out, keep, tiles=top)
     rows, objects = searchable(space.features, where, padded=padded), output.objects()
-    if (others := mark_names(root)) and name not in others:
-        log.info('"%s" is a new question. The store has marks for: %s.', name, some(others))
+    if (others := mark_names(root)) and question not in others:
+        log.info('"%s" is a new question. The store has marks for: %s.', question, some(others))
     if len(news := given_marks(objects, yes, no, forget, marks)):
-        write_marks(root, check_name(name), news)
-    mark = objects.select("id").join(read_marks(root, name), on="id", how="left", maintain_order="left")[
+        write_marks(root, question, news)
+    mark = objects.select("id").join(read_marks(root, question), on="id", how="left", maintain_order="left")[
         "mark"
     ]
 
@@ -78,7 +78,7 @@ def rank(
     answers = pl.select(
         score=pl.Series(scores),
         rank=pl.int_range(1, len(rows) + 1),
-        next=_proposals(space, rows, marked, liked, oddness, k),
+        next=_proposals(space, rows, marked, liked, oddness, top),
         mark=mark.gather(rows).replace_strict(
             {True: "yes", False: "no"}, default=None, return_dtype=pl.String
         ),

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from upath import UPath
 
-from embedder.sheet import PICTURE_FORMATS, Tile, write_sheet
+from embedder.sheet import Tile, write_sheet
 from store.console import commas
 from store.errors import UserError, some
 from store.features import FeatureSet
+from store.figures import FIGURE_FORMATS
 from store.labels import with_labels
 from store.layout import Location, as_path
 from store.objects import object_columns, read_objects
@@ -40,8 +41,8 @@ class Output:
         tiles: int = 0,
     ) -> None:
         self._features, self._out, self._keep = features, out and as_path(out), commas(keep) or []
-        self.is_sheet = isinstance(self._out, UPath) and self._out.suffix.lower() in PICTURE_FORMATS
-        formats = (*TABLE_FORMATS, *PICTURE_FORMATS)
+        self.is_sheet = isinstance(self._out, UPath) and self._out.suffix.lower() in FIGURE_FORMATS
+        formats = (*TABLE_FORMATS, *FIGURE_FORMATS)
         if isinstance(self._out, UPath) and (self._out.suffix.lower() not in formats or self._out.is_dir()):
             raise UserError(f"Cannot write to {out}. Give --out a file name ending in {some(formats)}.")
         known = [*object_columns(features.root), "label"] if self._keep else []

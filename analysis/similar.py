@@ -1,8 +1,7 @@
 """`similar`: the objects of a store that look most like some examples."""
 
-import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ from analysis.examples import Examples, example_rows, with_vectors
 from analysis.filters import matching
 from analysis.results import Output, caption
 from analysis.space import Space
+from embedder.models.names import Weights
 from embedder.sources.flags import Flags
 from store.console import log
 from store.errors import UserError
@@ -18,9 +18,6 @@ from store.indexes.index import Index, open_index
 from store.layout import Location
 from store.lengths import parse_angle
 from store.neighbours import nearest_in_blocks
-
-if TYPE_CHECKING:
-    from torch import nn
 
 __all__ = ["similar"]
 
@@ -46,7 +43,7 @@ def similar(
     store: Location | None = None,
     features: str | None = None,
     out: Location | None = None,
-    backbone: "str | os.PathLike[str] | nn.Module | None" = None,
+    backbone: Weights = None,
     device: str = "auto",
 ) -> pl.DataFrame:
     """The `k` nearest objects by cosine `distance`, nearest first, among those that pass the SQL in `where`.

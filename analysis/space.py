@@ -8,7 +8,7 @@ import numpy as np
 
 from store.console import commas
 from store.errors import UserError
-from store.features import FeatureSet, open_features
+from store.features import FeatureSet, by_column, open_features
 from store.layout import Location, as_path, locate
 from store.search_vector import SEARCH, SearchVector, unit
 
@@ -47,8 +47,7 @@ class Space:
         """Unit vectors from rows of `columns`."""
         if self.is_indexed:
             return unit(joined)
-        edges = np.cumsum([self.features.widths[name] for name in self.columns])[:-1]
-        return self.definition.project(dict(zip(self.columns, np.hsplit(joined, edges), strict=True)))
+        return self.definition.project(by_column(joined, {n: self.features.widths[n] for n in self.columns}))
 
     def blocks(self, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows that are done (among `rows`) and their vectors, in blocks that keep BLAS busy."""

@@ -1,8 +1,7 @@
 """`stress`: how a head fares when its test pictures are made worse."""
 
-import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ from analysis.results import Output
 from analysis.subject import Subject
 from embedder.images.degradations import DEGRADATIONS, degraded
 from embedder.images.render import pixel_hash, resize
+from embedder.models.names import Weights
 from embedder.sheet import SIDE, Tile, write_sheet
 from embedder.sources.base import DEGRADATION
 from embedder.stored import check_has_images, each_picture, stored_dataset
@@ -20,9 +20,6 @@ from store.console import commas, log
 from store.errors import UserError, in_range, one_of
 from store.features import FeatureSet
 from store.layout import Location
-
-if TYPE_CHECKING:
-    from torch import nn
 
 __all__ = ["stress"]
 
@@ -36,7 +33,7 @@ def stress(
     sample: int = 1000,
     store: Location | None = None,
     out: Location | None = None,
-    backbone: "str | os.PathLike[str] | nn.Module | None" = None,
+    backbone: Weights = None,
     device: str = "auto",
 ) -> pl.DataFrame:
     """By `stress` and `level`: `accuracy`, `ece`, the share `rejected`, and the rest's `accuracy_kept`.
@@ -59,12 +56,12 @@ def stress(
         orient="row",
     )
     cases, answers = suite.join(tested, how="cross", maintain_order="left_right"), []
-    for places, columns in from_pictures(
+    for found, columns in from_pictures(
         sets, subject.head.specs, cases.select("id", DEGRADATION), backbone, device
     ):
         probabilities, strangeness = classifier.assess(columns, [classifier.ood_score])
         answers.append(
-            cases[places].with_columns(
+            cases[found["_place"]].with_columns(
                 confidence=probabilities.max(axis=1),
                 right=pl.Series(classifier.classes).gather(probabilities.argmax(axis=1)) == pl.col("label"),
                 rejected=strangeness[classifier.ood_score] > classifier.threshold,

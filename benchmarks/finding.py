@@ -44,7 +44,7 @@ def planted(store: Path, rare: str, required: float) -> bool:
             scores[name].append(roc_auc_score(table["label"] == rare, table["novelty"]))
         yes, no, total = [], [], 0
         for _ in range(ROUNDS):
-            shown = skyembed.rank(**among, yes=yes, no=no, name=f"{rare}-{draw}").drop_nulls("next")["id"]
+            shown = skyembed.rank(**among, yes=yes, no=no, question=f"{rare}-{draw}").drop_nulls("next")["id"]
             yes, no = (
                 [name for name in shown if name in chosen],
                 [name for name in shown if name not in chosen],

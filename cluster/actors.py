@@ -1,6 +1,5 @@
 """A pool of Ray actors that follows the cluster's nodes, and outlives its workers."""
 
-import errno
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +11,7 @@ from cluster.seats import Seat, Ticket
 from cluster.shipping import with_our_packages
 from cluster.workers import Workers
 from store.console import log
-from store.errors import DamageError, UserError
+from store.errors import DamageError, UserError, first_line, is_disk_full
 
 __all__ = ["TASKS_PER_WORKER", "ActorPool"]
 
@@ -160,9 +159,6 @@ def _blame(error: Exception) -> str:
     if not isinstance(error, ray.exceptions.RayTaskError):
         return "ran out of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else "died"
     cause = error.cause
-    if isinstance(cause, UserError | DamageError) or getattr(cause, "errno", 0) in (
-        errno.ENOSPC,
-        errno.EDQUOT,
-    ):
+    if isinstance(cause, UserError | DamageError) or is_disk_full(cause):
         raise cause from error
-    return f"failed ({type(cause).__name__}: {str(cause).strip().partition(chr(10))[0]})"
+    return f"failed ({type(cause).__name__}: {first_line(cause)})"

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from cluster.shipping import version_probe, with_our_packages
 from store.console import log
-from store.errors import UserError, some
+from store.errors import UserError, first_line, some
 
 __all__ = ["Cluster", "Node"]
 
@@ -121,7 +121,7 @@ class Cluster:
             except ray.exceptions.GetTimeoutError:
                 return f"looking at {what} takes over {_SECONDS_TO_CHECK} s"
             except ray.exceptions.RayError as error:
-                cause = str(getattr(error, "cause", error)).strip().partition("\n")[0]
+                cause = first_line(getattr(error, "cause", error))
                 return f"{what} cannot be reached ({cause})"
             if found != expected:
                 return f"{what} is {found}, and here it is {expected}"

@@ -1,10 +1,11 @@
 """A source together with the rendering that suits it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from embedder.images.pixels import FLUX, Pixels
 from embedder.images.render import DEFAULT_STRETCH, VERSION, render
@@ -12,7 +13,7 @@ from embedder.sources.base import PROBLEM, Source, fetch, reason
 from embedder.sources.flags import READING, SHOWING, Flags
 from embedder.sources.opening import open_source
 from store.console import log
-from store.errors import UserError, some
+from store.errors import UserError, flag, some
 from store.labels import class_counts
 from store.recipe import Rendering
 
@@ -27,6 +28,11 @@ class Dataset:
 
     source: Source
     rendering: Rendering
+
+    def of(self, wanted: pl.DataFrame) -> "Dataset":
+        """The objects of `wanted` that it has, in that order and with those columns too."""
+        objects = wanted.join(self.source.objects, on="id", maintain_order="left")
+        return replace(self, source=replace(self.source, objects=objects))
 
     def announce(self) -> None:
         """Say what was taken, so that a wrong guess is seen before the work is done."""
@@ -92,9 +98,7 @@ def _tried(source: Source, flags: Flags, like: Rendering | None) -> Dataset:
 
 def _rendering(pixels: Pixels, flags: Flags, like: Rendering | None) -> Rendering:
     if pixels.kind != FLUX and (unused := flags.given(["bands", "hdu", "noise_clip"])):
-        log.warning(
-            "--%s is for FITS and other flux, and leaves pictures as they are.", min(unused).replace("_", "-")
-        )
+        log.warning("%s is for FITS and other flux, and leaves pictures as they are.", flag(min(unused)))
     if like is not None and like.pixels == pixels.kind:
         flags = flags.over(like, SHOWING)
     return Rendering(

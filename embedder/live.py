@@ -9,7 +9,7 @@ from upath import UPath
 
 from embedder.sources.base import DEGRADATION
 from embedder.stored import check_has_images, some_of
-from store.features import FeatureSet, FeatureSpec, feature_names, open_features
+from store.features import FeatureSet, FeatureSpec, by_column, feature_names, open_features
 from store.objects import read_objects
 from store.recipe import IMPORTED
 from store.shards import Shard
@@ -91,6 +91,5 @@ class LiveFeatures(FeatureSet):
         rows = np.arange(self.rows) if rows is None else rows
         if self._last is None or not np.array_equal(self._last[0], rows):
             self._last = (rows, *super().read(list(self.widths), rows, np.float16))
-        edges = np.cumsum(list(self.widths.values()))[:-1]
-        every = dict(zip(self.widths, np.hsplit(self._last[2], edges), strict=True))
+        every = by_column(self._last[2], self.widths)
         return self._last[1], np.hstack([every[name] for name in columns]).astype(dtype, copy=False)

@@ -1,9 +1,8 @@
 """Embedding images in passing, by the recipe of a store or a head, without keeping them."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ import polars as pl
 from cluster.local import cores
 from embedder.dataset import Dataset, open_dataset
 from embedder.models.hardware import choose_hardware
+from embedder.models.names import Weights
 from embedder.pipeline import Job, Pipeline
 from embedder.sources.base import PROBLEM
 from embedder.sources.flags import Flags
@@ -19,9 +19,6 @@ from store.console import log, progress
 from store.errors import UserError, some
 from store.features import FeatureSpec
 from store.shards import FAILED
-
-if TYPE_CHECKING:
-    from torch import nn
 
 __all__ = ["PassingEmbedder"]
 
@@ -32,12 +29,12 @@ _ROWS_PER_BLOCK = {"cpu": 128, "mps": 1024, "cuda": 4096}
 class PassingEmbedder:
     """Embeds as `spec` says. `owner` names its store or head in messages.
 
-    `backbone` is needed only when the weights are no longer where the recipe says.
+    `backbone` is needed only when the weights are no longer where the recipe says. A head's own are with it.
     """
 
     spec: FeatureSpec
     owner: str
-    backbone: "str | os.PathLike[str] | nn.Module | None" = None
+    backbone: Weights = None
     device: str = "auto"
 
     def open(self, dataset: Any, flags: Flags) -> Dataset:
@@ -47,8 +44,9 @@ class PassingEmbedder:
     def blocks(self, data: Dataset, columns: Sequence[str]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
         """The objects that could be embedded, with their joined `columns`, a block at a time."""
         hardware = choose_hardware(self.device)
-        backbone = os.fspath(self.backbone) if isinstance(self.backbone, os.PathLike) else self.backbone
-        spec, network = build(ModelFlags(backbone), data.rendering, self.spec)
+        spec, network = build(
+            ModelFlags(None if self.spec.live else self.backbone), data.rendering, self.spec
+        )
         spec.recipe.check_fits(self.spec.recipe, "The new images", self.owner)
         objects, step = data.source.objects, _ROWS_PER_BLOCK[hardware.kind]
         job = Job(

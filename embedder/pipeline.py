@@ -17,7 +17,7 @@ from embedder.models.engine import Engine
 from embedder.models.hardware import Hardware
 from embedder.models.network import Network
 from embedder.sources.base import DEGRADATION, Reader, fetch, reason
-from store.features import FeatureSpec
+from store.features import FeatureSpec, by_column
 from store.search_vector import SEARCH
 from store.shards import DONE, FAILED, RECORD, STAMP
 
@@ -96,8 +96,7 @@ class Pipeline:
         for place in np.compress(~finite, places):
             why = "its features are NaN, or too large for float16; try --precision fp32"
             records[place] = {**_BLANK, "state": FAILED, "reason": why}
-        edges = np.cumsum(list(columns.values()))[:-1]
-        vectors = dict(zip(columns, np.hsplit(matrix[: len(places)][finite], edges), strict=True))
+        vectors = by_column(matrix[: len(places)][finite], columns)
         vectors[SEARCH] = self._job.spec.search.project(vectors, threads=False).astype(np.float16)
         return Outcome(pl.DataFrame(records, _OUTCOME), np.array(places, int)[finite], vectors)
 

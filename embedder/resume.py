@@ -14,7 +14,7 @@ from store.console import log
 from store.errors import UserError
 from store.features import FeatureSet, feature_names
 from store.labels import with_labels
-from store.objects import read_objects
+from store.objects import places_of, read_objects
 from store.shards import DONE, FAILED, PENDING, STAMP, Shard
 
 __all__ = ["Task", "expire_elsewhere", "plan"]
@@ -46,8 +46,7 @@ def plan(
     wanted = with_labels(features.root, ids)["label"].is_not_null() if labelled_only else None
     if wanted is not None and not wanted.any():
         raise UserError("The store has no labels. Add some with `store label`, or leave out --labelled-only.")
-    listed = source.objects.select("id").with_row_index()
-    places = ids.join(listed, on="id", how="left", maintain_order="left")["index"]
+    places = places_of(ids["id"], source.objects["id"])
     # Before any file is read: one that changes after this is caught by the next run.
     stamps = source.reader.stamps(source.objects).select(STAMP)
     where = source.where

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import polars as pl
 from upath import UPath
@@ -19,6 +19,7 @@ from embedder.estimate import estimate
 from embedder.intake import check_same_dataset, saved_source, settle_gone, take_findings, take_in
 from embedder.models.exporting import trained_on
 from embedder.models.hardware import Hardware
+from embedder.models.names import Weights
 from embedder.parts import Part
 from embedder.pipeline import Job
 from embedder.placement import place
@@ -33,11 +34,9 @@ from store.features import FeatureSet, FeatureSpec, create_features, feature_nam
 from store.health import failures
 from store.labels import read_labels
 from store.layout import Location, as_path, check_name, locate
+from store.notebook import as_html
 from store.objects import read_objects
 from store.shards import DONE, FAILED
-
-if TYPE_CHECKING:
-    from torch import nn
 
 __all__ = ["EmbedResult", "embed"]
 
@@ -64,11 +63,20 @@ class EmbedResult:
     def __fspath__(self) -> str:
         return self.store
 
+    def _repr_html_(self) -> str:
+        counts = ("objects", "embedded", "reused", "failed", "seconds")
+        return as_html(
+            f"{self.features} in {self.store}",
+            (counts, [[getattr(self, name) for name in counts]]),
+            (["failed", "reason"], ([one["id"], one["reason"]] for one in self.failures)),
+            (["estimate", ""], (self.estimate or {}).items()),
+        )
+
 
 def embed(
     dataset: Any = None,
     *,
-    backbone: "str | os.PathLike[str] | nn.Module | None" = None,
+    backbone: Weights = None,
     store: Location | None = None,
     name: str | None = None,
     like: Location | None = None,
@@ -99,7 +107,6 @@ def embed(
     if batch_size is not None and batch_size < 1:
         raise UserError(f"--batch-size must be at least 1, not {batch_size}.")
     share = Part.parse(part)
-    backbone = os.fspath(backbone) if isinstance(backbone, os.PathLike) else backbone
     depths = commas(layers) or []
     if not all(depth.isdecimal() for depth in depths):
         raise UserError(f"--layers takes numbers, as in 3,6,9,12, and not {layers}.")

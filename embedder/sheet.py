@@ -2,22 +2,19 @@
 
 import math
 import textwrap
-import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from store.errors import UserError, some
-from store.files import aside
-from store.layout import Location, as_path
+from store.figures import write_figure
+from store.layout import Location
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["PICTURE_FORMATS", "SIDE", "Tile", "check_picture_name", "write_sheet"]
+__all__ = ["SIDE", "Tile", "write_sheet"]
 
-PICTURE_FORMATS = (".png", ".jpg", ".jpeg", ".pdf")
 # In pixels of the sheet.
 SIDE, _CAPTION, _GAP = 224, 38, 8
 _DPI = 100
@@ -37,14 +34,6 @@ class Tile:
     padded: bool = False
 
 
-def check_picture_name(out: Location) -> None:
-    """Refuse a file name that `write_sheet` could not use."""
-    if as_path(out).suffix.lower() not in PICTURE_FORMATS:
-        raise UserError(
-            f"Cannot write a picture to {out}. Give --out a file name ending in {some(PICTURE_FORMATS)}."
-        )
-
-
 def write_sheet(tiles: list[Tile], out: Location, together: int = 1) -> None:
     """Lay tiles out in rows, each above its caption. Each so many `together` stay in one row."""
     from matplotlib.figure import Figure
@@ -57,10 +46,7 @@ def write_sheet(tiles: list[Tile], out: Location, together: int = 1) -> None:
         row, column = divmod(place, columns)
         left, top = _GAP + column * (SIDE + _GAP), _GAP + row * (SIDE + _CAPTION + _GAP)
         _draw(figure.add_axes((left / width, 1 - (top + SIDE) / height, SIDE / width, SIDE / height)), tile)
-    path = as_path(out)
-    with aside(path) as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(cast(BinaryIO, file), format=path.suffix[1:].lower(), dpi=_DPI)
+    write_figure(figure, out)
 
 
 def _draw(axes: "Axes", tile: Tile) -> None:

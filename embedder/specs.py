@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from upath import UPath
 
 from embedder.images.render import DEFAULT_STRETCH, stretch_for
 from embedder.models import names
+from embedder.models.names import Weights
 from embedder.sources.flags import READING
 from store.bundles import CARD, head_names, read_bundle
 from store.errors import UserError, some
@@ -22,8 +24,6 @@ from store.recipe import IMPORTED, Model, Recipe, Rendering, differences
 from store.search_vector import SearchVector
 
 if TYPE_CHECKING:
-    from torch import nn
-
     from embedder.models.network import Network
 
 __all__ = ["ModelFlags", "build", "check_framing", "choose_name", "specs_of", "with_tuned_backbone"]
@@ -35,7 +35,7 @@ _SMALLEST, _LARGEST = 14, 2048
 class ModelFlags:
     """What the user asked of the model. None is the default, or what is being copied."""
 
-    backbone: "str | nn.Module | None" = None
+    backbone: Weights = None
     size: int | None = None
     crop: float | None = None
     views: int | None = None
@@ -65,7 +65,8 @@ def build(asked: ModelFlags, rendering: Rendering, like: FeatureSpec | None) -> 
     size, crop = check_framing(asked.size, asked.crop, copied)
     views = (copied.views if copied else 1) if asked.views is None else asked.views
     default = copied.backbone if copied else names.DEFAULT
-    backbone = load_backbone(default if asked.backbone is None else asked.backbone, size)
+    wanted = default if asked.backbone is None else asked.backbone
+    backbone = load_backbone(os.fspath(wanted) if isinstance(wanted, os.PathLike) else wanted, size)
     layers, pools = asked.layers, asked.pools
     if like and copied and copied.weights != backbone.weights:
         if asked.backbone is None:
@@ -109,8 +110,9 @@ def with_tuned_backbone(asked: ModelFlags, root: UPath) -> ModelFlags:
     """Take a head's name or folder for its backbone, and frame a fine-tuned one as it was trained."""
     from embedder.models.exporting import framing_of
 
-    if not isinstance(backbone := asked.backbone, str):
+    if not isinstance(asked.backbone, str | os.PathLike):
         return asked
+    backbone = os.fspath(asked.backbone)
     path = root / "heads" / backbone if backbone in head_names(root) else UPath(Path(backbone).expanduser())
     # A head that is named after a backbone does not hide it.
     if (path / CARD).is_file() and not (backbone in head_names(root) and names.is_known(backbone)):

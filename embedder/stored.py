@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import polars as pl
@@ -18,6 +17,7 @@ from embedder.sources.flags import LISTING, Flags
 from store.errors import MOVED, UserError
 from store.features import FeatureSet, feature_names
 from store.layout import manifest
+from store.objects import places_of
 from store.recipe import IMPORTED
 
 __all__ = ["check_has_images", "each_picture", "some_of", "stored_dataset", "tiles_of"]
@@ -48,21 +48,16 @@ def stored_dataset(features: FeatureSet) -> Dataset:
 
 def some_of(features: FeatureSet, wanted: pl.DataFrame) -> Dataset:
     """The images of the objects in `wanted` that are still there, in its order and with its columns."""
-    data = stored_dataset(features)
-    objects = wanted.join(data.source.objects, on="id", maintain_order="left")
-    if objects.is_empty():
+    if (data := stored_dataset(features).of(wanted)).source.objects.is_empty():
         raise UserError(f"The images of {features.root} are no longer in {data.source.path}. {MOVED}")
-    return Dataset(replace(data.source, objects=objects), data.rendering)
+    return data
 
 
 def each_picture(
     data: Dataset, ids: Sequence[str] | pl.Series, use: Callable[[Image.Image, Pixels], T]
 ) -> Iterator[T | str]:
     """What `use` makes of each object's picture, in order, or the reason that there is none."""
-    listed = data.source.objects.select("id").with_row_index()
-    places = pl.DataFrame({"id": ids}, {"id": pl.String}).join(
-        listed, on="id", how="left", maintain_order="left"
-    )
+    places = places_of(pl.Series(ids, dtype=pl.String), data.source.objects["id"]).to_frame()
 
     def one(place: int | None, where: dict[str, Any]) -> T | str:
         if place is None:
@@ -75,13 +70,13 @@ def each_picture(
 
     with ThreadPoolExecutor(cores()) as pool:
         for part in places.iter_slices(_AT_ONCE):
-            yield from pool.map(one, part["index"], data.source.where[part["index"].fill_null(0)].to_dicts())
+            yield from pool.map(one, part["place"], data.source.where[part["place"].fill_null(0)].to_dicts())
 
 
-def tiles_of(data: Dataset, ids: Sequence[str], crop: float) -> list[Tile]:
+def tiles_of(data: Dataset, ids: Sequence[str], crop: float, size: int = SIDE) -> list[Tile]:
     """For a contact sheet."""
     found = each_picture(
-        data, ids, lambda picture, pixels: (resize(picture, SIDE, crop), pixels.tilt, pixels.padded)
+        data, ids, lambda picture, pixels: (resize(picture, size, crop), pixels.tilt, pixels.padded)
     )
     return [
         Tile(name, None, problem=one)

@@ -1,17 +1,19 @@
 """A head's columns, block by block, from a store or from new images."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from embedder.models.names import Weights
 from heads.kinds.base import Input
 from heads.labelled import Columns
-from store.features import FeatureSet, FeatureSpec
+from store.features import FeatureSet, FeatureSpec, by_column
 
 if TYPE_CHECKING:
+    from embedder.dataset import Dataset
+    from embedder.passing import PassingEmbedder
     from embedder.sources.flags import Flags
 
 __all__ = ["from_dataset", "from_pictures", "from_store"]
@@ -36,58 +38,51 @@ def from_dataset(
     owner: str,
     dataset: Any,
     flags: "Flags",
-    backbone: Any,
+    backbone: Weights,
     device: str,
     ids: pl.Series | None = None,
 ) -> Iterator[tuple[pl.DataFrame, Columns]]:
     """The objects that could be embedded, among `ids`, with their columns."""
     from embedder.passing import PassingEmbedder
 
-    streams = {}
-    for name, spec in specs.items():
-        embedder = PassingEmbedder(spec, owner, None if spec.live else backbone, device)
-        data = embedder.open(dataset, flags)
-        if ids is None:
-            data.announce()
-        else:
-            data = replace(
-                data,
-                source=replace(
-                    data.source, objects=data.source.objects.filter(pl.col("id").is_in(ids.implode()))
-                ),
-            )
-        streams[name] = embedder.blocks(data, list(spec.columns))
-    for blocks in zip(*streams.values(), strict=True):
-        parts = {
-            name: (rows["id"].to_numpy().astype(str), x)
-            for name, (rows, x) in zip(streams, blocks, strict=True)
-        }
-        common, columns = _aligned(parts, specs)
-        if len(common):
-            yield blocks[0][0].filter(pl.col("id").is_in(common.tolist())), columns
+    embedders = {n: PassingEmbedder(spec, owner, backbone, device) for n, spec in specs.items()}
+    datasets = {name: embedder.open(dataset, flags) for name, embedder in embedders.items()}
+    if ids is None:
+        next(iter(datasets.values())).announce()
+    else:
+        datasets = {name: data.of(ids.to_frame("id")) for name, data in datasets.items()}
+    return _embedded(embedders, datasets, "id")
 
 
 def from_pictures(
     sets: dict[str, FeatureSet],
     specs: dict[str, FeatureSpec],
     wanted: pl.DataFrame,
-    backbone: Any,
+    backbone: Weights,
     device: str,
-) -> Iterator[tuple[np.ndarray, Columns]]:
-    """Places in `wanted`, whose rows name a store's objects, with columns that are computed anew."""
+) -> Iterator[tuple[pl.DataFrame, Columns]]:
+    """Rows of `wanted`, which name a store's objects, by `_place`, with columns that are computed anew."""
     from embedder.passing import PassingEmbedder
     from embedder.stored import some_of
 
-    streams = [
-        PassingEmbedder(spec, name, None if spec.live else backbone, device).blocks(
-            some_of(sets[name], wanted.with_row_index("_place")), list(spec.columns)
-        )
-        for name, spec in specs.items()
-    ]
+    embedders = {name: PassingEmbedder(spec, name, backbone, device) for name, spec in specs.items()}
+    datasets = {name: some_of(sets[name], wanted.with_row_index("_place")) for name in specs}
+    return _embedded(embedders, datasets, "_place")
+
+
+def _embedded(
+    embedders: "dict[str, PassingEmbedder]", datasets: "dict[str, Dataset]", key: str
+) -> Iterator[tuple[pl.DataFrame, Columns]]:
+    """The objects that every embedder could read, which `key` tells apart."""
+    specs = {name: embedder.spec for name, embedder in embedders.items()}
+    streams = (embedders[name].blocks(datasets[name], list(spec.columns)) for name, spec in specs.items())
     for blocks in zip(*streams, strict=True):
-        parts = {name: (rows["_place"].to_numpy(), x) for name, (rows, x) in zip(specs, blocks, strict=True)}
-        if len((found := _aligned(parts, specs))[0]):
-            yield found
+        parts = {
+            name: (np.array(rows[key].to_list()), x) for name, (rows, x) in zip(specs, blocks, strict=True)
+        }
+        common, columns = _aligned(parts, specs)
+        if len(common):
+            yield blocks[0][0].filter(pl.col(key).is_in(common.tolist())), columns
 
 
 def _aligned(
@@ -102,9 +97,8 @@ def _aligned(
         common = common[np.isin(common, keys)]
     columns: dict[Input, np.ndarray] = {}
     for name, (keys, joined) in parts.items():
-        columns |= _split_up(
-            specs[name], name, joined if len(keys) == len(common) else joined[np.isin(keys, common)]
-        )
+        kept = joined if len(keys) == len(common) else joined[np.isin(keys, common)]
+        columns |= {Input(name, column): own for column, own in by_column(kept, specs[name].columns).items()}
     return common, columns
 
 
@@ -118,10 +112,3 @@ def _gathered(blocks: Iterator[tuple[np.ndarray, np.ndarray]]) -> Iterator[tuple
             waiting = []
     if sum(len(rows) for rows, _ in waiting):
         yield np.concatenate([rows for rows, _ in waiting]), np.vstack([x for _, x in waiting])
-
-
-def _split_up(spec: FeatureSpec, features: str, joined: np.ndarray) -> Columns:
-    edges = np.cumsum(list(spec.columns.values()))[:-1]
-    return {
-        Input(features, name): part for name, part in zip(spec.columns, np.hsplit(joined, edges), strict=True)
-    }

@@ -21,8 +21,8 @@ from heads.trials import Trial, check_settings, trials_of
 from heads.tuned_members import TunedMembers
 from heads.uegmc.options import UegmcOptions
 from store.bundles import read_bundle
-from store.console import commas
-from store.errors import UserError, in_range, one_of
+from store.console import commas, given
+from store.errors import UserError, flag, in_range, one_of
 from store.features import FeatureSet, open_features
 from store.layout import Location, check_name
 
@@ -60,11 +60,11 @@ def fit(
     if members and kind != "ensemble":
         raise UserError("--members goes with `heads fit ensemble`.")
     copies = _copies(kind, harden, copies)
-    given = {key: value for key, value in options.items() if value is not None and value is not False}
-    own: Any = {key: given.pop(key) for key in UegmcOptions.__annotations__ if key in given}
+    flags = given(options)
+    own: Any = {key: flags.pop(key) for key in UegmcOptions.__annotations__ if key in flags}
     if own and kind != "uegmc":
-        raise UserError(f"--{min(own).replace('_', '-')} goes with `heads fit uegmc`.")
-    name, request = check_name(name or kind), Request.checked(store, given, numeric=kind == "regressor")
+        raise UserError(f"{flag(min(own))} goes with `heads fit uegmc`.")
+    name, request = check_name(name or kind), Request.checked(store, flags, numeric=kind == "regressor")
     if kind == "uegmc":
         from heads.uegmc.fitting import fit_uegmc
 

@@ -12,7 +12,7 @@ from heads.kinds.base import Input
 from heads.seen import without_seen
 from heads.targets import Target, fingerprints, target_rows, with_vectors
 from store.errors import MOVED, UserError, some
-from store.features import FeatureSet
+from store.features import FeatureSet, by_column
 from store.labels import class_counts, one_spelling
 from store.layout import manifest
 from store.splits import Split, deal_splits, pooled
@@ -51,8 +51,8 @@ class Part:
                         if features.spec.live
                         else "Some images were being embedded again meanwhile. Run the command once more."
                     )
-                edges = np.cumsum([features.widths[column] for column in names])[:-1]
-                wanted |= zip(missing, np.hsplit(joined, edges), strict=True)
+                parts = by_column(joined, {column: features.widths[column] for column in names})
+                wanted |= zip(missing, parts.values(), strict=True)
         self._held.update(wanted)
         return {item: wanted[item] for item in inputs}
 

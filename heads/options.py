@@ -57,10 +57,6 @@ with_classifier_flags = with_flags(
 with_uegmc_flags = with_flags(
     {
         "uegmc": {
-            "base": (
-                str | None,
-                "The feature set that predicts; by default the middle size, or the smaller.",
-            ),
             "tiny": (str | None, "The feature set of the smallest model."),
             "large": (str | None, "The feature set of the largest model."),
             "pretraining": (list[str] | None, "A feature set with other pretraining. Repeatable."),

@@ -12,6 +12,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from upath import UPath
 
+from store.errors import flag
+
 __all__ = ["command_line", "provenance", "recorded", "versions"]
 
 P = ParamSpec("P")
@@ -50,13 +52,13 @@ def command_line(command: str, arguments: Mapping[str, Any], repeated: tuple[str
     for name, value in arguments.items():
         if value is None or value is False:
             continue
-        flag = [f"--{name.replace('_', '-')}"] * (name not in _POSITIONAL)
+        named = [flag(name)] * (name not in _POSITIONAL)
         if value is True:
-            words += flag
+            words += named
         elif name in repeated and isinstance(value, list | tuple):
-            words += [word for one in value for word in (*flag, _text(one))]
+            words += [word for one in value for word in (*named, _text(one))]
         else:
-            words += [*flag, _text(value)]
+            words += [*named, _text(value)]
     return shlex.join(words)
 
 

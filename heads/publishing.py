@@ -14,16 +14,20 @@ from heads.classifier import Classifier
 from heads.kinds.base import Model, inputs_of
 from heads.labelled import Labelled
 from heads.metrics import over_splits
+from heads.printing import interval_text, mean_text
 from heads.provenance import provenance
 from heads.regression import Regressor
 from heads.saving import Head, save_head
 from store.layout import manifest
+from store.notebook import as_html
 from store.splits import SIDES
 
 __all__ = ["FitResult", "describe", "needs_of", "publish"]
 
+_MAIN_SCORES = ("accuracy", "auc", "ece", "macro_f1", "r2", "rmse", "coverage", "recall_at_fpr", "ood_auroc")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class FitResult:
     """A saved head and its test scores. It can be passed wherever a head is wanted.
 
@@ -58,6 +62,30 @@ class FitResult:
 
     def __fspath__(self) -> str:
         return self.path
+
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{name} {mean_text(self.metrics[name])}" for name in self._main_scores()[:3])
+        return f"<skyembed head {self.path}: {scores}>"
+
+    def _repr_html_(self) -> str:
+        by_class = ("recall", "precision", "auc")
+        return as_html(
+            f"{self.path}: {self.kind} on {self.objects:,} objects, {len(self.chosen)} split(s)",
+            (
+                ["test score", "mean ± std", "first split (95%)"],
+                (
+                    [name, mean_text(self.metrics[name]), interval_text(self.intervals.get(name))]
+                    for name in self._main_scores()
+                ),
+            ),
+            (
+                ["class", *by_class],
+                ([name, *(interval_text(own[s]) for s in by_class)] for name, own in self.per_class.items()),
+            ),
+        )
+
+    def _main_scores(self) -> list[str]:
+        return [name for name in _MAIN_SCORES if name in self.metrics]
 
 
 def describe(model: Model) -> dict[str, Any]:

@@ -17,8 +17,8 @@ from heads.priors import Prior, true_shares
 from heads.rejection import SCORES
 from heads.targets import Target, class_names, with_vectors
 from heads.trials import NUMERIC_SETTINGS
-from store.console import commas, log
-from store.errors import UserError, did_you_mean, one_of, some
+from store.console import commas, given, log
+from store.errors import UserError, did_you_mean, flag, one_of, some
 from store.features import FeatureSet
 from store.layout import Location, locate, manifest
 
@@ -85,17 +85,13 @@ class Request:
             raise TypeError(
                 f"Unexpected keyword argument {name!r}.{did_you_mean(name, FitOptions.__annotations__)}"
             )
-        given: dict[str, Any] = {
-            name: value for name, value in options.items() if value is not None and value is not False
-        }
-        for name in given.keys() & {"coverage", "fpr", "false_alarms"}:
-            if not 0 < given[name] < 1:
-                raise UserError(
-                    f"--{name.replace('_', '-')} is a fraction between 0 and 1, not {given[name]}."
-                )
-        one_of("--ood-score", given.get("ood_score", "knn"), SCORES)
-        one_of("--class-weight", given.get("class_weight", "none"), ["none", "balanced"])
-        if "youden" in given and "ood_store" not in given:
+        flags = given(options)
+        for name in flags.keys() & {"coverage", "fpr", "false_alarms"}:
+            if not 0 < flags[name] < 1:
+                raise UserError(f"{flag(name)} is a fraction between 0 and 1, not {flags[name]}.")
+        one_of("--ood-score", flags.get("ood_score", "knn"), SCORES)
+        one_of("--class-weight", flags.get("class_weight", "none"), ["none", "balanced"])
+        if "youden" in flags and "ood_store" not in flags:
             raise UserError("--youden sets the threshold from examples. Give them with --ood-store.")
         for_classes = {
             "unlabelled_as",
@@ -107,36 +103,36 @@ class Request:
             "per_class_sets",
             "drop_class",
         }
-        if numeric and (unused := given.keys() & for_classes):
-            raise UserError(f"--{min(unused).replace('_', '-')} is for classifiers. Leave it out.")
+        if numeric and (unused := flags.keys() & for_classes):
+            raise UserError(f"{flag(min(unused))} is for classifiers. Leave it out.")
         target = Target(
-            tuple(commas(given.get("label_column")) or ()),
+            tuple(commas(flags.get("label_column")) or ()),
             numeric,
-            given.get("group_column"),
-            tuple(listed(given.get("drop_class"))),
-            given.get("unlabelled_as"),
-            given.get("class_weight") == "balanced",
+            flags.get("group_column"),
+            tuple(listed(flags.get("drop_class"))),
+            flags.get("unlabelled_as"),
+            flags.get("class_weight") == "balanced",
         )
         cutoffs = Cutoffs(
-            per_class="per_class_sets" in given,
+            per_class="per_class_sets" in flags,
             **{
-                name: given[name]
-                for name in given.keys()
+                name: flags[name]
+                for name in flags.keys()
                 & {"coverage", "ood_score", "false_alarms", "youden", "fpr", "positive"}
             },
         )
         roots = list({manifest(root)["uid"]: root for root in map(locate, listed(store) or [None])}.values())
-        settings = {name: given.get(name) for name in (*NUMERIC_SETTINGS, "prompt")}
-        device = choose_hardware(given.get("device", "auto")).device
-        splits, tests = given.get("splits", 5), [locate(other) for other in listed(given.get("test_store"))]
+        settings = {name: flags.get(name) for name in (*NUMERIC_SETTINGS, "prompt")}
+        device = choose_hardware(flags.get("device", "auto")).device
+        splits, tests = flags.get("splits", 5), [locate(other) for other in listed(flags.get("test_store"))]
         return cls(
             roots,
             target,
             cutoffs,
             splits,
-            given.get("prior"),
+            flags.get("prior"),
             tests,
-            given.get("ood_store"),
+            flags.get("ood_store"),
             settings,
             device,
         )

@@ -20,7 +20,7 @@ from heads.transfer import matrix_row
 from heads.trials import NUMERIC_SETTINGS, Trial, check_settings, trials_of
 from heads.tuning.options import PLAN_FLAGS
 from heads.tuning.plans import AXES, PlanOptions
-from store.console import commas
+from store.console import commas, given
 from store.errors import UserError
 from store.features import FeatureSet, feature_names, open_features
 from store.layout import Location, check_name
@@ -73,12 +73,10 @@ def sweep(
     own: dict[str, Any] = dict(
         zip(_OWN_KEYS, (store or None, kinds, features, columns, join, name, workers, ray), strict=True)
     )
-    given: dict[str, Any] = _read(config) | {
-        k: v for k, v in {**own, **options}.items() if v is not None and v is not False
-    }
-    own = {key: given.pop(key, None) for key in _OWN_KEYS}
-    with placed(own["ray"], own["workers"], given.get("precision", "auto"), given) as where:
-        return _sweep(own, given, started, where)
+    flags = _read(config) | given({**own, **options})
+    own = {key: flags.pop(key, None) for key in _OWN_KEYS}
+    with placed(own["ray"], own["workers"], flags.get("precision", "auto"), flags) as where:
+        return _sweep(own, flags, started, where)
 
 
 def _read(config: Location | None) -> dict[str, Any]:

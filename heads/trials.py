@@ -6,7 +6,7 @@ from typing import Any
 
 from heads.kinds.base import Grid, Input, kind_named
 from store.console import commas
-from store.errors import UserError, some
+from store.errors import UserError, flag, some
 from store.features import FeatureSet
 
 __all__ = ["NUMERIC_SETTINGS", "Trial", "check_settings", "trials_of"]
@@ -36,9 +36,8 @@ def check_settings(given: Mapping[str, Any], kinds: Sequence[str]) -> Grid:
     for name, value in given.items():
         if value is None:
             continue
-        flag = f"--{name.replace('_', '-')}"
         if not any(name in kind_named(kind).GRID for kind in kinds):
-            raise UserError(f"{flag} is no setting of {some(dict.fromkeys(kinds))}. Leave it out.")
+            raise UserError(f"{flag(name)} is no setting of {some(dict.fromkeys(kinds))}. Leave it out.")
         if name == "prompt":
             settings[name] = [value] if isinstance(value, str) else list(value)
             if not all("{}" in prompt for prompt in settings[name]):
@@ -51,7 +50,7 @@ def check_settings(given: Mapping[str, Any], kinds: Sequence[str]) -> Grid:
             settings[name] = []
         if not settings[name] or not all(low <= number <= high for number in settings[name]):
             raise UserError(
-                f"{flag} takes numbers from {low:g} to {high:g}, separated by commas, not {value}."
+                f"{flag(name)} takes numbers from {low:g} to {high:g}, separated by commas, not {value}."
             )
     return settings
 

@@ -9,12 +9,13 @@ import polars as pl
 
 from store.catalogs.columns import ColumnNames
 from store.console import commas
-from store.features import feature_names, open_features
+from store.features import by_column, feature_names, open_features
 from store.health import find_damage, summarise
 from store.indexes.index import refresh_index
 from store.labelling import LabelResult, label_from
 from store.labels import with_labels
 from store.layout import Location, locate
+from store.notebook import as_html
 from store.objects import read_objects
 from store.relocation import relocate
 from store.search_vector import SEARCH
@@ -35,6 +36,18 @@ class Store:
 
     def __repr__(self) -> str:
         return f"skyembed.open({str(self._root)!r})"
+
+    def _repr_html_(self) -> str:
+        info, states = self.info(), ("done", "failed", "pending")
+        return as_html(
+            f"{info['store']}: {info['objects']:,} objects",
+            (["class", "objects"], info["labels"].items()),
+            (
+                ["features", *states],
+                ([name, *map(own.get, states)] for name, own in info["features"].items()),
+            ),
+            (["head"], ([name] for name in info["heads"])),
+        )
 
     def info(self) -> dict[str, Any]:
         """Counts of objects, labels and vectors, with each feature set's recipe."""
@@ -126,8 +139,8 @@ class Store:
         rows, vectors = feature_set.read(list(names))
         objects = self.objects()
         feature_set.check_coverage(len(rows), len(objects))
-        edges = np.cumsum([feature_set.widths[name] for name in names])[:-1]
-        return objects[rows].with_columns(map(pl.Series, names.values(), np.hsplit(vectors, edges)))
+        columns = by_column(vectors, {name: feature_set.widths[name] for name in names})
+        return objects[rows].with_columns(map(pl.Series, names.values(), columns.values()))
 
 
 def open(path: Location | None = None) -> Store:

@@ -1,19 +1,19 @@
 """What all commands share: exit codes, common flags, output and progress."""
 
-import errno
 import inspect
 import json
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from types import ModuleType
 from typing import Annotated, Any
 
 import typer
 
-from store.errors import DamageError, UserError
+from store.errors import DamageError, UserError, flag, is_disk_full
 
 __all__ = [
     "App",
@@ -22,6 +22,7 @@ __all__ = [
     "OutFlag",
     "RayFlag",
     "StoreFlag",
+    "cell_text",
     "commas",
     "given",
     "log",
@@ -51,9 +52,12 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 class App(typer.Typer):
-    """A command that logs to stderr and turns known errors into a message and an exit code."""
+    """A command that logs to stderr and turns known errors into a message and an exit code.
 
-    def __init__(self, summary: str) -> None:
+    Each of the `modules` has a `command`, and gives it its name.
+    """
+
+    def __init__(self, summary: str, *modules: ModuleType) -> None:
         super().__init__(
             help=summary,
             no_args_is_help=True,
@@ -61,8 +65,8 @@ class App(typer.Typer):
             pretty_exceptions_enable=False,
             context_settings={"help_option_names": ["-h", "--help"]},
         )
-        # With a callback, a lone subcommand is still called by its name.
-        self.callback()(lambda: None)
+        for module in modules:
+            self.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.command)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         handler = logging.StreamHandler()
@@ -87,7 +91,7 @@ class _Lines(logging.Formatter):
 
 
 def _explain(error: OSError) -> str:
-    if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+    if not is_disk_full(error):
         return str(error)
     where = f" that holds {error.filename}" if error.filename else ""
     return f"The disk{where} is full. Free some space and run the command again: finished work is kept."
@@ -103,7 +107,7 @@ def with_flags(
         parameters = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
         for panel, flags in panels.items():
             for name, (kind, text) in flags.items():
-                option = typer.Option(f"--{name.replace('_', '-')}", help=text, rich_help_panel=panel)
+                option = typer.Option(flag(name), help=text, rich_help_panel=panel)
                 default, annotation = False if kind is bool else None, Annotated[kind, option]
                 parameters.append(
                     inspect.Parameter(
@@ -117,9 +121,9 @@ def with_flags(
     return decorate
 
 
-def given(flags: dict[str, Any]) -> dict[str, Any]:
-    """Those that were set, so that a function's own defaults hold for the rest."""
-    return {name: value for name, value in flags.items() if value is not None}
+def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were set or switched on, so that a function's own defaults hold for the rest."""
+    return {name: value for name, value in flags.items() if value is not None and value is not False}
 
 
 def commas(value: str | float | Iterable[object] | None) -> list[str] | None:
@@ -145,11 +149,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for name in header:
         table.add_column(Text(name))
     for row in rows:
-        table.add_row(*(Text(_cell(value)) for value in row))
+        table.add_row(*(Text(cell_text(value)) for value in row))
     Console(width=10_000).print(table)
 
 
-def _cell(value: object) -> str:
+def cell_text(value: object) -> str:
+    """A value as a table shows it."""
     if isinstance(value, float):
         return f"{value:.4f}"
     text = "" if value is None else str(value)

@@ -1,9 +1,21 @@
 """The errors that reach a user as one message, without a traceback."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-__all__ = ["MOVED", "DamageError", "UserError", "did_you_mean", "in_range", "one_of", "some"]
+__all__ = [
+    "MOVED",
+    "DamageError",
+    "UserError",
+    "did_you_mean",
+    "first_line",
+    "flag",
+    "in_range",
+    "is_disk_full",
+    "one_of",
+    "some",
+]
 
 MOVED = "If the images have moved, say where with `store relocate PATH`."
 
@@ -14,6 +26,21 @@ class UserError(Exception):
 
 class DamageError(Exception):
     """A file of a store or a head is not what was written."""
+
+
+def first_line(error: object) -> str:
+    """What a library's error says, short enough for a message of ours."""
+    return str(error).strip().partition("\n")[0][:200]
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Or the user's quota."""
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+
+
+def flag(keyword: str) -> str:
+    """A keyword argument as it is typed in a shell."""
+    return "-k" if keyword == "k" else f"--{keyword.replace('_', '-')}"
 
 
 def some(names: Iterable[object], limit: int = 12) -> str:
@@ -33,14 +60,14 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(close)}?" if close else ""
 
 
-def in_range(flag: str, value: int, least: int, most: int) -> None:
+def in_range(name: str, value: int, least: int, most: int) -> None:
     """Refuse a flag's number that is too small or too large."""
     if not least <= value <= most:
-        raise UserError(f"{flag} must be from {least:,} to {most:,}, not {value:,}.")
+        raise UserError(f"{name} must be from {least:,} to {most:,}, not {value:,}.")
 
 
-def one_of(flag: str, value: object, choices: Iterable[object]) -> None:
+def one_of(name: str, value: object, choices: Iterable[object]) -> None:
     """Refuse a flag's value that is not among its choices."""
     choices = list(choices)
     if value not in choices:
-        raise UserError(f"{flag} cannot be {value}. Choose from: {some(choices, limit=20)}.")
+        raise UserError(f"{name} cannot be {value}. Choose from: {some(choices, limit=20)}.")

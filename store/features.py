@@ -1,7 +1,7 @@
 """Feature sets: Zarr arrays that share a recipe, read only through their shards' records."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -21,7 +21,15 @@ from store.recipe import IMPORTED, Recipe
 from store.search_vector import SEARCH, SearchVector
 from store.shards import DONE, RECORD, Shard
 
-__all__ = ["FeatureSet", "FeatureSpec", "create_features", "feature_names", "open_features", "shard_rows_for"]
+__all__ = [
+    "FeatureSet",
+    "FeatureSpec",
+    "by_column",
+    "create_features",
+    "feature_names",
+    "open_features",
+    "shard_rows_for",
+]
 
 _GROUP = {"zarr_format": 3, "node_type": "group"}
 _ROWS_PER_CHUNK = 1024
@@ -176,6 +184,11 @@ class FeatureSet:
         if source["path"] is None:
             return f"skyembed.embed(images, store={str(self.root)!r}, name={self.name!r})"
         return shlex.join(["embed", "run", "--store", str(self.root), "--name", self.name])
+
+
+def by_column(joined: np.ndarray, widths: Mapping[str, int]) -> dict[str, np.ndarray]:
+    """Take apart columns that were joined end to end."""
+    return dict(zip(widths, np.hsplit(joined, np.cumsum(list(widths.values()))[:-1]), strict=True))
 
 
 def _trained_on(root: UPath, name: str) -> UPath:

@@ -15,6 +15,7 @@ from store.features import FeatureSet, feature_names
 from store.files import parts, read_parquet
 from store.labels import class_counts, read_labels
 from store.layout import manifest
+from store.marks import mark_names, read_marks
 from store.objects import read_objects
 from store.own_backbones import check_backbones
 from store.shards import DONE, FAILED
@@ -42,6 +43,7 @@ def summarise(root: UPath) -> dict[str, Any]:
         "labels": class_counts(read_labels(root)["label"]),
         "features": {features.name: _summarise_features(features, objects) for features in feature_sets},
         "heads": head_names(root),
+        "marks": {name: len(read_marks(root, name)) for name in mark_names(root)},
         "running": running_jobs(root),
     }
 

@@ -20,7 +20,8 @@ from store.features import FeatureSet, FeatureSpec, create_features
 from store.file_names import without_suffix
 from store.labels import write_labels
 from store.layout import Location, as_path, check_name, create
-from store.objects import merge_objects, read_objects
+from store.notebook import as_html
+from store.objects import merge_objects, places_of, read_objects
 from store.recipe import IMPORTED, Model, Recipe, Rendering
 from store.search_vector import SEARCH, SearchVector
 from store.shards import DONE, FAILED, PENDING
@@ -45,6 +46,10 @@ class ImportResult:
     def __fspath__(self) -> str:
         return self.store
 
+    def _repr_html_(self) -> str:
+        counts = [self.objects, self.imported, self.failed]
+        return as_html(f"{self.features} in {self.store}", (["objects", "imported", "failed"], [counts]))
+
 
 def import_vectors(
     vectors: "str | os.PathLike[str] | np.ndarray",
@@ -52,7 +57,7 @@ def import_vectors(
     store: Location | None = None,
     name: str | None = None,
     model: str = "unnamed",
-    column: str | None = None,
+    vector_column: str | None = None,
     catalog: Any = None,
     id_column: str | None = None,
     label_column: str | None = None,
@@ -72,7 +77,7 @@ def import_vectors(
             path = Path(vectors).expanduser()
         name = check_name(name or re.sub(r"[^\w.+-]+", "-", path.stem).strip("-.+")[:100] or "imported")
         root = as_path(store or os.environ.get("SKYEMBED_STORE") or f"{path.stem}.store")
-        file = open_vectors(path, column, Path(scratch))
+        file = open_vectors(path, vector_column, Path(scratch))
         objects, numbered = _objects(file, catalog, wanted)
         features, places = _take_in(root, name, _spec(model, file.shape[1]), objects, numbered)
         failed = _fill(features, file, places)
@@ -142,8 +147,7 @@ def _take_in(
     ids = read_objects(root, []).select("id")
     features = create_features(root, name, spec, len(ids))
     features.grow(len(ids))
-    listed = objects.select("id").with_row_index()
-    return features, ids.join(listed, on="id", how="left", maintain_order="left")["index"]
+    return features, places_of(ids["id"], objects["id"])
 
 
 def _fill(features: FeatureSet, file: VectorFile, places: pl.Series) -> int:

@@ -15,6 +15,7 @@ from store.groups import arcseconds, sky_vectors
 from store.labels import write_labels
 from store.layout import manifest
 from store.lengths import parse_angle
+from store.notebook import as_html
 from store.objects import read_objects
 
 __all__ = ["LabelResult", "label_from"]
@@ -31,6 +32,10 @@ class LabelResult:
     changed: int
     blank: int
     unmatched: pl.DataFrame
+
+    def _repr_html_(self) -> str:
+        title = f"{self.matched:,} of {self.rows:,} rows matched, and changed {self.changed:,} label(s)"
+        return as_html(title, (self.unmatched.columns, self.unmatched.iter_rows()))
 
 
 def label_from(

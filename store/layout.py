@@ -125,11 +125,11 @@ def set_source(root: UPath, source: dict[str, Any]) -> None:
             write_json(root / "store.json", {**content, "source": source})
 
 
-def check_name(name: str) -> str:
+def check_name(name: str, flag: str = "--name") -> str:
     """Refuse a name of a feature set or head that would not be one plain folder."""
     if not re.fullmatch(r"\w[\w.+-]{0,99}", name) or name == "zarr.json":
         raise UserError(
-            f'"{name}" cannot be a name. Give --name up to 100 letters, digits, dots, dashes or '
+            f'"{name}" cannot be a name. Give {flag} up to 100 letters, digits, dots, dashes or '
             "underscores, starting with a letter or digit."
         )
     return name

@@ -20,7 +20,9 @@ def mark_names(root: UPath) -> list[str]:
 
 def read_marks(root: UPath, name: str) -> pl.DataFrame:
     """`id` and `mark` of every marked object."""
-    saved = (read_parquet(path, MARKS.names()) for path in parts(root / "marks" / check_name(name)))
+    saved = (
+        read_parquet(path, MARKS.names()) for path in parts(root / "marks" / check_name(name, "--question"))
+    )
     return pl.concat([MARKS.to_frame(), *saved]).unique("id", keep="last", maintain_order=True).drop_nulls()
 
 

@@ -11,7 +11,7 @@ from upath import UPath
 from store.errors import UserError, did_you_mean
 from store.files import add_part, locked, parts, read_parquet
 
-__all__ = ["IDENTITY", "merge_objects", "object_columns", "read_objects", "rows_of"]
+__all__ = ["IDENTITY", "merge_objects", "object_columns", "places_of", "read_objects", "rows_of"]
 
 IDENTITY = ("id", "ra", "dec")
 """The columns that every table of results starts with."""
@@ -49,9 +49,7 @@ def merge_objects(root: UPath, objects: pl.DataFrame) -> None:
     """Append the objects whose ids are new, and amend the values of others. A null changes nothing."""
     with locked(root, "tables"):
         known, objects = _same_types(read_objects(root, objects.columns), objects)
-        places = objects.select("id").join(
-            known.select("id").with_row_index(), on="id", how="left", maintain_order="left"
-        )["index"]
+        places = places_of(objects["id"], known["id"])
         old, places = objects.filter(places.is_not_null()), places.drop_nulls()
         differs = pl.DataFrame(
             [new.is_not_null() & new.ne_missing(known[new.name].gather(places)) for new in old]
@@ -62,6 +60,12 @@ def merge_objects(root: UPath, objects: pl.DataFrame) -> None:
         new = objects.join(known.select("id"), on="id", how="anti", maintain_order="left")
         for part in new.iter_slices(_ROWS_PER_PART):
             add_part(root / "objects", pl.concat([_BASE, part], how="diagonal_relaxed"))
+
+
+def places_of(ids: pl.Series, among: pl.Series) -> pl.Series:
+    """Each id's place among others that are unique, or null."""
+    numbered = among.to_frame("id").with_row_index("place")
+    return ids.to_frame("id").join(numbered, on="id", how="left", maintain_order="left")["place"]
 
 
 def rows_of(objects: pl.DataFrame, ids: Sequence[str]) -> list[int]:

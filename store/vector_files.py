@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from store.errors import UserError, some
+from store.errors import UserError, first_line, some
 
 __all__ = ["VectorFile", "open_vectors"]
 
@@ -40,7 +40,7 @@ def open_vectors(path: Path, column: str | None, scratch: Path) -> VectorFile:
             raise UserError(f"Cannot import {path.name}. Save the vectors as .npy or .parquet.")
         matrix = np.load(path, mmap_mode="r")
     except (ValueError, EOFError, pl.exceptions.PolarsError) as error:
-        cause = str(error).strip().partition("\n")[0][:200]
+        cause = first_line(error)
         raise UserError(f"Cannot read {path.name} as vectors ({cause}). Check that it is whole.") from error
     if matrix.ndim != 2 or matrix.dtype.kind not in "fiu":
         raise UserError(
@@ -79,7 +79,7 @@ def _from_parquet(path: Path, column: str | None, copy: Path) -> VectorFile:
     if column is None and (len(choices) == 1 or "embedding" in choices):
         column = "embedding" if "embedding" in choices else next(iter(choices))
     if column not in choices:
-        raise UserError(f"{path.name} has vectors in: {some(choices)}. Choose one with --column.")
+        raise UserError(f"{path.name} has vectors in: {some(choices)}. Choose one with --vector-column.")
     names = choices[column]
     rows = scan.select(pl.len()).collect().item()
     if len(names) > 1:

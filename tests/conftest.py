@@ -1,11 +1,13 @@
 import importlib
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 sys.path.insert(0, str(Path(__file__).parent))
@@ -37,7 +39,8 @@ DATA = Path(os.environ.get("SKYEMBED_TEST_DATA", Path(__file__).parents[2] / "sh
 def _own_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SKYEMBED_STORE", raising=False)
-    monkeypatch.setenv("SKYEMBED_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+    own = tmp_path_factory.getbasetemp()
+    monkeypatch.setenv("SKYEMBED_CACHE", str((own.parent if worker else own) / "cache"))
 
 
 @pytest.fixture(scope="session")
@@ -72,6 +75,18 @@ def shapes(tmp_path):
 def store(embed, shapes):
     """The path of a finished store of `shapes`."""
     return Path(embed(shapes).store)
+
+
+@pytest.fixture
+def demo():
+    """`demo.store` in this test's folder, as the guides begin. It is embedded once for all test processes."""
+    import skyembed
+
+    shared = Path(os.environ["SKYEMBED_CACHE"], "demo.store")
+    with FileLock(shared.with_suffix(".lock")):
+        if not shared.exists():
+            skyembed.embed("demo", backbone="dinov2-small", size=112, store=shared)
+    return shutil.copytree(shared, "demo.store")
 
 
 @pytest.fixture

@@ -12,12 +12,14 @@ from embedder.sources.simulation import CLASSES, arcs, observe
 
 
 @pytest.mark.parametrize("size", [112, pytest.param(224, marks=pytest.mark.slow)])
-def test_the_demo_is_learnable_its_oddities_stand_out_and_its_lenses_are_known_by_their_arcs(size, tmp_path):
+def test_the_demo_is_learnable_its_oddities_stand_out_and_its_lenses_are_known_by_their_arcs(
+    size, demo, tmp_path
+):
     result = skyembed.embed("demo", backbone="dinov2-small", size=size)
-    assert (result.embedded, result.failed) == (360, 0)
-    head = skyembed.fit()
+    assert (result.embedded + result.reused, result.failed) == (360, 0)
+    head = skyembed.fit(features=result.features)
     assert 0.7 < head.metrics["accuracy"]["mean"] < 0.99
-    novel = skyembed.novelty()
+    novel = skyembed.novelty(features=result.features)
     assert novel["id"].head(15).str.starts_with("oddity_").sum() >= 4
     assert novel["ra"].is_between(149, 151).all()
 
@@ -36,7 +38,7 @@ def test_the_demo_is_learnable_its_oddities_stand_out_and_its_lenses_are_known_b
     def shuffled(seed):
         copy = skyembed.open(shutil.copytree(result.store, f"shuffled{seed}"))
         copy.label(copy.objects().drop_nulls("label").select("id", pl.col("label").shuffle(seed)))
-        return skyembed.fit(store=copy, splits=1)
+        return skyembed.fit(store=copy, features=result.features, splits=1)
 
     true, by_chance = share_on_arcs(head), [share_on_arcs(shuffled(seed)) for seed in range(size // 44)]
     print(f"On the arcs, {masks.mean():.3f} of the area: {true:.3f} of the heat; shuffled, {by_chance}")

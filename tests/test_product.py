@@ -32,4 +32,4 @@ def test_import_says_when_a_users_module_shadows_ours(shadow):
 
 def test_a_plain_folder_named_store_is_no_shadow():
     Path("store").mkdir()
-    assert python("import skyembed; print(skyembed.Store.__name__)").stdout.strip() == "Store"
+    assert python("import skyembed; print(skyembed.open.__name__)").stdout.strip() == "open"

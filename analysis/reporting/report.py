@@ -1,5 +1,6 @@
 """`report`: one self-contained HTML page on a store and a head."""
 
+import html
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -48,6 +49,10 @@ class ReportResult:
 
     def __fspath__(self) -> str:
         return self.out
+
+    def _repr_html_(self) -> str:
+        page = html.escape(as_path(self.out).read_text("utf-8"))
+        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 700px; border: 0"></iframe>'
 
 
 def report(

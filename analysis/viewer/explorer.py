@@ -15,6 +15,7 @@ from analysis.viewer.objects import Objects
 from analysis.viewer.pictures import Pictures
 from analysis.viewer.tasks import Tasks
 from analysis.viewer.views import MOST_IDS, Views
+from embedder.models.names import Weights
 from heads.classifier import Classifier
 from store.errors import UserError
 from store.features import FeatureSet
@@ -47,7 +48,7 @@ class Edit(BaseModel, extra="forbid"):
 class Explorer:
     """What all tabs share."""
 
-    def __init__(self, features: FeatureSet, question: str, backbone: Any, device: str) -> None:
+    def __init__(self, features: FeatureSet, question: str, backbone: Weights, device: str) -> None:
         self.features, self._question = features, question
         self.objects = objects = Objects(features, question)
         self.views, self.pictures, self.tasks = Views(objects), Pictures(features, objects), Tasks()

@@ -3,13 +3,13 @@
 import tempfile
 import threading
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from analysis.examples import nearest_object, sky_position, with_vectors
 from analysis.space import Space
 from analysis.viewer.objects import Objects
+from embedder.models.names import Weights
 from embedder.sources.flags import Flags
 from store.errors import UserError
 from store.features import FeatureSet
@@ -26,7 +26,7 @@ Found = tuple[np.ndarray, str]
 class Finder:
     """Each search gives rows, the best first, and words for what they are."""
 
-    def __init__(self, features: FeatureSet, objects: Objects, backbone: Any, device: str) -> None:
+    def __init__(self, features: FeatureSet, objects: Objects, backbone: Weights, device: str) -> None:
         self._space, self._objects = Space(features, features.spec.search), objects
         self._embedding = (backbone, device, Flags())
         self._index: Index | None = None

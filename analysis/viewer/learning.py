@@ -13,6 +13,7 @@ from analysis.rank import rank
 from analysis.space import Space
 from analysis.subject import Subject
 from analysis.viewer.objects import Objects
+from embedder.models.names import Weights
 from heads.prediction import predict
 from store.errors import UserError, one_of, some
 from store.features import FeatureSet
@@ -32,7 +33,7 @@ class Learner:
     """Each long method is a task, and returns what the page should say of it."""
 
     def __init__(
-        self, features: FeatureSet, objects: Objects, question: str, backbone: Any, device: str
+        self, features: FeatureSet, objects: Objects, question: str, backbone: Weights, device: str
     ) -> None:
         self._features, self._objects, self._question = features, objects, question
         self._backbone, self._device = backbone, device
@@ -75,7 +76,7 @@ class Learner:
 
     def rerank(self) -> str:
         """As `analyze rank` does."""
-        table = rank(name=self._question, **self._place)
+        table = rank(question=self._question, **self._place)
         self._objects.set_scores("interest", table.select("id", interest="score"))
         marks = self._objects.marks.counts()
         if not marks.get(True):

@@ -18,6 +18,7 @@ from embedder.sources.base import fetch, reason
 from embedder.stored import stored_dataset
 from store.errors import MOVED, UserError
 from store.features import FeatureSet
+from store.objects import places_of
 
 __all__ = ["Pictures", "jpeg", "placeholder"]
 
@@ -50,11 +51,8 @@ class Pictures:
                 except (UserError, OSError) as error:
                     self._problem, self._tried_at = str(error), time.monotonic()
                 else:
-                    listed = data.source.objects.select("id").with_row_index("place")
-                    places = self._objects.ids.to_frame().join(
-                        listed, on="id", how="left", maintain_order="left"
-                    )
-                    self._listed = data, data.source.where, places["place"].cast(int).fill_null(-1).to_numpy()
+                    places = places_of(self._objects.ids, data.source.objects["id"])
+                    self._listed = data, data.source.where, places.cast(int).fill_null(-1).to_numpy()
             if self._listed is None:
                 raise BadImage(self._problem)
             return self._listed

@@ -5,18 +5,16 @@ import secrets
 import socket
 import threading
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import uvicorn
 
 from analysis.subject import Subject, latest_first, shown_features
 from analysis.viewer.explorer import Explorer
 from analysis.viewer.routes import application
+from embedder.models.names import Weights
 from store.errors import UserError, in_range
 from store.layout import Location, check_name, locate
-
-if TYPE_CHECKING:
-    from torch import nn
 
 __all__ = ["Viewer", "serve"]
 
@@ -60,18 +58,21 @@ class Viewer:
     def __repr__(self) -> str:
         return f"<skyembed viewer at {self.url}>"
 
+    def _repr_html_(self) -> str:
+        return f'<a href="{self.url}" target="_blank">Open the viewer</a> on port {self.port}'
+
 
 def serve(
     head: Location | None = None,
     *,
     port: int | None = None,
-    name: str = "interesting",
+    question: str = "interesting",
     store: Location | None = None,
     features: str | None = None,
-    backbone: "str | os.PathLike[str] | nn.Module | None" = None,
+    backbone: Weights = None,
     device: str = "auto",
 ) -> Viewer:
-    """Start the viewer, and return at once. `name` is the question that yes and no marks answer.
+    """Start the viewer, and return at once. `question` is what yes and no marks answer.
 
     It shows `head`, or else the latest that needs no images to predict.
     """
@@ -79,7 +80,9 @@ def serve(
     head = head or next((own["name"] for own in latest_first(locate(store)) if not own["reads_images"]), None)
     subject = None if head is None else Subject.open(head, store)
     root = subject.root if subject else locate(store)
-    explorer = Explorer(shown_features(root, features, subject), check_name(name), backbone, device)
+    explorer = Explorer(
+        shown_features(root, features, subject), check_name(question, "--question"), backbone, device
+    )
     viewer = Viewer(explorer, _listener(port))
     if subject:
         explorer.tasks.start("head", partial(explorer.learner.show_head, subject.folder))

@@ -17,7 +17,7 @@ from embedder.models.clip import ClipImages
 from embedder.models.cvt import Cvt
 from embedder.models.dinov2 import architecture, build_dinov2
 from embedder.models.weights import Checkpoint, find_checkpoint
-from store.errors import UserError
+from store.errors import UserError, first_line
 
 __all__ = ["OWN_MODULE", "Backbone", "load_backbone"]
 
@@ -62,10 +62,9 @@ def load_backbone(backbone: str | nn.Module, size: int, drop_path: float = 0) ->
     try:
         module, kind, config = _build(checkpoint, size, drop_path)
     except (*_UNLOADABLE, SafetensorError) as error:
-        cause = str(error).strip().partition("\n")[0][:200]
         raise UserError(
-            f"Cannot load {checkpoint.name} for --size {size} ({cause}). If it takes one size only, give "
-            f"that. If {checkpoint.file} is damaged, delete or replace it."
+            f"Cannot load {checkpoint.name} for --size {size} ({first_line(error)}). If it takes one size "
+            f"only, give that. If {checkpoint.file} is damaged, delete or replace it."
         ) from error
     # Zoobot was trained on plain pixels, whatever its configuration says.
     statistics = {} if "zoobot" in checkpoint.name.lower() else _statistics(module)

@@ -18,7 +18,7 @@ import torch
 from embedder.models.cpu_kernels import use_cpu_kernels
 from embedder.models.hardware import PRECISIONS, Hardware
 from embedder.models.network import Network
-from store.errors import UserError
+from store.errors import UserError, first_line
 
 __all__ = ["Engine"]
 
@@ -138,7 +138,7 @@ class Engine:
                 self._run(self._blank_batch())
         except Exception as error:  # Whatever the cause, such as no C++ compiler, the plain network works.
             self._forward, self.compiled = self._network, False
-            _log.warning("Going on without compiling: %s", str(error).strip().partition("\n")[0])
+            _log.warning("Going on without compiling: %s", first_line(error))
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:

@@ -1,8 +1,26 @@
 """The backbones that have short names here, and some of timm's that are worth knowing."""
 
+import os
 import re
+from typing import TYPE_CHECKING, TypeAlias
 
-__all__ = ["CLIP", "DEFAULT", "DINOV2", "ON_HUB", "SUGGESTED", "canonical", "is_known", "short_name"]
+if TYPE_CHECKING:
+    from torch import nn
+
+__all__ = [
+    "CLIP",
+    "DEFAULT",
+    "DINOV2",
+    "ON_HUB",
+    "SUGGESTED",
+    "Weights",
+    "canonical",
+    "is_known",
+    "short_name",
+]
+
+Weights: TypeAlias = "str | os.PathLike[str] | nn.Module | None"
+"""What `backbone=` takes: a name, a folder or a module."""
 
 DEFAULT = "dinov2"
 

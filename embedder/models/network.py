@@ -7,7 +7,7 @@ from torch import nn
 
 from embedder.models.backbone import Backbone
 from embedder.models.depths import Depth, Depths
-from store.errors import UserError, one_of, some
+from store.errors import UserError, first_line, one_of, some
 
 __all__ = ["POOLS", "VIEWS", "Network", "view_of"]
 
@@ -53,9 +53,9 @@ class Network(nn.Module):
                 )
                 found = self.pool(self.depths(example))
         except (AssertionError, RuntimeError) as error:
-            cause = str(error).strip().partition("\n")[0]
             raise UserError(
-                f"{backbone.name} cannot take colour pictures of {size} px ({cause}). Try another --size."
+                f"{backbone.name} cannot take colour pictures of {size} px ({first_line(error)}). "
+                "Try another --size."
             ) from error
         self.columns = {
             name: vectors.shape[1]

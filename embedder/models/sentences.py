@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from embedder.models.weights import download
-from store.errors import UserError
+from store.errors import UserError, first_line
 
 __all__ = ["DEFAULT_TEXT_MODEL", "embed_sentences"]
 
@@ -38,7 +38,7 @@ def embed_sentences(model: str, sentences: Sequence[str]) -> np.ndarray:
     try:
         encoder = AutoModel.from_pretrained(folder, trust_remote_code=False, dtype=torch.float32).eval()
     except (OSError, ValueError, SafetensorError) as error:
-        cause = str(error).partition("\n")[0][:200]
+        cause = first_line(error)
         raise UserError(f"Cannot load the text model in {folder} ({cause}).") from error
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()

@@ -1,6 +1,5 @@
 """Finding a backbone's weights, and downloading them once."""
 
-import errno
 import hashlib
 import logging
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 from timm.models._hub import download_cached_file
 
 from embedder.models.names import DINOV2, ON_HUB, canonical
-from store.errors import UserError, did_you_mean
+from store.errors import UserError, did_you_mean, first_line, is_disk_full
 
 __all__ = ["Checkpoint", "download", "find_checkpoint"]
 
@@ -89,7 +88,7 @@ def download(name: str, repository: str, files: list[str]) -> Path:
                 logging.getLogger("skyembed").info("Downloading %s from %s, once.", file, repository)
             return Path(hf_hub_download(repository, file, revision=revision or None))
         except Exception as error:  # It raises its HTTP library's errors too.
-            if getattr(error, "errno", None) == errno.ENOSPC:
+            if is_disk_full(error):
                 raise
             failure = error
             if not isinstance(error, RemoteEntryNotFoundError):
@@ -98,7 +97,7 @@ def download(name: str, repository: str, files: list[str]) -> Path:
 
 
 def _unreachable(name: str, url: str, error: Exception) -> UserError:
-    cause = str(error.__cause__ or error).strip().partition("\n")[0][:160].rstrip(". ")
+    cause = first_line(error.__cause__ or error).rstrip(". ")
     return UserError(
         f"Cannot get the weights of {name} from {url} ({cause}). Check the name and the connection, or copy "
         "its files (config.json, model.safetensors) into a folder and give that in place of the name."

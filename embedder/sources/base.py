@@ -1,6 +1,5 @@
 """What every kind of dataset comes down to."""
 
-import errno
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -8,6 +7,7 @@ import polars as pl
 
 from embedder.images.pixels import BadImage, Pixels
 from embedder.sources.storage import Root
+from store.errors import first_line, is_disk_full
 
 __all__ = ["DEGRADATION", "PROBLEM", "Reader", "Source", "fetch", "reason"]
 
@@ -70,9 +70,9 @@ def fetch(reader: Reader, where: dict[str, Any]) -> Pixels:
 
 def reason(error: Exception) -> str:
     """Why an image failed. Decoders raise all kinds of error on a bad file, and none should end a run."""
-    if isinstance(error, MemoryError) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+    if isinstance(error, MemoryError) or is_disk_full(error):
         raise error  # The machine's fault, and not the file's.
     if isinstance(error, BadImage):
         return str(error)
-    cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0] or type(error).__name__
+    cause = getattr(error, "strerror", None) or first_line(error) or type(error).__name__
     return f"cannot be read: {cause}"

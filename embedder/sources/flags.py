@@ -9,7 +9,7 @@ from upath import UPath
 
 from embedder.images.stretch import STRETCHES
 from store.catalogs.columns import ColumnNames
-from store.console import commas
+from store.console import commas, given
 from store.errors import UserError, did_you_mean, one_of
 from store.layout import absolute
 from store.lengths import Length, parse_size
@@ -65,11 +65,11 @@ class Flags:
     labels: Sequence[str | None] | None = None
 
     @classmethod
-    def checked(cls, given: SourceFlags) -> Self:
+    def checked(cls, source: SourceFlags) -> Self:
         """Refuse what cannot be right, whatever the data."""
-        for name in given.keys() - SourceFlags.__annotations__.keys():
+        for name in source.keys() - SourceFlags.__annotations__.keys():
             raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, cls.__annotations__)}")
-        values: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        values: dict[str, Any] = given(source)
         for name in values.keys() & {"bands", "hdu"}:
             values[name] = ",".join(commas(values[name]) or ()) or None
         if "cutout" in values:
@@ -94,8 +94,7 @@ class Flags:
 
     def given(self, names: Sequence[str]) -> dict[str, Any]:
         """Those of `names` that are set."""
-        values = {name: getattr(self, name) for name in names}
-        return {name: value for name, value in values.items() if value is not None and value is not False}
+        return given({name: getattr(self, name) for name in names})
 
     def over(self, defaults: Any, names: Sequence[str]) -> Self:
         """Take from `defaults`, a mapping or a dataclass, those of `names` that are not set."""

@@ -19,6 +19,7 @@ from heads.tuning.shelves import Shelf
 from store.console import progress
 from store.errors import MOVED, UserError, some
 from store.features import FeatureSet
+from store.objects import places_of
 
 __all__ = ["Pictures"]
 
@@ -43,10 +44,7 @@ class Pictures:
             whole = stored_dataset(features)
             listed = whole.source.objects.join(part.table, on="id", how="semi", maintain_order="left")
             datasets.append(replace(whole, source=replace(whole.source, objects=listed)))
-            places = listed.select("id").with_row_index("place")
-            table = part.table.select("id", "pixel_hash").join(
-                places, on="id", how="left", maintain_order="left"
-            )
+            table = part.table.select("id", "pixel_hash", places_of(part.table["id"], listed["id"]))
             if len(gone := table.filter(pl.col("place").is_null())["id"]):
                 raise UserError(
                     f"{len(gone):,} labelled image(s) are no longer in {whole.source.path}: "

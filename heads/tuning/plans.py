@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
-from store.errors import UserError, in_range, one_of
+from store.errors import UserError, flag, in_range, one_of
 
 __all__ = ["AUGMENTATIONS", "AXES", "LOSSES", "PRESETS", "Plan", "PlanOptions", "parse_amount", "plan_of"]
 
@@ -115,7 +115,7 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
         try:
             own[key] = (float if key == "learning_rate" else int)(str(own[key]))
         except ValueError:
-            raise UserError(f"--{key.replace('_', '-')} takes one number, not {own[key]}.") from None
+            raise UserError(f"{flag(key)} takes one number, not {own[key]}.") from None
     if given.get("class_weight") is not None:
         own["balanced"] = given["class_weight"] == "balanced"
     plan = replace(PRESETS[own.get("preset", "default")], **own)

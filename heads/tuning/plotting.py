@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from heads.figures import check_figure_path, write_figure
 from store.errors import UserError
+from store.figures import check_figure_path, write_figure
 from store.layout import Location
 
 __all__ = ["plot_costs"]

@@ -1,6 +1,5 @@
 """Running a job in its folder, and what is left there afterwards."""
 
-import errno
 import shutil
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -13,6 +12,7 @@ from heads.tuning.checkpoints import Progress, load_checkpoint, read_progress
 from heads.tuning.jobs import Job
 from heads.tuning.trainer import Trainer
 from store.console import log
+from store.errors import is_disk_full
 from store.files import locked
 
 __all__ = ["claimed", "discard", "is_team", "run_job"]
@@ -62,7 +62,7 @@ def run_job(job: Job, workers: Workers | None = None) -> Progress:
                 )
             trainer.run()
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_disk_full(error):
             log.warning("The last checkpoint and all heads are intact. A lower --cache needs less space.")
         raise
     finally:

@@ -1,6 +1,5 @@
 """The runs that give a store's families their missing feature sets and vectors."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import polars as pl
 
 from embedder.models.lineage import cost_of, size_for
 from embedder.run import embed
+from heads.provenance import command_line
 from heads.targets import Target, with_vectors
 from heads.uegmc.families import Families
 from store.console import log
@@ -32,10 +32,7 @@ class Run:
     def __str__(self) -> str:
         if self.in_memory:
             return f"skyembed.embed(images, {', '.join(f'{k}={v!r}' for k, v in self.arguments.items())})"
-        words = ["embed", "run"]
-        for name, value in self.arguments.items():
-            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-        return shlex.join(words)
+        return command_line("embed run", self.arguments)
 
     def cost(self, families: Families) -> str:
         """The work and the download, in a sentence."""

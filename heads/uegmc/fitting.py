@@ -5,7 +5,6 @@ from dataclasses import replace
 from embedder.models.sentences import DEFAULT_TEXT_MODEL
 from heads.assessment import Assessed
 from heads.classifier import Classifier
-from heads.figures import check_figure_path
 from heads.kinds.base import Model
 from heads.labelled import Columns, Labelled
 from heads.publishing import FitResult, publish
@@ -25,6 +24,7 @@ from heads.uegmc.prototypes import prototypes_of
 from heads.uegmc.report import report
 from store.console import commas, log, progress
 from store.errors import UserError, in_range, one_of
+from store.figures import check_figure_path
 
 __all__ = ["fit_uegmc"]
 
@@ -78,10 +78,9 @@ def fit_uegmc(
 
 def _checked(request: Request, features: list[str], options: UegmcOptions) -> tuple[str | None, int]:
     """The name of the base, if one is given, and the number of folds."""
-    bases = dict.fromkeys(filter(None, [*features, options.get("base")]))
-    if len(bases) > 1:
+    if len(set(features)) > 1:
         raise UserError(
-            "uegmc has one base. Name it with --base or --features, and the other feature sets with "
+            "uegmc has one base. Name it with --features, and the other feature sets with "
             "--tiny, --large and --pretraining."
         )
     if request.prior is not None:
@@ -91,7 +90,7 @@ def _checked(request: Request, features: list[str], options: UegmcOptions) -> tu
     in_range("--folds", count, 2, _MOST_FOLDS)
     if curves := options.get("curves"):
         check_figure_path(curves, "--curves")
-    return next(iter(bases), None), count
+    return next(iter(features), None), count
 
 
 def _families(request: Request, base: str | None, options: UegmcOptions) -> Families:

@@ -12,7 +12,6 @@ class UegmcOptions(TypedDict, total=False):
     """Keyword arguments of `fit("uegmc")`. Each has a flag of the same name; see docs/uncertainty.md."""
 
     tiny: str | None
-    base: str | None
     large: str | None
     pretraining: str | Sequence[str] | None
     complete: bool

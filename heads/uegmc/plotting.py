@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from heads.figures import write_figure
 from heads.uegmc.methods import BASELINES, METHODS, metric
 from store.console import log
+from store.figures import write_figure
 from store.layout import Location
 
 if TYPE_CHECKING:

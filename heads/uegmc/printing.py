@@ -43,7 +43,8 @@ def print_uncertainty(found: dict[str, Any], metrics: dict[str, Any], mean: Call
             print(f"  {command}")
     if any(entry["commands"] for entry in found["missing"].values()):
         print(
-            f"Then fit again with --base {shlex.quote(found['base'])}. Or give --complete, which does it all."
+            f"Then fit again with --features {shlex.quote(found['base'])}. "
+            "Or give --complete, which does it all."
         )
 
 

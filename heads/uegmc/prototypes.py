@@ -13,7 +13,7 @@ from embedder.specs import ModelFlags, build
 from heads.uegmc.definitions import Definitions
 from store.console import log
 from store.errors import UserError, some
-from store.features import FeatureSpec
+from store.features import FeatureSpec, by_column
 from store.search_vector import unit
 
 __all__ = ["Prototypes", "likeness", "prototypes_of"]
@@ -83,5 +83,4 @@ def _embedded(pictures: list[np.ndarray], spec: FeatureSpec) -> dict[str, np.nda
     framed = (torch.tensor(resize(Image.fromarray(picture), model.size, 1)) for picture in pictures)
     with torch.no_grad():
         joined = np.vstack([network(picture[None]).numpy() for picture in framed])
-    edges = np.cumsum(list(network.columns.values()))[:-1]
-    return dict(zip(network.columns, np.hsplit(joined, edges), strict=True))
+    return by_column(joined, network.columns)

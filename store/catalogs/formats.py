@@ -11,7 +11,7 @@ import polars as pl
 
 from store.catalogs.columns import ColumnNames
 from store.catalogs.text import LINE, read_text
-from store.errors import UserError
+from store.errors import UserError, first_line
 from store.layout import as_path
 
 if TYPE_CHECKING:
@@ -75,9 +75,8 @@ def load(catalog: Any, wanted: ColumnNames, *, bare: bool = False) -> Raw:
     except UnicodeDecodeError:
         raise UserError(f"{path.name} is not UTF-8 text. Save it as CSV in UTF-8.") from None
     except (OSError, EOFError, ValueError, TypeError, pl.exceptions.PolarsError) as error:
-        cause = str(error).strip().partition("\n")[0][:200]
         raise UserError(
-            f"Cannot read {path} as a table ({cause}). Check that it is one, and whole."
+            f"Cannot read {path} as a table ({first_line(error)}). Check that it is one, and whole."
         ) from error
 
 

@@ -33,11 +33,11 @@ def test_without_a_yes_the_novel_come_first(survey):
 
 def test_marks_are_kept_by_name_and_can_be_changed_or_forgotten(survey, run):
     run("analyze", "rank", "--yes", "v1", "--yes", "v2", "--no", "v3")
-    run("analyze", "rank", "--yes", "v9", "--name", "rings")
+    run("analyze", "rank", "--yes", "v9", "--question", "rings")
     assert run("analyze", "rank", "--no", "v1", "--forget", "v3", "--json").json["no"] == 1
     assert dict(skyembed.rank().drop_nulls("mark").select("id", "mark").rows()) == {"v1": "no", "v2": "yes"}
     assert run("analyze", "rank", "--where", "id = 'v7'", "--json").json["yes"] == 1
-    assert "has marks for: interesting, rings" in run("analyze", "rank", "--name", "ring").err
+    assert "has marks for: interesting, rings" in run("analyze", "rank", "--question", "ring").err
     assert skyembed.open().verify() == []
 
 
@@ -69,7 +69,7 @@ def test_copies_of_what_was_seen_are_not_proposed():
         (["--no", "v1O"], "Did you mean"),
         (["--no", "v1"], "two different marks"),
         (["--marks", "marks.csv"], '"maybe"'),
-        (["--name", "../x"], "cannot be a name"),
+        (["--question", "../x"], "cannot be a name"),
         (["--out", "x.txt"], "Cannot write"),
     ],
 )

@@ -141,7 +141,7 @@ def test_unreachable_weights_say_how_to_do_without_a_network(shapes, tmp_path):
 
 def test_preview_draws_every_class_and_names_failures(shapes, run):
     (shapes / "$x^$.png").touch()
-    ids = run("embed", "preview", "--dataset", shapes, "--count", 4, "--out", "s.png", "--json").json["ids"]
+    ids = run("embed", "preview", "--dataset", shapes, "--sample", 4, "--out", "s.png", "--json").json["ids"]
     assert sorted(name.split("/")[0] for name in ids) == ["$x^$", "bar", "blob", "ring"]
     assert Image.open("s.png").width > 3 * 224
 

@@ -160,8 +160,8 @@ def test_zero_shot_without_clip_says_how_to_get_it():
     ("flags", "message"),
     [
         ("forest", "probe, mlp"),
-        ("probe --k 3", "--k is no setting of probe"),
-        ("knn --k 2.5", "--k takes numbers"),
+        ("probe -k 3", "-k is no setting of probe"),
+        ("knn -k 2.5", "-k takes numbers"),
         ("probe --c nan", "--c takes numbers"),
         ("probe --coverage 90", "between 0 and 1"),
         ("probe --youden", "--ood-store"),

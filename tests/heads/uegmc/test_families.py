@@ -55,7 +55,7 @@ def test_one_run_is_enough_and_the_printed_runs_add_the_other_kinds(galaxies, ru
     assert len(commands) == 2
     for command in commands:
         run(*command)
-    second = run("heads", "fit", "uegmc", "--base", "resnet18", "--json", *QUICK)
+    second = run("heads", "fit", "uegmc", "--features", "resnet18", "--json", *QUICK)
     assert second.json["uncertainty"]["missing"] == {}
     assert "other pictures" not in second.err
     assert skyembed.predict("uegmc", dataset="my data")["u_model"].is_finite().all()
@@ -81,9 +81,9 @@ def test_feature_sets_that_cover_different_objects_are_named_with_the_fix(embed,
         np.eye(3), store="shapes.store", name="few", catalog=pl.DataFrame({"id": ["bar/0", "bar/1", "bar/2"]})
     )
     with pytest.raises(UserError, match="cover different objects: few lacks 75 of the 78"):
-        skyembed.fit("uegmc", base="main", pretraining="few")
+        skyembed.fit("uegmc", features="main", pretraining="few")
     with pytest.raises(UserError, match="has the base's own weights"):
-        skyembed.fit("uegmc", base="main", pretraining="other")
+        skyembed.fit("uegmc", features="main", pretraining="other")
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,9 @@ def test_the_papers_own_choices_and_uegmc_b_are_options(fitted):
 def test_a_family_that_does_no_better_has_no_gain_and_is_never_dominant(fitted, run):
     _, options, _ = fitted
     flags = ["--store", options["store"], "--splits", 1, "--name", "backwards", "--curves", "curves.png"]
-    out = run("heads", "fit", "uegmc", "--base", "large", "--tiny", "large", "--large", "small", *flags).out
+    out = run(
+        "heads", "fit", "uegmc", "--features", "large", "--tiny", "large", "--large", "small", *flags
+    ).out
     assert "model: large → small\n  No gain" in out
     assert "pairs that validation confuses most" in out
     assert "Imported vectors take part when they are named with --pretraining" in out

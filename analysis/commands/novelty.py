@@ -1,0 +1,47 @@
+"""`analyze novelty`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from analysis.commands.shared import PRINTED, OutFlag, PaddedFlag, show, with_search_flags
+from store.console import FeaturesFlag, JsonFlag, StoreFlag
+
+if TYPE_CHECKING:
+    pass
+
+__all__ = ["command"]
+
+
+@with_search_flags
+def command(
+    method: Annotated[str, typer.Option(help="knn, mahalanobis or isolation-forest.")] = "knn",
+    k: Annotated[int, typer.Option("-k", help="How many neighbours knn averages over.")] = 10,
+    reference: Annotated[str | None, typer.Option(help="Compare with this store of known things.")] = None,
+    sample: Annotated[int, typer.Option(help="The most objects to compare with.")] = 20_000,
+    top: Annotated[int | None, typer.Option(help="Give only the first so many, without repeats.")] = None,
+    padded: PaddedFlag = False,
+    out: OutFlag = None,
+    store: StoreFlag = None,
+    features: FeaturesFlag = None,
+    json: JsonFlag = False,
+    **flags: Any,
+) -> None:
+    """Rank every object by how unlike the others it is."""
+    from analysis.novelty import novelty
+
+    flags |= {
+        "method": method,
+        "k": k,
+        "reference": reference,
+        "sample": sample,
+        "top": top,
+        "padded": padded,
+    }
+    table = novelty(store=store, features=features, out=out, **flags)
+    show(
+        table.filter(table["repeat_of"].is_null()).head(top or PRINTED).drop("repeat_of"),
+        out,
+        json,
+        objects=len(table),
+    )

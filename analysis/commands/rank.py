@@ -1,0 +1,50 @@
+"""`analyze rank`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from analysis.commands.shared import OutFlag, PaddedFlag, QuestionFlag, show, with_search_flags
+from store.console import FeaturesFlag, JsonFlag, StoreFlag, given, with_flags
+
+if TYPE_CHECKING:
+    pass
+
+__all__ = ["command"]
+
+
+@with_search_flags
+@with_flags(
+    {
+        "Marks, which are kept in the store": {
+            "yes": (list[str] | None, "An interesting object's id. Repeatable."),
+            "no": (list[str] | None, "A dull object's id. Repeatable."),
+            "forget": (list[str] | None, "Take an object's mark away. Repeatable."),
+            "marks": (str | None, "A table with the columns id and mark."),
+        }
+    }
+)
+def command(
+    top: Annotated[int, typer.Option(help="How many to propose.")] = 10,
+    question: QuestionFlag = "interesting",
+    padded: PaddedFlag = False,
+    out: OutFlag = None,
+    store: StoreFlag = None,
+    features: FeaturesFlag = None,
+    json: JsonFlag = False,
+    **flags: Any,
+) -> None:
+    """Learn from yes and no marks what is interesting, and propose what to look at next."""
+    from analysis.rank import rank
+    from store.layout import locate
+    from store.marks import read_marks
+
+    table = rank(
+        top=top, question=question, padded=padded, store=store, features=features, out=out, **given(flags)
+    )
+    saved = read_marks(locate(store), question)["mark"]
+    yes, no = int(saved.sum()), int((~saved).sum())
+    if not json:
+        lead = "Look next at:\n" if yes else "The most novel come first:\n"
+        print(f"{yes:,} marked yes and {no:,} no. {lead if table['next'].count() else 'Nothing is left.'}")
+    show(table.drop_nulls("next").drop("next", "mark"), out, json, objects=len(table), yes=yes, no=no)

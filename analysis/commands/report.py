@@ -1,0 +1,46 @@
+"""`analyze report`."""
+
+import os
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from store.console import FeaturesFlag, JsonFlag, StoreFlag, print_json
+
+if TYPE_CHECKING:
+    pass
+
+__all__ = ["command"]
+
+
+def command(
+    head: Annotated[
+        str | None, typer.Argument(help="The head to report on.", show_default="the latest")
+    ] = None,
+    out: Annotated[str, typer.Option(help="The HTML file to write.")] = "report.html",
+    figures: Annotated[
+        str, typer.Option(help="Also write the figures, in a folder beside it: png, pdf or none.")
+    ] = "png",
+    ood_store: Annotated[
+        str | None, typer.Option(help="Add a store of objects that should be rejected.")
+    ] = None,
+    skip: Annotated[
+        str | None, typer.Option(help="Leave out slow parts: layers, map, novelty, duplicates or pictures.")
+    ] = None,
+    store: StoreFlag = None,
+    features: FeaturesFlag = None,
+    json: JsonFlag = False,
+) -> None:
+    """Write one self-contained HTML page on a store and a head."""
+    from analysis.reporting.report import report
+
+    found = report(
+        head, out=out, figures=figures, ood_store=ood_store, skip=skip, store=store, features=features
+    )
+    if json:
+        return print_json(asdict(found))
+    beside = (
+        f", and {len(found.figures)} figures in {os.path.dirname(found.figures[0])}" if found.figures else ""
+    )
+    print(f"Wrote {found.out}{beside}")

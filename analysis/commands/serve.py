@@ -1,0 +1,45 @@
+"""`analyze serve`."""
+
+import socket
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from analysis.commands.shared import QuestionFlag
+from embedder.options import BackboneFlag, DeviceFlag
+from store.console import FeaturesFlag, JsonFlag, StoreFlag, print_json
+
+if TYPE_CHECKING:
+    pass
+
+__all__ = ["command"]
+
+
+def command(
+    head: Annotated[str | None, typer.Argument(help="The head to show.", show_default="the latest")] = None,
+    port: Annotated[
+        int | None, typer.Option(help="On 127.0.0.1.", show_default="8765, or a free one")
+    ] = None,
+    question: QuestionFlag = "interesting",
+    store: StoreFlag = None,
+    features: FeaturesFlag = None,
+    backbone: BackboneFlag = None,
+    device: DeviceFlag = "auto",
+    json: JsonFlag = False,
+) -> None:
+    """Explore and label a store in the browser."""
+    from analysis.viewer.serving import serve
+
+    with serve(
+        head, port=port, question=question, store=store, features=features, backbone=backbone, device=device
+    ) as viewer:
+        if json:
+            print_json({"url": viewer.url, "port": viewer.port})
+        else:
+            tunnel = f"ssh -L {viewer.port}:127.0.0.1:{viewer.port} {socket.gethostname()}"
+            print(f"Open {viewer.url}\nFrom another machine, first run: {tunnel}\nCtrl+C stops it.")
+        sys.stdout.flush()
+        with suppress(KeyboardInterrupt):
+            viewer.wait()

@@ -1,0 +1,47 @@
+"""The flags and the output that several subcommands of `analyze` have."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from store.console import print_json, print_table, with_flags
+
+if TYPE_CHECKING:
+    import polars as pl
+
+__all__ = ["PRINTED", "HeadArgument", "OutFlag", "PaddedFlag", "QuestionFlag", "show", "with_search_flags"]
+
+PRINTED = 10
+
+OutFlag = Annotated[
+    str | None, typer.Option(help="A table (.csv, .parquet, .fits, .ecsv, .vot) or a contact sheet (.png).")
+]
+
+HeadArgument = Annotated[str, typer.Argument(help="A head's name in the store, or its folder.")]
+
+QuestionFlag = Annotated[str, typer.Option(help="What the yes and no marks answer.")]
+
+PaddedFlag = Annotated[bool, typer.Option("--padded", help="Also take cutouts from a mosaic's edge.")]
+
+with_search_flags = with_flags(
+    {
+        "What is searched": {
+            "where": (
+                str | None,
+                "An SQL test of catalogue columns, as in \"z < 0.1 AND label = 'spiral'\".",
+            ),
+            "columns": (str | None, "Compare these features, as in 12.cls, in place of the search vector."),
+            "keep": (str | None, "Catalogue columns to add to the result."),
+        }
+    }
+)
+
+
+def show(shown: "pl.DataFrame", out: str | None, json: bool, **counts: int) -> None:
+    """Print the rows, and name the file that has them all."""
+    if json:
+        return print_json({"results": shown.fill_nan(None).to_dicts(), **counts, "out": out})
+    if len(shown):
+        print_table(shown.columns, shown.rows())
+    if out:
+        print(f"\nWrote {out}")

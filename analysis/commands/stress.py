@@ -1,0 +1,33 @@
+"""`analyze stress`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from analysis.commands.shared import HeadArgument, OutFlag, show
+from embedder.options import BackboneFlag, DeviceFlag
+from store.console import JsonFlag, StoreFlag
+
+if TYPE_CHECKING:
+    pass
+
+__all__ = ["command"]
+
+
+def command(
+    head: HeadArgument,
+    only: Annotated[
+        str | None, typer.Option(help="Some of the stresses, as in noise,blur.", show_default="all")
+    ] = None,
+    sample: Annotated[int, typer.Option(help="The most test objects to use.")] = 1000,
+    out: OutFlag = None,
+    store: StoreFlag = None,
+    backbone: BackboneFlag = None,
+    device: DeviceFlag = "auto",
+    json: JsonFlag = False,
+) -> None:
+    """Score a head on its test images with noise, blur, compression, rotation, cosmic rays and saturation."""
+    from analysis.stress import stress
+
+    table = stress(head, only=only, sample=sample, store=store, out=out, backbone=backbone, device=device)
+    show(table if json else table.cast({"level": str}), out, json)

@@ -1,0 +1,23 @@
+"""`launch check`."""
+
+from typing import Annotated
+
+import typer
+
+from store.console import JsonFlag, RayFlag, print_json, print_table
+
+__all__ = ["command"]
+
+
+def command(
+    workers: Annotated[int, typer.Option(help="How many workers to start on this machine.")] = 2,
+    ray: RayFlag = None,
+    json: JsonFlag = False,
+) -> None:
+    """Start Ray workers on this machine, or join a cluster and check its nodes, as a job would."""
+    from cluster.check import check_nodes, check_workers
+
+    key, reports = ("workers", check_workers(workers)) if ray is None else ("nodes", check_nodes(ray))
+    if json:
+        return print_json({key: reports})
+    print_table(list(reports[0]), (list(report.values()) for report in reports))

@@ -1,0 +1,15 @@
+"""`embed datasets`."""
+
+from store.console import JsonFlag, print_json, print_table
+
+__all__ = ["command"]
+
+
+def command(json: JsonFlag = False) -> None:
+    """List the datasets that --dataset knows by name."""
+    from embedder.sources.named import NAMED
+
+    summaries = {name: named.summary for name, named in NAMED.items()}
+    if json:
+        return print_json({"datasets": summaries})
+    print_table(["dataset", "what it is"], summaries.items())

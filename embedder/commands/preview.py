@@ -1,0 +1,31 @@
+"""`embed preview`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from embedder.commands.shared import DATASET, CropFlag, LikeFlag, SizeFlag
+from embedder.options import with_source_flags
+from store.console import JsonFlag, print_json
+
+__all__ = ["command"]
+
+
+@with_source_flags
+def command(
+    dataset: Annotated[str, typer.Option(help=DATASET)],
+    out: Annotated[str, typer.Option(help="Picture to write: .png, .jpg, .pdf or .svg.")] = "preview.png",
+    sample: Annotated[int, typer.Option(help="How many objects to show.")] = 24,
+    like: LikeFlag = None,
+    size: SizeFlag = None,
+    crop: CropFlag = None,
+    json: JsonFlag = False,
+    **source: Any,
+) -> None:
+    """Draw what the backbone will see, without loading it."""
+    from embedder.preview import preview
+
+    ids = preview(dataset, out, sample=sample, size=size, crop=crop, like=like, **source)
+    if json:
+        return print_json({"out": out, "ids": ids})
+    print(f"Wrote {len(ids)} object(s) to {out}")

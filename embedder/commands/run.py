@@ -1,0 +1,104 @@
+"""`embed run`."""
+
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Annotated, Any
+
+import typer
+
+from embedder.commands.shared import DATASET, CropFlag, LikeFlag, SizeFlag, recipe_option
+from embedder.options import DeviceFlag, with_source_flags
+from store.console import JsonFlag, RayFlag, log, print_json
+
+__all__ = ["command"]
+
+
+def _speed(text: str, *names: str, default: str | bool = True) -> Any:
+    return typer.Option(*names, help=text, show_default=default, rich_help_panel="Speed")
+
+
+@with_source_flags
+def command(
+    dataset: Annotated[str | None, typer.Option(help=DATASET, show_default="the store's own")] = None,
+    store: Annotated[
+        str | None, typer.Option(help="The store.", envvar="SKYEMBED_STORE", show_default="./DATASET.store")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The feature set.", show_default="the backbone's")] = None,
+    backbone: Annotated[
+        str | None, recipe_option("A name from `embed backbones`, or a folder.", "dinov2")
+    ] = None,
+    like: LikeFlag = None,
+    size: SizeFlag = None,
+    crop: CropFlag = None,
+    layers: Annotated[
+        str | None, recipe_option("Depths to keep, as in 3,6,9,12.", "four, evenly spaced")
+    ] = None,
+    pools: Annotated[str | None, recipe_option("Any of cls,mean,wide,core,output.", "all but output")] = None,
+    views: Annotated[int | None, recipe_option("Average over 1, 2, 4 or 8 flips and turns.", "1")] = None,
+    labelled_only: Annotated[bool, _speed("Leave unlabelled objects pending.", "--labelled-only")] = False,
+    device: DeviceFlag = "auto",
+    precision: Annotated[str, _speed("auto, fp32, bf16 or fp16.")] = "auto",
+    workers: Annotated[
+        int | None, _speed("Ray actors; one runs in this process.", default="one per GPU")
+    ] = None,
+    ray: RayFlag = None,
+    part: Annotated[
+        str | None, typer.Option(help="Do one of N shares of the work, from 1.", metavar="I/N")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the disk and the time.")] = False,
+    batch_size: Annotated[int | None, _speed("Pictures per batch.", default="to suit the device")] = None,
+    compile: Annotated[
+        bool | None, _speed("Compile the backbone.", "--compile/--no-compile", default="for long jobs")
+    ] = None,
+    json: JsonFlag = False,
+    **source: Any,
+) -> None:
+    """Embed the images that are new, changed or failed, and keep their features in a store."""
+    from embedder.run import embed
+
+    result = embed(
+        dataset,
+        backbone=backbone,
+        store=store,
+        name=name,
+        like=like,
+        size=size,
+        crop=crop,
+        layers=layers,
+        pools=pools,
+        views=views,
+        labelled_only=labelled_only,
+        device=device,
+        precision=precision,
+        batch_size=batch_size,
+        compile=compile,
+        workers=workers,
+        ray=ray,
+        part=part,
+        dry_run=dry_run,
+        **source,
+    )
+    for failure in result.failures:
+        log.warning("%s: %s", failure["id"], failure["reason"])
+    if result.failed > len(result.failures):
+        log.info("`store export --out objects.csv` lists all %s failures.", f"{result.failed:,}")
+    if json:
+        return print_json(asdict(result))
+    if result.estimate:
+        return _print_estimate(result.objects, result.estimate)
+    print(
+        f"{result.embedded:,} embedded, {result.reused:,} reused and {result.failed:,} failed in "
+        f"{result.seconds:.1f} s. Wrote {result.features} in {result.store}"
+    )
+
+
+def _print_estimate(objects: int, estimate: dict[str, Any]) -> None:
+    from rich.filesize import decimal
+
+    print(f"To embed: {estimate['to_embed']:,} of {objects:,} objects")
+    if estimate["to_embed"]:
+        print(f"Disk: about {decimal(estimate['bytes'])}, in {estimate['files']:,} files")
+        pace = "{rate:,.1f} images/s with {workers} worker(s) on {device} in {precision}".format(**estimate)
+        print(f"Time: about {timedelta(seconds=round(estimate['seconds']))}, at {pace}")
+        print("Trial: {tried:,} images, of which {failed:,} failed".format(**estimate))
+    print("Nothing was written.")

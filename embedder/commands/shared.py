@@ -1,0 +1,23 @@
+"""The flags that several subcommands of `embed` have."""
+
+from typing import Annotated, Any
+
+import typer
+
+__all__ = ["DATASET", "CropFlag", "LikeFlag", "SizeFlag", "recipe_option"]
+
+DATASET = "A folder, file, glob or pattern, here or at s3://, or a name from `embed datasets`."
+
+
+def recipe_option(text: str, default: str | bool = False) -> Any:
+    """One whose `default` applies only where no recipe is being copied."""
+    return typer.Option(help=text, show_default=default, rich_help_panel="Recipe")
+
+
+SizeFlag = Annotated[
+    int | None, recipe_option("Side of the picture that the backbone sees, in pixels.", "224")
+]
+
+CropFlag = Annotated[float | None, recipe_option("Share of the width to keep, about the centre.", "1.0")]
+
+LikeFlag = Annotated[str | None, recipe_option("Copy the recipe of this store or head.")]

@@ -1,0 +1,35 @@
+"""`heads auto`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from heads.commands.shared import StoresFlag, WorkersFlag, each_of, print_result
+from heads.options import with_classifier_flags
+from heads.tuning.options import with_resource_flags
+from store.console import JsonFlag, RayFlag, given
+
+__all__ = ["command"]
+
+
+@with_resource_flags
+@with_classifier_flags
+def command(
+    target: Annotated[float, typer.Option(help="The validation score that is good enough.")] = 0.9,
+    metric: Annotated[str, typer.Option(help="accuracy, balanced_accuracy, macro_f1 or auc.")] = "accuracy",
+    budget: Annotated[str, typer.Option(help="About how long it may take.")] = "20m",
+    store: StoresFlag = None,
+    features: Annotated[
+        list[str] | None, typer.Option(help="Feature sets to try.", show_default="all")
+    ] = None,
+    workers: WorkersFlag = None,
+    ray: RayFlag = None,
+    name: Annotated[str, typer.Option(help="The head's name.")] = "auto",
+    json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Fit probes, and fine-tune only if they fall short of the target. It says what it decided, and why."""
+    from heads.tuning.auto import auto
+
+    options |= {"metric": metric, "budget": budget, "workers": workers, "ray": ray}
+    print_result(auto(target, store=store, features=each_of(features), name=name, **given(options)), json)

@@ -1,0 +1,45 @@
+"""`heads finetune`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from heads.commands.shared import StoresFlag, WorkersFlag, print_result
+from heads.options import with_classifier_flags
+from heads.tuning.options import with_plan_flags, with_resource_flags
+from store.console import FeaturesFlag, JsonFlag, RayFlag, given
+
+__all__ = ["command"]
+
+
+@with_resource_flags
+@with_classifier_flags
+@with_plan_flags
+def command(
+    store: StoresFlag = None,
+    features: FeaturesFlag = None,
+    columns: Annotated[
+        str | None, typer.Option(help="What the head reads.", show_default="as the preset has it")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(help="Of the last block.", rich_help_panel="Fine-tuning")
+    ] = None,
+    budget: Annotated[str | None, typer.Option(help="Stop training after this long, as in 20m.")] = None,
+    matrix: Annotated[bool, typer.Option("--matrix", help="Also train on each pooled store alone.")] = False,
+    workers: WorkersFlag = None,
+    ray: RayFlag = None,
+    name: Annotated[str, typer.Option(help="The head's name.")] = "finetuned",
+    json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Train a backbone's last blocks on the labelled images, starting from the probe. It resumes."""
+    from heads.tuning.finetuning import finetune
+
+    options |= {
+        "columns": columns,
+        "learning_rate": learning_rate,
+        "budget": budget,
+        "workers": workers,
+        "ray": ray,
+    }
+    print_result(finetune(store=store, features=features, matrix=matrix, name=name, **given(options)), json)

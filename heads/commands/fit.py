@@ -1,0 +1,57 @@
+"""`heads fit`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from heads.commands.shared import StoresFlag, each_of, print_result
+from heads.options import with_fit_flags, with_uegmc_flags
+from store.console import JsonFlag
+
+__all__ = ["command"]
+
+
+@with_uegmc_flags
+@with_fit_flags
+def command(
+    kind: Annotated[
+        str, typer.Argument(help="probe, mlp, knn, ensemble, regressor, zeroshot or uegmc.")
+    ] = "probe",
+    store: StoresFlag = None,
+    features: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="The feature set, or uegmc's base. Repeat it to join several.", show_default="the only one"
+        ),
+    ] = None,
+    columns: Annotated[
+        str | None, typer.Option(help="As in 12.cls,12.core.", show_default="the best pool, at all depths")
+    ] = None,
+    members: Annotated[
+        str | None, typer.Option(help="An ensemble's kinds or saved heads, as in probe,mlp.")
+    ] = None,
+    harden: Annotated[
+        bool, typer.Option("--harden", help="Also learn from degraded copies of the images.")
+    ] = False,
+    copies: Annotated[
+        int | None, typer.Option(help="How many of each, for --harden.", show_default="3")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The head's name.", show_default="its kind")] = None,
+    json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Fit a head on the store's labels, score it on held-out objects, and save it."""
+    from heads.fitting import fit
+
+    result = fit(
+        kind,
+        store=store,
+        features=each_of(features),
+        columns=columns,
+        members=members,
+        harden=harden,
+        copies=copies,
+        name=name,
+        **options,
+    )
+    print_result(result, json)

@@ -1,0 +1,81 @@
+"""`heads predict`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from embedder.options import BackboneFlag, DeviceFlag, with_source_flags
+from heads.commands.shared import each_of
+from store.console import JsonFlag, OutFlag, StoreFlag, commas, print_json, print_table
+
+__all__ = ["command"]
+
+_ROWS_SHOWN = 20
+
+
+@with_source_flags
+def command(
+    head: Annotated[str, typer.Argument(help="A head's name in the store, or its folder.")],
+    out: OutFlag = None,
+    store: StoreFlag = None,
+    features: Annotated[
+        list[str] | None, typer.Option(help="The feature sets to read.", show_default="those that fit")
+    ] = None,
+    dataset: Annotated[
+        str | None, typer.Option(help="Embed these images instead, and make no store.")
+    ] = None,
+    prior: Annotated[
+        str | None, typer.Option(help="Correct probabilities to true shares, as in lens=0.001.")
+    ] = None,
+    cascade: Annotated[
+        bool, typer.Option("--cascade", help="Let a fine-tuned head read only what its probe is unsure of.")
+    ] = False,
+    share: Annotated[
+        float | None, typer.Option(help="About how much a cascade reads.", show_default="0.35")
+    ] = None,
+    sort: Annotated[str | None, typer.Option(help="Put the highest values of this column first.")] = None,
+    ascending: Annotated[bool, typer.Option("--ascending", help="Put the lowest first.")] = False,
+    top: Annotated[int | None, typer.Option(help="Keep this many rows.")] = None,
+    unlabelled_only: Annotated[
+        bool, typer.Option("--unlabelled-only", help="Leave out objects that have a label.")
+    ] = False,
+    keep: Annotated[str | None, typer.Option(help="Columns of the objects table to copy.")] = None,
+    backbone: BackboneFlag = None,
+    device: DeviceFlag = "auto",
+    json: JsonFlag = False,
+    **source: Any,
+) -> None:
+    """Write each object's class, calibrated probabilities, prediction set and strangeness."""
+    from heads.cascade import ANSWERED_BY, cascade_scores
+    from heads.prediction import predict
+
+    table = predict(
+        head,
+        store=store,
+        dataset=dataset,
+        features=each_of(features),
+        prior=prior,
+        cascade=cascade,
+        share=share,
+        out=out,
+        sort=sort,
+        ascending=ascending,
+        top=top,
+        unlabelled_only=unlabelled_only,
+        keep=commas(keep) or (),
+        backbone=backbone,
+        device=device,
+        **source,
+    )
+    shown = table.head(top or _ROWS_SHOWN)
+    if json:
+        scores = {"cascade": cascade_scores(table)} if ANSWERED_BY in table and len(table) else {}
+        return print_json(
+            {"out": out, "objects": len(table), **scores, **({} if out else {"results": shown.to_dicts()})}
+        )
+    if out:
+        return print(f"Wrote {len(table):,} predictions to {out}")
+    names = [name for name in shown.columns if name == sort or not name.startswith("p_")]
+    print_table(names, shown.select(names).rows())
+    if len(shown) < len(table):
+        print(f"\n{len(shown):,} of {len(table):,} rows. --out FILE writes them all.")

@@ -1,0 +1,35 @@
+"""The flags and the output that several subcommands of `heads` have."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from heads.printing import print_fit
+from store.console import commas, print_json
+
+__all__ = ["StoresFlag", "WorkersFlag", "each_of", "print_result"]
+
+StoresFlag = Annotated[
+    list[str] | None,
+    typer.Option(help="The store. Repeat it to pool several.", show_default="the only *.store here"),
+]
+
+WorkersFlag = Annotated[
+    int | None,
+    typer.Option(
+        help="Ray Train workers that share each batch.",
+        show_default="1; with --ray, all",
+        rich_help_panel="Speed",
+    ),
+]
+
+
+def print_result(result: Any, json: bool) -> None:
+    """Print a saved head's scores."""
+    return print_json(asdict(result)) if json else print_fit(result)
+
+
+def each_of(values: list[str] | None) -> list[str] | None:
+    """The items of a flag that may be repeated, or hold commas."""
+    return commas(",".join(values)) if values else None

@@ -1,0 +1,28 @@
+"""`store index`."""
+
+from typing import Annotated
+
+import typer
+
+from store.console import FeaturesFlag, JsonFlag, StoreFlag, print_json
+
+__all__ = ["command"]
+
+
+def command(
+    recall: Annotated[
+        float | None,
+        typer.Option(help="The share of the ten nearest to find.", show_default="0.95, or as before"),
+    ] = None,
+    features: FeaturesFlag = None,
+    store: StoreFlag = None,
+    json: JsonFlag = False,
+) -> None:
+    """Build, extend or mend the search index. A search does so itself when it must."""
+    from store.api import Store
+
+    result = Store(store).index(features=features, recall=recall)
+    if json:
+        return print_json(result)
+    how = "{kind}, with recall@10 of {recall:.3f} at nprobe {nprobe}" if result["nprobe"] else "exact"
+    print(f"The index of {{features}} is {{action}}: {{vectors:,}} vectors, {how}.".format(**result))

@@ -1,0 +1,49 @@
+"""`store info`."""
+
+from datetime import timedelta
+from typing import Any
+
+from store.console import JsonFlag, StoreFlag, print_json, print_table
+from store.errors import some
+
+__all__ = ["command"]
+
+
+def command(store: StoreFlag = None, json: JsonFlag = False) -> None:
+    """Show a store's objects, labels, feature sets, heads and running jobs."""
+    from store.api import Store
+
+    result = Store(store).info()
+    if json:
+        return print_json(result)
+    labelled = sum(result["labels"].values())
+    print(f"{result['store']}: {result['objects']:,} objects, {labelled:,} labelled")
+    print(f"Source: {result['source']['path'] or 'arrays, or imported vectors'}")
+    print(f"Heads: {some(result['heads']) or 'none'}")
+    if result["marks"]:
+        print(f"Marks: {some(f'{name} ({count:,})' for name, count in result['marks'].items())}")
+    if labelled:
+        print()
+        print_table(["class", "objects"], result["labels"].items())
+    for name, features in result["features"].items():
+        _print_features(name, features)
+        for job in (job for job in result["running"] if job["features"] == name):
+            left = job["seconds_left"]
+            pace = "starting" if left is None else f"{job['rate']:,.1f}/s, {timedelta(seconds=left)} left"
+            print(f"  running on {job['host']}: {job['done']:,} of {job['total']:,}, {pace}")
+
+
+def _print_features(name: str, features: dict[str, Any]) -> None:
+    print(
+        f"\n{name}: {features['done']:,} done, {features['failed']:,} failed, {features['pending']:,} pending"
+    )
+    for part, settings in features["recipe"].items():
+        values = {**settings, "weights": settings.get("weights", "")[:12]}
+        shown = (f"{key.replace('_', ' ')} {value}" for key, value in values.items() if value)
+        print(f"  {part}: {', '.join(shown)}")
+    print(f"  columns: {some(features['columns'], limit=48)}")
+    print(f"  computed on: {some(features['computed_on']) or 'nothing yet'}")
+    for failure in features["failures"]:
+        print(f"  failed: {failure['id']}: {failure['reason']}")
+    if features["failed"] > len(features["failures"]):
+        print(f"  `store export --features {name} --out objects.csv` lists every failure.")

@@ -1,0 +1,60 @@
+"""`store label`."""
+
+from typing import Annotated
+
+import typer
+
+from store.commands.shared import ColumnFlag
+from store.console import JsonFlag, StoreFlag, log, print_json
+from store.errors import some
+
+__all__ = ["command"]
+
+
+def command(
+    table: Annotated[str, typer.Argument(help="A catalogue, or with --value a plain list of ids.")],
+    match: Annotated[
+        str | None, typer.Option(help="Match by position within this angle, as in 2arcsec.")
+    ] = None,
+    value: Annotated[str | None, typer.Option(help="Give every row this label.")] = None,
+    out: Annotated[str | None, typer.Option(help="Write the rows that match nothing to this table.")] = None,
+    id_column: ColumnFlag = None,
+    file_column: ColumnFlag = None,
+    label_column: ColumnFlag = None,
+    ra_column: ColumnFlag = None,
+    dec_column: ColumnFlag = None,
+    store: StoreFlag = None,
+    json: JsonFlag = False,
+) -> None:
+    """Add or correct labels from a table, by id or by position, without embedding again."""
+    from store.api import Store
+    from store.tables import check_out, write_table
+
+    check_out(out)
+    result = Store(store).label(
+        table,
+        match=match,
+        value=value,
+        id_column=id_column,
+        file_column=file_column,
+        label_column=label_column,
+        ra_column=ra_column,
+        dec_column=dec_column,
+    )
+    unmatched = result.unmatched
+    shown = unmatched.select(
+        name for name in ("id", "file", "ra", "dec", "reason") if name in unmatched
+    ).head(10)
+    for *names, reason in shown.rows():
+        log.warning("Not matched: %s (%s)", some(names), reason)
+    if out:
+        write_table(unmatched, out)
+    elif len(unmatched) > len(shown):
+        log.info("--out FILE lists all %s rows that were not matched.", f"{len(unmatched):,}")
+    if json:
+        return print_json({**vars(result), "unmatched": len(unmatched), "examples": shown.to_dicts()})
+    print(
+        f"{result.matched:,} of {result.rows:,} rows matched, {len(unmatched):,} did not, and "
+        f"{result.blank:,} "
+        f"had no label. Wrote {result.changed:,} new or changed label(s){f', and {out}' if out else ''}"
+    )

@@ -1,0 +1,24 @@
+"""`store relocate`."""
+
+from typing import Annotated
+
+import typer
+
+from store.console import JsonFlag, StoreFlag, print_json
+
+__all__ = ["command"]
+
+
+def command(
+    path: Annotated[str, typer.Argument(help="The folder that now holds the images, or their one file.")],
+    catalog: Annotated[str | None, typer.Option(help="Where the catalogue is now.")] = None,
+    store: StoreFlag = None,
+    json: JsonFlag = False,
+) -> None:
+    """Tell a store where its images have moved to."""
+    from store.api import Store
+
+    source = Store(store).relocate(path, catalog=catalog)
+    if json:
+        return print_json({"source": source})
+    print(f"The store's images are now at {source['path']}")

@@ -1,0 +1,115 @@
+"""Each guide is run as it is written."""
+
+import ast
+import re
+import shlex
+from pathlib import Path
+
+import polars as pl
+import pytest
+from astropy.table import Table
+from PIL import Image
+
+import skyembed
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def follow(run, monkeypatch, capsys):
+    """Gives what the commands printed, and the value that each Python block ends in."""
+
+    def call(name):
+        printed, shown, names = "", [], {}
+        text = (ROOT / "docs" / "guides" / f"{name}.md").read_text()
+        for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
+            if language == "python":
+                *body, last = ast.parse(block).body
+                exec(ast.unparse(body), names)
+                shown.append(eval(ast.unparse(last), names))
+                printed += capsys.readouterr().out
+                continue
+            for command, *arguments in map(shlex.split, block.replace("\\\n", "").splitlines()):
+                if command == "export":
+                    monkeypatch.setenv(*arguments[0].split("="))
+                else:
+                    printed += run(command, *arguments).out
+        return printed, shown
+
+    return call
+
+
+def test_classify_galaxies(demo, follow):
+    assert "The target is met" in follow("classify-galaxies")[0]
+    assert len(Table.read("galaxies.fits")) == 360
+    assert pl.read_csv("spirals.csv")["prediction"][0] == "spiral"
+    assert "Most confident mistakes" in Path("report.html").read_text()
+
+
+def test_find_oddities(demo, follow):
+    assert follow("find-oddities")[0].partition("Wrote oddities.png")[0].count("oddity_") >= 4
+    assert pl.read_csv("ranked.csv")["id"][0] == "oddity_ring"
+    assert all(Image.open(f"{name}.png").width > 900 for name in ("oddities", "next", "rings"))
+
+
+def test_understand_uncertainty(demo, follow):
+    follow("understand-uncertainty")
+    doubts = pl.read_csv("doubts.csv")
+    assert doubts["error_risk"].is_sorted(descending=True)
+    assert doubts["u_data"].count() == 360
+    assert all(Image.open(f"{name}.png").width > 500 for name in ("curves", "explain"))
+
+
+def test_run_on_a_cluster(follow):
+    printed = follow("run-on-a-cluster")[0]
+    assert "resnet18: 360 done" in printed
+    assert "The store is sound" in printed
+    assert "--nodes=2" in Path("skyembed.sbatch").read_text()
+
+
+def test_use_a_notebook(demo, follow):
+    store, head, least_sure, noise, viewer, _ = follow("use-a-notebook")[1]
+    assert "<td>lens</td><td>100</td>" in store._repr_html_()
+    assert f"<td>accuracy</td><td>{head.metrics['accuracy']['mean']:.4f}" in head._repr_html_()
+    assert least_sure["confidence"].max() < 0.8
+    assert noise["rejected"].all()
+    assert viewer.url in viewer._repr_html_()
+
+
+@pytest.mark.slow
+def test_find_lenses(follow):
+    printed = follow("find-lenses")[0]
+    matrix = printed.partition("auc, by test set\n")[2].splitlines()[1:4]
+    assert [row.split()[0] for row in matrix] == ["demo.store", "demo-blurred.store", "demo.store"]
+    assert all(float(score) > 0.6 for row in matrix for score in row.split()[-2:])
+    assert float(re.search(r"Recall: ([\d.]+)% of 100", printed)[1]) > 20
+    assert Image.open("cost.png").width > 500
+    candidates = Table.read("candidates.fits")
+    assert len(candidates) == 20
+    assert list(candidates["p_lens"]) == sorted(candidates["p_lens"], reverse=True)
+    assert all(149 < ra < 151 for ra in candidates["ra"])
+
+
+def test_markup_stays_text_in_a_notebook(embed, shapes):
+    (shapes / "bar" / "<i>.png").touch()
+    embedded = embed(shapes)
+    store = skyembed.open(embedded)
+    labelled = store.label(pl.DataFrame({"id": ["<i>x", *(f"ring/{n}" for n in range(24))]}), value="<i>")
+    page = skyembed.report(
+        head := skyembed.fit(splits=1), skip="layers,map,novelty,duplicates", figures="none"
+    )
+    for result in (embedded, store, labelled, head, page):
+        assert "<i>" not in (html := result._repr_html_())
+        assert "lt;i&" in html
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (target := page.parent / file if file else page).exists(), (page, file)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles], (
+                    page,
+                    anchor,
+                )
