@@ -14,7 +14,7 @@ from store.objects import object_columns, read_objects
 
 __all__ = ["matching", "passing", "searchable"]
 
-_EXAMPLE = "as in --where \"redshift < 0.1 AND label = 'spiral'\""
+_EXAMPLE = "as in \"redshift < 0.1 AND label = 'spiral'\""
 _LONGEST = 10_000
 
 
@@ -30,30 +30,32 @@ def matching(root: UPath, where: str) -> np.ndarray:
     return passed
 
 
-def passing(where: str, known: list[str], read: Callable[[list[str]], pl.DataFrame]) -> np.ndarray:
+def passing(
+    where: str, known: list[str], read: Callable[[list[str]], pl.DataFrame], what: str = "--where"
+) -> np.ndarray:
     """The same over any table, of which `read` gives some of the `known` columns."""
     if len(where) > _LONGEST:
-        raise UserError(f"--where may have {_LONGEST:,} characters. Put a long list into a catalogue column.")
+        raise UserError(f"{what} may have {_LONGEST:,} characters. Put a long list into a catalogue column.")
     try:
         test = pl.sql_expr(where)
-        names = {name: _column(name, known) for name in test.meta.root_names()}
+        names = {name: _column(name, known, what) for name in test.meta.root_names()}
         objects = read(list(names.values()))
         # polars takes NaN for the largest number, and a catalogue means by it that there is none.
         objects = objects.with_columns(**{typed: pl.col(own) for typed, own in names.items()}).fill_nan(None)
         passed = objects.with_columns(test.alias("_passed"))["_passed"]
     except pl.exceptions.PolarsError as error:
         cause = first_line(error)
-        raise UserError(f"Cannot use --where {where} ({cause}). Write SQL, {_EXAMPLE}.") from error
+        raise UserError(f"Cannot use {what} {where} ({cause}). Write SQL, {_EXAMPLE}.") from error
     if passed.dtype != pl.Boolean:
-        raise UserError(f"--where must be true or false for each object, {_EXAMPLE}.")
+        raise UserError(f"{what} must be true or false for each object, {_EXAMPLE}.")
     return passed.fill_null(False).to_numpy()
 
 
-def _column(name: str, known: list[str]) -> str:
+def _column(name: str, known: list[str], what: str) -> str:
     alike = [name] if name in known else [own for own in known if own.casefold() == name.casefold()]
     if len(alike) != 1:
         raise UserError(
-            f'--where names "{name}", which is no column.{did_you_mean(name, known)} The store has: '
+            f'{what} names "{name}", which is no column.{did_you_mean(name, known)} The store has: '
             f"{some(known, 40)}. Text goes in single quotes, {_EXAMPLE}."
         )
     return alike[0]

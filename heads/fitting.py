@@ -96,7 +96,9 @@ def fit(
 
 
 def _copies(kind: str, harden: bool, copies: int | None) -> int:
-    if not harden and copies is None:
+    if not harden and copies is not None:
+        raise UserError("--copies goes with --harden.")
+    if not harden:
         return 0
     if kind in ("uegmc", "zeroshot"):
         raise UserError(f"A {kind} head cannot be hardened. Leave out --harden.")

@@ -12,6 +12,7 @@ from store.files import add_part, locked, parts, read_parquet
 
 __all__ = [
     "ASKED",
+    "asked_for",
     "class_counts",
     "label_rows",
     "one_spelling",
@@ -40,6 +41,11 @@ def _latest(history: pl.DataFrame) -> pl.DataFrame:
 def read_labels(root: UPath) -> pl.DataFrame:
     """`id`, `label` and `origin` of every labelled object."""
     return _latest(_history(root)).drop_nulls("label")
+
+
+def asked_for(root: UPath) -> pl.Series:
+    """The ids that a model has ever picked for labelling, whatever became of that label."""
+    return _history(root).filter(origin=ASKED)["id"]
 
 
 def with_labels(root: UPath, table: pl.DataFrame) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from store.console import log
 from store.errors import UserError, in_range, some
 from store.files import add_part, locked, parts, read_parquet
 from store.groups import same_object_groups
-from store.labels import ASKED, read_labels
+from store.labels import asked_for
 
 __all__ = ["FIXED_SPLIT", "MAX_SPLITS", "SIDES", "STRATUM", "Split", "deal_splits", "pooled", "saved_sides"]
 
@@ -46,7 +46,7 @@ def deal_splits(
 
     `labelled` has `id`, `label`, `ra`, `dec` and `pixel_hash`. If it has fixed sides, they make one split.
     Splits by a `group_column`, whose values are in `GROUP`, are a family of their own. An object
-    whose label was `ASKED` for is dealt to train.
+    whose label was asked for is dealt to train.
     """
     in_range("--splits", count, 1, MAX_SPLITS)
     groups = same_object_groups(labelled)
@@ -66,7 +66,7 @@ def deal_splits(
     folder = root / "splits" / family
     with locked(root, "tables"):
         saved = pl.concat([_EMPTY, *map(read_parquet, parts(folder))])
-        asked = labelled["id"].is_in(read_labels(root).filter(origin=ASKED)["id"].implode()).to_numpy()
+        asked = labelled["id"].is_in(asked_for(root).implode()).to_numpy()
         fixed[asked & (fixed == _UNDEALT)] = 0
         dealt, news = [], []
         for number in range(1 if is_fixed else count):

@@ -106,7 +106,8 @@ def test_markup_stays_text_in_a_notebook(embed, shapes):
 def test_every_link_in_the_manual_leads_somewhere():
     for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / file if file else page).exists(), (page, file)
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles], (

@@ -63,11 +63,22 @@ def scores_section(subject: Subject) -> Section:
     splits = len(card["chosen"])
     text = (
         f"The head {subject.folder.name} was fitted on {card['objects']:,} objects: {models}. "
-        f"All scores are on test objects. The figures show the first of {splits} split(s), "
+        f"All scores are on test objects. The figures show the first split, "
         f"which has {len(_tested(subject)):,}."
     )
     return Section(
-        "Scores", text, [Table(["score", f"mean of {splits} split(s)", "first split (95% interval)"], rows)]
+        "Scores",
+        text,
+        [
+            Table(
+                [
+                    "score",
+                    f"mean of {splits} splits" if splits > 1 else "value",
+                    "first split (95% interval)",
+                ],
+                rows,
+            )
+        ],
     )
 
 

@@ -36,7 +36,7 @@ def data_section(info: dict[str, Any]) -> Section:
         shown = [
             f"{model['size']} px",
             f"crop {model['crop']:g}",
-            f"{model['views']} view(s)",
+            f"views {model['views']}",
             f"stretch {rendering['stretch']}",
         ]
         shown += [f"bands {rendering['found_bands']}"] * bool(rendering["found_bands"])
@@ -98,7 +98,9 @@ def reproduce_section(
     info: dict[str, Any], names: Sequence[str], cards: Sequence[dict[str, Any]], last: str
 ) -> Section:
     """The commands for the feature sets `names` and the heads of `cards`, and then the `last`."""
-    commands = [*(_embedding(info, name) for name in names), *(card["command"] for card in cards), last]
+    place = command_line("", {"store": info["store"]})
+    fits = [card["command"] + f" {place}" * (" --store " not in card["command"]) for card in cards]
+    commands = [*(_embedding(info, name) for name in names), *fits, last]
     now, then = versions(), {"the head": cards[0]["versions"]} if cards else {}
     rows = [[name, *(own.get(name, "") for own in then.values()), now[name]] for name in now]
     text = "Labels that were added after embedding, and the splits, are kept in the store."
@@ -111,13 +113,14 @@ def _embedding(info: dict[str, Any], name: str) -> str:
     spec, source = FeatureSpec.from_json(info["features"][name]), info["source"]
     model, place = spec.recipe.model, {"store": info["store"], "name": name}
     if model.backbone == IMPORTED:
-        return command_line("store import VECTORS", place)
+        return command_line("store import VECTORS --catalog TABLE", {"model": model.weights, **place})
     layers, pools = (
         list(dict.fromkeys(part)) for part in zip(*(c.split(".") for c in spec.columns), strict=True)
     )
     flags = {"dataset": source["path"] or "IMAGES", **{key: source.get(key) for key in LISTING}}
     flags |= {key: getattr(spec.recipe.rendering, key) for key in (*READING, *SHOWING)}
     flags |= {key: getattr(model, key) for key in ("backbone", "size", "crop", "views")}
+    flags["precision"] = model.quantisation
     return (
         command_line("embed run", flags | {"layers": layers, "pools": pools} | place)
         + f"  # weights {model.weights[:12]}"

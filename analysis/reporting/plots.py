@@ -183,5 +183,5 @@ def scatter(points: np.ndarray, groups: Mapping[str, np.ndarray]) -> Figure:
     if dots:
         more = int(rest.any())
         place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "markerscale": (40 / style["s"]) ** 0.5}
-        _legend(axes, [*dots, *[others] * more], [*groups, *["others"] * more], **place)
+        _legend(axes, [*dots, *[others] * more], [*groups, *["other or no label"] * more], **place)
     return figure

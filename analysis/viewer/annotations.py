@@ -19,6 +19,7 @@ class Annotations:
     ) -> None:
         self._root, self._folder, self._rows_of = root, folder, rows_of
         self._values, self.version, self._lock = blank, 0, threading.RLock()
+        self._order: dict = {}
         self._counts: tuple[int, dict] = (-1, {})
 
     def values(self) -> pl.Series:
@@ -28,6 +29,8 @@ class Annotations:
             while (path := part(self._folder, self.version + len(news))).exists():
                 news.append(read_parquet(path, ["id", name]))
             if news:
+                for table in news:
+                    self._order |= dict.fromkeys(table[name].drop_nulls().unique().sort())
                 latest = pl.concat(news).unique("id", keep="last")
                 latest = latest.with_columns(row=self._rows_of(latest["id"])).drop_nulls("row").sort("row")
                 self._values = self._values.clone().scatter(latest["row"], latest[name])
@@ -35,11 +38,12 @@ class Annotations:
             return self._values
 
     def counts(self) -> dict:
-        """How many objects have each value."""
+        """How many objects have each value, in the order that the values were first given."""
         with self._lock:
             values = self.values()
             if self._counts[0] != self.version:
-                self._counts = (self.version, dict(sorted(values.drop_nulls().value_counts().rows())))
+                counts = dict(values.drop_nulls().value_counts().rows())
+                self._counts = (self.version, {own: counts[own] for own in self._order if own in counts})
             return self._counts[1]
 
     def change(self, changes: pl.DataFrame, as_saved: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:

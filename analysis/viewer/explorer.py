@@ -36,11 +36,14 @@ class Change(BaseModel, extra="forbid"):
 
 
 class Edit(BaseModel, extra="forbid"):
-    """`changes`, or one `value` for `everything` in the `view`. An `undo` needs `expected` to hold."""
+    """`changes`, or one `value` for all of a `view`. An `undo` needs `expected` to hold.
+
+    `asked` is that of the list in which the objects were shown.
+    """
 
     changes: list[Change] = Field([], max_length=MOST_IDS)
     view: str | None = None
-    everything: bool = False
+    asked: bool = False
     value: str | bool | None = None
     undo: bool = False
 
@@ -88,6 +91,7 @@ class Explorer:
         names = list(dict.fromkeys([*_ON_TILES, view.sort or "id"]))
         return {
             "view": key,
+            "asked": view.asked,
             "total": len(view.rows),
             "objects": self.objects.records(view.rows[start : start + count], names),
         }
@@ -123,7 +127,7 @@ class Explorer:
         """Save labels or marks. Returns those that were news, with what they were `before`."""
         view, kind = self.views[edit.view] if edit.view else None, str if column == "label" else bool
         changes = [(change.id, change.value, change.expected) for change in edit.changes]
-        if edit.everything and view:
+        if view:
             if len(view.rows) > MOST_IDS:
                 raise UserError(f"At most {MOST_IDS:,} objects can be changed at once. Narrow the list.")
             changes = [(name, edit.value, None) for name in self.objects.ids.gather(view.rows)]
@@ -136,7 +140,7 @@ class Explorer:
             return self.objects.marks.change(table, mark_rows).to_dicts()
         known = pl.Series(list(self.objects.labels.counts()), dtype=pl.String)
         table = table.with_columns(one_spelling(table["value"], known))
-        origin = ASKED if view and view.asked else "viewer"
+        origin = ASKED if edit.asked or (view and view.asked) else "viewer"
         return self.objects.labels.change(table, partial(label_rows, origin=origin)).to_dicts()
 
     def _map(self) -> tuple[np.ndarray, np.ndarray, int]:

@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from analysis.space import Space
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags
+from store.console import log
 from store.errors import UserError
 from store.features import FeatureSet
 from store.file_names import IMAGE_SUFFIX
@@ -55,19 +57,23 @@ class Finder:
         away = f"{apart:.1f} arcsec" if apart < 3600 else f"{apart / 3600:.1f} degrees"
         return self._with_neighbours(row), f"Like {ids[row]}, {away} from {text}"
 
-    def by_image(self, name: str, content: bytes) -> Found:
-        """Only the extension of its `name` is used."""
+    def by_image(self, name: str, content: bytes) -> tuple[np.ndarray, str, str]:
+        """With any warning of how it was rendered. Only the extension of its `name` is used."""
         if (suffix := IMAGE_SUFFIX.search(name)) is None:
             raise UserError(f"{name} is not a picture or a FITS file.")
         with self._running_network, tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, f"upload{suffix[0]}")).write_bytes(content)
+            log.addHandler(heard := BufferingHandler(100))
             try:
                 found = with_vectors(
                     self._space, self._objects.catalogue, np.empty(0, int), path, *self._embedding
                 )
             except UserError as error:
                 raise UserError(f"{name}: {str(error).removeprefix('upload: ')}") from error
-        return self._nearest(found.vectors[:1], _LISTED)[0], f"Like {name}"
+            finally:
+                log.removeHandler(heard)
+        warning = " ".join(record.getMessage() for record in heard.buffer if record.levelname == "WARNING")
+        return self._nearest(found.vectors[:1], _LISTED)[0], f"Like {name}", warning
 
     def _with_neighbours(self, row: int) -> np.ndarray:
         return np.r_[row, self.neighbours(row, _LISTED - 1)[0]]

@@ -60,8 +60,8 @@ def _explained(status: int, request: Request, error: Exception) -> Response:
 
 
 def _add_lists(api: APIRouter, explorer: Explorer) -> None:
-    def listed(rows: np.ndarray, title: str) -> dict[str, Any]:
-        return {"ids": explorer.objects.ids.gather(rows).to_list(), "title": title}
+    def listed(rows: np.ndarray, title: str, warning: str = "") -> dict[str, Any]:
+        return {"ids": explorer.objects.ids.gather(rows).to_list(), "title": title, "warning": warning}
 
     @api.post("/views")
     def new_view(query: Query) -> dict[str, Any]:

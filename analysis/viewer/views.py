@@ -80,7 +80,7 @@ class Views:
             return pl.DataFrame({name: columns[name] for name in ("id", *names)})
 
         if query.where.strip():
-            keep &= passing(query.where, list(columns), read)
+            keep &= passing(query.where, list(columns), read, "SQL")
         rows = objects.shuffled if query.ids is None else objects.rows(list(dict.fromkeys(query.ids)))
         rows = rows if keep.all() else rows[keep[rows]]
         if query.sort is not None:

@@ -31,20 +31,19 @@ class WatchedPass:
                     hooks.enter_context(module.register_forward_pre_hook(self._tap))
             depths = network.depths(torch.cat([view_of(pixels, view) for view in range(network.views)]))
             self.columns = {name: vectors.mean(0) for name, vectors in network.pool(depths).items()}
-        self._grids = {
-            str(layer): depth.grid for layer, depth in zip(network.depths.layers, depths, strict=True)
-        }
+        self._grids = [depth.grid for depth in depths if depth.grid is not None]
 
     def evidence(self, gradients: Mapping[str, Tensor], side: int) -> Tensor:
         """A map (side, side) of what raises the score, given its gradient for some columns.
 
         Gradients are not averaged over the picture: a centre pool does not look at the edges, and so they
-        must stay dark. For a convolutional network's plain mean, this is Grad-CAM exactly, less its own mean.
+        must stay dark. For the plain mean of one map, this is Grad-CAM exactly, less its own mean.
         """
-        scores = {name: (self.columns[name] * gradient).sum() for name, gradient in gradients.items()}
-        pairs = self._middle_tokens(torch.stack(list(scores.values())).sum())
+        score = torch.stack(
+            [(self.columns[name] * gradient).sum() for name, gradient in gradients.items()]
+        ).sum()
         total = torch.zeros(side, side)
-        for values, slopes in pairs or [self._last_map(name, score) for name, score in scores.items()]:
+        for values, slopes in self._read(score):
             each = (slopes * (values - values.mean((2, 3), keepdim=True))).sum(1)
             upright = torch.stack([_undone(each[view], view) for view in range(self._views)]).sum(0)
             wide = nn.functional.interpolate(upright[None, None], side, mode="bilinear")
@@ -60,28 +59,26 @@ class WatchedPass:
         else:
             self._pooled += [tensor] * (tensor.ndim == 4)
 
-    def _middle_tokens(self, score: Tensor) -> list[Pair]:
-        """The middle third of a transformer or a Mixer, with its gradients.
+    def _read(self, score: Tensor) -> list[Pair]:
+        """The middle third of a transformer or a Mixer, or the first half of a convolutional network's maps.
 
-        Earlier tokens mean little yet. Later ones have gathered from the whole picture, and so show where the
-        head reads, and not where the evidence lies.
+        What comes later has gathered from the whole picture, and so shows where the head reads, and not where
+        the evidence lies.
         """
-        if not self._tokens:
-            return []
-        slopes = torch.autograd.grad(score, self._tokens, retain_graph=True, allow_unused=True)
-        used = [(tokens, own) for tokens, own in zip(self._tokens, slopes, strict=True) if own is not None]
-        middle = used[len(used) // 3 : len(used) - len(used) // 3]
-        return [(_as_map(tokens.detach()), _as_map(own)) for tokens, own in middle]
+        if tokens := _with_gradients(self._tokens, score):
+            third = len(tokens) // 3
+            return [
+                (_as_map(values), _as_map(slopes)) for values, slopes in tokens[third : len(tokens) - third]
+            ]
+        if not (maps := _with_gradients(self._grids, score) or _with_gradients(self._pooled, score)[-1:]):
+            raise UserError("The backbone has no map of the picture behind the head's columns.")
+        return maps[: (len(maps) + 1) // 2]
 
-    def _last_map(self, name: str, score: Tensor) -> Pair:
-        """What a column is pooled from, with its gradient."""
-        layer, _, pool = name.partition(".")
-        for tap in reversed(self._pooled) if pool in ("cls", "output") else [self._grids[layer]]:
-            if tap is not None:
-                [slopes] = torch.autograd.grad(score, tap, retain_graph=True, allow_unused=True)
-                if slopes is not None:
-                    return tap.detach(), slopes
-        raise UserError(f"The backbone has no map of the picture behind its column {name}.")
+
+def _with_gradients(taps: list[Tensor], score: Tensor) -> list[Pair]:
+    """Those that the score depends on."""
+    slopes = torch.autograd.grad(score, taps, retain_graph=True, allow_unused=True) if taps else ()
+    return [(tap.detach(), own) for tap, own in zip(taps, slopes, strict=True) if own is not None]
 
 
 def _as_map(tokens: Tensor) -> Tensor:

@@ -73,6 +73,7 @@ def test_retries_are_bounded_and_a_users_error_is_not_retried(cluster):
     assert (Path("mistake").read_text(), Path("fatal").read_text()) == ("x", "xxx")
 
 
+@pytest.mark.slow
 def test_a_node_that_joins_is_used_unless_it_fails_the_check_and_a_lost_one_is_replaced(nodes, caplog):
     def act(task):
         time.sleep(0.1)
@@ -111,6 +112,7 @@ def test_a_worker_moves_on_from_a_node_that_another_job_holds(cluster, monkeypat
     ray.kill(other)
 
 
+@pytest.mark.slow
 def test_gpus_that_the_cluster_lacks_and_another_version_are_refused(nodes, monkeypatch):
     monkeypatch.setattr(nodes_module, "_SECONDS_FOR_NODES", 1)
     nodes.keep_only(1)

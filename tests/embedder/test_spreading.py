@@ -88,6 +88,7 @@ def test_screening_singles_out_images_that_crash_or_hang(shapes, poisoned, monke
     assert found.rows() == list(zip(("ring/3.png", "ring/5.png"), FATAL, strict=True))
 
 
+@pytest.mark.slow
 def test_an_image_that_crashes_its_worker_is_one_failed_row_now_and_when_run_again(shapes, embed, poisoned):
     result = embed(shapes, workers=2)
     assert (result.embedded, result.failures) == (71, [{"id": "ring/3", "reason": FATAL[0]}])

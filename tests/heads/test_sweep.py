@@ -102,6 +102,7 @@ def test_joined_sets_all_take_part_though_their_pools_differ(store):
         skyembed.fit(features=both, columns="6.cls")
 
 
+@pytest.mark.slow
 def test_ray_workers_give_the_same_scores(sets):
     Path("heads.py").write_text("raise SystemExit('the user\\'s own module was imported')")
     done = subprocess.run(

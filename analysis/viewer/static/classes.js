@@ -3,21 +3,11 @@
 import { on, state } from "./server.js";
 
 export const classes = [];
-const memory = () => `skyembed classes of ${state.store}`;
-
-export function addClass(name) {
-  if (classes.includes(name)) return;
-  classes.push(name);
-  localStorage.setItem(memory(), JSON.stringify(classes));
-}
+export const addClass = (name) => classes.includes(name) || classes.push(name);
 
 export function colourOf(name) {
   const place = [...new Set([...classes, ...state.classes])].indexOf(name);
-  return place < 0 ? "#566174" : state.palette[place % state.palette.length];
+  return place < 0 ? "#566174" : (state.palette[place] ?? `oklch(82% 0.09 ${place * 137.5})`);
 }
 
-on("state", () => {
-  const names = state.labels.map(([name]) => name);
-  const remembered = JSON.parse(localStorage.getItem(memory())) ?? [];
-  [...remembered.filter((name) => names.includes(name)), ...names].forEach(addClass);
-});
+on("state", () => state.labels.forEach(([name]) => addClass(name)));

@@ -1,8 +1,8 @@
 // The menus that sort and filter the list, and the searches that narrow it.
 
 import { classes } from "./classes.js";
-import { $, offer } from "./dom.js";
-import { list, show } from "./gallery.js";
+import { $, offer, say } from "./dom.js";
+import { list, show, wait } from "./gallery.js";
 import { Refusal, address, get, on, run, state, upload } from "./server.js";
 
 const FILTERS = ["label", "prediction", "dominant", "mark"];
@@ -31,7 +31,10 @@ export async function apply() {
   $("#range").hidden = !sort;
   $("#sort").options[0].text = scope ? "as found" : "shuffled";
   Object.assign($("#scope"), { hidden: !scope, textContent: scope?.title ?? "" });
-  if (TASKS[sort] && !state.numbers.includes(sort)) await run(TASKS[sort]);
+  if (TASKS[sort] && !state.numbers.includes(sort)) {
+    wait(true);
+    await run(TASKS[sort]).finally(() => wait(false));
+  }
   const bound = (name) => (sort && $(name).value !== "" ? +$(name).value : null);
   const chosen = FILTERS.map((name) => [name, $(`#${name}`).value]).filter(([, value]) => value);
   await show({
@@ -64,7 +67,9 @@ async function searchByImage(file) {
   const most = +document.body.dataset.mostBytes;
   if (file.size > most) throw new Refusal(`An upload may have ${most / 1e6} MB at most. Cut the object out first.`);
   $("#busy").textContent = "Embedding the image…";
-  await restart({}, await upload("search", { name: file.name }, file).finally(() => ($("#busy").textContent = "")));
+  const found = await upload("search", { name: file.name }, file).finally(() => ($("#busy").textContent = ""));
+  await restart({}, found);
+  if (found.warning) say(found.warning, true);
 }
 
 $("#controls").onchange = ({ target }) => {

@@ -25,6 +25,8 @@ export function offer(menu, choices) {
 
 let fading;
 
+export const hushErrors = () => ($("#toast").hidden ||= $("#toast").className === "error");
+
 export function say(text, isError = false) {
   Object.assign($("#toast"), { textContent: text, hidden: false, className: isError ? "error" : "" });
   clearTimeout(fading);

@@ -1,18 +1,25 @@
 // The tiles of the current list, the cursor among them, and the selection.
 
 import { colourOf } from "./classes.js";
-import { $, count, dot, element, percent, short } from "./dom.js";
-import { address, get, post, tell } from "./server.js";
+import { $, count, dot, element, hushErrors, percent, short } from "./dom.js";
+import { address, get, on, post, tell } from "./server.js";
 
-export const list = { view: null, total: 0, objects: [], sort: null, everything: false };
+// While it is `waiting`, the cursor is not yet on the object that the user expects.
+export const list = { view: null, total: 0, objects: [], sort: null, everything: false, waiting: false };
 const tiles = $("#tiles");
 let [cursor, anchor, asked, loading] = [0, 0, 0, null];
 
+export function wait(isWaiting) {
+  list.waiting = tiles.ariaBusy = isWaiting;
+}
+
 export async function show(query) {
   const mine = ++asked;
-  const page = await post("views", query);
+  wait(true);
+  const page = await post("views", query).finally(() => mine === asked && wait(false));
   if (mine !== asked) return;
-  Object.assign(list, { view: page.view, total: page.total, objects: [], sort: query.sort });
+  hushErrors();
+  Object.assign(list, { view: page.view, asked: page.asked, total: page.total, objects: [], sort: query.sort });
   tiles.replaceChildren();
   $("#gallery").scrollTop = 0;
   $("#count").textContent = `${count(page.total)} object${page.total === 1 ? "" : "s"}`;
@@ -27,7 +34,7 @@ function append(objects) {
     const place = list.objects.push(object) - 1;
     const picture = element("img", { loading: "lazy", alt: "", src: address("picture", { id: object.id }) });
     const onclick = (event) => moveTo(place, event.shiftKey);
-    tiles.append(element("div", { className: "tile", role: "option", title: object.id, onclick }, picture));
+    tiles.append(element("div", { className: "tile", role: "option", onclick }, picture));
     caption(place);
   }
   watcher.disconnect();
@@ -39,12 +46,13 @@ function caption(place) {
   const sorted = list.sort && list.sort !== "confidence" ? object[list.sort] : null;
   const value = sorted != null ? (list.sort.startsWith("p_") ? percent : short)(sorted) : object.confidence != null && percent(object.confidence);
   const predicted = object.prediction != null && (object.rejected ? "rejected" : short(object.prediction));
+  tile.title = [object.id, object.label && `labelled ${object.label}`, predicted && `predicted ${short(object.prediction)}`].filter(Boolean).join("\n");
   while (tile.children.length > 1) tile.lastChild.remove();
   tile.append(
     ...[
       element("p", {}, object.id),
       element("p", {}, element("span", { className: "cut" }, predicted), element("span", {}, value)),
-      object.label !== null && element("span", { className: "badge label cut" }, dot(colourOf(object.label)), object.label),
+      object.label !== null && element("span", { className: "badge label" }, dot(colourOf(object.label)), object.label),
       object.mark !== null && element("span", { className: `badge mark ${object.mark && "yes"}` }, object.mark ? "★" : "✕"),
     ].filter(Boolean),
   );
@@ -95,7 +103,21 @@ export function move(across, down, extend) {
   moveTo(cursor + across + down * columns, extend);
 }
 
-export const advance = () => moveTo(Math.max(anchor, cursor) + 1);
+export async function advance() {
+  const [next, view] = [Math.max(anchor, cursor) + 1, list.view];
+  if (next === list.objects.length && next < list.total) {
+    wait(true);
+    await more().finally(() => view === list.view && wait(false));
+  }
+  if (view === list.view) moveTo(next);
+}
+
+// An object from elsewhere is about to be labelled, so nothing in the list should look selected.
+on("focus", (id) => {
+  if (id === list.objects[cursor]?.id) return;
+  [anchor, list.everything] = [cursor, false];
+  highlight();
+});
 
 export function selectEverything() {
   list.everything = true;

@@ -13,9 +13,8 @@ let [saving, unsaved, drawn] = [Promise.resolve(), 0, ""];
 // Edits are sent in the order of their keys, however fast those come.
 function inTurn(work) {
   unsaved++;
-  const done = saving.then(work).finally(() => unsaved--);
-  saving = done.catch(() => {});
-  return done;
+  const failed = (error) => (error instanceof Refusal ? say(error.message, true) : reportError(error));
+  saving = saving.then(work).catch(failed).finally(() => unsaved--);
 }
 
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
@@ -32,10 +31,11 @@ async function save(column, edit) {
 
 export function give(column, value) {
   if (focus === null) return;
-  const { view, everything } = list;
+  if (list.waiting) return say("That key was not taken: the list is still loading.", true);
+  const { view, asked, everything } = list;
   const isListed = selection().some(({ id }) => id === focus);
   const ids = isListed ? selection().map(({ id }) => id) : [focus];
-  const edit = everything ? { view, everything, value } : { view, changes: ids.map((id) => ({ id, value })) };
+  const edit = everything && isListed ? { view, value } : { asked, changes: ids.map((id) => ({ id, value })) };
   if (isListed) advance();
   return inTurn(async () => {
     const changes = await save(column, edit);
@@ -73,8 +73,9 @@ on("state", () => {
   const counts = new Map(state.labels);
   const buttons = classes.map((name, number) => {
     const key = number < 10 && [element("kbd", {}, (number + 1) % 10), " "];
+    const text = element("span", { className: "cut" }, name);
     const tally = element("small", {}, count(counts.get(name) ?? 0));
-    return element("button", { className: "cut", title: name, onclick: () => giveClass(number) }, key, dot(colourOf(name)), `${name} `, tally);
+    return element("button", { title: name, onclick: () => giveClass(number) }, key, dot(colourOf(name)), text, " ", tally);
   });
   // A button that is replaced under the mouse would lose its click.
   if (drawn !== (drawn = JSON.stringify([classes, state.labels]))) $("#classes").replaceChildren(...buttons);

@@ -33,7 +33,7 @@ export async function redraw() {
   if (mine !== drawn) return;
   const isClassified = state.classes.includes(scores.prediction);
   const picture = element("img", { alt: "The object", src: address("picture", { id, side: 512 }) });
-  const heat = element("img", { id: "heat", alt: "" });
+  const heat = element("img", { id: "heat", alt: "", className: "pending", onload: () => (heat.className = "") });
   const [large, small] = heatIsLarge && isClassified ? [heat, picture] : [picture, heat];
   const neighbours = element("div", { id: "neighbours" });
   const parts = [
@@ -42,9 +42,10 @@ export async function redraw() {
     element("p", { className: "note" }, annotations(values)),
     links(values),
     isClassified && verdict(scores, small),
+    !state.classes.length && facts("Estimate", scores, 3, (name) => !name.startsWith("prediction")),
     element("h3", {}, "Look-alikes", element("button", { id: "look-alikes", onclick: lookAlikes }, "List ", element("kbd", {}, "S"))),
     neighbours,
-    facts("Scores", scores, 3, (name) => isClassified && (name === "prediction" || name.startsWith("p_"))),
+    facts("Scores", scores, 3, (name) => name.startsWith("prediction") ? name !== "prediction_set" : name.startsWith("p_")),
     facts("Catalogue", values, 9),
   ];
   $("#panel").replaceChildren(...parts.flat().filter(Boolean));

@@ -77,7 +77,9 @@ def test_from_no_labels_to_a_classifier_and_a_ranking_which_outlive_the_server(e
         expect(page.locator(".bar").first).to_contain_text("ring")
         neighbour = page.locator("#neighbours button").first
         name = neighbour.locator("img").get_attribute("alt")
+        press("a")
         neighbour.click()
+        expect(page.locator("#selected")).to_be_empty()
         expect(title).to_have_text(name)
         assert name.startswith("ring/")
 
@@ -90,10 +92,13 @@ def test_from_no_labels_to_a_classifier_and_a_ranking_which_outlive_the_server(e
         expect(title).to_contain_text("blob/")
     assert store.info()["labels"] == {"bar": 5, "ring": 6}
     with opened(page):
-        expect(page.locator("#classes button")).to_have_text(["1 bar 5", "2 ring 6"])
+        expect(page.locator("#classes button")).to_have_text(["1 ring 6", "2 bar 5"])
         expect(page.locator("#head")).to_have_value("viewer")
         page.select_option("#mark", "true")
         expect(page.locator("#count")).to_have_text("3 objects")
+        page.route("**/api/edits/*", lambda route: route.fulfill(body="cut off"), times=1)
+        press("1")
+        expect(toast).to_contain_text("Not saved")
 
 
 def test_the_map_the_panel_a_dropped_image_and_a_download_with_markup_everywhere(embed, shapes, page):

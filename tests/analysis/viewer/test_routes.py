@@ -122,7 +122,7 @@ def test_labels_that_a_head_asked_for_are_never_tested_on(served):
     client.ask("edits/label", {"changes": first})
     assert "100% right" in client.run("refit")["message"]
     view = client.ask("views", {"equal": {"label": None, "prediction": "a"}})["view"]
-    assert len(client.ask("edits/label", {"view": view, "everything": True, "value": "a"})["changes"]) == 55
+    assert len(client.ask("edits/label", {"view": view, "value": "a"})["changes"]) == 55
     client.run("refit")
     assert set(skyembed.predict("viewer")[5:60]["split"]) == {"train"}
 

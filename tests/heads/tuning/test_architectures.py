@@ -68,7 +68,12 @@ def student_of(backbone, size, unfreeze, pool="output"):
     return Student(backbone, size, list(columns), {k: v.astype("f4") for k, v in head.items()}, unfreeze)
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+QUICK = ("resnet18", "convnextv2_tiny", "cait_s24_224", "cvt-21")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in ARCHITECTURES]
+)
 def test_a_step_changes_the_unfrozen_blocks_and_what_follows_them_and_nothing_else(name):
     total, last_two, half = ARCHITECTURES[name]
     size = 56 if name in ("vit_base_patch14_dinov2", "pit_b_224") else 64

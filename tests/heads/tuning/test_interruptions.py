@@ -17,6 +17,7 @@ def scores(result):
     return [(row["loss"], row["val_loss"]) for row in result.training["history"]]
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_and_ends_as_an_undisturbed_one(hard, finetune, caplog):
     options = {
         "epochs": 25,

@@ -96,7 +96,7 @@ def test_feature_sets_that_cover_different_objects_are_named_with_the_fix(embed,
         ({"prior": "a=0.1"}, "error_risk"),
         ({"curves": "curves.txt"}, r"\.png"),
         ({"large": "absent"}, "absent"),
-        ({"base": "a", "features": "b"}, "one base"),
+        ({"features": "a,b"}, "one base"),
     ],
 )
 def test_what_cannot_work_is_refused(options, message):
@@ -110,7 +110,7 @@ def test_complete_fills_gaps_in_every_pooled_store_and_fits_on_all_of_it(embed):
         embed(name, backbone="resnet18", name="small")
         embed(name, backbone="resnet50", name="large")
         embed(write_classes(Path(name), 2, start=100 * number + 8), name="main")
-    flags = {"store": ["a.store", "b.store"], "base": "main", "splits": 1, "folds": 2, "c": 0.01}
+    flags = {"store": ["a.store", "b.store"], "features": "main", "splits": 1, "folds": 2, "c": 0.01}
     with pytest.raises(UserError, match="lacks 6 of the 30"):
         skyembed.fit("uegmc", **flags)
     assert skyembed.fit("uegmc", complete=True, **flags).objects == 60

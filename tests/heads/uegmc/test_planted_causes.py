@@ -40,7 +40,7 @@ def fitted(tmp_path_factory):
     (folder / "classes.toml").write_text('paths = [["a", "b"]]')
     store = planted(folder / "train.store")
     planted(folder / "new.store", seed=1, labelled=False)
-    options = {"store": store, "base": "small", "classes": folder / "classes.toml", "splits": 2, **FAMILY}
+    options = {"store": store, "features": "small", "classes": folder / "classes.toml", "splits": 2, **FAMILY}
     return folder, options, skyembed.fit("uegmc", **options)
 
 
