@@ -1,46 +1,61 @@
 """Files to a finished store, beside a plain transformers script in float32.
 
-    python benchmarks/extract.py [--dataset FOLDER] [--images 320] [--rounds 5]
+    python benchmarks/extract.py [--images 256] [--rounds 3]
 
 Both sides are timed after start-up, in alternating rounds, and the median ratio counts.
 """
 
 import argparse
-import statistics
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import polars as pl
 import torch
+from astropy.io import fits
+from astropy.wcs import WCS
 from PIL import Image
 from transformers import AutoModel
 
 import skyembed
 from embedder import run
 from embedder.models.hardware import PRECISIONS, choose_hardware
-from embedder.sources.simulation import CLASSES, observe
+from embedder.sources.simulation import CLASSES, PIXEL_SCALE, SIDE, observe
 
 # The matrix products of one dinov2-small forward pass at 224 px.
 GFLOP_PER_IMAGE = 12.25
+PEER_IMAGES = 64
+# By precision, the speed beside the peer's, and the cosine to its class token.
+REQUIRED = {"bf16": (2.5, 0.999), "fp32": (1.15, 0.999), "int8": (1.15, 0.99)}
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
-def write_images(folder: Path, count: int, dataset: Path | None) -> list[Path]:
-    """Links to a dataset's first JPEGs, or simulated galaxies as 256 px JPEGs."""
-    folder.mkdir()
-    if dataset:
-        for number, path in enumerate(sorted(dataset.resolve().rglob("*.jpg"))[:count]):
-            (folder / f"{number:05d}.jpg").symlink_to(path)
-    else:
-        rng = np.random.default_rng(0)
-        for number in range(count):
-            flux = observe(CLASSES[rng.choice(list(CLASSES))], rng)[::-1].T
-            picture = Image.fromarray((60 * np.arcsinh(flux / 3)).clip(0, 255).astype(np.uint8))
-            picture.resize((256, 256)).save(folder / f"{number:05d}.jpg", quality=92)
-    return sorted(folder.iterdir())
+def write_images(folder: Path, count: int) -> dict[str, dict[str, Any]]:
+    """The same simulated galaxies as 256 px JPEGs, as FITS cubes, and in a mosaic. Gives each one's flags."""
+    rng, across = np.random.default_rng(0), int(np.ceil(count**0.5))
+    mosaic = np.zeros((3, across * SIDE, across * SIDE), np.float32)
+    header = {"BANDS": "gri", "CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150, "CRVAL2": 2}
+    header = fits.Header(header | {"CDELT1": -PIXEL_SCALE / 3600, "CDELT2": PIXEL_SCALE / 3600})
+    (folder / "jpeg").mkdir(), (folder / "fits").mkdir()
+    rows, columns = np.array(np.divmod(np.arange(count), across)) * SIDE
+    for number, (y, x) in enumerate(zip(rows, columns, strict=True)):
+        mosaic[:, y : y + SIDE, x : x + SIDE] = cube = observe(CLASSES[rng.choice(list(CLASSES))], rng)
+        fits.writeto(folder / "fits" / f"{number:05d}.fits", cube, header)
+        picture = Image.fromarray((60 * np.arcsinh(cube[::-1].T / 3)).clip(0, 255).astype(np.uint8))
+        picture.resize((256, 256)).save(folder / "jpeg" / f"{number:05d}.jpg", quality=92)
+    fits.writeto(folder / "mosaic.fits", mosaic, header)
+    ra, dec = WCS(header).all_pix2world(columns + SIDE / 2, rows + SIDE / 2, 0)
+    cut = {"catalog": pl.DataFrame({"ra": ra, "dec": dec}), "cutout": SIDE}
+    return {
+        "JPEGs": {"dataset": folder / "jpeg"},
+        "FITS cubes": {"dataset": folder / "fits"},
+        "a mosaic": {"dataset": folder / "mosaic.fits", **cut},
+    }
 
 
 def plain(model: torch.nn.Module, files: list[Path], out: Path) -> tuple[float, np.ndarray]:
@@ -56,7 +71,7 @@ def plain(model: torch.nn.Module, files: list[Path], out: Path) -> tuple[float, 
     return time.perf_counter() - started, np.concatenate(tokens)
 
 
-def ours(folder: Path, store: Path, precision: str) -> tuple[float, np.ndarray]:
+def ours(source: dict[str, Any], store: Path, precision: str) -> tuple[float, np.ndarray]:
     """All of `embed` but loading the model: listing, decoding, 16 columns, hashes, and the store."""
     loading, build = [], run.build
 
@@ -68,7 +83,7 @@ def ours(folder: Path, store: Path, precision: str) -> tuple[float, np.ndarray]:
 
     started = time.perf_counter()
     with patch.object(run, "build", timed_build):
-        skyembed.embed(folder, backbone="dinov2-small", store=store, device="cpu", precision=precision)
+        skyembed.embed(**source, backbone="dinov2-small", store=store, device="cpu", precision=precision)
     seconds = time.perf_counter() - started - sum(loading)
     return seconds, skyembed.open(store).embeddings(columns=["12.cls"])[1]
 
@@ -110,33 +125,42 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--dataset", type=Path, help="a folder of square JPEGs (default: simulated ones)")
-    parser.add_argument("--images", type=int, default=320)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--precision", default="auto")
-    options = parser.parse_args()
-    precision = choose_hardware("cpu", options.precision).precision
-    model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
-
+    parser.add_argument("--images", type=int, default=256)
+    parser.add_argument("--rounds", type=int, default=3)
+    options, best = parser.parse_args(), choose_hardware("cpu").precision
+    model, met = AutoModel.from_pretrained("facebook/dinov2-small").eval(), True
     with tempfile.TemporaryDirectory() as name:
-        scratch, ratios, shares = Path(name), [], []
-        files = write_images(scratch / "images", options.images, options.dataset)
-        plain(model, files[:32], scratch / "plain.npy")
-        skyembed.embed(files[0], backbone="dinov2-small", store=scratch / "warm.store", device="cpu")
+        sources = write_images(scratch := Path(name), options.images)
+        files = sorted((scratch / "jpeg").iterdir())[:PEER_IMAGES]
+        cases = [*((kind, best) for kind in sources), ("JPEGs", "fp32"), ("JPEGs", "int8")]
+        rates, shares, tokens, peer = defaultdict(list), defaultdict(list), {}, []
+        plain(model, files[:2], scratch / "plain.npy")
+        ours({"dataset": scratch / "fits" / "00000.fits"}, scratch / "warm.store", best)
         for number in range(options.rounds):
-            theirs, expected = plain(model, files, scratch / "plain.npy")
-            seconds, tokens = ours(scratch / "images", scratch / f"{number}.store", precision)
-            limit, rate = matmul_gflops(PRECISIONS[precision]), len(files) / seconds
-            ratios.append(theirs / seconds)
-            shares.append(rate * GFLOP_PER_IMAGE / limit)
-            print(f"plain {len(files) / theirs:5.1f}/s   skyembed {rate:5.1f}/s   matmul {limit:.0f} GFLOP/s")
-
-    cosine = torch.cosine_similarity(torch.from_numpy(tokens), torch.from_numpy(expected)).mean().item()
-    ratio, needed = statistics.median(ratios), 2.5 if precision == "bf16" else 1.15
-    print(f"speed-up in {precision}: {ratio:.2f}× (required: {needed}×)")
-    print(f"share of the measured matmul rate: {statistics.median(shares):.0%} (aim: 80%)")
-    print(f"mean cosine of the class token to transformers': {cosine:.5f} (required: 0.999)")
-    raise SystemExit(ratio < needed or cosine < 0.999)
+            seconds, expected = plain(model, files, scratch / "plain.npy")
+            peer.append(len(files) / seconds)
+            for case in dict.fromkeys(cases):
+                seconds, tokens[case] = ours(sources[case[0]], scratch / f"{number}{case}.store", case[1])
+                rates[case].append(options.images / seconds)
+                if case[1] in PRECISIONS:
+                    shares[case].append(
+                        rates[case][-1] * GFLOP_PER_IMAGE / matmul_gflops(PRECISIONS[case[1]])
+                    )
+    print(f"the peer: {np.median(peer):.1f}/s")
+    for (kind, precision), own in rates.items():
+        ratio, (needed, least) = np.median(np.divide(own, peer)), REQUIRED[precision]
+        line = f"{kind} in {precision}: {np.median(own):.1f}/s, {ratio:.2f}× the peer (required: {needed}×)"
+        if precision in PRECISIONS:
+            line += f", {np.median(shares[kind, precision]):.0%} of the matmul rate (aim: 85%)"
+        else:
+            line += f", {np.median(np.divide(own, rates[kind, 'fp32'])):.2f}× our fp32 (aim: 2×)"
+        if kind == "JPEGs":
+            found = torch.from_numpy(tokens[kind, precision][: len(expected)])
+            cosine = torch.cosine_similarity(found, torch.from_numpy(expected)).mean().item()
+            line += f", cosine {cosine:.4f} (required: {least})"
+            met &= ratio >= needed and cosine >= least
+        print(line)
+    raise SystemExit(not met)
 
 
 if __name__ == "__main__":

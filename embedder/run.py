@@ -36,6 +36,7 @@ from store.labels import read_labels
 from store.layout import Location, as_path, check_name, locate
 from store.notebook import as_html
 from store.objects import read_objects
+from store.recipe import INT8
 from store.shards import DONE, FAILED
 
 __all__ = ["EmbedResult", "embed"]
@@ -111,6 +112,8 @@ def embed(
     if not all(depth.isdecimal() for depth in depths):
         raise UserError(f"--layers takes numbers, as in 3,6,9,12, and not {layers}.")
     asked = ModelFlags(backbone, size, crop, views, [int(depth) for depth in depths] or None, commas(pools))
+    if precision.lower() == INT8:
+        asked, precision = replace(asked, quantisation=INT8), "auto"
     if dataset is None and name is None and like is None and asked == ModelFlags():
         name = _only_feature_set(store)
     root, dataset, flags = _store_and_dataset(store, dataset, flags)
@@ -123,6 +126,8 @@ def embed(
         )
     with connect(ray) as cluster:
         hardware, crew = place(cluster, workers, device, precision)
+        if asked.quantisation and hardware.kind != "cpu":
+            raise UserError("--precision int8 is faster on CPUs only. Leave it out, or give --device cpu.")
         manner = _Manner(
             replace(hardware, batch_size=batch_size, compile=compile), crew, share, labelled_only, dry_run
         )
@@ -160,6 +165,8 @@ def _embed_one(
     data = open_dataset(dataset, flags, model.recipe.rendering if model else None, own=own)
     data.announce()
     spec, network = build(asked, data.rendering, model)
+    if spec.recipe.model.quantisation:
+        log.info("The recipe has its linear layers in int8.")
     if model and not own and spec.recipe.model == model.recipe.model:
         spec.recipe.check_fits(model.recipe, "These images", "those of --like")
     name = choose_name(root, name, spec, same_search=like is not None)

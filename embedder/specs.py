@@ -20,7 +20,7 @@ from store.errors import UserError, some
 from store.features import FeatureSet, FeatureSpec, feature_names
 from store.layout import Location, as_path, locate
 from store.own_backbones import head_specs
-from store.recipe import IMPORTED, Model, Recipe, Rendering, differences
+from store.recipe import IMPORTED, INT8, Model, Recipe, Rendering, differences
 from store.search_vector import SearchVector
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class ModelFlags:
     views: int | None = None
     layers: Sequence[int] | None = None
     pools: Sequence[str] | None = None
+    quantisation: str | None = None
 
 
 def check_framing(size: int | None, crop: float | None, like: Model | None = None) -> tuple[int, float]:
@@ -79,11 +80,12 @@ def build(asked: ModelFlags, rendering: Rendering, like: FeatureSpec | None) -> 
         parts = [name.split(".") for name in (*like.columns, *like.search.columns)]
         layers = layers or [int(layer) for layer, _ in parts]
         pools = pools or [pool for _, pool in parts]
-    network = Network(backbone, size, views, layers, pools)
+    quantisation = asked.quantisation or (like.recipe.model.quantisation if like else None)
+    network = Network(backbone, size, views, layers, pools, int8=quantisation == INT8)
     search = SearchVector.default(list(network.columns))
     if like and set(like.search.columns) <= network.columns.keys():
         search = like.search
-    model = Model(backbone.name, backbone.architecture, backbone.weights, size, crop, views)
+    model = Model(backbone.name, backbone.architecture, backbone.weights, size, crop, views, quantisation)
     return FeatureSpec(Recipe(rendering, model), network.columns, search), network
 
 
@@ -169,8 +171,9 @@ def _names(spec: FeatureSpec, existing: dict[str, FeatureSpec]) -> list[str]:
     )
     words = {"size": "{}px", "crop": "crop{:g}", "views": "{}views", "stretch": "{}", "bands": "{}"}
     words |= {"hdu": "hdu{}", "cutout": "cut{}", "noise_clip": "clip{:g}", "per_band": "per-band"}
-    words |= {"weights": "{:.6}", "version": "v{}"}
+    words |= {"weights": "{:.6}", "version": "v{}", "quantisation": "{}"}
     changed = [word.format(now[key]) for key, word in words.items() if now[key] and now[key] != before[key]]
+    changed += ["float"] * bool(before["quantisation"] and not now["quantisation"])
     if not changed and spec.columns != existing[base].columns:
         changed = ["layers", *dict.fromkeys(name.split(".")[0] for name in spec.columns)]
     readable = _plain("-".join([base, *changed]).replace(",", ""))[:90]

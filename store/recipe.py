@@ -7,8 +7,9 @@ from typing import Any, Self
 from store.console import log
 from store.errors import UserError
 
-__all__ = ["IMPORTED", "Model", "Recipe", "Rendering", "differences"]
+__all__ = ["IMPORTED", "INT8", "Model", "Recipe", "Rendering", "differences"]
 
+INT8 = "int8"
 IMPORTED = "imported"
 """The backbone of vectors that were made elsewhere. `weights` is then the name given to their model."""
 
@@ -43,6 +44,7 @@ class Model:
     size: int
     crop: float
     views: int
+    quantisation: str | None = None
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,9 @@ def command(
     views: Annotated[int | None, recipe_option("Average over 1, 2, 4 or 8 flips and turns.", "1")] = None,
     labelled_only: Annotated[bool, _speed("Leave unlabelled objects pending.", "--labelled-only")] = False,
     device: DeviceFlag = "auto",
-    precision: Annotated[str, _speed("auto, fp32, bf16 or fp16.")] = "auto",
+    precision: Annotated[
+        str, _speed("auto, fp32, bf16, fp16, or on CPUs int8, which is part of the recipe.")
+    ] = "auto",
     workers: Annotated[
         int | None, _speed("Ray actors; one runs in this process.", default="one per GPU")
     ] = None,

@@ -17,6 +17,7 @@ import torch
 
 from embedder.models.cpu_kernels import use_cpu_kernels
 from embedder.models.hardware import PRECISIONS, Hardware
+from embedder.models.int8 import use_int8
 from embedder.models.network import Network
 from store.errors import UserError, first_line
 
@@ -46,13 +47,15 @@ class Engine:
         suited = round(_BATCH[hardware.kind] * (224 / network.size) ** 2 / network.views)
         self.batch_size = max(1, min(hardware.batch_size or suited, most))
         self.compiled = False
-        network.dtype = PRECISIONS[hardware.precision]
-        self._hand_tuned = False
+        dtype, self._hand_tuned = PRECISIONS[hardware.precision], False
+        network.dtype = torch.float32 if network.int8 else dtype
+        tokens = self.batch_size * network.views * (network.size // 14) ** 2
         if hardware.kind == "cpu":
-            tokens = self.batch_size * network.views * (network.size // 14) ** 2
-            self._hand_tuned = use_cpu_kernels(network.depths, network.dtype, tokens)
+            self._hand_tuned = use_cpu_kernels(network.depths, dtype, tokens, int8=network.int8)
+        elif network.int8:
+            use_int8(network.depths, tokens, packed=False)
         else:
-            network.depths.to(network.dtype)
+            network.depths.to(dtype)
         try:
             self._network = network.to(self._device)
         except RuntimeError as error:
@@ -142,9 +145,8 @@ class Engine:
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(
-        error
-    )  # MPS has no type for it.
+    """MPS has no type for it."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
 def _too_large(error: RuntimeError, what: str, device: torch.device) -> Exception:

@@ -7,6 +7,7 @@ from torch import nn
 
 from embedder.models.backbone import Backbone
 from embedder.models.depths import Depth, Depths
+from embedder.models.int8 import linear_layers
 from store.errors import UserError, first_line, one_of, some
 
 __all__ = ["POOLS", "VIEWS", "Network", "view_of"]
@@ -22,7 +23,7 @@ _FLIPS = ((), (-1,), (-2,), (-2, -1))
 class Network(nn.Module):
     """Takes uint8 pictures (batch, size, size, 3) and returns `columns` joined end to end, in float32.
 
-    `dtype` is what `depths` runs in. Normalising and pooling stay in float32.
+    `dtype` is what `depths` runs in. Normalising and pooling stay in float32. An engine applies `int8`.
     """
 
     mean: torch.Tensor
@@ -35,13 +36,19 @@ class Network(nn.Module):
         views: int = 1,
         layers: Sequence[int] | None = None,
         pools: Sequence[str] | None = None,
+        *,
+        int8: bool = False,
     ) -> None:
         super().__init__()
         one_of("--views", views, VIEWS)
         for pool in pools or ():
             one_of("--pools", pool, POOLS)
         _check_patches(backbone, size)
-        self.size, self.views, self.dtype = size, views, torch.float32
+        if int8 and not linear_layers(backbone.module):
+            raise UserError(
+                f"{backbone.name} has no transformer layers to run in int8. Leave out --precision."
+            )
+        self.size, self.views, self.dtype, self.int8 = size, views, torch.float32, int8
         self.register_buffer("mean", 255 * torch.tensor(backbone.mean).view(-1, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(backbone.std).view(-1, 1, 1))
         example = torch.zeros(1, 3, size, size)

@@ -10,6 +10,7 @@ from embedder.images.render import resize
 from embedder.models.backbone import load_backbone
 from embedder.models.engine import Engine
 from embedder.models.hardware import Hardware, choose_hardware
+from embedder.models.int8 import use_int8
 from embedder.models.network import Network
 
 DEVICES = [
@@ -32,7 +33,7 @@ def through(engine, pictures):
         engine.close()
 
 
-@pytest.mark.parametrize("precision", ["auto", "fp32"])
+@pytest.mark.parametrize("precision", ["auto", "fp32", "int8"])
 def test_dinov2_agrees_with_transformers(precision):
     from PIL import Image
     from transformers import AutoModel
@@ -44,7 +45,7 @@ def test_dinov2_agrees_with_transformers(precision):
     with torch.no_grad():
         output = model(torch.tensor(pixels).permute(0, 3, 1, 2).float(), output_hidden_states=True)
         middle = model.layernorm(output.hidden_states[6])[:, 1:].mean(1)
-    least = 0.99999 if precision == "fp32" else 0.999
+    least = {"fp32": 0.99999, "auto": 0.999, "int8": 0.99}[precision]
     assert cosines(stored.embeddings(columns=["12.cls"])[1], output.pooler_output.numpy()).mean() >= least
     assert cosines(stored.embeddings(columns=["6.mean"])[1], middle.numpy()).mean() >= least
 
@@ -105,13 +106,44 @@ def test_crop_keeps_the_middle():
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_tuned_path_matches_the_plain_network(tiny, device, compile):
     pictures = [picture("bar", seed, 32) for seed in range(5)]
     network = Network(load_backbone(tiny, 32), 32, layers=[1, 2])
     expected = torch.cat(list(columns(network, pictures).values()), dim=1).numpy()
     engine = Engine(network, Hardware(device, choose_hardware(device).precision, 3, compile), 2)
     assert cosines(through(engine, pictures), expected).min() > 0.999
+
+
+def test_int8_is_part_of_the_recipe_and_a_vector_does_not_depend_on_its_batch(embed, shapes):
+    plain, quantised = embed(shapes), embed(shapes, precision="int8", batch_size=7)
+    assert (plain.features, quantised.features, quantised.embedded) == ("tiny", "tiny-int8", 72)
+    head = skyembed.fit(features="tiny-int8", splits=1)
+    stored = skyembed.predict(head).filter(id="bar/0")
+    alone = skyembed.predict(head, dataset=shapes / "bar" / "0.png")
+    assert alone["ood_score"].item() == pytest.approx(stored["ood_score"].item(), abs=1e-5)
+    with pytest.raises(skyembed.UserError, match="quantisation int8 against not set"):
+        skyembed.predict(head, features="tiny")
+    with pytest.raises(skyembed.UserError, match="no transformer layers"):
+        embed(shapes, backbone=nn.Conv2d(3, 8, 3), precision="int8")
+
+
+def test_int8_is_the_same_in_floats_for_devices_without_its_kernels(tiny):
+    pictures, networks = [picture("bar", 0, 32)], [Network(load_backbone(tiny, 32), 32) for _ in range(2)]
+    expected = networks[0](batch := torch.tensor(np.stack(pictures)))
+    use_int8(networks[0], 4, packed=False)
+    networks[1].int8 = True
+    packed = through(Engine(networks[1], Hardware("cpu", "fp32"), 1), pictures)
+    assert not torch.equal(networks[0](batch), expected)
+    assert cosines(packed, networks[0](batch).numpy()).min() > 0.9995
+
+
+def test_blocks_past_the_last_layer_are_not_run(tiny):
+    network, ran = Network(load_backbone(tiny, 32), 32, layers=[2, 3]), []
+    for number, block in enumerate(network.depths.module.blocks, 1):
+        block.register_forward_hook(lambda *_, number=number: ran.append(number))
+    columns(network, [picture(side=32)])
+    assert ran == [1, 2, 3]
 
 
 def test_the_batch_is_halved_after_running_out_of_memory():
