@@ -18,17 +18,17 @@ from heads.rejection import SCORES
 from heads.targets import Target, class_names, with_vectors
 from heads.trials import NUMERIC_SETTINGS
 from store.console import commas, given, log
-from store.errors import UserError, did_you_mean, flag, one_of, some
+from store.errors import UserError, check_keywords, flag, one_of, some
 from store.features import FeatureSet
 from store.layout import Location, locate, manifest
 
-__all__ = ["FitOptions", "Request", "listed"]
+__all__ = ["FitOptions", "HeadOptions", "Request", "listed"]
 
 _MOST_STRANGERS = 50_000
 
 
-class FitOptions(TypedDict, total=False):
-    """Keyword arguments of `fit` and `sweep`. Each has a flag of the same name; see docs/classifying.md."""
+class HeadOptions(TypedDict, total=False):
+    """Keyword arguments of all that makes a head. Each is a flag too; see docs/classifying.md."""
 
     label_column: str | Sequence[str] | None
     group_column: str | None
@@ -36,7 +36,6 @@ class FitOptions(TypedDict, total=False):
     unlabelled_as: str | None
     class_weight: str | None
     test_store: Location | Sequence[Location] | None
-    splits: int
     coverage: float
     per_class_sets: bool
     prior: Prior | None
@@ -46,13 +45,19 @@ class FitOptions(TypedDict, total=False):
     ood_score: str
     false_alarms: float
     youden: bool
+    device: str
+
+
+class FitOptions(HeadOptions, total=False):
+    """Those of `fit` and `sweep`."""
+
+    splits: int
     c: Any
     k: Any
     hidden: Any
     dropout: Any
     learning_rate: Any
     prompt: str | Sequence[str] | None
-    device: str
 
 
 def listed(value: Any) -> list[Any]:
@@ -81,10 +86,7 @@ class Request:
         """Refuse what cannot be right, before any work is done."""
         from embedder.models.hardware import choose_hardware
 
-        for name in options.keys() - FitOptions.__annotations__.keys():
-            raise TypeError(
-                f"Unexpected keyword argument {name!r}.{did_you_mean(name, FitOptions.__annotations__)}"
-            )
+        check_keywords(options, FitOptions)
         flags = given(options)
         for name in flags.keys() & {"coverage", "fpr", "false_alarms"}:
             if not 0 < flags[name] < 1:

@@ -8,6 +8,7 @@ __all__ = [
     "MOVED",
     "DamageError",
     "UserError",
+    "check_keywords",
     "did_you_mean",
     "first_line",
     "flag",
@@ -64,6 +65,12 @@ def in_range(name: str, value: int, least: int, most: int) -> None:
     """Refuse a flag's number that is too small or too large."""
     if not least <= value <= most:
         raise UserError(f"{name} must be from {least:,} to {most:,}, not {value:,}.")
+
+
+def check_keywords(given: Iterable[str], known: type) -> None:
+    """Refuse what the TypedDict `known` lacks, as Python would if these were plain parameters."""
+    for name in set(given) - known.__annotations__.keys():
+        raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, known.__annotations__)}")
 
 
 def one_of(name: str, value: object, choices: Iterable[object]) -> None:

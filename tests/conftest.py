@@ -12,7 +12,7 @@ from hypothesis import settings
 
 sys.path.insert(0, str(Path(__file__).parent))
 
-from samples import write_classes
+from samples import COMMANDS, write_classes
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -25,13 +25,6 @@ if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_seta
 # Whatever a test does with an s3:// URL, it stays on this machine.
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ENDPOINT_URL="http://127.0.0.1:9")
 
-COMMANDS = {
-    "embed": "embedder",
-    "heads": "heads",
-    "analyze": "analysis",
-    "store": "store",
-    "launch": "cluster",
-}
 DATA = Path(os.environ.get("SKYEMBED_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 

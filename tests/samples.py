@@ -8,6 +8,13 @@ from astropy.io import fits
 from PIL import Image
 
 CLASSES = ("bar", "blob", "ring")
+COMMANDS = {
+    "embed": "embedder",
+    "heads": "heads",
+    "analyze": "analysis",
+    "store": "store",
+    "launch": "cluster",
+}
 
 
 def picture(kind="blob", seed=0, side=40):
@@ -45,6 +52,27 @@ def write_crowded(folder, count, seed=0):
             sky = Image.fromarray(rng.integers(0, 220, (4, 4, 3), np.uint8)).resize((40, 40))
             shape = np.rot90(picture(kind, 1000 * seed + number), rng.integers(4)) * 0.08
             save(folder / kind / f"{number}.png", (shape + np.asarray(sky)).clip(0, 255).astype(np.uint8))
+    return folder
+
+
+def write_clip(folder, width=32, depth=4):
+    """A small CLIP with random weights, whose tokens are single letters."""
+    import torch
+    from transformers import CLIPConfig, CLIPModel, CLIPTokenizer
+
+    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz" for end in ("", "</w>")]
+    words = {word: n for n, word in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
+    sizes = {
+        "hidden_size": width,
+        "intermediate_size": width,
+        "num_hidden_layers": depth,
+        "num_attention_heads": 2,
+    }
+    text = sizes | {"vocab_size": 54, "bos_token_id": 52, "eos_token_id": 53}
+    torch.manual_seed(0)
+    vision = sizes | {"image_size": 32, "patch_size": 8}
+    CLIPModel(CLIPConfig(text_config=text, vision_config=vision, projection_dim=16)).save_pretrained(folder)
+    CLIPTokenizer(vocab=words, merges=[]).save_pretrained(folder)
     return folder
 
 

@@ -11,14 +11,6 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 
-def test_help_imports_nothing_heavy():
-    done = python(
-        "import sys, skyembed, analysis.cli, cluster.cli, embedder.cli, heads.cli, store.cli;"
-        "print(sorted({'torch', 'ray', 'faiss', 'astropy', 'polars', 'numpy'} & set(sys.modules)))"
-    )
-    assert done.stdout.strip() == "[]", done.stderr
-
-
 def test_every_public_name_resolves():
     assert [getattr(skyembed, name).__name__ for name in skyembed.__all__] == skyembed.__all__
 

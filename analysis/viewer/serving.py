@@ -24,9 +24,12 @@ _HOST, _USUAL_PORT = "127.0.0.1", 8765
 class Viewer:
     """A running viewer, at `url`. It ends with `close`, a `with` block, or the process."""
 
+    url: str
+    port: int
+
     def __init__(self, explorer: Explorer, listener: socket.socket) -> None:
         token = secrets.token_hex(24)
-        self.port: int = listener.getsockname()[1]
+        self.port = listener.getsockname()[1]
         self.url = f"http://{_HOST}:{self.port}/?token={token}"
         config = uvicorn.Config(
             application(explorer, token),

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cluster.commands.shared import Command, Cpus, Gpus, Image, Name, Nodes, Out, print_result, unset
+from cluster.commands.shared import Command, Container, Cpus, Gpus, Name, Nodes, Out, print_result, unset
 from store.console import JsonFlag
 
 __all__ = ["command"]
@@ -13,7 +13,7 @@ __all__ = ["command"]
 
 def command(
     command: Command,
-    image: Image,
+    container: Container,
     nodes: Nodes = 1,
     cpus: Cpus = 8,
     gpus: Gpus = 0,
@@ -28,7 +28,7 @@ def command(
     from cluster.launching.command import write_yaml
     from cluster.launching.kuberay import RayJob
 
-    job = RayJob(command, image, name, nodes, cpus, gpus, memory, claim, secret)
+    job = RayJob(command, container, name, nodes, cpus, gpus, memory, claim, secret)
     path = write_yaml(out or f"{name}.rayjob.yaml", job.manifest())
     file = shlex.quote(str(path))
     steps = {"Submit": f"kubectl apply -f {file}", "Log": f"kubectl logs -f job/{name}"}

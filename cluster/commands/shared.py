@@ -6,7 +6,7 @@ import typer
 
 from store.console import print_json
 
-__all__ = ["Command", "Cpus", "Gpus", "Image", "Name", "Nodes", "Out", "print_result", "unset"]
+__all__ = ["Command", "Container", "Cpus", "Gpus", "Name", "Nodes", "Out", "print_result", "unset"]
 
 Command = Annotated[
     list[str],
@@ -25,7 +25,7 @@ Cpus = Annotated[int, typer.Option(help="CPU cores of each node.")]
 
 Gpus = Annotated[int, typer.Option(help="GPUs of each node.")]
 
-Image = Annotated[str, typer.Option(help="The container image, built from skyembed's Dockerfile.")]
+Container = Annotated[str, typer.Option(help="The container image, built from skyembed's Dockerfile.")]
 
 
 def unset(text: str) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cluster.commands.shared import Command, Image, Name, Nodes, Out, print_result, unset
+from cluster.commands.shared import Command, Container, Name, Nodes, Out, print_result, unset
 from store.console import JsonFlag
 
 __all__ = ["command"]
@@ -13,7 +13,7 @@ __all__ = ["command"]
 
 def command(
     command: Command,
-    image: Image,
+    container: Container,
     cloud: Annotated[str, unset("aws or gcp.")],
     region: Annotated[str, unset("As in us-west-2; on gcp a zone, as in us-west1-a.")],
     machine: Annotated[str, unset("The machines' type, as in g6.4xlarge.")],
@@ -31,7 +31,7 @@ def command(
     from cluster.launching.vms import Machines
 
     job = Machines(
-        command, image, cloud.lower(), region, machine, name, nodes, spot, project, disk_image, identity
+        command, container, cloud.lower(), region, machine, name, nodes, spot, project, disk_image, identity
     )
     path = write_yaml(out or f"{name}.cluster.yaml", job.config())
     file = shlex.quote(str(path))

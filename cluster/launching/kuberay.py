@@ -36,7 +36,7 @@ class RayJob:
 
     def __post_init__(self) -> None:
         check_command(self.command)
-        check_text("--image", self.image, *IMAGE)
+        check_text("--container", self.image, *IMAGE)
         check_text("--name", self.name, _LABEL, "my-survey, in lower case")
         check_text("--memory", self.memory, r"\d+[MGT]i?", "16Gi")
         check_text("--claim", self.claim, _OBJECT, "survey-data")

@@ -36,7 +36,7 @@ class Machines:
     def __post_init__(self) -> None:
         check_command(self.command)
         one_of("--cloud", self.cloud, ("aws", "gcp"))
-        check_text("--image", self.image, *IMAGE)
+        check_text("--container", self.image, *IMAGE)
         check_text("--name", self.name, r"[a-z][a-z0-9-]{0,30}", "my-survey, in lower case")
         region = (_WORD, "us-west-2") if self.cloud == "aws" else (r"[a-z]+-[a-z]+\d+-[a-z]", "us-west1-a")
         check_text("--region", self.region, *region)

@@ -10,7 +10,7 @@ from upath import UPath
 from embedder.images.stretch import STRETCHES
 from store.catalogs.columns import ColumnNames
 from store.console import commas, given
-from store.errors import UserError, did_you_mean, one_of
+from store.errors import UserError, check_keywords, one_of
 from store.layout import absolute
 from store.lengths import Length, parse_size
 
@@ -67,8 +67,7 @@ class Flags:
     @classmethod
     def checked(cls, source: SourceFlags) -> Self:
         """Refuse what cannot be right, whatever the data."""
-        for name in source.keys() - SourceFlags.__annotations__.keys():
-            raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, cls.__annotations__)}")
+        check_keywords(source, SourceFlags)
         values: dict[str, Any] = given(source)
         for name in values.keys() & {"bands", "hdu"}:
             values[name] = ",".join(commas(values[name]) or ()) or None

@@ -9,7 +9,7 @@ from embedder.placement import Placed, placed
 from heads.learning_curve import learning_curve
 from heads.provenance import recorded
 from heads.publishing import FitResult, publish
-from heads.request import FitOptions, Request
+from heads.request import HeadOptions, Request
 from heads.transfer import matrix_row
 from heads.trials import trials_of
 from heads.tuning.escalation import Escalation
@@ -20,7 +20,7 @@ from heads.tuning.running import discard
 from heads.tuning.study import Study
 from heads.validation import METRICS, Validation
 from store.console import commas
-from store.errors import UserError, one_of
+from store.errors import UserError, check_keywords, one_of
 from store.features import feature_names
 from store.layout import Location, check_name
 
@@ -40,13 +40,14 @@ def auto(
     precision: str = "auto",
     workers: int | None = None,
     ray: str | None = None,
-    **options: Unpack[FitOptions],
+    **options: Unpack[HeadOptions],
 ) -> FitResult:
     """Save the cheapest head whose validation `metric` meets `target`, or the best that `budget` allows.
 
     Every decision is made on the first split's validation side, and listed in the result's `steps`.
     `finetuned` says whether any backbone was trained, and `advice` what falls short.
     """
+    check_keywords(options, HeadOptions)
     started, deadline = time.perf_counter(), time.time() + parse_amount("--budget", budget)
     one_of("--metric", metric := metric.strip().lower().replace("-", "_"), METRICS)
     if not 0 < target <= 1:

@@ -9,21 +9,23 @@ from embedder.placement import placed
 from heads.assessment import assess
 from heads.provenance import recorded
 from heads.publishing import FitResult
-from heads.request import FitOptions, Request
+from heads.request import HeadOptions, Request
 from heads.transfer import matrix_row
 from heads.tuning.outcome import Tuned, publish_tuned
 from heads.tuning.plans import Plan, PlanOptions, parse_amount, plan_of
 from heads.tuning.running import claimed, discard, run_job
 from heads.tuning.study import Study
 from store.console import log
-from store.errors import UserError
+from store.errors import UserError, check_keywords
 from store.layout import Location, check_name
 
 __all__ = ["finetune", "request_for"]
 
 
-class FinetuneOptions(FitOptions, PlanOptions):
-    """Those of a fit, and those of a plan."""
+class FinetuneOptions(HeadOptions, PlanOptions, total=False):
+    """Those of any head, and those of a plan."""
+
+    learning_rate: float | str | None
 
 
 def request_for(store: Any, plan: Plan, options: Mapping[str, Any]) -> Request:
@@ -61,6 +63,7 @@ def finetune(
     Training stops when the time in `budget` is up, and a second call goes on from the checkpoint. `cache`
     bounds the scratch files. With `matrix`, each of several stores is also trained on alone.
     """
+    check_keywords(options, FinetuneOptions)
     started, began = time.perf_counter(), time.time()
     deadline = float("inf") if budget is None else began + parse_amount("--budget", budget)
     name, plan, flags = check_name(name or "finetuned"), plan_of(options), dict[str, Any](options)

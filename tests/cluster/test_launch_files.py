@@ -23,7 +23,7 @@ NASTY = [
 ]
 COMMAND = ["--", "embed", "run", *NASTY]
 ON_S3 = ["--store", "s3://a/b"]
-IMAGE = ["--image", "registry.example.org/skyembed:1"]
+IMAGE = ["--container", "registry.example.org/skyembed:1"]
 CLOUDS = {
     "aws": [
         "--region",

@@ -108,32 +108,16 @@ def test_the_regressor_gives_intervals_and_counts_what_it_leaves_out(run):
     assert "--label-column" in run("heads", "fit", "regressor", code=2).err
 
 
-@pytest.fixture
-def clip(tmp_path):
-    """The folder of a small CLIP with random weights, whose tokens are single letters."""
-    import torch
-    from transformers import CLIPConfig, CLIPModel, CLIPTokenizer
-
-    letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz" for end in ("", "</w>")]
-    words = {word: n for n, word in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2}
-    text = sizes | {"vocab_size": 54, "bos_token_id": 52, "eos_token_id": 53}
-    torch.manual_seed(0)
-    vision = sizes | {"image_size": 32, "patch_size": 8}
-    CLIPModel(CLIPConfig(text_config=text, vision_config=vision, projection_dim=16)).save_pretrained("clip")
-    CLIPTokenizer(vocab=words, merges=[]).save_pretrained("clip")
-    return tmp_path / "clip"
-
-
-def test_zero_shot_agrees_with_transformers_clip(clip, tmp_path):
+def test_zero_shot_agrees_with_transformers_clip(tmp_path):
     import torch
     from PIL import Image
-    from samples import CLASSES, picture, save
+    from samples import CLASSES, picture, save, write_clip
     from transformers import AutoTokenizer, CLIPModel
 
     for kind in CLASSES:
         for seed in range(8):
             save(f"images/{kind}/{seed}.png", picture(kind, seed, side=32))
+    clip = write_clip(tmp_path / "clip")
     skyembed.embed("images", backbone=clip, size=32, precision="fp32")
     head = skyembed.fit("zeroshot", prompt="a {}", splits=1)
     table = skyembed.predict(head)

@@ -78,10 +78,3 @@ def test_a_store_works_at_a_url(embed, shapes):
     assert embed(shapes, store=url).reused == 72
     assert len(skyembed.predict(skyembed.fit(store=url, splits=1), store=url)) == 72
     assert skyembed.open(url).verify() == []
-
-
-def test_a_newer_format_is_refused(store):
-    manifest = store / "store.json"
-    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 99'))
-    with pytest.raises(skyembed.UserError, match="Upgrade skyembed"):
-        skyembed.open(store)

@@ -1,0 +1,160 @@
+"""The public names are those in interface.toml. Add to that file what you add, and never take from it."""
+
+import importlib
+import inspect
+import subprocess
+import sys
+import tomllib
+import typing
+from pathlib import Path
+
+import httpx
+import numpy as np
+import typer.main
+from samples import COMMANDS
+
+import skyembed
+from analysis.viewer import serving
+
+PINNED = tomllib.loads(Path(__file__).with_name("interface.toml").read_text())
+
+
+def assert_pinned(section, found):
+    pinned = {(owner, word) for owner, words in PINNED[section].items() for word in ["", *words.split()]}
+    present = {(owner, word) for owner, words in found.items() for word in ["", *words]}
+    assert sorted(pinned - present) == [], "Programs rely on these, so put them back."
+    assert sorted(present - pinned) == [], f"These are new: add them to [{section}]."
+
+
+def parameters(function):
+    """Each one's name, after its place if it may be given by that, and before any default."""
+    for place, one in enumerate(
+        (p for p in inspect.signature(function).parameters.values() if p.name != "self"), 1
+    ):
+        if one.kind is one.VAR_KEYWORD:
+            yield from typing.get_args(one.annotation)[0].__annotations__
+        else:
+            default = "" if one.default in (None, one.empty) else f"={one.default}"
+            yield f"{place}:" * (one.kind is not one.KEYWORD_ONLY) + one.name + default
+
+
+def subcommands():
+    for command, package in COMMANDS.items():
+        group = typer.main.get_command(importlib.import_module(f"{package}.cli").app)
+        yield from ((f"{command} {name}", one) for name, one in group.commands.items())
+
+
+def test_functions_and_what_they_return():
+    found, waiting = {}, {name: getattr(skyembed, name) for name in skyembed.__all__}
+    while waiting:
+        name, one = waiting.popitem()
+        found[name] = [] if inspect.isclass(one) else list(parameters(one))
+        result = getattr(one, "__annotations__", {}).get("return")
+        if inspect.isclass(result) and result.__module__.split(".")[0] in COMMANDS.values():
+            members = {key: value for key, value in vars(result).items() if not key.startswith("_")}
+            found[f"{name}()"] = list(inspect.get_annotations(result) | members)
+            waiting |= {
+                f"{name}().{key}": value for key, value in members.items() if inspect.isfunction(value)
+            }
+    assert_pinned("python", found)
+
+
+def test_commands_and_flags():
+    def words(command):
+        for place, one in enumerate(command.params, 1):
+            if one.param_type_name == "argument":
+                yield f"{place}:{one.name.upper()}"
+            else:
+                yield from (*one.opts, *one.secondary_opts)
+
+    assert_pinned("flags", {name: list(words(command)) for name, command in subcommands()})
+
+
+def test_no_help_imports_anything_heavy():
+    script = f"""
+import importlib, sys, skyembed
+for line in {[*COMMANDS, *dict(subcommands())]}:
+    command, *rest = line.split()
+    try:
+        importlib.import_module({COMMANDS}[command] + ".cli").app([*rest, "--help"], prog_name=command)
+    except SystemExit as stop:
+        assert stop.code == 0
+sys.exit(str(sorted({{"torch", "ray", "faiss", "astropy", "polars", "numpy"}} & set(sys.modules))))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stderr.strip() == "[]"
+    assert done.stdout.count("Usage:") == len(COMMANDS) + len(PINNED["flags"])
+
+
+def test_routes(store, monkeypatch):
+    apps, application = [], serving.application
+    monkeypatch.setattr(serving, "application", lambda *given: apps.append(application(*given)) or apps[0])
+    with skyembed.serve(port=0) as viewer:
+        assert httpx.get(viewer.url, trust_env=False).is_success
+    schema, found = apps[0].openapi(), {}
+    for path, methods in schema["paths"].items():
+        for method, route in methods.items():
+            found[f"{method.upper()} {path}"] = [one["name"] for one in route.get("parameters", ())]
+    for name, body in schema["components"]["schemas"].items():
+        if "Error" not in name:
+            found[name] = list(body["properties"])
+    assert_pinned("routes", found)
+
+
+MODEL = "--features small --backbone small"
+JOB = "--container skyembed:1 --json -- embed run --dataset s3://a/b --store s3://a/b.store"
+LINES = f"""
+embed datasets
+embed backbones
+embed preview --dataset images --out preview.png
+embed run --name small --backbone small
+store info
+store verify
+store index --features small
+store label objects.csv
+store relocate images
+store export --out objects.ecsv --features small
+heads fit probe --features small --splits 1
+heads sweep --features small --splits 1
+heads finetune {MODEL} --size 32 --unfreeze 1 --epochs 1
+heads auto --features small --target 0.01
+heads list
+heads compare probe sweep
+heads predict uegmc
+analyze similar --id g1 --features small
+analyze novelty --features small
+analyze rank --features small
+analyze duplicates --features small
+analyze stress probe --only jpeg --backbone small
+analyze explain probe --id g1 --backbone small
+analyze report probe --skip layers,map,novelty,duplicates,pictures --figures none
+launch slurm --json -- embed run --dataset images
+launch kuberay {JOB}
+launch vms --cloud aws --region us-west-2 --machine m7i.large --disk-image ami-0123abcd {JOB}
+store import vectors.npy --store imported.store
+"""
+
+
+def keys(value, prefix=""):
+    """Of an object, and of the first row of each of its tables."""
+    for key, inner in value.items():
+        yield prefix + key
+        if not prefix and isinstance(inner, list) and inner and isinstance(inner[0], dict):
+            yield from keys(inner[0], f"{key}[].")
+
+
+def test_json_keys_and_the_columns_of_tables(released, run):
+    np.save("vectors.npy", np.eye(4))
+    found = {}
+    for line in LINES.strip().splitlines():
+        words = line.split() + ["--json"] * ("--json" not in line)
+        printed = run(*words).json
+        found[" ".join(words[:2])] = list(keys(printed))
+        if line.startswith("heads fit"):
+            found["metrics"] = list(printed["metrics"])
+            found["a metric"] = list(printed["metrics"]["accuracy"])
+        elif line == "store info":
+            found["a feature set"] = list(printed["features"]["small"])
+    found["a regressor's predictions"] = skyembed.predict("regressor", store=released).columns
+    found["a cascade's predictions"] = skyembed.predict("finetuned", store=released, cascade=True).columns
+    assert_pinned("json", found)
