@@ -1,5 +1,7 @@
 """What all commands share: exit codes, common flags, output and progress."""
 
+import atexit
+import gc
 import inspect
 import json
 import logging
@@ -49,6 +51,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one 
 OutFlag = Annotated[str | None, typer.Option(help="Table to write: .csv, .parquet, .fits, .ecsv or .vot.")]
 
 _SECONDS_BETWEEN_LINES = 15
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
 class App(typer.Typer):
@@ -69,6 +72,9 @@ class App(typer.Typer):
             self.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.command)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Looking for garbage among torch's modules would take a quarter of a short command's time.
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
         handler = logging.StreamHandler()
         handler.setFormatter(_Lines())
         log.handlers, log.propagate = [handler], False

@@ -9,7 +9,7 @@ from torch import nn
 
 from embedder.models.int8 import use_int8
 
-__all__ = ["use_cpu_kernels"]
+__all__ = ["use_cpu_kernels", "use_plain_attention"]
 
 
 class _PackedLinear(nn.Module):
@@ -77,6 +77,13 @@ def use_cpu_kernels(network: nn.Module, dtype: torch.dtype, rows: int, *, int8: 
         if all(isinstance(part, nn.Identity | nn.Dropout) for part in others):
             _swap(block, attn=_Bf16Attention(block.attn))
     return bool(blocks)
+
+
+def use_plain_attention(network: nn.Module) -> None:
+    """For training in bf16. Without AMX, fused attention's backward pass would take a quarter of a step."""
+    for module in network.modules():
+        if hasattr(module, "fused_attn") and not torch.cpu._is_amx_tile_supported():
+            _swap(module, fused_attn=False)
 
 
 def _swap(module: nn.Module, **parts: object) -> None:

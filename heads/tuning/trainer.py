@@ -9,6 +9,7 @@ import torch
 from scipy.special import log_softmax
 from torch import nn
 
+from embedder.models.cpu_kernels import use_plain_attention
 from embedder.models.hardware import PRECISIONS
 from heads.calibration import fit_temperature
 from heads.tuning.checkpoints import Progress, checksum, load_checkpoint, save_checkpoint
@@ -50,6 +51,8 @@ class Trainer:
         self.job, self.team, plan, hardware = job, team or Team(), job.plan, job.hardware
         self.student = (student or job.student()[0]).to(hardware.device)
         self.student.precision = PRECISIONS[hardware.precision]
+        if (hardware.kind, hardware.precision) == ("cpu", "bf16"):
+            use_plain_attention(self.student)
         self.feed = Feed(job, self.student)
         self._named = {name: own for name, own in self.student.named_parameters() if own.requires_grad}
         self._peak = peak_rate(plan, self.student.network.parameters())
