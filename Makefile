@@ -6,7 +6,7 @@ BIN := $(abspath $(VENV))/bin
 PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive RAY_worker_niceness=0 \
 	"$(BIN)/pytest" --numprocesses logical --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint benchmarks
 
 demo: $(VENV)/.installed
 	mkdir -p demo-output
@@ -32,6 +32,9 @@ lint: $(VENV)/.installed-dev
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+
+benchmarks: $(VENV)/.installed-dev
+	PATH="$(BIN):$$PATH" benchmarks/run "$(DATA)" $(ONLY)
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv "$(VENV)"
