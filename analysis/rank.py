@@ -30,7 +30,7 @@ def rank(
     forget: Any = (),
     marks: Any = None,
     question: str = "interesting",
-    top: int = 10,
+    propose: int = 10,
     padded: bool = False,
     where: str | None = None,
     columns: str | Sequence[str] | None = None,
@@ -39,14 +39,14 @@ def rank(
     features: str | None = None,
     out: Location | None = None,
 ) -> pl.DataFrame:
-    """Every object's `score`, `rank` and `mark`, the most interesting first. `next` numbers a `top` few.
+    """Every object's `score`, `rank` and `mark`, the most interesting first. `next` numbers those to see.
 
     `yes`, `no` and `forget` are ids, and `marks` is a table of `id` and `mark`. All are saved in the store
     under `question`, beside those of earlier calls.
     """
-    in_range("--top", top, 1, 10_000)
+    in_range("--propose", propose, 1, 10_000)
     space = Space.open(store, features, columns)
-    root, output = space.features.root, Output(space.features, out, keep, tiles=top)
+    root, output = space.features.root, Output(space.features, out, keep, tiles=propose)
     rows, objects = searchable(space.features, where, padded=padded), output.objects()
     if (others := mark_names(root)) and question not in others:
         log.info('"%s" is a new question. The store has marks for: %s.', question, some(others))
@@ -78,7 +78,7 @@ def rank(
     answers = pl.select(
         score=pl.Series(scores),
         rank=pl.int_range(1, len(rows) + 1),
-        next=_proposals(space, rows, marked, liked, oddness, top),
+        next=_proposals(space, rows, marked, liked, oddness, propose),
         mark=mark.gather(rows).replace_strict(
             {True: "yes", False: "no"}, default=None, return_dtype=pl.String
         ),

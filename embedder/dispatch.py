@@ -69,7 +69,7 @@ def fill(features: FeatureSet, job: Job, tasks: list[Task], workers: Workers) ->
     if not tasks:
         return []
     total, reports = sum(len(task.where) for task in tasks), []
-    log.info("Embedding into %s, on %s in %s.", features.name, job.hardware.device, job.hardware.precision)
+    log.info("Embedding into %s, on %s in %s.", features.name, job.hardware.device, job.precision)
     job = replace(job, pictures=total // min(workers.count, len(tasks)))
     worker = partial(ShardWorker, features.root.absolute(), features.name, job)
     with (

@@ -52,7 +52,7 @@ def estimate(job: Job, where: pl.DataFrame, objects: int, workers: Workers) -> d
         "rate": round(rate, 2),
         "workers": workers.count,
         "device": job.hardware.device,
-        "precision": job.hardware.precision,
+        "precision": job.precision,
         "tried": tried,
         "failed": failed,
     }

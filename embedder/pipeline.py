@@ -42,6 +42,11 @@ class Job:
     pictures: int
     most: int
 
+    @property
+    def precision(self) -> str:
+        """What the linear layers run in."""
+        return self.spec.recipe.model.quantisation or self.hardware.precision
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -129,7 +134,7 @@ class Pipeline:
         record |= {
             "phash": perceptual_hash(picture),
             "device": hardware.kind,
-            "precision": hardware.precision,
+            "precision": self._job.precision,
         }
         record |= {"bands": pixels.band_names, "ra": pixels.ra, "dec": pixels.dec, "padded": pixels.padded}
         return record, resize(picture, recipe.model.size, recipe.model.crop)

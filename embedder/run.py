@@ -122,15 +122,15 @@ def embed(
     models: Sequence[FeatureSpec | None] = specs_of(like, root) if like else [None]
     if len(models) > 1 and (name or asked != ModelFlags()):
         raise UserError(
-            f"{like} needs {len(models)} feature sets. Give --like without --name or a model's flags."
+            f"{like} needs {len(models)} feature sets. Give --like without --name, "
+            "--precision int8 or a model's flags."
         )
     with connect(ray) as cluster:
         hardware, crew = place(cluster, workers, device, precision)
         if asked.quantisation and hardware.kind != "cpu":
             raise UserError("--precision int8 is faster on CPUs only. Leave it out, or give --device cpu.")
-        manner = _Manner(
-            replace(hardware, batch_size=batch_size, compile=compile), crew, share, labelled_only, dry_run
-        )
+        hardware = replace(hardware, batch_size=batch_size, compile=compile)
+        manner = _Manner(hardware, crew, share, labelled_only, dry_run, precision.lower() != "auto")
         runs = [_embed_one(root, dataset, flags, name, asked, model, manner) for model in models]
     counts: dict[str, Any] = {key: sum(getattr(run, key) for run in runs) for key in ("embedded", "reused")}
     if dry_run:
@@ -149,6 +149,7 @@ class _Manner:
     part: Part
     labelled_only: bool
     dry_run: bool
+    wants_floats: bool
 
 
 def _embed_one(
@@ -165,8 +166,11 @@ def _embed_one(
     data = open_dataset(dataset, flags, model.recipe.rendering if model else None, own=own)
     data.announce()
     spec, network = build(asked, data.rendering, model)
-    if spec.recipe.model.quantisation:
-        log.info("The recipe has its linear layers in int8.")
+    if spec.recipe.model.quantisation and manner.wants_floats:
+        raise UserError(
+            "The recipe is in int8, so leave out --precision. For features in floats, give --backbone and "
+            "the other flags in place of --like or --name."
+        )
     if model and not own and spec.recipe.model == model.recipe.model:
         spec.recipe.check_fits(model.recipe, "These images", "those of --like")
     name = choose_name(root, name, spec, same_search=like is not None)

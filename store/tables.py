@@ -126,7 +126,7 @@ def check_out(out: Location | None) -> None:
         return
     path = as_path(out)
     if path.suffix.lower() not in _WRITERS or path.is_dir():
-        raise UserError(f"Cannot write a table to {path}. Give --out a file name ending in {some(_WRITERS)}.")
+        raise UserError(f"Cannot write a table to {path}. Give a file name ending in {some(_WRITERS)}.")
 
 
 def write_table(table: pl.DataFrame, out: Location) -> UPath:

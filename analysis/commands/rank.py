@@ -25,7 +25,7 @@ __all__ = ["command"]
     }
 )
 def command(
-    top: Annotated[int, typer.Option(help="How many to propose.")] = 10,
+    propose: Annotated[int, typer.Option(help="How many to look at next.")] = 10,
     question: QuestionFlag = "interesting",
     padded: PaddedFlag = False,
     out: OutFlag = None,
@@ -40,7 +40,13 @@ def command(
     from store.marks import read_marks
 
     table = rank(
-        top=top, question=question, padded=padded, store=store, features=features, out=out, **given(flags)
+        propose=propose,
+        question=question,
+        padded=padded,
+        store=store,
+        features=features,
+        out=out,
+        **given(flags),
     )
     saved = read_marks(locate(store), question)["mark"]
     yes, no = int(saved.sum()), int((~saved).sum())

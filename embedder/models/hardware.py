@@ -43,7 +43,10 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     if not available[kind] or (index and int(index) >= torch.cuda.device_count()):
         raise UserError(f"PyTorch finds no {device} device here. Leave --device at auto, or use cpu.")
     precision = _LONG_NAMES.get(precision.lower(), precision.lower())
-    one_of("--precision", precision, ["auto", *PRECISIONS])
+    if precision not in ("auto", *PRECISIONS):
+        raise UserError(
+            f"--precision is auto, {', '.join(PRECISIONS)} or, when embedding, int8; not {precision}."
+        )
     return Hardware(device, _best_precision(device) if precision == "auto" else precision)
 
 

@@ -18,9 +18,10 @@ class _Int8Linear(nn.Module):
 
     def __init__(self, linear: nn.Linear, rows: int, *, packed: bool) -> None:
         super().__init__()
-        # Without VNNI, x86 adds pairs of products in 16 bits, which full weights would overflow.
-        peak = _PEAK // 2 if packed and not torch.cpu._is_vnni_supported() else _PEAK
-        self._steps = linear.weight.abs().amax(1).clamp(min=1e-12) / peak
+        # Without VNNI, x86 adds the products of two neighbouring weights in 16 bits. Steps that leave room
+        # for each pair's sum give the same integers on every CPU.
+        pairs = nn.functional.pad(linear.weight, (0, linear.in_features % 2)).unflatten(1, (-1, 2)).sum(2)
+        self._steps = torch.cat([linear.weight, pairs], 1).abs().amax(1).clamp(min=1e-12) / _PEAK
         weight = (linear.weight / self._steps[:, None]).round()
         self.bias = nn.Buffer(torch.zeros_like(self._steps) if linear.bias is None else linear.bias.detach())
         self.weight = None if packed else nn.Buffer(weight * self._steps[:, None])

@@ -33,7 +33,9 @@ def command(
     share: Annotated[
         float | None, typer.Option(help="About how much a cascade reads.", show_default="0.35")
     ] = None,
-    sort: Annotated[str | None, typer.Option(help="Put the highest values of this column first.")] = None,
+    sort: Annotated[
+        str | None, typer.Option(help="Sort by this column: high to low, or text from A to Z.")
+    ] = None,
     ascending: Annotated[bool, typer.Option("--ascending", help="Put the lowest first.")] = False,
     top: Annotated[int | None, typer.Option(help="Keep this many rows.")] = None,
     unlabelled_only: Annotated[

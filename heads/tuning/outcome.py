@@ -51,7 +51,7 @@ class Tuned:
         )
         recipe = Recipe(
             study.base.spec.recipe.rendering,
-            replace(start, backbone=str(folder), weights=weights, views=plan.views, quantisation=None),
+            replace(start, backbone=str(folder), weights=weights, views=plan.views),
         )
         widths = {name: student.network.columns[name] for name in job.columns}
         called = short_name(start.backbone)

@@ -191,6 +191,8 @@ class Study:
         spec = build(asked if plan.from_probe else replace(asked, views=1), rendering, self.base.spec)[0]
         if spec.recipe.model.architecture == "clip":
             raise UserError(_NO_CLIP)
+        # Training is in floats, so its starting probe must be too.
+        spec = replace(spec, recipe=replace(spec.recipe, model=replace(spec.recipe.model, quantisation=None)))
         if self.columns or not plan.from_probe:
             spec = self._with_columns(spec)
         return spec

@@ -17,7 +17,9 @@ def command(
         str | None, typer.Option(help="Match by position within this angle, as in 2arcsec.")
     ] = None,
     value: Annotated[str | None, typer.Option(help="Give every row this label.")] = None,
-    out: Annotated[str | None, typer.Option(help="Write the rows that match nothing to this table.")] = None,
+    out: Annotated[
+        str | None, typer.Option("--unmatched", help="Write the rows that match nothing to this table.")
+    ] = None,
     id_column: ColumnFlag = None,
     file_column: ColumnFlag = None,
     label_column: ColumnFlag = None,
@@ -50,7 +52,7 @@ def command(
     if out:
         write_table(unmatched, out)
     elif len(unmatched) > len(shown):
-        log.info("--out FILE lists all %s rows that were not matched.", f"{len(unmatched):,}")
+        log.info("--unmatched FILE lists all %s rows that were not matched.", f"{len(unmatched):,}")
     if json:
         return print_json({**vars(result), "unmatched": len(unmatched), "examples": shown.to_dicts()})
     print(

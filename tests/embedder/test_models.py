@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import timm
@@ -124,6 +128,9 @@ def test_int8_is_part_of_the_recipe_and_a_vector_does_not_depend_on_its_batch(em
     assert alone["ood_score"].item() == pytest.approx(stored["ood_score"].item(), abs=1e-5)
     with pytest.raises(skyembed.UserError, match="quantisation int8 against not set"):
         skyembed.predict(head, features="tiny")
+    with pytest.raises(skyembed.UserError, match="recipe is in int8"):
+        skyembed.embed(name="tiny-int8", precision="fp32")
+    assert skyembed.open().info()["features"]["tiny-int8"]["computed_on"] == ["cpu in int8"]
     with pytest.raises(skyembed.UserError, match="no transformer layers"):
         embed(shapes, backbone=nn.Conv2d(3, 8, 3), precision="int8")
 
@@ -136,6 +143,21 @@ def test_int8_is_the_same_in_floats_for_devices_without_its_kernels(tiny):
     packed = through(Engine(networks[1], Hardware("cpu", "fp32"), 1), pictures)
     assert not torch.equal(networks[0](batch), expected)
     assert cosines(packed, networks[0](batch).numpy()).min() > 0.9995
+
+
+def test_int8_does_not_overflow_without_vnni():
+    script = """
+import torch, timm.layers, embedder.models.int8 as int8
+torch.set_grad_enabled(False)
+mlp, x = timm.layers.Mlp(64), torch.ones(4, 64)
+mlp.fc1.weight.abs_()
+expected = mlp.fc1(x)
+int8.use_int8(mlp, 4, packed=torch.cpu._is_avx2_supported())
+torch.testing.assert_close(mlp.fc1(x), expected, rtol=0.02, atol=0)
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True
+    )
 
 
 def test_blocks_past_the_last_layer_are_not_run(tiny):

@@ -61,6 +61,9 @@ def fill_store() -> None:
         store = skyembed.embed("images", catalog="objects.csv", backbone=backbone, **exact)
     skyembed.embed(backbone="small", size=32, precision="int8")
     skyembed.open(store).label(pl.DataFrame({"id": [f"g{3 * PER_CLASS}"], "label": ["spiral"]}))
+    table = pl.read_csv("objects.csv").with_columns(field=pl.int_range(pl.len()) // 2)
+    table.write_csv("objects.csv")
+    skyembed.embed(name="small")  # The new column is an amendment.
     skyembed.open(store).index(features="small")
     skyembed.rank(yes=["g1", "g4"], no=["g0"], features="small")
 
@@ -77,7 +80,13 @@ def fill_store() -> None:
     skyembed.fit("uegmc", pretraining=["wide"], keep_families=True, splits=1, **one)
     skyembed.sweep(kinds="probe,knn", **shared)
     skyembed.finetune(unfreeze=1, epochs=1, precision="fp32", **one)
-    skyembed.fit("ensemble", members=["finetuned", "probe"], name="vote", **one)
+    skyembed.finetune(unfreeze=2, epochs=1, precision="fp32", name="deeper", **one)
+    skyembed.fit("ensemble", members=["finetuned", "deeper", "probe"], name="vote", **one)
+    shutil.rmtree("images.store/heads/deeper")
+    skyembed.embed(backbone="finetuned", precision="fp32")
+    ids, vectors = skyembed.open(store).embeddings(features="small", columns=["2.core"])
+    skyembed.import_vectors(vectors, catalog=pl.DataFrame({"id": ids}), store=store, name="imported")
+    skyembed.fit(features="imported", group_column="field", splits=1, name="grouped")
     skyembed.auto(0.01, features="small")
 
 

@@ -25,7 +25,7 @@ def placed(embed):
 
 def test_labels_by_id_report_what_is_not_matched(placed, run):
     Path("l.csv").write_text("Name;Class\n007;Spiral \n72_0;spiral\n720;lens\nx;\n")
-    done = run("store", "label", "l.csv", "--json", "--out", "rest.csv")
+    done = run("store", "label", "l.csv", "--json", "--unmatched", "rest.csv")
     assert [done.json[key] for key in ("rows", "matched", "changed", "blank", "unmatched")] == [4, 2, 2, 1, 1]
     assert "720" in done.err
     assert pl.read_csv("rest.csv")["id"].to_list() == [720]

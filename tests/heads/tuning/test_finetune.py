@@ -161,3 +161,11 @@ def test_a_grid_keeps_its_winner_and_reuses_what_is_finished(hard, run):
     assert result["training"]["plan"]["unfreeze"] == board[0]["settings"]["unfreeze"]
     assert "Reusing 4 finished" in run("heads", "sweep", "grid.toml", "--seed", "0,1").err
     assert not list((hard / "training").iterdir())
+
+
+def test_training_starts_from_a_probe_in_floats_though_the_store_is_in_int8(embed, hard, finetune):
+    quantised = embed(hard.with_suffix(""), precision="int8").features
+    first, second = (
+        finetune(features=name, budget=0).training["history"][0]["val_loss"] for name in ("tiny", quantised)
+    )
+    assert second == pytest.approx(first, rel=1e-3)
