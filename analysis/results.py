@@ -13,9 +13,9 @@ from store.errors import UserError, some
 from store.features import FeatureSet
 from store.figures import FIGURE_FORMATS
 from store.labels import with_labels
-from store.layout import Location, as_path
-from store.objects import object_columns, read_objects
-from store.tables import TABLE_FORMATS, tidy_positions, write_table
+from store.layout import Location, as_path, manifest
+from store.objects import columns_named, object_columns, read_objects
+from store.tables import TABLE_FORMATS, check_spared, tidy_positions, write_table
 
 if TYPE_CHECKING:
     from embedder.dataset import Dataset
@@ -45,9 +45,9 @@ class Output:
         formats = (*TABLE_FORMATS, *FIGURE_FORMATS)
         if isinstance(self._out, UPath) and (self._out.suffix.lower() not in formats or self._out.is_dir()):
             raise UserError(f"Cannot write to {out}. Give --out a file name ending in {some(formats)}.")
-        known = [*object_columns(features.root), "label"] if self._keep else []
-        if missing := [name for name in self._keep if name not in known]:
-            raise UserError(f"The store has no column {some(missing)} to --keep. It has: {some(known, 40)}.")
+        check_spared(out, manifest(features.root)["source"].get("catalog"))
+        if self._keep:
+            self._keep = columns_named(self._keep, [*object_columns(features.root), "label"], "--keep")
         if self.is_sheet:
             from embedder.stored import stored_dataset
 

@@ -49,6 +49,13 @@ class Dataset:
         log.info(
             "Classes: %s%s", classes or "none", f"; {unlabelled:,} unlabelled" * bool(counts and unlabelled)
         )
+        texts = objects.select(
+            pl.selectors.string() - pl.selectors.by_name("id", "file", "label", PROBLEM, require_all=False)
+        )
+        if not counts and (
+            few := [one.name for one in texts if 1 < one.drop_nulls().n_unique() <= len(one) / 4]
+        ):
+            log.info("If the classes are in a column, such as %s, name it with --label-column.", some(few, 3))
 
 
 def open_dataset(dataset: Any, flags: Flags, like: Rendering | None = None, *, own: bool = False) -> Dataset:

@@ -15,7 +15,7 @@ BackboneFlag = Annotated[
 
 _FLAGS: dict[str, tuple[Any, str]] = {
     "catalog": (str | None, "A table of the objects: CSV, TSV, Parquet, FITS, ECSV or VOTable."),
-    "id_column": (str | None, "Its column of ids, if that has no usual name."),
+    "id_column": (str | None, "Its column of ids, unless called id, name, objid or the like."),
     "file_column": (str | None, "Its column of file names."),
     "label_column": (str | None, "Its column of classes."),
     "ra_column": (str | None, "Its column of right ascensions."),

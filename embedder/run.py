@@ -27,7 +27,7 @@ from embedder.resume import expire_elsewhere, plan
 from embedder.sources.base import Source
 from embedder.sources.flags import LISTING, Flags, SourceFlags
 from embedder.sources.opening import dataset_name, dataset_path
-from embedder.specs import ModelFlags, build, choose_name, specs_of, with_tuned_backbone
+from embedder.specs import ModelFlags, build, choose_name, note_new_set, specs_of, with_tuned_backbone
 from store.console import commas, log
 from store.errors import UserError, some
 from store.features import FeatureSet, FeatureSpec, create_features, feature_names, shard_rows_for
@@ -174,6 +174,7 @@ def _embed_one(
     if model and not own and spec.recipe.model == model.recipe.model:
         spec.recipe.check_fits(model.recipe, "These images", "those of --like")
     name = choose_name(root, name, spec, same_search=like is not None)
+    note_new_set(root, name, spec)
     workers, part = manner.workers, manner.part
     require_images(workers.cluster, data.source)
     job = Job(data.source.reader, spec, network, manner.hardware, 0, shard_rows_for(len(data.source.objects)))

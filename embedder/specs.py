@@ -16,6 +16,7 @@ from embedder.models import names
 from embedder.models.names import Weights
 from embedder.sources.flags import READING
 from store.bundles import CARD, head_names, read_bundle
+from store.console import log
 from store.errors import UserError, some
 from store.features import FeatureSet, FeatureSpec, feature_names
 from store.layout import Location, as_path, locate
@@ -26,7 +27,15 @@ from store.search_vector import SearchVector
 if TYPE_CHECKING:
     from embedder.models.network import Network
 
-__all__ = ["ModelFlags", "build", "check_framing", "choose_name", "specs_of", "with_tuned_backbone"]
+__all__ = [
+    "ModelFlags",
+    "build",
+    "check_framing",
+    "choose_name",
+    "note_new_set",
+    "specs_of",
+    "with_tuned_backbone",
+]
 
 _SMALLEST, _LARGEST = 14, 2048
 
@@ -143,6 +152,21 @@ def choose_name(root: UPath, name: str | None, spec: FeatureSpec, *, same_search
         how = _mismatch(existing[name], spec) or "another search vector"
         raise UserError(f"The feature set {name} has another recipe ({how}). Give a new --name, or none.")
     return name
+
+
+def note_new_set(root: UPath, name: str, spec: FeatureSpec) -> None:
+    """Say before the work that a store gets its second feature set, perhaps for a forgotten flag."""
+    if len(others := feature_names(root)) == 1 and name not in others:
+        log.info(
+            "%s is a new feature set beside %s (%s), so later commands will need --features. "
+            "To add to the old one, give --name %s and no model's flags.",
+            *(
+                name,
+                others[0],
+                _mismatch(FeatureSet(root, others[0]).spec, spec) or "the same recipe",
+                others[0],
+            ),
+        )
 
 
 def _mismatch(held: FeatureSpec, wanted: FeatureSpec) -> str:

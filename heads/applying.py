@@ -19,19 +19,13 @@ from heads.saving import Head
 from heads.seen import sides_in
 from heads.targets import Target, fingerprints, with_vectors
 from store.console import log, progress
-from store.errors import UserError, some
+from store.errors import UserError
 from store.features import FeatureSet, FeatureSpec
 from store.labels import one_spelling, with_labels
 from store.layout import manifest
-from store.objects import IDENTITY, places_of, read_objects
+from store.objects import IDENTITY, columns_named, object_columns, places_of, read_objects
 
-__all__ = ["check_columns", "on_dataset", "on_store"]
-
-
-def check_columns(table: pl.DataFrame, names: Sequence[str], flag: str) -> None:
-    """Refuse names that a `flag` gave, and the table lacks."""
-    if missing := [name for name in names if name not in table]:
-        raise UserError(f"There is no column {some(missing)}. Choose {flag} from: {some(table.columns, 40)}.")
+__all__ = ["on_dataset", "on_store"]
 
 
 def _beside(objects: pl.DataFrame, predictions: pl.DataFrame, keep: Sequence[str]) -> pl.DataFrame:
@@ -69,9 +63,8 @@ def on_store(
     leading = sets if leader is head else sets_of(leader.specs)
     target = Target(**head.card["target"])
     uid = manifest(root)["uid"]
+    keep = columns_named(keep, [*object_columns(root), "label"], "--keep") if keep else []
     objects = with_labels(root, read_objects(root, [*keep, *target.columns]))
-    if set(keep) - set(objects.columns):
-        check_columns(read_objects(root), keep, "--keep")
     if target.columns:  # The store's own labels are not what this head predicts.
         objects = objects.drop("label")
         if target.numeric:
@@ -149,7 +142,7 @@ def on_dataset(
     )
     first, listed, tables = head.leader(share), [], []
     for objects, columns in read(first.specs):
-        check_columns(objects, keep, "--keep")
+        keep = columns_named(keep, objects.columns, "--keep")
         listed.append(objects)
         tables.append(first.predictor.table(columns))
     objects = pl.concat(listed, how="diagonal_relaxed")

@@ -24,7 +24,7 @@ _FIT: dict[str, dict[str, tuple[Any, str]]] = {
         "per_class_sets": (bool, "Give that coverage to every class, and not only overall."),
         "prior": (str | None, "Correct probabilities to true shares, as in lens=0.001."),
         "positive": (str | None, "The class that is searched for; the rarest by default."),
-        "fpr": (float | None, "The false-positive rate of recall_at_fpr; 0.01 by default."),
+        "fpr": (float | None, "The false-positive rate of recall_at_fpr: 0.01, or the least that shows."),
         "ood_score": (
             str | None,
             "What rejection goes by: knn (the default), mahalanobis, energy or msp.",

@@ -9,7 +9,7 @@ import polars as pl
 
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags, SourceFlags
-from heads.applying import check_columns, on_dataset, on_store
+from heads.applying import on_dataset, on_store
 from heads.cascade import SHARE, cascade_scores
 from heads.classifier import Classifier
 from heads.priors import Prior
@@ -18,8 +18,9 @@ from heads.targets import Target
 from store.catalogs.values import as_number
 from store.console import commas, log
 from store.errors import UserError, flag
-from store.layout import Location
-from store.tables import check_out, tidy_positions, write_table
+from store.layout import Location, manifest
+from store.objects import columns_named
+from store.tables import check_out, check_spared, tidy_positions, write_table
 
 __all__ = ["predict"]
 
@@ -68,8 +69,11 @@ def predict(
                 loaded, cascade=replace(loaded.cascade, probe=loaded.cascade.probe.with_prior(prior))
             )
     if dataset is None:
-        table = on_store(loaded, folder, store_of(folder, store), commas(features), keep, device, share)
+        root = store_of(folder, store)
+        check_spared(out, manifest(root)["source"].get("catalog"))
+        table = on_store(loaded, folder, root, commas(features), keep, device, share)
     else:
+        check_spared(out, flags.catalog)
         table = on_dataset(loaded, folder, dataset, flags, keep, backbone, device, share)
     _warn_of_shift(table["rejected"], loaded.predictor.false_alarms)
     if share is not None:
@@ -77,7 +81,7 @@ def predict(
     if unlabelled_only:
         table = _unlabelled(table, Target(**loaded.card["target"]))
     if sort is not None:
-        check_columns(table, [sort], "--sort")
+        [sort] = columns_named([sort], table.columns, "--sort")
         descending = not ascending and table[sort].dtype != pl.String
         table = table.sort(sort, descending=descending, nulls_last=True, maintain_order=True)
     table = tidy_positions(table).head(top or len(table))

@@ -75,8 +75,8 @@ def target_rows(
         raise UserError(f"No object has a value in {some(target.columns)}. Choose another --label-column.")
     if not counts:
         raise UserError(
-            f"{root} has no labels. Add some with `store label TABLE`, or embed a folder per class. "
-            "`analyze similar` and `analyze novelty` need none."
+            f"{root} has no labels. Add some with `store label TABLE`, or name a column of the catalogue "
+            "with --label-column. `analyze similar` and `analyze novelty` need none."
         )
     wanted = table.filter(~pl.col("label").is_in(list(target.drop)))
     if wanted.is_empty():

@@ -14,13 +14,13 @@ from store.health import find_damage, summarise
 from store.indexes.index import refresh_index
 from store.labelling import LabelResult, label_from
 from store.labels import with_labels
-from store.layout import Location, locate
+from store.layout import Location, locate, manifest
 from store.notebook import as_html
 from store.objects import read_objects
 from store.relocation import relocate
 from store.search_vector import SEARCH
 from store.shards import PENDING
-from store.tables import check_out, write_table
+from store.tables import check_out, check_spared, write_table
 
 __all__ = ["Store", "open"]
 
@@ -93,6 +93,7 @@ class Store:
         With `embeddings` (the search vector) or `columns`, only objects that have vectors are written.
         """
         check_out(out)
+        check_spared(out, manifest(self._root)["source"].get("catalog"))
         names = {
             **({SEARCH: "embedding"} if embeddings else {}),
             **{name: name for name in commas(columns) or ()},

@@ -77,6 +77,7 @@ class App(typer.Typer):
         atexit.register(gc.freeze)
         handler = logging.StreamHandler()
         handler.setFormatter(_Lines())
+        handler.addFilter(_Once())
         log.handlers, log.propagate = [handler], False
         log.setLevel(logging.INFO)
         try:
@@ -89,6 +90,21 @@ class App(typer.Typer):
             message, code = _explain(error), 1
         print(f"Error: {message}", file=sys.stderr)
         raise SystemExit(code)
+
+
+class _Once(logging.Filter):
+    """Several steps of a command may meet the same flaw."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        is_new = record.getMessage() not in self._said
+        self._said.add(record.getMessage())
+        return is_new
 
 
 class _Lines(logging.Formatter):

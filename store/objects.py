@@ -8,10 +8,18 @@ from collections.abc import Sequence
 import polars as pl
 from upath import UPath
 
-from store.errors import UserError, did_you_mean
+from store.errors import UserError, did_you_mean, some
 from store.files import add_part, locked, parts, read_parquet
 
-__all__ = ["IDENTITY", "merge_objects", "object_columns", "places_of", "read_objects", "rows_of"]
+__all__ = [
+    "IDENTITY",
+    "columns_named",
+    "merge_objects",
+    "object_columns",
+    "places_of",
+    "read_objects",
+    "rows_of",
+]
 
 IDENTITY = ("id", "ra", "dec")
 """The columns that every table of results starts with."""
@@ -37,6 +45,18 @@ def object_columns(root: UPath) -> list[str]:
     for path in (*parts(root / "objects"), *parts(root / "amendments")):
         names += read_parquet(path, rows=0).columns
     return list(dict.fromkeys(names))
+
+
+def columns_named(names: Sequence[str], known: Sequence[str], flag: str) -> list[str]:
+    """The `known` columns that a `flag` means. Letter case and spaces count only to tell two apart."""
+
+    def meant(name: str) -> str:
+        alike = [own for own in known if own.casefold().replace(" ", "") == name.casefold().replace(" ", "")]
+        if name not in known and len(alike) != 1:
+            raise UserError(f"There is no column {name}. Choose {flag} from: {some(known, 40)}.")
+        return name if name in known else alike[0]
+
+    return list(dict.fromkeys(map(meant, names)))
 
 
 def _same_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -1,6 +1,7 @@
 """Writing a table of results in the format that its file name asks for."""
 
 import io
+import os
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,12 +14,12 @@ from upath import UPath
 
 from store.errors import UserError, some
 from store.files import aside
-from store.layout import Location, as_path
+from store.layout import Location, absolute, as_path
 
 if TYPE_CHECKING:
     from astropy.table import Column
 
-__all__ = ["FORMULA", "TABLE_FORMATS", "check_out", "tidy_positions", "write_table"]
+__all__ = ["FORMULA", "TABLE_FORMATS", "check_out", "check_spared", "tidy_positions", "write_table"]
 
 # A spreadsheet runs text that starts so as a formula, unless an apostrophe comes first. Text that already
 # has apostrophes there gets one more, which lets a reader take exactly one off.
@@ -127,6 +128,16 @@ def check_out(out: Location | None) -> None:
     path = as_path(out)
     if path.suffix.lower() not in _WRITERS or path.is_dir():
         raise UserError(f"Cannot write a table to {path}. Give a file name ending in {some(_WRITERS)}.")
+
+
+def check_spared(out: Location | None, catalog: object) -> None:
+    """Refuse to write over the user's own `catalog`, if that is a file."""
+    if out is None or not isinstance(catalog, str | os.PathLike):
+        return
+    if os.path.realpath(absolute(out)) == os.path.realpath(absolute(catalog)):
+        raise UserError(
+            f"{out} is the catalogue that the objects or labels come from. Write to another file."
+        )
 
 
 def write_table(table: pl.DataFrame, out: Location) -> UPath:

@@ -19,7 +19,7 @@ def command(
     k: Annotated[int, typer.Option("-k", help="How many neighbours knn averages over.")] = 10,
     reference: Annotated[str | None, typer.Option(help="Compare with this store of known things.")] = None,
     sample: Annotated[int, typer.Option(help="The most objects to compare with.")] = 20_000,
-    top: Annotated[int | None, typer.Option(help="Give only the first so many, without repeats.")] = None,
+    top: Annotated[int | None, typer.Option(help="Give only the first so many, less near-copies.")] = None,
     padded: PaddedFlag = False,
     out: OutFlag = None,
     store: StoreFlag = None,

@@ -1,5 +1,7 @@
 """Joining a catalogue to the image files that it describes."""
 
+import shlex
+
 import polars as pl
 
 from embedder.sources.base import PROBLEM
@@ -10,6 +12,8 @@ from store.errors import UserError, some
 from store.file_names import match_names, without_suffix
 
 __all__ = ["find_files", "with_files"]
+
+_ROWS_TRIED = 100
 
 
 def find_files(catalog: Catalog, listing: Listing) -> pl.Series:
@@ -35,22 +39,28 @@ def with_files(catalog: Catalog, listing: Listing, places: pl.Series) -> tuple[p
         missing = pl.Series([name and without_suffix(name) for name in named], dtype=pl.String)
         table = table.with_columns(id=found["id"].fill_null(missing))
     catalog.check_ids(table["id"])
-    problem = pl.format("no single image file is called {}", named).fill_null("the catalogue names no file")
+    problem = pl.format("no image file, or more than one, is called {}", named).fill_null(
+        "the catalogue names no file"
+    )
     table = table.with_columns(
         found["file"],
         pl.when(places.is_null()).then(problem).alias(PROBLEM),
         *(column for column in found if column.name not in ("id", "file", *table.columns)),
     )
-    left = len(listing.files) - places.drop_nulls().n_unique()
+    left = listing.files["file"].filter(~pl.int_range(len(listing.files), eager=True).is_in(places.implode()))
     note = (
-        f"Left out {left:,} image(s) that are not in the catalogue. To have them too, embed without "
-        "--catalog and then use `store label`."
+        f"Left out {len(left):,} image(s) that are not in the catalogue: {some(left.head(3))}. To have them "
+        "too, add rows for them, or embed into a new --store without --catalog and then use `store label`."
     )
-    return table, [note] * (left > 0)
+    return table, [note] * (len(left) > 0)
 
 
 def _nothing_matches(catalog: Catalog, listing: Listing) -> str:
     table = catalog.table
+    for column in table.head(_ROWS_TRIED).select(pl.selectors.string() | pl.selectors.integer()):
+        if match_names(column.cast(pl.String), listing.files, listing.root.name).count() > len(column) / 2:
+            advice = f"Add --id-column {shlex.quote(column.name)}."
+            return f"{catalog.raw.name} names the images in its column {column.name}. {advice}"
     names = next((table[role] for role in ("file", "id") if role in table), None)
     has = f"columns {some(table.columns)}" if names is None else some(names.head(3))
     mosaic = " If the images are mosaics to cut its positions from, give --cutout." * ("ra" in table)

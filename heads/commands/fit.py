@@ -25,7 +25,7 @@ def command(
         ),
     ] = None,
     columns: Annotated[
-        str | None, typer.Option(help="As in 12.cls,12.core.", show_default="the best pool, at all depths")
+        str | None, typer.Option(help="As in 12.cls,12.core.", show_default="a blend of the best pools")
     ] = None,
     members: Annotated[
         str | None, typer.Option(help="An ensemble's kinds or saved heads, as in probe,mlp.")

@@ -50,6 +50,7 @@ def command(
     """Write each object's class, calibrated probabilities, prediction set and strangeness."""
     from heads.cascade import ANSWERED_BY, cascade_scores
     from heads.prediction import predict
+    from store.objects import columns_named
 
     table = predict(
         head,
@@ -77,7 +78,8 @@ def command(
         )
     if out:
         return print(f"Wrote {len(table):,} predictions to {out}")
-    names = [name for name in shown.columns if name == sort or not name.startswith("p_")]
+    sorted_by = columns_named([sort], shown.columns, "--sort") if sort else []
+    names = [name for name in shown.columns if name in sorted_by or not name.startswith("p_")]
     print_table(names, shown.select(names).rows())
     if len(shown) < len(table):
         print(f"\n{len(shown):,} of {len(table):,} rows. --out FILE writes them all.")

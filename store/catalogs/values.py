@@ -12,7 +12,7 @@ from store.tables import FORMULA
 
 __all__ = ["as_degrees", "as_label", "as_name", "as_number", "has_decimal_commas", "inferred"]
 
-_MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "--"]
+_MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "--", "?"]
 _MISSING_NUMBER = [*_MISSING, "None", "-", "...", "na"]
 _SEXAGESIMAL = (
     r"^(?<sign>[+-]?)\s*(?<whole>\d{1,3})\s*(?<mark>[hd°:\s])\s*(?<minutes>\d{1,2}(?:\.\d*)?)"

@@ -30,9 +30,10 @@ def command(
 ) -> None:
     """Add or correct labels from a table, by id or by position, without embedding again."""
     from store.api import Store
-    from store.tables import check_out, write_table
+    from store.tables import check_out, check_spared, write_table
 
     check_out(out)
+    check_spared(out, table)
     result = Store(store).label(
         table,
         match=match,

@@ -190,3 +190,27 @@ def test_a_blank_border_is_no_margin(tiles, blank):
 def test_two_ids_never_share_an_image_by_letter_case():
     save("d/A.png")
     assert listed("d", catalog=pl.DataFrame({"id": ["A", "a"]})).objects["file"].to_list() == ["A.png", None]
+
+
+def test_a_table_with_its_own_column_names_leads_from_hint_to_hint_and_is_never_overwritten(
+    run, shapes, tiny
+):
+    for file in list(shapes.glob("*/*")):
+        file.rename(shapes / f"{file.parent.name}-{file.name}")
+    rows = [
+        f"{kind}-{n},{'?' if n == 0 else f'A {kind}'},{n},1,x" for kind in ("bar", "ring") for n in range(24)
+    ]
+    Path("mine.csv").write_text(text := "\n".join(["Source,Morphology,RA,Dec,Notes", *rows]))
+    embed = ["run", "--dataset", shapes, "--catalog", "mine.csv", "--backbone", tiny, "--size", 32]
+    assert "Add --id-column Source." in run("embed", *embed, code=2).err
+    said = run("embed", *embed, "--id-column", "Source").err
+    assert "such as Morphology, name it with --label-column" in said
+    assert "not in the catalogue: blob-" in said
+    assert "A bar (23), A ring (23); 2 unlabelled" in run("embed", "run", "--label-column", "Morphology").err
+    run("heads", "fit", "probe", "--splits", 1)
+    ranked = skyembed.predict("probe", sort="p_aring", keep="notes,RA")
+    assert (ranked["prediction"][0], ranked["Notes"][0]) == ("A ring", "x")
+    for command in ("heads predict probe", "analyze novelty", "store export"):
+        assert "is the catalogue" in run(*command.split(), "--out", "./mine.csv", code=2).err
+    assert Path("mine.csv").read_text() == text
+    assert "will need --features" in run("embed", "run", "--backbone", tiny, "--size", 48).err
