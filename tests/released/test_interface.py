@@ -4,14 +4,16 @@ import importlib
 import inspect
 import subprocess
 import sys
+import time
 import tomllib
 import typing
 from pathlib import Path
 
 import httpx
 import numpy as np
+import pytest
 import typer.main
-from samples import COMMANDS
+from samples import COMMANDS, picture
 
 import skyembed
 from analysis.viewer import serving
@@ -65,9 +67,26 @@ def test_commands_and_flags():
             if one.param_type_name == "argument":
                 yield f"{place}:{one.name.upper()}"
             else:
-                yield from (*one.opts, *one.secondary_opts)
+                default = "" if one.default is None or one.default is False else f"={one.default}"
+                yield from (name + default + "…" * one.multiple for name in one.opts)
+                yield from one.secondary_opts
 
     assert_pinned("flags", {name: list(words(command)) for name, command in subcommands()})
+
+
+def test_the_values_that_flags_take():
+    from analysis.oddness import METHODS
+    from embedder.images.stretch import STRETCHES
+    from embedder.models.hardware import PRECISIONS
+    from embedder.models.network import POOLS
+    from heads.kinds.base import KINDS
+    from heads.rejection import SCORES
+    from heads.tuning.plans import PRESETS
+    from store.tables import TABLE_FORMATS
+
+    tables = {"KIND": KINDS, "--method": METHODS, "--stretch": STRETCHES, "--precision": PRECISIONS}
+    tables |= {"--pools": POOLS, "--ood-score": SCORES, "--preset": PRESETS, "--out": TABLE_FORMATS}
+    assert_pinned("values", {name: list(table) for name, table in tables.items()})
 
 
 def test_no_help_imports_anything_heavy():
@@ -86,12 +105,27 @@ sys.exit(str(sorted({{"torch", "ray", "faiss", "astropy", "polars", "numpy"}} & 
     assert done.stdout.count("Usage:") == len(COMMANDS) + len(PINNED["flags"])
 
 
-def test_routes(store, monkeypatch):
+def test_routes(released, monkeypatch):
     apps, application = [], serving.application
     monkeypatch.setattr(serving, "application", lambda *given: apps.append(application(*given)) or apps[0])
-    with skyembed.serve(port=0) as viewer:
-        assert httpx.get(viewer.url, trust_env=False).is_success
-    schema, found = apps[0].openapi(), {}
+    with skyembed.serve("probe", port=0) as viewer:
+        address, _, token = viewer.url.partition("/?token=")
+
+        def ask(route, body=None, **query):
+            method, query = "GET" if body is None else "POST", {"token": token, **query}
+            reply = httpx.request(method, f"{address}/api/{route}", params=query, json=body, trust_env=False)
+            found[f"the reply of {route}"] = list(keys(reply.raise_for_status().json()))
+
+        found = {}
+        while (
+            httpx.get(f"{address}/api/state?token={token}", trust_env=False).json()["tasks"]["head"]["state"]
+            == "running"
+        ):
+            time.sleep(0.05)
+        ask("state"), ask("heads"), ask("views", {"ids": ["g1"]}), ask("search", text="g1")
+        ask("object", id="g1"), ask("neighbours", id="g1")
+        ask("edits/label", {"changes": [{"id": "g1", "value": "new"}]})
+    schema = apps[0].openapi()
     for path, methods in schema["paths"].items():
         for method, route in methods.items():
             found[f"{method.upper()} {path}"] = [one["name"] for one in route.get("parameters", ())]
@@ -108,19 +142,24 @@ embed datasets
 embed backbones
 embed preview --dataset images --out preview.png
 embed run --name small --backbone small
+embed run --backbone small --size 16 --dry-run
 store info
 store verify
 store index --features small
 store label objects.csv
 store relocate images
 store export --out objects.ecsv --features small
-heads fit probe --features small --splits 1
+heads fit probe --features small --splits 1 --positive lens --ood-store strange.store
+heads fit regressor --features small --splits 1 --label-column flux
+heads fit uegmc --features small --splits 1 --pretraining wide
 heads sweep --features small --splits 1
 heads finetune {MODEL} --size 32 --unfreeze 1 --epochs 1
 heads auto --features small --target 0.01
 heads list
 heads compare probe sweep
 heads predict uegmc
+heads predict regressor
+heads predict finetuned --cascade
 analyze similar --id g1 --features small
 analyze novelty --features small
 analyze rank --features small
@@ -128,6 +167,7 @@ analyze duplicates --features small
 analyze stress probe --only jpeg --backbone small
 analyze explain probe --id g1 --backbone small
 analyze report probe --skip layers,map,novelty,duplicates,pictures --figures none
+analyze serve probe --port 0
 launch slurm --json -- embed run --dataset images
 launch kuberay {JOB}
 launch vms --cloud aws --region us-west-2 --machine m7i.large --disk-image ami-0123abcd {JOB}
@@ -135,26 +175,53 @@ store import vectors.npy --store imported.store
 """
 
 
+# Objects whose own keys are fixed, and those that hold one alike for each class, metric or feature set.
+FIXED = {
+    "estimate",
+    "training",
+    "plan",
+    "advice",
+    "uncertainty",
+    "cascade",
+    "mcnemar",
+    "metrics",
+    "completeness",
+}
+BY_NAME = {"features", "intervals", "per_class", "kinds", "missing", "metrics"}
+
+
 def keys(value, prefix=""):
-    """Of an object, and of the first row of each of its tables."""
+    """Of an object, of those in it, and of the first row of each table."""
     for key, inner in value.items():
         yield prefix + key
-        if not prefix and isinstance(inner, list) and inner and isinstance(inner[0], dict):
-            yield from keys(inner[0], f"{key}[].")
+        if isinstance(inner, list) and inner and isinstance(inner[0], dict):
+            yield from (f"{prefix}{key}[].{name}" for name in inner[0])
+        elif isinstance(inner, dict) and inner:
+            if key in BY_NAME and isinstance(first := next(iter(inner.values())), dict):
+                yield from (f"{prefix}{key}.*.{name}" for name in first)
+            if key in FIXED:
+                yield from keys(inner, f"{prefix}{key}.")
 
 
-def test_json_keys_and_the_columns_of_tables(released, run):
+def test_json_keys_and_the_columns_of_tables(released, run, monkeypatch):
+    monkeypatch.setattr(serving.Viewer, "wait", serving.Viewer.close)
     np.save("vectors.npy", np.eye(4))
+    skyembed.embed(
+        np.array([picture(seed=n) for n in range(8)]),
+        like="images.store/features.zarr/small",
+        backbone="small",
+        store="strange.store",
+    )
+    monkeypatch.setenv("SKYEMBED_STORE", "images.store")
     found = {}
     for line in LINES.strip().splitlines():
         words = line.split() + ["--json"] * ("--json" not in line)
-        printed = run(*words).json
-        found[" ".join(words[:2])] = list(keys(printed))
-        if line.startswith("heads fit"):
-            found["metrics"] = list(printed["metrics"])
-            found["a metric"] = list(printed["metrics"]["accuracy"])
-        elif line == "store info":
-            found["a feature set"] = list(printed["features"]["small"])
-    found["a regressor's predictions"] = skyembed.predict("regressor", store=released).columns
-    found["a cascade's predictions"] = skyembed.predict("finetuned", store=released, cascade=True).columns
-    assert_pinned("json", found)
+        found.setdefault(" ".join(words[:2]), {}).update(dict.fromkeys(keys(run(*words).json)))
+    for function in (skyembed.novelty, skyembed.rank, skyembed.duplicates):
+        found[f"the table of {function.__name__}"] = function(features="small").columns
+    assert_pinned("json", {name: list(words) for name, words in found.items()})
+
+
+@pytest.mark.slow
+def test_json_keys_of_what_starts_ray(run):
+    assert_pinned("json-on-ray", {"launch check": list(keys(run("launch", "check", "--json").json))})
