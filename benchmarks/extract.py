@@ -1,6 +1,6 @@
 """Files to a finished store, beside a plain transformers script in float32.
 
-    python benchmarks/extract.py [--images 256] [--rounds 3]
+    python benchmarks/extract.py [--images 256] [--rounds 3] [--no-bf16]
 
 Both sides are timed after start-up, in alternating rounds, and the median ratio counts.
 """
@@ -127,12 +127,17 @@ def main() -> None:
     )
     parser.add_argument("--images", type=int, default=256)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--no-bf16", action="store_true", help="only JPEGs, in fp32 and int8")
     options, best = parser.parse_args(), choose_hardware("cpu").precision
     model, met = AutoModel.from_pretrained("facebook/dinov2-small").eval(), True
     with tempfile.TemporaryDirectory() as name:
         sources = write_images(scratch := Path(name), options.images)
         files = sorted((scratch / "jpeg").iterdir())[:PEER_IMAGES]
-        cases = [*((kind, best) for kind in sources), ("JPEGs", "fp32"), ("JPEGs", "int8")]
+        cases = [
+            *((kind, best) for kind in sources if not options.no_bf16),
+            ("JPEGs", "fp32"),
+            ("JPEGs", "int8"),
+        ]
         rates, shares, tokens, peer = defaultdict(list), defaultdict(list), {}, []
         plain(model, files[:2], scratch / "plain.npy")
         ours({"dataset": scratch / "fits" / "00000.fits"}, scratch / "warm.store", best)
