@@ -53,6 +53,7 @@ def test_tasks_of_workers_that_die_fail_or_hang_go_to_others_and_slow_ones_are_l
         assert caplog.text.count(what) == 1
 
 
+@pytest.mark.slow
 def test_retries_are_bounded_and_a_users_error_is_not_retried(cluster):
     def act(task):
         with open(task, "a") as tries:
@@ -99,6 +100,7 @@ def test_a_node_that_joins_is_used_unless_it_fails_the_check_and_a_lost_one_is_r
     nodes.kill(bad)
 
 
+@pytest.mark.slow
 def test_a_worker_moves_on_from_a_node_that_another_job_holds(cluster, monkeypatch):
     import ray
 

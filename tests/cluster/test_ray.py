@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 from samples import cosines, script, write_classes
 
 import skyembed
@@ -15,20 +16,41 @@ from cluster.pool import worker_pool
 from cluster.workers import Workers
 
 
-def test_two_actors_one_process_and_a_killed_run_agree(tmp_path, tiny):
-    images = write_classes(tmp_path / "images", 130)
+def assert_same_vectors(store, other):
+    columns = ["2.mean", "6.cls", "6.core"]
+    (ids, expected), (other_ids, vectors) = (
+        skyembed.open(one).embeddings(columns=columns) for one in (store, other)
+    )
+    assert other_ids == ids
+    assert cosines(vectors, expected).min() >= 0.995
+
+
+def test_two_actors_agree_with_one_process_beside_modules_that_share_our_names(tmp_path, tiny, embed):
+    one = embed(images := write_classes(tmp_path / "images", 50))
     for name in ("store", "cluster", "analysis", "heads", "embedder"):
         Path(f"{name}.py").write_text("raise SystemExit('the user\\'s own module was imported')")
-    command = [script("embed"), "run", "--dataset", images, "--backbone", tiny, "--size", "160", "--store"]
+    command = [
+        script("embed"),
+        "run",
+        "--dataset",
+        images,
+        "--backbone",
+        tiny,
+        "--size",
+        "32",
+        "--workers",
+        "2",
+    ]
+    done = subprocess.run([*command, "--store", "two.store"], check=True, capture_output=True, text=True)
+    assert "Starting 2 Ray workers" in done.stderr
+    assert_same_vectors(one, "two.store")
 
-    subprocess.run([*command, "one.store"], check=True)
-    assert (
-        "Starting 2 Ray workers"
-        in subprocess.run(
-            [*command, "two.store", "--workers", "2"], check=True, capture_output=True, text=True
-        ).stderr
-    )
-    with subprocess.Popen([*command, "killed.store"]) as process:
+
+@pytest.mark.slow
+def test_a_killed_run_goes_on_to_the_same_vectors(tmp_path, tiny, embed):
+    whole = embed(images := write_classes(tmp_path / "images", 130), size=160)
+    command = [script("embed"), "run", "--dataset", images, "--backbone", tiny, "--size", "160"]
+    with subprocess.Popen([*command, "--store", "killed.store"]) as process:
         while process.poll() is None and not any(Path().glob("killed.store/records/*/*.parquet")):
             time.sleep(0.005)
         process.kill()
@@ -36,13 +58,7 @@ def test_two_actors_one_process_and_a_killed_run_agree(tmp_path, tiny):
     finished = skyembed.open("killed.store").info()["features"]["tiny"]["done"]
     assert 0 < finished < 390
     assert skyembed.embed(store="killed.store").reused == finished
-
-    columns = ["2.mean", "6.cls", "6.core"]
-    ids, expected = skyembed.open("one.store").embeddings(columns=columns)
-    for other in ("two.store", "killed.store"):
-        other_ids, vectors = skyembed.open(other).embeddings(columns=columns)
-        assert other_ids == ids
-        assert cosines(vectors, expected).min() >= 0.995
+    assert_same_vectors(whole, "killed.store")
 
 
 def test_local_ray_listens_and_connects_on_loopback_only():

@@ -96,6 +96,7 @@ def test_an_image_that_crashes_its_worker_is_one_failed_row_now_and_when_run_aga
     assert subprocess.run([sys.executable, "-c", again]).returncode == 0
 
 
+@pytest.mark.slow
 def test_an_image_that_takes_down_the_command_itself_is_one_failed_row_next_time(
     shapes, tiny, embed, poisoned
 ):

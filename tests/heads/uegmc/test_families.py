@@ -42,6 +42,7 @@ def galaxies():
     return skyembed.embed("my data", backbone="resnet18", size=32, crop=0.9)
 
 
+@pytest.mark.slow
 def test_one_run_is_enough_and_the_printed_runs_add_the_other_kinds(galaxies, run):
     first = run("heads", "fit", "uegmc", *QUICK).out
     assert "modality: none, text, symbol, both" in first
@@ -104,6 +105,7 @@ def test_what_cannot_work_is_refused(options, message):
         skyembed.fit("uegmc", store=clusters(sizes=(40, 40, 6)), **options)
 
 
+@pytest.mark.slow
 def test_complete_fills_gaps_in_every_pooled_store_and_fits_on_all_of_it(embed):
     for number, name in enumerate("ab"):
         embed(write_classes(Path(name), 8, start=100 * number), name="main")
