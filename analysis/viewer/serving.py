@@ -13,8 +13,9 @@ from analysis.subject import Subject, latest_first, shown_features
 from analysis.viewer.explorer import Explorer
 from analysis.viewer.routes import application
 from embedder.models.names import Weights
+from heads.saving import find_head, store_of
 from store.errors import UserError, in_range
-from store.layout import Location, check_name, locate
+from store.layout import Location, absolute, check_name, locate
 
 __all__ = ["Viewer", "serve"]
 
@@ -81,8 +82,10 @@ def serve(
     """
     in_range("--port", port or 0, 0, 65_535)
     head = head or next((own["name"] for own in latest_first(locate(store)) if not own["reads_images"]), None)
-    subject = None if head is None else Subject.open(head, store)
-    root = subject.root if subject else locate(store)
+    folder = None if head is None else find_head(head, store)
+    # It outlives this call, and a notebook may meanwhile change its folder.
+    root = locate(absolute(locate(store) if folder is None else store_of(folder, store)))
+    subject = None if folder is None else Subject.open(absolute(folder), root)
     explorer = Explorer(
         shown_features(root, features, subject), check_name(question, "--question"), backbone, device
     )

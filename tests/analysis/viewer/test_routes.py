@@ -139,3 +139,11 @@ def test_the_map_is_a_sample_that_keeps_kinds_apart(served, monkeypatch):
     assert (
         np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1) == kinds
     ).mean() == pytest.approx(1)
+
+
+def test_labels_reach_the_store_after_the_program_has_changed_its_folder(store, served, monkeypatch, shapes):
+    client = served(store=store.name)
+    monkeypatch.chdir(shapes)
+    client.ask("edits/label", {"changes": [{"id": "bar/0", "value": "new"}]})
+    monkeypatch.chdir(shapes.parent)
+    assert skyembed.open(store).info()["labels"]["new"] == 1
