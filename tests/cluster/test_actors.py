@@ -17,6 +17,8 @@ from cluster.workers import Workers
 from embedder.placement import place
 from skyembed import UserError
 
+pytestmark = pytest.mark.slow
+
 
 def worker_that(act):
     class Worker:
@@ -53,7 +55,6 @@ def test_tasks_of_workers_that_die_fail_or_hang_go_to_others_and_slow_ones_are_l
         assert caplog.text.count(what) == 1
 
 
-@pytest.mark.slow
 def test_retries_are_bounded_and_a_users_error_is_not_retried(cluster):
     def act(task):
         with open(task, "a") as tries:
@@ -74,7 +75,6 @@ def test_retries_are_bounded_and_a_users_error_is_not_retried(cluster):
     assert (Path("mistake").read_text(), Path("fatal").read_text()) == ("x", "xxx")
 
 
-@pytest.mark.slow
 def test_a_node_that_joins_is_used_unless_it_fails_the_check_and_a_lost_one_is_replaced(nodes, caplog):
     def act(task):
         time.sleep(0.1)
@@ -100,7 +100,6 @@ def test_a_node_that_joins_is_used_unless_it_fails_the_check_and_a_lost_one_is_r
     nodes.kill(bad)
 
 
-@pytest.mark.slow
 def test_a_worker_moves_on_from_a_node_that_another_job_holds(cluster, monkeypatch):
     import ray
 
@@ -114,7 +113,6 @@ def test_a_worker_moves_on_from_a_node_that_another_job_holds(cluster, monkeypat
     ray.kill(other)
 
 
-@pytest.mark.slow
 def test_gpus_that_the_cluster_lacks_and_another_version_are_refused(nodes, monkeypatch):
     monkeypatch.setattr(nodes_module, "_SECONDS_FOR_NODES", 1)
     nodes.keep_only(1)

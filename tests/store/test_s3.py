@@ -42,6 +42,7 @@ def upload(folder, url):
     as_path(url).fs.put(str(folder), url, recursive=True)
 
 
+@pytest.mark.slow
 def test_embed_fit_and_search_with_the_store_and_the_images_there(bucket, shapes, embed):
     few = {"layers": 6, "pools": "cls,core"}
     here = skyembed.open(embed(shapes, **few))
