@@ -14,7 +14,7 @@ from store.features import FeatureSet
 from store.figures import FIGURE_FORMATS
 from store.labels import with_labels
 from store.layout import Location, as_path, manifest
-from store.objects import columns_named, object_columns, read_objects
+from store.objects import kept_columns, read_objects
 from store.tables import TABLE_FORMATS, check_spared, tidy_positions, write_table
 
 if TYPE_CHECKING:
@@ -40,14 +40,13 @@ class Output:
         keep: str | Sequence[str] | None = None,
         tiles: int = 0,
     ) -> None:
-        self._features, self._out, self._keep = features, out and as_path(out), commas(keep) or []
+        self._features, self._out = features, out and as_path(out)
         self.is_sheet = isinstance(self._out, UPath) and self._out.suffix.lower() in FIGURE_FORMATS
         formats = (*TABLE_FORMATS, *FIGURE_FORMATS)
         if isinstance(self._out, UPath) and (self._out.suffix.lower() not in formats or self._out.is_dir()):
             raise UserError(f"Cannot write to {out}. Give --out a file name ending in {some(formats)}.")
         check_spared(out, manifest(features.root)["source"].get("catalog"))
-        if self._keep:
-            self._keep = columns_named(self._keep, [*object_columns(features.root), "label"], "--keep")
+        self._keep = kept_columns(features.root, commas(keep) or [])
         if self.is_sheet:
             from embedder.stored import stored_dataset
 

@@ -23,7 +23,7 @@ from store.errors import UserError
 from store.features import FeatureSet, FeatureSpec
 from store.labels import one_spelling, with_labels
 from store.layout import manifest
-from store.objects import IDENTITY, columns_named, object_columns, places_of, read_objects
+from store.objects import IDENTITY, columns_named, kept_columns, places_of, read_objects
 
 __all__ = ["on_dataset", "on_store"]
 
@@ -63,7 +63,7 @@ def on_store(
     leading = sets if leader is head else sets_of(leader.specs)
     target = Target(**head.card["target"])
     uid = manifest(root)["uid"]
-    keep = columns_named(keep, [*object_columns(root), "label"], "--keep") if keep else []
+    keep = kept_columns(root, keep)
     objects = with_labels(root, read_objects(root, [*keep, *target.columns]))
     if target.columns:  # The store's own labels are not what this head predicts.
         objects = objects.drop("label")

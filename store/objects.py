@@ -14,6 +14,7 @@ from store.files import add_part, locked, parts, read_parquet
 __all__ = [
     "IDENTITY",
     "columns_named",
+    "kept_columns",
     "merge_objects",
     "object_columns",
     "places_of",
@@ -57,6 +58,11 @@ def columns_named(names: Sequence[str], known: Sequence[str], flag: str) -> list
         return name if name in known else alike[0]
 
     return list(dict.fromkeys(map(meant, names)))
+
+
+def kept_columns(root: UPath, keep: Sequence[str]) -> list[str]:
+    """The store's columns that --keep means."""
+    return columns_named(keep, [*object_columns(root), "label"], "--keep") if keep else []
 
 
 def _same_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
