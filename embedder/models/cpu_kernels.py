@@ -76,11 +76,13 @@ def use_cpu_kernels(network: nn.Module, dtype: torch.dtype, rows: int, *, int8: 
         others = [part for name, part in block.attn.named_children() if name not in ("qkv", "proj")]
         if all(isinstance(part, nn.Identity | nn.Dropout) for part in others):
             _swap(block, attn=_Bf16Attention(block.attn))
+        else:
+            use_plain_attention(block)
     return bool(blocks)
 
 
 def use_plain_attention(network: nn.Module) -> None:
-    """For training in bf16. Without AMX, fused attention's backward pass would take a quarter of a step."""
+    """For bf16 without AMX, where fused attention is slow: its backward pass is a quarter of a step."""
     for module in network.modules():
         if hasattr(module, "fused_attn") and not torch.cpu._is_amx_tile_supported():
             _swap(module, fused_attn=False)
