@@ -10,7 +10,7 @@ from store.console import log
 from store.errors import UserError, did_you_mean, first_line, some
 from store.features import FeatureSet
 from store.labels import with_labels
-from store.objects import object_columns, read_objects
+from store.objects import column_meant, object_columns, read_objects
 
 __all__ = ["matching", "passing", "searchable"]
 
@@ -52,13 +52,12 @@ def passing(
 
 
 def _column(name: str, known: list[str], what: str) -> str:
-    alike = [name] if name in known else [own for own in known if own.casefold() == name.casefold()]
-    if len(alike) != 1:
+    if (own := column_meant(name, known)) is None:
         raise UserError(
             f'{what} names "{name}", which is no column.{did_you_mean(name, known)} The store has: '
             f"{some(known, 40)}. Text goes in single quotes, {_EXAMPLE}."
         )
-    return alike[0]
+    return own
 
 
 def searchable(features: FeatureSet, where: str | None, *, padded: bool) -> np.ndarray:

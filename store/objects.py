@@ -13,6 +13,7 @@ from store.files import add_part, locked, parts, read_parquet
 
 __all__ = [
     "IDENTITY",
+    "column_meant",
     "columns_named",
     "kept_columns",
     "merge_objects",
@@ -48,14 +49,21 @@ def object_columns(root: UPath) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def column_meant(name: str, known: Sequence[str]) -> str | None:
+    """The one `known` column that a user means. Letter case and spaces count only to tell two apart."""
+    if name in known:
+        return name
+    alike = [own for own in known if own.casefold().replace(" ", "") == name.casefold().replace(" ", "")]
+    return alike[0] if len(alike) == 1 else None
+
+
 def columns_named(names: Sequence[str], known: Sequence[str], flag: str) -> list[str]:
-    """The `known` columns that a `flag` means. Letter case and spaces count only to tell two apart."""
+    """The `known` columns that a `flag` means."""
 
     def meant(name: str) -> str:
-        alike = [own for own in known if own.casefold().replace(" ", "") == name.casefold().replace(" ", "")]
-        if name not in known and len(alike) != 1:
+        if (own := column_meant(name, known)) is None:
             raise UserError(f"There is no column {name}. Choose {flag} from: {some(known, 40)}.")
-        return name if name in known else alike[0]
+        return own
 
     return list(dict.fromkeys(map(meant, names)))
 

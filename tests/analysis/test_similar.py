@@ -80,6 +80,12 @@ def test_where_filters_before_the_nearest_are_taken(sky):
     assert skyembed.similar("v3", k=4, where="label = 'a'")["label"].to_list() == ["a"] * 4
 
 
+def test_where_finds_a_column_as_keep_does():
+    vector_store(cloud(10), **{"Photo Z": np.arange(10)})
+    found = skyembed.similar("v0", keep="photoz", where="photoz > 7")
+    assert sorted(found["Photo Z"]) == [8, 9]
+
+
 def test_a_counter_example_pushes_its_own_kind_away():
     leaning = np.linspace(-3, 3, 200)
     x = cloud(200) + np.outer(leaning, 2 * np.eye(32)[1])
