@@ -13,7 +13,7 @@ from store.errors import UserError, some
 from store.features import FeatureSet
 from store.figures import FIGURE_FORMATS
 from store.labels import with_labels
-from store.layout import Location, as_path, manifest
+from store.layout import Location, as_path, catalog_of
 from store.objects import kept_columns, read_objects
 from store.tables import TABLE_FORMATS, check_spared, tidy_positions, write_table
 
@@ -45,7 +45,7 @@ class Output:
         formats = (*TABLE_FORMATS, *FIGURE_FORMATS)
         if isinstance(self._out, UPath) and (self._out.suffix.lower() not in formats or self._out.is_dir()):
             raise UserError(f"Cannot write to {out}. Give --out a file name ending in {some(formats)}.")
-        check_spared(out, manifest(features.root)["source"].get("catalog"))
+        check_spared(out, catalog_of(features.root))
         self._keep = kept_columns(features.root, commas(keep) or [])
         if self.is_sheet:
             from embedder.stored import stored_dataset

@@ -18,7 +18,7 @@ from heads.targets import Target
 from store.catalogs.values import as_number
 from store.console import commas, log
 from store.errors import UserError, flag
-from store.layout import Location, manifest
+from store.layout import Location, catalog_of
 from store.objects import columns_named
 from store.tables import check_out, check_spared, tidy_positions, write_table
 
@@ -70,7 +70,7 @@ def predict(
             )
     if dataset is None:
         root = store_of(folder, store)
-        check_spared(out, manifest(root)["source"].get("catalog"))
+        check_spared(out, catalog_of(root))
         table = on_store(loaded, folder, root, commas(features), keep, device, share)
     else:
         check_spared(out, flags.catalog)

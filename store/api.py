@@ -14,7 +14,7 @@ from store.health import find_damage, summarise
 from store.indexes.index import refresh_index
 from store.labelling import LabelResult, label_from
 from store.labels import with_labels
-from store.layout import Location, locate, manifest
+from store.layout import Location, catalog_of, locate
 from store.notebook import as_html
 from store.objects import read_objects
 from store.relocation import relocate
@@ -93,7 +93,7 @@ class Store:
         With `embeddings` (the search vector) or `columns`, only objects that have vectors are written.
         """
         check_out(out)
-        check_spared(out, manifest(self._root)["source"].get("catalog"))
+        check_spared(out, catalog_of(self._root))
         names = {
             **({SEARCH: "embedding"} if embeddings else {}),
             **{name: name for name in commas(columns) or ()},

@@ -16,6 +16,7 @@ __all__ = [
     "Location",
     "absolute",
     "as_path",
+    "catalog_of",
     "check_name",
     "create",
     "locate",
@@ -96,6 +97,11 @@ def manifest(root: UPath) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade skyembed."
         )
     return content
+
+
+def catalog_of(root: UPath) -> str | None:
+    """The catalogue file that a store's objects or labels come from."""
+    return manifest(root)["source"].get("catalog")
 
 
 def create(root: UPath, source: dict[str, Any]) -> dict[str, Any]:
