@@ -151,7 +151,7 @@ store relocate images
 store export --out objects.ecsv --features small
 heads fit probe --features small --splits 1 --positive lens --ood-store strange.store
 heads fit regressor --features small --splits 1 --label-column flux
-heads fit uegmc --features small --splits 1 --pretraining wide
+heads fit uegmc --features small --splits 1 --pretraining wide --name refitted
 heads sweep --features small --splits 1
 heads finetune {MODEL} --size 32 --unfreeze 1 --epochs 1
 heads auto --features small --target 0.01
