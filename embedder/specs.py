@@ -157,15 +157,15 @@ def choose_name(root: UPath, name: str | None, spec: FeatureSpec, *, same_search
 def note_new_set(root: UPath, name: str, spec: FeatureSpec) -> None:
     """Say before the work that a store gets its second feature set, perhaps for a forgotten flag."""
     if len(others := feature_names(root)) == 1 and name not in others:
+        [old] = others
+        difference = _mismatch(FeatureSet(root, old).spec, spec) or "the same recipe"
         log.info(
             "%s is a new feature set beside %s (%s), so later commands will need --features. "
             "To add to the old one, give --name %s and no model's flags.",
-            *(
-                name,
-                others[0],
-                _mismatch(FeatureSet(root, others[0]).spec, spec) or "the same recipe",
-                others[0],
-            ),
+            name,
+            old,
+            difference,
+            old,
         )
 
 
