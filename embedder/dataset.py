@@ -49,13 +49,14 @@ class Dataset:
         log.info(
             "Classes: %s%s", classes or "none", f"; {unlabelled:,} unlabelled" * bool(counts and unlabelled)
         )
-        texts = objects.select(
-            pl.selectors.string() - pl.selectors.by_name("id", "file", "label", PROBLEM, require_all=False)
-        )
-        if not counts and (
-            few := [one.name for one in texts if 1 < one.drop_nulls().n_unique() <= len(one) / 4]
-        ):
+        if not counts and (few := _like_classes(objects)):
             log.info("If the classes are in a column, such as %s, name it with --label-column.", some(few, 3))
+
+
+def _like_classes(objects: pl.DataFrame) -> list[str]:
+    """The columns of text in which a few values repeat."""
+    texts = objects.drop("id", "file", "label", PROBLEM, strict=False).select(pl.selectors.string())
+    return [one.name for one in texts if 1 < one.drop_nulls().n_unique() <= len(one) / 4]
 
 
 def open_dataset(dataset: Any, flags: Flags, like: Rendering | None = None, *, own: bool = False) -> Dataset:
