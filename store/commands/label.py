@@ -30,11 +30,14 @@ def command(
 ) -> None:
     """Add or correct labels from a table, by id or by position, without embedding again."""
     from store.api import Store
+    from store.layout import catalog_of, locate
     from store.tables import check_out, check_spared, write_table
 
     check_out(out)
     check_spared(out, table)
-    result = Store(store).label(
+    root = locate(store)
+    check_spared(out, catalog_of(root))
+    result = Store(root).label(
         table,
         match=match,
         value=value,

@@ -212,5 +212,7 @@ def test_a_table_with_its_own_column_names_leads_from_hint_to_hint_and_is_never_
     assert (ranked["prediction"][0], ranked["Notes"][0]) == ("A ring", "x")
     for command in ("heads predict probe", "analyze novelty", "store export"):
         assert "is the catalogue" in run(*command.split(), "--out", "./mine.csv", code=2).err
+    Path("more.csv").write_text("id,label\nbar-1,A bar\nnobody,A bar\n")
+    assert "is the catalogue" in run("store", "label", "more.csv", "--unmatched", "mine.csv", code=2).err
     assert Path("mine.csv").read_text() == text
     assert "will need --features" in run("embed", "run", "--backbone", tiny, "--size", 48).err
