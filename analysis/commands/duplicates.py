@@ -1,14 +1,11 @@
 """`analyze duplicates`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from analysis.commands.shared import PRINTED, OutFlag, show
 from store.console import FeaturesFlag, JsonFlag, StoreFlag
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["command"]
 

@@ -1,15 +1,12 @@
 """`analyze explain`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from analysis.commands.shared import HeadArgument, show
 from embedder.options import BackboneFlag, DeviceFlag
 from store.console import JsonFlag, StoreFlag
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["command"]
 

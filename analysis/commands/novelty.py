@@ -1,14 +1,11 @@
 """`analyze novelty`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from analysis.commands.shared import PRINTED, OutFlag, PaddedFlag, show, with_search_flags
 from store.console import FeaturesFlag, JsonFlag, StoreFlag
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["command"]
 

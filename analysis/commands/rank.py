@@ -1,14 +1,11 @@
 """`analyze rank`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from analysis.commands.shared import OutFlag, PaddedFlag, QuestionFlag, show, with_search_flags
 from store.console import FeaturesFlag, JsonFlag, StoreFlag, given, with_flags
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["command"]
 

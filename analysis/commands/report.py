@@ -2,14 +2,11 @@
 
 import os
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from store.console import FeaturesFlag, JsonFlag, StoreFlag, print_json
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["command"]
 

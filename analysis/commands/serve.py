@@ -3,16 +3,13 @@
 import socket
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from analysis.commands.shared import QuestionFlag
 from embedder.options import BackboneFlag, DeviceFlag
 from store.console import FeaturesFlag, JsonFlag, StoreFlag, print_json
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["command"]
 

@@ -1,15 +1,12 @@
 """`analyze similar`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from analysis.commands.shared import OutFlag, show, with_search_flags
 from embedder.options import BackboneFlag, DeviceFlag
 from store.console import FeaturesFlag, JsonFlag, StoreFlag, given, with_flags
-
-if TYPE_CHECKING:
-    pass
 
 __all__ = ["command"]
 
