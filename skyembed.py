@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from heads.tuning.auto import auto
     from heads.tuning.finetuning import finetune
     from store.api import open
-    from store.errors import DamageError, UserError
-    from store.importing import import_vectors
+    from store.import_vectors import import_vectors
+    from store.messages.errors import DamageError, UserError
 
 __all__ = [
     "DamageError",
@@ -54,8 +54,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "DamageError": "store.errors",
-    "UserError": "store.errors",
+    "DamageError": "store.messages.errors",
+    "UserError": "store.messages.errors",
     "auto": "heads.tuning.auto",
     "compare": "heads.comparison",
     "duplicates": "analysis.duplicates",
@@ -63,7 +63,7 @@ _HOMES = {
     "explain": "analysis.explain",
     "finetune": "heads.tuning.finetuning",
     "fit": "heads.fitting",
-    "import_vectors": "store.importing",
+    "import_vectors": "store.import_vectors",
     "list_heads": "heads.comparison",
     "novelty": "analysis.novelty",
     "open": "store.api",

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from analysis.space import Space
-from store.console import progress
-from store.groups import sky_vectors
 from store.indexes.index import open_index
+from store.messages.progress import progress
+from store.objects.groups import sky_vectors
 
 __all__ = ["by_embedding", "by_phash", "by_position", "pairs_of", "to_first_alike"]
 

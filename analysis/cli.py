@@ -1,7 +1,7 @@
 """The `analyze` command."""
 
 from analysis.commands import duplicates, explain, novelty, rank, report, serve, similar, stress
-from store.console import App
+from store.messages.app import App
 
 __all__ = ["app"]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from store.neighbours import ExactIndex
+from store.indexes.exact import ExactIndex
 
 __all__ = ["copy_radius", "without_copies"]
 

@@ -10,8 +10,9 @@ from scipy.ndimage import median_filter
 
 from embedder.dataset import Dataset
 from embedder.stored import each_picture
-from store.console import log, progress
-from store.search_vector import unit
+from store.features.search_vector import unit
+from store.messages.log import log
+from store.messages.progress import progress
 
 __all__ = ["are_copies"]
 

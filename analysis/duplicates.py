@@ -8,14 +8,14 @@ from analysis.copies import are_copies
 from analysis.results import Output
 from analysis.space import Space
 from embedder.stored import stored_dataset
-from store.console import log
-from store.errors import UserError
-from store.groups import arcseconds, sky_vectors
-from store.labels import with_labels
-from store.layout import Location
-from store.lengths import parse_angle
-from store.objects import read_objects
-from store.splits import FIXED_SPLIT, saved_sides
+from store.disk.layout import Location
+from store.messages.errors import UserError
+from store.messages.log import log
+from store.objects.groups import arcseconds, sky_vectors
+from store.objects.labels import with_labels
+from store.objects.splits import FIXED_SPLIT, saved_sides
+from store.objects.table import read_objects
+from store.options.lengths import parse_angle
 
 __all__ = ["duplicates"]
 

@@ -13,9 +13,9 @@ import polars as pl
 from analysis.space import Space
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags
-from store.errors import UserError
-from store.groups import arcseconds, sky_vectors
-from store.objects import rows_of
+from store.messages.errors import UserError
+from store.objects.groups import arcseconds, sky_vectors
+from store.objects.table import rows_of
 
 if TYPE_CHECKING:
     from embedder.dataset import Dataset
@@ -52,8 +52,8 @@ def example_rows(objects: pl.DataFrame, ids: Any, coords: Any, match: float) -> 
 
 def sky_position(coord: str | Sequence[Any]) -> np.ndarray:
     """The unit vector for RA and Dec, in degrees or sexagesimal."""
-    from store.catalogs.catalog import read_catalog
-    from store.catalogs.columns import ColumnNames
+    from store.objects.catalogs.catalog import read_catalog
+    from store.objects.catalogs.columns import ColumnNames
 
     text = coord if isinstance(coord, str) else ",".join(map(str, coord))
     words = text.strip("()[] ").split()

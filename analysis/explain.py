@@ -14,12 +14,13 @@ from embedder.models.names import Weights
 from embedder.sheet import SIDE, Tile, write_sheet
 from embedder.stored import check_has_images, each_picture, stored_dataset
 from heads.columns import from_store
-from store.console import log, progress
-from store.errors import MOVED, UserError, in_range, one_of
-from store.figures import check_figure_path
-from store.labels import with_labels
-from store.layout import Location
-from store.objects import read_objects, rows_of
+from store.disk.figures import check_figure_path
+from store.disk.layout import Location
+from store.messages.errors import MOVED, UserError, in_range, one_of
+from store.messages.log import log
+from store.messages.progress import progress
+from store.objects.labels import with_labels
+from store.objects.table import read_objects, rows_of
 
 __all__ = ["explain"]
 

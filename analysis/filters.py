@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from store.console import log
-from store.errors import UserError, did_you_mean, first_line, some
-from store.features import FeatureSet
-from store.labels import with_labels
-from store.objects import column_meant, object_columns, read_objects
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError, did_you_mean, first_line, some
+from store.messages.log import log
+from store.objects.labels import with_labels
+from store.objects.table import column_meant, object_columns, read_objects
 
 __all__ = ["matching", "passing", "searchable"]
 

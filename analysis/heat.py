@@ -13,8 +13,8 @@ from embedder.models.hardware import choose_hardware
 from embedder.models.names import Weights
 from embedder.specs import ModelFlags, build
 from heads.kinds.base import Input, Model, inputs_of, kind_named
-from store.console import log
-from store.errors import UserError
+from store.messages.errors import UserError
+from store.messages.log import log
 
 __all__ = ["SIDE", "HeatMapper", "overlay"]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from analysis.oddness import Oddness
-from store.neighbours import ExactIndex
+from store.indexes.exact import ExactIndex
 
 __all__ = ["learn_interest"]
 

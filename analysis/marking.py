@@ -5,9 +5,9 @@ from typing import Any
 import polars as pl
 
 from analysis.examples import as_ids
-from store.errors import UserError, some
-from store.marks import MARKS
-from store.objects import rows_of
+from store.messages.errors import UserError, some
+from store.objects.marks import MARKS
+from store.objects.table import rows_of
 
 __all__ = ["given_marks"]
 
@@ -29,9 +29,9 @@ def given_marks(objects: pl.DataFrame, yes: Any, no: Any, forget: Any, table: An
 
 
 def _from_table(table: Any) -> pl.DataFrame:
-    from store.catalogs.catalog import read_catalog
-    from store.catalogs.columns import ColumnNames
-    from store.catalogs.text import NoHeader
+    from store.objects.catalogs.catalog import read_catalog
+    from store.objects.catalogs.columns import ColumnNames
+    from store.objects.catalogs.text import NoHeader
 
     try:
         catalog = read_catalog(table, ColumnNames())

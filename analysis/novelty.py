@@ -10,10 +10,10 @@ from analysis.oddness import METHODS, Oddness
 from analysis.results import Output, caption
 from analysis.shortlist import groups_of, shortlist
 from analysis.space import Space
-from store.console import progress
-from store.errors import UserError, in_range, one_of
-from store.layout import Location, manifest
-from store.objects import read_objects
+from store.disk.layout import Location, manifest
+from store.messages.errors import UserError, in_range, one_of
+from store.messages.progress import progress
+from store.objects.table import read_objects
 
 __all__ = ["novelty"]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analysis.clumps import copy_radius, without_copies
-from store.neighbours import ExactIndex
+from store.indexes.exact import ExactIndex
 
 __all__ = ["METHODS", "Oddness", "Scored"]
 

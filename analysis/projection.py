@@ -3,7 +3,7 @@
 import numpy as np
 
 from analysis.space import Space
-from store.neighbours import ExactIndex
+from store.indexes.exact import ExactIndex
 
 __all__ = ["PALETTE", "projection"]
 

@@ -13,10 +13,11 @@ from analysis.oddness import Oddness
 from analysis.results import Output, caption
 from analysis.shortlist import shortlist
 from analysis.space import Space
-from store.console import log, progress
-from store.errors import in_range, some
-from store.layout import Location
-from store.marks import mark_names, read_marks, write_marks
+from store.disk.layout import Location
+from store.messages.errors import in_range, some
+from store.messages.log import log
+from store.messages.progress import progress
+from store.objects.marks import mark_names, read_marks, write_marks
 
 __all__ = ["rank"]
 

@@ -8,14 +8,14 @@ import polars as pl
 from upath import UPath
 
 from embedder.sheet import Tile, write_sheet
-from store.console import commas
-from store.errors import UserError, some
-from store.features import FeatureSet
-from store.figures import FIGURE_FORMATS
-from store.labels import with_labels
-from store.layout import Location, as_path, catalog_of
-from store.objects import kept_columns, read_objects
-from store.tables import TABLE_FORMATS, check_spared, tidy_positions, write_table
+from store.disk.figures import FIGURE_FORMATS
+from store.disk.layout import Location, as_path, catalog_of
+from store.disk.tables import TABLE_FORMATS, check_spared, tidy_positions, write_table
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError, some
+from store.objects.labels import with_labels
+from store.objects.table import kept_columns, read_objects
+from store.options.values import commas
 
 if TYPE_CHECKING:
     from embedder.dataset import Dataset

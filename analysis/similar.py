@@ -12,12 +12,12 @@ from analysis.results import Output, caption
 from analysis.space import Space
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags
-from store.console import log
-from store.errors import UserError
+from store.disk.layout import Location
+from store.indexes.exact import nearest_in_blocks
 from store.indexes.index import Index, open_index
-from store.layout import Location
-from store.lengths import parse_angle
-from store.neighbours import nearest_in_blocks
+from store.messages.errors import UserError
+from store.messages.log import log
+from store.options.lengths import parse_angle
 
 __all__ = ["similar"]
 

@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from store.console import commas
-from store.errors import UserError
-from store.features import FeatureSet, by_column, open_features
-from store.layout import Location, as_path, locate
-from store.search_vector import SEARCH, SearchVector, unit
+from store.disk.layout import Location, as_path, locate
+from store.features.search_vector import SEARCH, SearchVector, unit
+from store.features.spec import by_column
+from store.features.stored import FeatureSet, open_features
+from store.messages.errors import UserError
+from store.options.values import commas
 
 __all__ = ["Space"]
 

@@ -16,10 +16,11 @@ from embedder.sources.base import DEGRADATION
 from embedder.stored import check_has_images, each_picture, stored_dataset
 from heads.columns import from_pictures
 from heads.metrics import ece
-from store.console import commas, log
-from store.errors import UserError, in_range, one_of
-from store.features import FeatureSet
-from store.layout import Location
+from store.disk.layout import Location
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError, in_range, one_of
+from store.messages.log import log
+from store.options.values import commas
 
 __all__ = ["stress"]
 

@@ -10,9 +10,9 @@ from heads.classifier import Classifier
 from heads.comparison import list_heads
 from heads.matching import fitting_features
 from heads.saving import Head, find_head, load_head, store_of
-from store.errors import UserError
-from store.features import FeatureSet, feature_names, open_features
-from store.layout import Location, manifest
+from store.disk.layout import Location, manifest
+from store.features.stored import FeatureSet, feature_names, open_features
+from store.messages.errors import UserError
 
 __all__ = ["Subject", "latest_first", "shown_features"]
 

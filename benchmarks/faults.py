@@ -33,7 +33,7 @@ _PRELOADED = [
     "heads.fitting",
     "heads.kinds.probe",
     "heads.prediction",
-    "store.labelling",
+    "store.operations.labelling",
     "astropy.table",
 ]
 

@@ -16,7 +16,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import skyembed
-from store.neighbours import ExactIndex
+from store.indexes.exact import ExactIndex
 
 SMOOTH = ["completely_round_smooth", "in_between_smooth"]
 PLANTED, DRAWS, ROUNDS = 34, 10, 10

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import skyembed
-from store.console import print_table
+from store.messages.printing import print_table
 
 SCORES = ("accuracy", "ece", "rejected")
 

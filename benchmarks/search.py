@@ -21,11 +21,11 @@ import numpy as np
 from measuring import alone, peak_gigabytes
 
 import skyembed
-from store.features import open_features
+from store.disk.layout import locate
+from store.features.search_vector import SEARCH, unit
+from store.features.stored import open_features
+from store.indexes.exact import ExactIndex, nearest_in_blocks
 from store.indexes.index import open_index
-from store.layout import locate
-from store.neighbours import ExactIndex, nearest_in_blocks
-from store.search_vector import SEARCH, unit
 
 BLOCK, QUERIES, MOST_FOR_PEER = 50_000, 1000, 2_000_000
 

@@ -24,8 +24,8 @@ from measuring import alone
 from search import real_vectors, seconds, write_store
 
 import skyembed
-from store.layout import locate
-from store.objects import merge_objects
+from store.disk.layout import locate
+from store.objects.table import merge_objects
 
 SMALL, ROUNDS, LABELLED = 10_000, 60, 3000
 

@@ -10,8 +10,8 @@ from cluster.nodes import Node
 from cluster.seats import Seat, Ticket
 from cluster.shipping import with_our_packages
 from cluster.workers import Workers
-from store.console import log
-from store.errors import DamageError, UserError, first_line, is_disk_full
+from store.messages.errors import DamageError, UserError, first_line, is_disk_full
+from store.messages.log import log
 
 __all__ = ["TASKS_PER_WORKER", "ActorPool"]
 

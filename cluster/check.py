@@ -8,8 +8,8 @@ from cluster.connection import connect
 from cluster.nodes import Cluster, Node
 from cluster.pool import worker_pool
 from cluster.workers import Workers
-from store.errors import UserError
-from store.layout import manifest
+from store.disk.layout import manifest
+from store.messages.errors import UserError
 
 __all__ = ["SHARE_IT", "check_nodes", "check_workers", "require_stores"]
 

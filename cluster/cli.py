@@ -1,7 +1,7 @@
 """The `launch` command."""
 
 from cluster.commands import check, kuberay, slurm, vms
-from store.console import App
+from store.messages.app import App
 
 __all__ = ["app"]
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from cluster.local import QUIET
 from cluster.nodes import Cluster
-from store.errors import UserError
+from store.messages.errors import UserError
 
 __all__ = ["connect"]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from cluster.shipping import version_probe, with_our_packages
-from store.console import log
-from store.errors import UserError, first_line, some
+from store.messages.errors import UserError, first_line, some
+from store.messages.log import log
 
 __all__ = ["Cluster", "Node"]
 

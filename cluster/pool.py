@@ -11,7 +11,7 @@ from cluster.actors import TASKS_PER_WORKER, ActorPool
 from cluster.local import cores, local_ray
 from cluster.pulse import stall_seconds
 from cluster.workers import Workers
-from store.console import log
+from store.messages.log import log
 
 __all__ = ["Pool", "Worker", "worker_pool"]
 

@@ -2,7 +2,7 @@
 
 import os
 
-from store.errors import UserError
+from store.messages.errors import UserError
 
 __all__ = ["beat", "stall_seconds"]
 

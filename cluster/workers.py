@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cluster.nodes import Cluster, Node
-from store.errors import in_range
+from store.messages.errors import in_range
 
 __all__ = ["Workers"]
 

@@ -1,7 +1,7 @@
 """The `embed` command."""
 
 from embedder.commands import backbones, datasets, preview, run
-from store.console import App
+from store.messages.app import App
 
 __all__ = ["app"]
 

@@ -12,10 +12,10 @@ from embedder.images.render import DEFAULT_STRETCH, VERSION, render
 from embedder.sources.base import PROBLEM, Source, fetch, reason
 from embedder.sources.flags import READING, SHOWING, Flags
 from embedder.sources.opening import open_source
-from store.console import log
-from store.errors import UserError, flag, some
-from store.labels import class_counts
-from store.recipe import Rendering
+from store.features.recipe import Rendering
+from store.messages.errors import UserError, flag, some
+from store.messages.log import log
+from store.objects.labels import class_counts
 
 __all__ = ["Dataset", "open_dataset"]
 

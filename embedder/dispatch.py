@@ -16,10 +16,11 @@ from embedder.pipeline import Job
 from embedder.resume import Task
 from embedder.sources.base import PROBLEM, Reader, Source
 from embedder.worker import ShardReport, ShardWorker
-from store.activity import announced
-from store.console import log, progress
-from store.features import FeatureSet
-from store.shards import Shard
+from store.disk.activity import announced
+from store.features.shards import Shard
+from store.features.stored import FeatureSet
+from store.messages.log import log
+from store.messages.progress import progress
 
 __all__ = ["fill", "require_images", "sound_records"]
 

@@ -14,8 +14,8 @@ from cluster.local import cores
 from cluster.nodes import Node
 from cluster.workers import Workers
 from embedder.pipeline import Job, Pipeline
-from store.features import shard_rows_for
-from store.shards import FAILED
+from store.features.shards import FAILED
+from store.features.stored import shard_rows_for
 
 __all__ = ["estimate"]
 

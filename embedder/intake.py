@@ -9,14 +9,14 @@ from upath import UPath
 
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.flags import LISTING, Flags
-from store.console import log
-from store.errors import UserError, some
-from store.groups import sky_vectors
-from store.labels import read_labels, write_labels
-from store.layout import create, manifest, set_source
-from store.objects import IDENTITY, merge_objects, read_objects
-from store.recipe import IMPORTED
-from store.shards import DONE
+from store.disk.layout import create, manifest, set_source
+from store.features.recipe import IMPORTED
+from store.features.shards import DONE
+from store.messages.errors import UserError, some
+from store.messages.log import log
+from store.objects.groups import sky_vectors
+from store.objects.labels import read_labels, write_labels
+from store.objects.table import IDENTITY, merge_objects, read_objects
 
 __all__ = ["check_same_dataset", "saved_source", "settle_gone", "take_findings", "take_in"]
 

@@ -9,10 +9,11 @@ from upath import UPath
 
 from embedder.sources.base import DEGRADATION
 from embedder.stored import check_has_images, some_of
-from store.features import FeatureSet, FeatureSpec, by_column, feature_names, open_features
-from store.objects import read_objects
-from store.recipe import IMPORTED
-from store.shards import Shard
+from store.features.recipe import IMPORTED
+from store.features.shards import Shard
+from store.features.spec import FeatureSpec, by_column
+from store.features.stored import FeatureSet, feature_names, open_features
+from store.objects.table import read_objects
 
 __all__ = ["LiveFeatures"]
 

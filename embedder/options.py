@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from store.console import with_flags
+from store.options.flags import with_flags
 
 __all__ = ["BackboneFlag", "DeviceFlag", "with_source_flags"]
 

@@ -6,9 +6,9 @@ from typing import Self
 
 import polars as pl
 
-from store.errors import UserError
-from store.features import FeatureSet
-from store.shards import Shard
+from store.features.shards import Shard
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError
 
 __all__ = ["Part"]
 

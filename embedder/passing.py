@@ -15,10 +15,11 @@ from embedder.pipeline import Job, Pipeline
 from embedder.sources.base import PROBLEM
 from embedder.sources.flags import Flags
 from embedder.specs import ModelFlags, build
-from store.console import log, progress
-from store.errors import UserError, some
-from store.features import FeatureSpec
-from store.shards import FAILED
+from store.features.shards import FAILED
+from store.features.spec import FeatureSpec
+from store.messages.errors import UserError, some
+from store.messages.log import log
+from store.messages.progress import progress
 
 __all__ = ["PassingEmbedder"]
 

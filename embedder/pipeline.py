@@ -17,9 +17,9 @@ from embedder.models.engine import Engine
 from embedder.models.hardware import Hardware
 from embedder.models.network import Network
 from embedder.sources.base import DEGRADATION, Reader, fetch, reason
-from store.features import FeatureSpec, by_column
-from store.search_vector import SEARCH
-from store.shards import DONE, FAILED, RECORD, STAMP
+from store.features.search_vector import SEARCH
+from store.features.shards import DONE, FAILED, RECORD, STAMP
+from store.features.spec import FeatureSpec, by_column
 
 __all__ = ["KNOWN_HASH", "Job", "Outcome", "Pipeline"]
 

@@ -9,7 +9,7 @@ from cluster.connection import connect
 from cluster.nodes import Cluster, Node
 from cluster.workers import Workers
 from embedder.models.hardware import Hardware, choose_hardware
-from store.errors import UserError
+from store.messages.errors import UserError
 
 __all__ = ["Placed", "place", "placed"]
 

@@ -12,9 +12,9 @@ from embedder.sources.base import PROBLEM
 from embedder.sources.flags import Flags, SourceFlags
 from embedder.specs import check_framing, specs_of
 from embedder.stored import tiles_of
-from store.errors import in_range
-from store.figures import check_figure_path
-from store.layout import Location
+from store.disk.figures import check_figure_path
+from store.disk.layout import Location
+from store.messages.errors import in_range
 
 __all__ = ["preview"]
 

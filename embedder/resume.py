@@ -10,12 +10,12 @@ from embedder.pipeline import KNOWN_HASH
 from embedder.screening import FATAL
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.flags import READING
-from store.console import log
-from store.errors import UserError
-from store.features import FeatureSet, feature_names
-from store.labels import with_labels
-from store.objects import places_of, read_objects
-from store.shards import DONE, FAILED, PENDING, STAMP, Shard
+from store.features.shards import DONE, FAILED, PENDING, STAMP, Shard
+from store.features.stored import FeatureSet, feature_names
+from store.messages.errors import UserError
+from store.messages.log import log
+from store.objects.labels import with_labels
+from store.objects.table import places_of, read_objects
 
 __all__ = ["Task", "expire_elsewhere", "plan"]
 

@@ -28,16 +28,18 @@ from embedder.sources.base import Source
 from embedder.sources.flags import LISTING, Flags, SourceFlags
 from embedder.sources.opening import dataset_name, dataset_path
 from embedder.specs import ModelFlags, build, choose_name, note_new_set, specs_of, with_tuned_backbone
-from store.console import commas, log
-from store.errors import UserError, some
-from store.features import FeatureSet, FeatureSpec, create_features, feature_names, shard_rows_for
-from store.health import failures
-from store.labels import read_labels
-from store.layout import Location, as_path, check_name, locate
-from store.notebook import as_html
-from store.objects import read_objects
-from store.recipe import INT8
-from store.shards import DONE, FAILED
+from store.disk.layout import Location, as_path, check_name, locate
+from store.features.recipe import INT8
+from store.features.shards import DONE, FAILED
+from store.features.spec import FeatureSpec
+from store.features.stored import FeatureSet, create_features, feature_names, shard_rows_for
+from store.messages.errors import UserError, some
+from store.messages.log import log
+from store.messages.notebook import as_html
+from store.objects.labels import read_labels
+from store.objects.table import read_objects
+from store.operations.health import failures
+from store.options.values import commas
 
 __all__ = ["EmbedResult", "embed"]
 

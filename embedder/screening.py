@@ -12,7 +12,7 @@ import polars as pl
 from cluster.pulse import beat, stall_seconds
 from embedder.images.render import render
 from embedder.sources.base import PROBLEM, Reader, fetch
-from store.recipe import Rendering
+from store.features.recipe import Rendering
 
 __all__ = ["FATAL", "screened"]
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from store.figures import write_figure
-from store.layout import Location
+from store.disk.figures import write_figure
+from store.disk.layout import Location
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,14 +15,15 @@ from embedder.images.render import DEFAULT_STRETCH, stretch_for
 from embedder.models import names
 from embedder.models.names import Weights
 from embedder.sources.flags import READING
-from store.bundles import CARD, head_names, read_bundle
-from store.console import log
-from store.errors import UserError, some
-from store.features import FeatureSet, FeatureSpec, feature_names
-from store.layout import Location, as_path, locate
-from store.own_backbones import head_specs
-from store.recipe import IMPORTED, INT8, Model, Recipe, Rendering, differences
-from store.search_vector import SearchVector
+from store.disk.layout import Location, as_path, locate
+from store.features.recipe import IMPORTED, INT8, Model, Recipe, Rendering, differences
+from store.features.search_vector import SearchVector
+from store.features.spec import FeatureSpec
+from store.features.stored import FeatureSet, feature_names
+from store.head_folder.backbones import head_specs
+from store.head_folder.card import CARD, head_names, read_bundle
+from store.messages.errors import UserError, some
+from store.messages.log import log
 
 if TYPE_CHECKING:
     from embedder.models.network import Network

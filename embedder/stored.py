@@ -14,11 +14,11 @@ from embedder.images.render import render, resize
 from embedder.sheet import SIDE, Tile
 from embedder.sources.base import fetch, reason
 from embedder.sources.flags import LISTING, Flags
-from store.errors import MOVED, UserError
-from store.features import FeatureSet, feature_names
-from store.layout import manifest
-from store.objects import places_of
-from store.recipe import IMPORTED
+from store.disk.layout import manifest
+from store.features.recipe import IMPORTED
+from store.features.stored import FeatureSet, feature_names
+from store.messages.errors import MOVED, UserError
+from store.objects.table import places_of
 
 __all__ = ["check_has_images", "each_picture", "some_of", "stored_dataset", "tiles_of"]
 

@@ -8,9 +8,9 @@ from upath import UPath
 from embedder.pipeline import KNOWN_HASH, Job, Pipeline
 from embedder.resume import Task
 from embedder.screening import screened
-from store.activity import reading
-from store.features import FeatureSet
-from store.shards import DONE, Shard
+from store.disk.activity import reading
+from store.features.shards import DONE, Shard
+from store.features.stored import FeatureSet
 
 __all__ = ["ShardReport", "ShardWorker"]
 

@@ -18,12 +18,14 @@ from heads.matching import fitting_features
 from heads.saving import Head
 from heads.seen import sides_in
 from heads.targets import Target, fingerprints, with_vectors
-from store.console import log, progress
-from store.errors import UserError
-from store.features import FeatureSet, FeatureSpec
-from store.labels import one_spelling, with_labels
-from store.layout import manifest
-from store.objects import IDENTITY, columns_named, kept_columns, places_of, read_objects
+from store.disk.layout import manifest
+from store.features.spec import FeatureSpec
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError
+from store.messages.log import log
+from store.messages.progress import progress
+from store.objects.labels import one_spelling, with_labels
+from store.objects.table import IDENTITY, columns_named, kept_columns, places_of, read_objects
 
 __all__ = ["on_dataset", "on_store"]
 

@@ -15,7 +15,7 @@ from heads.labelled import Columns, Labelled, Part
 from heads.metrics import classification_metrics
 from heads.regression import Regressor
 from heads.rejection import SCORES
-from store.splits import Split
+from store.objects.splits import Split
 
 __all__ = ["Assessed", "assess", "classifier_scores", "take"]
 

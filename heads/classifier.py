@@ -13,7 +13,7 @@ from heads.labelled import Columns
 from heads.priors import Prior, true_shares
 from heads.rejection import Reference, energy, short_vectors
 from heads.uegmc.explainer import Explainer
-from store.errors import UserError
+from store.messages.errors import UserError
 
 __all__ = ["SET_SEPARATOR", "Classifier", "Cutoffs"]
 

@@ -1,7 +1,7 @@
 """The `heads` command."""
 
 from heads.commands import auto, compare, finetune, fit, list_, predict, sweep
-from store.console import App
+from store.messages.app import App
 
 __all__ = ["app"]
 

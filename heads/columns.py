@@ -9,7 +9,8 @@ import polars as pl
 from embedder.models.names import Weights
 from heads.kinds.base import Input
 from heads.labelled import Columns
-from store.features import FeatureSet, FeatureSpec, by_column
+from store.features.spec import FeatureSpec, by_column
+from store.features.stored import FeatureSet
 
 if TYPE_CHECKING:
     from embedder.dataset import Dataset

@@ -10,9 +10,9 @@ import polars as pl
 from heads.metrics import auc, classification_metrics, over_splits
 from heads.regression import Regressor
 from heads.saving import Head, find_head, load_head
-from store.bundles import head_names, read_bundle
-from store.errors import DamageError, UserError
-from store.layout import Location, locate
+from store.disk.layout import Location, locate
+from store.head_folder.card import head_names, read_bundle
+from store.messages.errors import DamageError, UserError
 
 __all__ = ["compare", "list_heads"]
 

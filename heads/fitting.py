@@ -20,11 +20,11 @@ from heads.transfer import matrix_row
 from heads.trials import Trial, check_settings, trials_of
 from heads.tuned_members import TunedMembers
 from heads.uegmc.options import UegmcOptions
-from store.bundles import read_bundle
-from store.console import commas, given
-from store.errors import UserError, flag, in_range, one_of
-from store.features import FeatureSet, open_features
-from store.layout import Location, check_name
+from store.disk.layout import Location, check_name
+from store.features.stored import FeatureSet, open_features
+from store.head_folder.card import read_bundle
+from store.messages.errors import UserError, flag, in_range, one_of
+from store.options.values import commas, given
 
 __all__ = ["fit"]
 

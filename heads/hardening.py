@@ -9,8 +9,8 @@ from embedder.images.degradations import RANDOM
 from embedder.live import LiveFeatures
 from embedder.stored import check_has_images
 from heads.labelled import Labelled, Part
-from store.console import log
-from store.splits import Split
+from store.messages.log import log
+from store.objects.splits import Split
 
 __all__ = ["hardened"]
 

@@ -11,11 +11,12 @@ from upath import UPath
 from heads.kinds.base import Input
 from heads.seen import without_seen
 from heads.targets import Target, fingerprints, target_rows, with_vectors
-from store.errors import MOVED, UserError, some
-from store.features import FeatureSet, by_column
-from store.labels import class_counts, one_spelling
-from store.layout import manifest
-from store.splits import Split, deal_splits, pooled
+from store.disk.layout import manifest
+from store.features.spec import by_column
+from store.features.stored import FeatureSet
+from store.messages.errors import MOVED, UserError, some
+from store.objects.labels import class_counts, one_spelling
+from store.objects.splits import Split, deal_splits, pooled
 
 __all__ = ["Columns", "Labelled", "Part", "load_labelled", "load_part"]
 

@@ -2,8 +2,9 @@
 
 from upath import UPath
 
-from store.errors import UserError, some
-from store.features import FeatureSet, FeatureSpec, feature_names, open_features
+from store.features.spec import FeatureSpec
+from store.features.stored import FeatureSet, feature_names, open_features
+from store.messages.errors import UserError, some
 
 __all__ = ["fitting_features"]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from store.console import with_flags
+from store.options.flags import with_flags
 
 __all__ = ["with_classifier_flags", "with_fit_flags", "with_uegmc_flags"]
 

@@ -15,12 +15,13 @@ from heads.classifier import Classifier
 from heads.priors import Prior
 from heads.saving import Head, find_head, load_head, store_of
 from heads.targets import Target
-from store.catalogs.values import as_number
-from store.console import commas, log
-from store.errors import UserError, flag
-from store.layout import Location, catalog_of
-from store.objects import columns_named
-from store.tables import check_out, check_spared, tidy_positions, write_table
+from store.disk.layout import Location, catalog_of
+from store.disk.tables import check_out, check_spared, tidy_positions, write_table
+from store.messages.errors import UserError, flag
+from store.messages.log import log
+from store.objects.catalogs.values import as_number
+from store.objects.table import columns_named
+from store.options.values import commas
 
 __all__ = ["predict"]
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from heads.tuning.printing import print_tuning
 from heads.uegmc.printing import print_uncertainty
-from store.console import print_table
+from store.messages.printing import print_table
 
 if TYPE_CHECKING:
     from heads.publishing import FitResult

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from store.errors import UserError, some
+from store.messages.errors import UserError, some
 
 __all__ = ["Prior", "true_shares"]
 

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from upath import UPath
 
-from store.errors import flag
+from store.messages.errors import flag
 
 __all__ = ["command_line", "provenance", "recorded", "versions"]
 

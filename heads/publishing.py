@@ -18,9 +18,9 @@ from heads.printing import interval_text, mean_text
 from heads.provenance import provenance
 from heads.regression import Regressor
 from heads.saving import Head, save_head
-from store.layout import manifest
-from store.notebook import as_html
-from store.splits import SIDES
+from store.disk.layout import manifest
+from store.messages.notebook import as_html
+from store.objects.splits import SIDES
 
 __all__ = ["FitResult", "describe", "needs_of", "publish"]
 

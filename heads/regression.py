@@ -10,7 +10,7 @@ from heads.calibration import conformal_quantile
 from heads.kinds.base import Model, Tensors, inputs_of
 from heads.labelled import Columns
 from heads.rejection import Reference, short_vectors
-from store.errors import UserError
+from store.messages.errors import UserError
 
 __all__ = ["Regressor"]
 

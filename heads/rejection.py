@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from heads.kinds.base import Input, Tensors, even_sample
-from store.neighbours import ExactIndex
-from store.search_vector import SearchVector
+from store.features.search_vector import SearchVector
+from store.indexes.exact import ExactIndex
 
 __all__ = ["SCORES", "Reference", "energy", "short_vectors"]
 

@@ -17,10 +17,11 @@ from heads.priors import Prior, true_shares
 from heads.rejection import SCORES
 from heads.targets import Target, class_names, with_vectors
 from heads.trials import NUMERIC_SETTINGS
-from store.console import commas, given, log
-from store.errors import UserError, check_keywords, flag, one_of, some
-from store.features import FeatureSet
-from store.layout import Location, locate, manifest
+from store.disk.layout import Location, locate, manifest
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError, check_keywords, flag, one_of, some
+from store.messages.log import log
+from store.options.values import commas, given
 
 __all__ = ["FitOptions", "HeadOptions", "Request", "listed"]
 

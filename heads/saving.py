@@ -14,13 +14,13 @@ from heads.cascade import Cascade
 from heads.classifier import Classifier
 from heads.packing import from_saved, to_saved
 from heads.regression import Regressor
-from store.bundles import CARD, head_names, read_bundle, write_bundle
-from store.console import log
-from store.errors import DamageError, UserError, some
-from store.features import FeatureSpec
-from store.files import locked
-from store.layout import Location, as_path, locate
-from store.own_backbones import bring_backbones, check_backbones, head_specs, settle_backbones
+from store.disk.files import locked
+from store.disk.layout import Location, as_path, locate
+from store.features.spec import FeatureSpec
+from store.head_folder.backbones import bring_backbones, check_backbones, head_specs, settle_backbones
+from store.head_folder.card import CARD, head_names, read_bundle, write_bundle
+from store.messages.errors import DamageError, UserError, some
+from store.messages.log import log
 
 __all__ = ["Head", "find_head", "load_head", "save_head", "store_of"]
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from store.console import log
-from store.errors import UserError
-from store.groups import same_object_groups
-from store.splits import Split
+from store.messages.errors import UserError
+from store.messages.log import log
+from store.objects.groups import same_object_groups
+from store.objects.splits import Split
 
 __all__ = ["among", "sides_in", "without_seen"]
 

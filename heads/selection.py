@@ -15,8 +15,8 @@ from heads.calibration import fit_temperature
 from heads.kinds.base import Input, Model, Rows, kind_named
 from heads.labelled import Labelled
 from heads.trials import Trial
-from store.console import progress
-from store.splits import Split
+from store.messages.progress import progress
+from store.objects.splits import Split
 
 __all__ = ["Candidate", "best_of", "candidates", "in_splits", "rows_of", "winners"]
 

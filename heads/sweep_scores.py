@@ -17,9 +17,10 @@ from heads.labelled import Labelled
 from heads.publishing import describe
 from heads.selection import Candidate, best_of, candidates, in_splits
 from heads.trials import Trial
-from store.console import log, progress
-from store.errors import DamageError
-from store.files import read_json, write_json
+from store.disk.files import read_json, write_json
+from store.messages.errors import DamageError
+from store.messages.log import log
+from store.messages.progress import progress
 
 __all__ = ["score_trials"]
 

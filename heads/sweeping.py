@@ -20,10 +20,10 @@ from heads.transfer import matrix_row
 from heads.trials import NUMERIC_SETTINGS, Trial, check_settings, trials_of
 from heads.tuning.options import PLAN_FLAGS
 from heads.tuning.plans import AXES, PlanOptions
-from store.console import commas, given
-from store.errors import UserError
-from store.features import FeatureSet, feature_names, open_features
-from store.layout import Location, check_name
+from store.disk.layout import Location, check_name
+from store.features.stored import FeatureSet, feature_names, open_features
+from store.messages.errors import UserError
+from store.options.values import commas, given
 
 __all__ = ["sweep"]
 

@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from store.catalogs.values import as_number
-from store.console import log
-from store.errors import UserError, some
-from store.features import FeatureSet
-from store.groups import GROUP
-from store.labels import class_counts, one_spelling, with_labels
-from store.objects import read_objects
-from store.shards import DONE
-from store.splits import FIXED_SPLIT, STRATUM
+from store.features.shards import DONE
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError, some
+from store.messages.log import log
+from store.objects.catalogs.values import as_number
+from store.objects.groups import GROUP
+from store.objects.labels import class_counts, one_spelling, with_labels
+from store.objects.splits import FIXED_SPLIT, STRATUM
+from store.objects.table import read_objects
 
 __all__ = ["Target", "class_names", "fingerprints", "target_rows", "with_vectors"]
 

@@ -4,8 +4,8 @@ import tomllib
 from collections.abc import Sequence
 from typing import Any
 
-from store.errors import UserError, did_you_mean, some
-from store.layout import Location, as_path
+from store.disk.layout import Location, as_path
+from store.messages.errors import UserError, did_you_mean, some
 
 __all__ = ["known_keys", "read_toml"]
 

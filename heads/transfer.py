@@ -12,9 +12,9 @@ from heads.labelled import Labelled, Part
 from heads.metrics import over_splits
 from heads.regression import Regressor
 from heads.seen import among
-from store.console import log
-from store.errors import UserError, some
-from store.groups import same_object_groups
+from store.messages.errors import UserError, some
+from store.messages.log import log
+from store.objects.groups import same_object_groups
 
 __all__ = ["matrix_row"]
 

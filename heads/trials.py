@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from heads.kinds.base import Grid, Input, kind_named
-from store.console import commas
-from store.errors import UserError, flag, some
-from store.features import FeatureSet
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError, flag, some
+from store.options.values import commas
 
 __all__ = ["NUMERIC_SETTINGS", "Trial", "check_settings", "trials_of"]
 

@@ -7,8 +7,8 @@ from typing import Self
 from heads.kinds.base import KINDS, Model
 from heads.request import Request
 from heads.saving import find_head, load_head
-from store.errors import UserError, some
-from store.features import FeatureSet
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError, some
 
 __all__ = ["TunedMembers"]
 

@@ -11,7 +11,7 @@ from heads.calibration import fit_temperature
 from heads.kinds.base import Model
 from heads.labelled import Labelled
 from heads.metrics import class_scores, classification_metrics
-from store.errors import UserError
+from store.messages.errors import UserError
 
 __all__ = ["METRICS", "Validation"]
 

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from store.catalogs.columns import ColumnNames
-from store.console import commas
-from store.features import by_column, feature_names, open_features
-from store.health import find_damage, summarise
+from store.disk.layout import Location, catalog_of, locate
+from store.disk.tables import check_out, check_spared, write_table
+from store.features.search_vector import SEARCH
+from store.features.shards import PENDING
+from store.features.spec import by_column
+from store.features.stored import feature_names, open_features
 from store.indexes.index import refresh_index
-from store.labelling import LabelResult, label_from
-from store.labels import with_labels
-from store.layout import Location, catalog_of, locate
-from store.notebook import as_html
-from store.objects import read_objects
-from store.relocation import relocate
-from store.search_vector import SEARCH
-from store.shards import PENDING
-from store.tables import check_out, check_spared, write_table
+from store.messages.notebook import as_html
+from store.objects.catalogs.columns import ColumnNames
+from store.objects.labels import with_labels
+from store.objects.table import read_objects
+from store.operations.health import find_damage, summarise
+from store.operations.labelling import LabelResult, label_from
+from store.operations.relocation import relocate
+from store.options.values import commas
 
 __all__ = ["Store", "open"]
 

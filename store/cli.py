@@ -1,7 +1,7 @@
 """The `store` command."""
 
 from store.commands import export, import_, index, info, label, relocate, verify
-from store.console import App
+from store.messages.app import App
 
 __all__ = ["app"]
 

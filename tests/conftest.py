@@ -85,7 +85,7 @@ def demo():
 @pytest.fixture
 def run(capsys):
     """Run a command in this process."""
-    from store.console import log
+    from store.messages.log import log
 
     def call(command, *arguments, code=0):
         app = importlib.import_module(f"{COMMANDS[command]}.cli").app

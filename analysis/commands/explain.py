@@ -6,7 +6,7 @@ import typer
 
 from analysis.commands.shared import HeadArgument, show
 from embedder.options import BackboneFlag, DeviceFlag
-from store.console import JsonFlag, StoreFlag
+from store.options.flags import JsonFlag, StoreFlag
 
 __all__ = ["command"]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from analysis.commands.shared import PRINTED, OutFlag, PaddedFlag, show, with_search_flags
-from store.console import FeaturesFlag, JsonFlag, StoreFlag
+from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from analysis.commands.shared import OutFlag, PaddedFlag, QuestionFlag, show, with_search_flags
-from store.console import FeaturesFlag, JsonFlag, StoreFlag, given, with_flags
+from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag, with_flags
+from store.options.values import given
 
 __all__ = ["command"]
 
@@ -33,8 +34,8 @@ def command(
 ) -> None:
     """Learn from yes and no marks what is interesting, and propose what to look at next."""
     from analysis.rank import rank
-    from store.layout import locate
-    from store.marks import read_marks
+    from store.disk.layout import locate
+    from store.objects.marks import read_marks
 
     table = rank(
         propose=propose,

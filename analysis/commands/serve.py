@@ -9,7 +9,8 @@ import typer
 
 from analysis.commands.shared import QuestionFlag
 from embedder.options import BackboneFlag, DeviceFlag
-from store.console import FeaturesFlag, JsonFlag, StoreFlag, print_json
+from store.messages.printing import print_json
+from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
 

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from store.console import print_json, print_table, with_flags
+from store.messages.printing import print_json, print_table
+from store.options.flags import with_flags
 
 if TYPE_CHECKING:
     import polars as pl

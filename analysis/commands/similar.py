@@ -6,7 +6,8 @@ import typer
 
 from analysis.commands.shared import OutFlag, show, with_search_flags
 from embedder.options import BackboneFlag, DeviceFlag
-from store.console import FeaturesFlag, JsonFlag, StoreFlag, given, with_flags
+from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag, with_flags
+from store.options.values import given
 
 __all__ = ["command"]
 

@@ -15,12 +15,12 @@ from heads.labelled import Labelled, load_part
 from heads.selection import best_of, candidates
 from heads.targets import Target
 from heads.trials import Trial
-from store.console import progress
-from store.features import FeatureSet
-from store.labels import with_labels
-from store.layout import Location, locate, manifest
-from store.objects import read_objects
-from store.splits import Split
+from store.disk.layout import Location, locate, manifest
+from store.features.stored import FeatureSet
+from store.messages.progress import progress
+from store.objects.labels import with_labels
+from store.objects.splits import Split
+from store.objects.table import read_objects
 
 __all__ = ["layers_section", "rejection_section"]
 

@@ -12,7 +12,7 @@ from analysis.subject import Subject
 from embedder.dataset import Dataset
 from heads.printing import interval_text, mean_text
 from heads.uegmc.plotting import curves_figure
-from store.labels import read_labels
+from store.objects.labels import read_labels
 
 __all__ = [
     "calibration_section",

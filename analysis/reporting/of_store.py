@@ -15,10 +15,11 @@ from analysis.space import Space
 from embedder.dataset import Dataset
 from embedder.sources.flags import LISTING, READING, SHOWING
 from heads.provenance import command_line, versions
-from store.features import FeatureSet, FeatureSpec
-from store.labels import with_labels
-from store.objects import read_objects
-from store.recipe import IMPORTED
+from store.features.recipe import IMPORTED
+from store.features.spec import FeatureSpec
+from store.features.stored import FeatureSet
+from store.objects.labels import with_labels
+from store.objects.table import read_objects
 
 __all__ = ["data_section", "duplicates_section", "map_section", "novelty_section", "reproduce_section"]
 

@@ -19,13 +19,14 @@ from embedder.dataset import Dataset
 from embedder.stored import stored_dataset
 from heads.classifier import Classifier
 from heads.provenance import command_line
-from store.bundles import read_bundle
-from store.console import commas, log
-from store.errors import UserError, one_of
-from store.features import FeatureSet
-from store.files import write_bytes
-from store.health import summarise
-from store.layout import Location, as_path, locate
+from store.disk.files import write_bytes
+from store.disk.layout import Location, as_path, locate
+from store.features.stored import FeatureSet
+from store.head_folder.card import read_bundle
+from store.messages.errors import UserError, one_of
+from store.messages.log import log
+from store.operations.health import summarise
+from store.options.values import commas
 
 __all__ = ["ReportResult", "report"]
 

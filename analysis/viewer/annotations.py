@@ -6,7 +6,7 @@ from collections.abc import Callable
 import polars as pl
 from upath import UPath
 
-from store.files import add_part, locked, part, read_parquet
+from store.disk.files import add_part, locked, part, read_parquet
 
 __all__ = ["Annotations"]
 

@@ -17,10 +17,10 @@ from analysis.viewer.tasks import Tasks
 from analysis.viewer.views import MOST_IDS, Views
 from embedder.models.names import Weights
 from heads.classifier import Classifier
-from store.errors import UserError
-from store.features import FeatureSet
-from store.labels import ASKED, label_rows, one_spelling
-from store.marks import mark_rows
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError
+from store.objects.labels import ASKED, label_rows, one_spelling
+from store.objects.marks import mark_rows
 
 __all__ = ["Edit", "Explorer"]
 

@@ -12,11 +12,11 @@ from analysis.space import Space
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags
-from store.console import log
-from store.errors import UserError
-from store.features import FeatureSet
-from store.file_names import IMAGE_SUFFIX
+from store.features.stored import FeatureSet
 from store.indexes.index import Index, open_index
+from store.messages.errors import UserError
+from store.messages.log import log
+from store.objects.file_names import IMAGE_SUFFIX
 
 __all__ = ["Finder"]
 

@@ -15,9 +15,9 @@ from analysis.subject import Subject
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
 from heads.prediction import predict
-from store.errors import UserError, one_of, some
-from store.features import FeatureSet
-from store.layout import Location
+from store.disk.layout import Location
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError, one_of, some
 
 if TYPE_CHECKING:
     from analysis.heat import HeatMapper

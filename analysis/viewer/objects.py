@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from analysis.viewer.annotations import Annotations
-from store.errors import UserError
-from store.features import FeatureSet
-from store.objects import read_objects
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError
+from store.objects.table import read_objects
 
 __all__ = ["Objects"]
 

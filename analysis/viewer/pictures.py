@@ -16,9 +16,9 @@ from embedder.images.pixels import BadImage
 from embedder.images.render import render
 from embedder.sources.base import fetch, reason
 from embedder.stored import stored_dataset
-from store.errors import MOVED, UserError
-from store.features import FeatureSet
-from store.objects import places_of
+from store.features.stored import FeatureSet
+from store.messages.errors import MOVED, UserError
+from store.objects.table import places_of
 
 __all__ = ["Pictures", "jpeg", "placeholder"]
 

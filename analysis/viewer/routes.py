@@ -24,8 +24,8 @@ from analysis.viewer.pictures import jpeg, placeholder
 from analysis.viewer.views import Query
 from embedder.images.pixels import BadImage
 from embedder.images.render import resize
-from store.errors import DamageError, UserError, one_of
-from store.tables import tidy_positions, write_table
+from store.disk.tables import tidy_positions, write_table
+from store.messages.errors import DamageError, UserError, one_of
 
 __all__ = ["application"]
 

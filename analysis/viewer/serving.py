@@ -14,8 +14,8 @@ from analysis.viewer.explorer import Explorer
 from analysis.viewer.routes import application
 from embedder.models.names import Weights
 from heads.saving import find_head, store_of
-from store.errors import UserError, in_range
-from store.layout import Location, absolute, check_name, locate
+from store.disk.layout import Location, absolute, check_name, locate
+from store.messages.errors import UserError, in_range
 
 __all__ = ["Viewer", "serve"]
 

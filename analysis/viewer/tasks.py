@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from store.console import log
-from store.errors import DamageError, UserError
+from store.messages.errors import DamageError, UserError
+from store.messages.log import log
 
 __all__ = ["Tasks"]
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from analysis.filters import passing
 from analysis.viewer.objects import Objects
-from store.errors import UserError, one_of
+from store.messages.errors import UserError, one_of
 
 __all__ = ["MOST_IDS", "Query", "View", "Views"]
 

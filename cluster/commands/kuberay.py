@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cluster.commands.shared import Command, Container, Cpus, Gpus, Name, Nodes, Out, print_result, unset
-from store.console import JsonFlag
+from store.options.flags import JsonFlag
 
 __all__ = ["command"]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from store.console import print_json
+from store.messages.printing import print_json
 
 __all__ = ["Command", "Container", "Cpus", "Gpus", "Name", "Nodes", "Out", "print_result", "unset"]
 

@@ -14,9 +14,9 @@ from urllib.parse import quote
 
 import yaml
 
-from store.errors import UserError
-from store.files import write_bytes
-from store.layout import as_path
+from store.disk.files import write_bytes
+from store.disk.layout import as_path
+from store.messages.errors import UserError
 
 __all__ = [
     "IMAGE",

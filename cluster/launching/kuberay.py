@@ -7,7 +7,7 @@ from typing import Any
 
 from cluster.launching.command import IMAGE, check_command, check_shared_store, check_text, for_any_shell
 from cluster.local import QUIET
-from store.errors import in_range
+from store.messages.errors import in_range
 
 __all__ = ["RayJob"]
 

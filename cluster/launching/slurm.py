@@ -11,7 +11,7 @@ from pathlib import Path
 from string import Template
 
 from cluster.launching.command import check_command, check_text, for_bash, program_of
-from store.errors import UserError, in_range
+from store.messages.errors import UserError, in_range
 
 __all__ = ["SlurmJob", "submit"]
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from upath import UPath
 
 from cluster.local import LOOPBACK_ONLY, QUIET, cores, private_home
-from store.files import write_bytes
+from store.disk.files import write_bytes
 
 _SECONDS_TO_START = 180
 # Only tasks and weights pass through Ray's shared memory. By default it takes 30% of the machine's.

@@ -6,7 +6,7 @@ from typing import Any
 
 from cluster.launching.command import IMAGE, check_command, check_shared_store, check_text, for_any_shell
 from cluster.local import QUIET
-from store.errors import UserError, in_range, one_of
+from store.messages.errors import UserError, in_range, one_of
 
 __all__ = ["Machines"]
 

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from embedder.models.names import SUGGESTED
-from store.console import JsonFlag, print_json, print_table
+from store.messages.printing import print_json, print_table
+from store.options.flags import JsonFlag
 
 __all__ = ["command"]
 

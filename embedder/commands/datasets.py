@@ -1,6 +1,7 @@
 """`embed datasets`."""
 
-from store.console import JsonFlag, print_json, print_table
+from store.messages.printing import print_json, print_table
+from store.options.flags import JsonFlag
 
 __all__ = ["command"]
 

@@ -6,7 +6,8 @@ import typer
 
 from embedder.commands.shared import DATASET, CropFlag, LikeFlag, SizeFlag
 from embedder.options import with_source_flags
-from store.console import JsonFlag, print_json
+from store.messages.printing import print_json
+from store.options.flags import JsonFlag
 
 __all__ = ["command"]
 

@@ -8,7 +8,9 @@ import typer
 
 from embedder.commands.shared import DATASET, CropFlag, LikeFlag, SizeFlag, recipe_option
 from embedder.options import DeviceFlag, with_source_flags
-from store.console import JsonFlag, RayFlag, log, print_json
+from store.messages.log import log
+from store.messages.printing import print_json
+from store.options.flags import JsonFlag, RayFlag
 
 __all__ = ["command"]
 

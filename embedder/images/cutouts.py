@@ -10,7 +10,7 @@ from embedder.images.fits_file import FitsFile
 from embedder.images.pixels import FLUX, BadImage, Pixels, check_size
 from embedder.images.planes import Plane
 from embedder.images.sky import Sky, Spot, quietly
-from store.lengths import Length
+from store.options.lengths import Length
 
 __all__ = ["Target", "cut"]
 

@@ -9,7 +9,7 @@ from astropy.io import fits
 
 from embedder.images.bands import band_name, blue_to_red, plane_names
 from embedder.images.pixels import BadImage
-from store.errors import some
+from store.messages.errors import some
 
 __all__ = ["Plane", "choose_planes"]
 

@@ -8,8 +8,8 @@ from PIL import Image
 
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels
 from embedder.images.stretch import STRETCHES, is_noise
-from store.errors import some
-from store.recipe import Rendering
+from store.features.recipe import Rendering
+from store.messages.errors import some
 
 __all__ = ["DEFAULT_STRETCH", "VERSION", "perceptual_hash", "pixel_hash", "render", "resize", "stretch_for"]
 

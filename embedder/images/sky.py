@@ -13,7 +13,7 @@ from astropy.io import fits
 from astropy.utils import iers
 from astropy.wcs import WCS
 
-from store.groups import sky_vectors
+from store.objects.groups import sky_vectors
 
 __all__ = ["Sky", "Spot", "quietly", "read_sky"]
 

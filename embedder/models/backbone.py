@@ -17,7 +17,7 @@ from embedder.models.clip import ClipImages
 from embedder.models.cvt import Cvt
 from embedder.models.dinov2 import architecture, build_dinov2
 from embedder.models.weights import Checkpoint, find_checkpoint
-from store.errors import UserError, first_line
+from store.messages.errors import UserError, first_line
 
 __all__ = ["OWN_MODULE", "Backbone", "load_backbone"]
 

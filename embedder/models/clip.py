@@ -12,7 +12,7 @@ from torch import nn
 from embedder.models.depths import Depth, as_depth
 from embedder.models.names import CLIP
 from embedder.models.weights import Checkpoint, find_checkpoint
-from store.errors import UserError
+from store.messages.errors import UserError
 
 __all__ = ["ClipImages", "embed_texts"]
 

@@ -8,7 +8,7 @@ import timm
 import torch
 from torch import nn
 
-from store.errors import UserError, some
+from store.messages.errors import UserError, some
 
 __all__ = ["Depth", "Depths", "as_depth"]
 

@@ -7,7 +7,7 @@ import timm
 import torch
 from torch import nn
 
-from store.errors import UserError
+from store.messages.errors import UserError
 
 __all__ = ["architecture", "build_dinov2"]
 

@@ -19,7 +19,7 @@ from embedder.models.cpu_kernels import use_cpu_kernels
 from embedder.models.hardware import PRECISIONS, Hardware
 from embedder.models.int8 import use_int8
 from embedder.models.network import Network
-from store.errors import UserError, first_line
+from store.messages.errors import UserError, first_line
 
 __all__ = ["Engine"]
 

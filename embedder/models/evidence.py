@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from embedder.models.depths import as_depth
 from embedder.models.network import Network, view_of
-from store.errors import UserError
+from store.messages.errors import UserError
 
 __all__ = ["WatchedPass"]
 

@@ -10,7 +10,7 @@ import safetensors.torch
 from upath import UPath
 
 from embedder.models.backbone import Backbone
-from store.files import read_parquet, write_bytes, write_json, write_parquet
+from store.disk.files import read_parquet, write_bytes, write_json, write_parquet
 
 __all__ = ["export_backbone", "framing_of", "trained_on"]
 

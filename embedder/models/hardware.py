@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from store.errors import UserError, one_of
+from store.messages.errors import UserError, one_of
 
 __all__ = ["PRECISIONS", "Hardware", "choose_hardware"]
 

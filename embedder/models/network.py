@@ -8,7 +8,7 @@ from torch import nn
 from embedder.models.backbone import Backbone
 from embedder.models.depths import Depth, Depths
 from embedder.models.int8 import linear_layers
-from store.errors import UserError, first_line, one_of, some
+from store.messages.errors import UserError, first_line, one_of, some
 
 __all__ = ["POOLS", "VIEWS", "Network", "view_of"]
 

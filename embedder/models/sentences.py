@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from embedder.models.weights import download
-from store.errors import UserError, first_line
+from store.messages.errors import UserError, first_line
 
 __all__ = ["DEFAULT_TEXT_MODEL", "embed_sentences"]
 

@@ -11,7 +11,7 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 from timm.models._hub import download_cached_file
 
 from embedder.models.names import DINOV2, ON_HUB, canonical
-from store.errors import UserError, did_you_mean, first_line, is_disk_full
+from store.messages.errors import UserError, did_you_mean, first_line, is_disk_full
 
 __all__ = ["Checkpoint", "download", "find_checkpoint"]
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from embedder.images.pixels import BadImage, Pixels
 from embedder.sources.storage import Root
-from store.errors import first_line, is_disk_full
+from store.messages.errors import first_line, is_disk_full
 
 __all__ = ["DEGRADATION", "PROBLEM", "Reader", "Source", "fetch", "reason"]
 

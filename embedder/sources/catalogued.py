@@ -7,9 +7,9 @@ import polars as pl
 from embedder.sources.base import PROBLEM
 from embedder.sources.folders import check_unique_files, with_folder_labels
 from embedder.sources.listing import Listing
-from store.catalogs.catalog import Catalog
-from store.errors import UserError, some
-from store.file_names import match_names, without_suffix
+from store.messages.errors import UserError, some
+from store.objects.catalogs.catalog import Catalog
+from store.objects.file_names import match_names, without_suffix
 
 __all__ = ["find_files", "with_files"]
 

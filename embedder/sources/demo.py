@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from embedder.sources.downloads import cache_folder
-from store.console import log
+from store.messages.log import log
 
 __all__ = ["DEMOS", "demo_folder"]
 

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from upath import UPath
 
-from store.console import log, progress
-from store.errors import UserError
-from store.files import aside
+from store.disk.files import aside
+from store.messages.errors import UserError
+from store.messages.log import log
+from store.messages.progress import progress
 
 __all__ = ["Download", "cache_folder", "fetch_file"]
 

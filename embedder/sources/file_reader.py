@@ -18,10 +18,10 @@ from embedder.images.pixels import BadImage, Pixels
 from embedder.sources.flags import Flags
 from embedder.sources.stacks import Unstacker
 from embedder.sources.storage import Root, on_disk, states_of
-from store.console import commas
-from store.errors import some
-from store.file_names import BAND, FITS_SUFFIX
-from store.lengths import Length, SizeRule
+from store.messages.errors import some
+from store.objects.file_names import BAND, FITS_SUFFIX
+from store.options.lengths import Length, SizeRule
+from store.options.values import commas
 
 if TYPE_CHECKING:
     from embedder.images.fits_file import FitsFile

@@ -10,12 +10,12 @@ from embedder.sources.file_reader import FileReader
 from embedder.sources.flags import Flags
 from embedder.sources.folders import check_unique_files, with_folder_labels
 from embedder.sources.listing import list_files
-from store.catalogs.catalog import Catalog, position_names, read_catalog
-from store.catalogs.columns import unit_in_name
-from store.catalogs.values import as_number
-from store.console import commas
-from store.errors import UserError, some
-from store.lengths import Length, SizeRule, parse_size
+from store.messages.errors import UserError, some
+from store.objects.catalogs.catalog import Catalog, position_names, read_catalog
+from store.objects.catalogs.columns import unit_in_name
+from store.objects.catalogs.values import as_number
+from store.options.lengths import Length, SizeRule, parse_size
+from store.options.values import commas
 
 __all__ = ["file_source"]
 

@@ -8,11 +8,11 @@ from typing import Any, Self, TypedDict
 from upath import UPath
 
 from embedder.images.stretch import STRETCHES
-from store.catalogs.columns import ColumnNames
-from store.console import commas, given
-from store.errors import UserError, check_keywords, one_of
-from store.layout import absolute
-from store.lengths import Length, parse_size
+from store.disk.layout import absolute
+from store.messages.errors import UserError, check_keywords, one_of
+from store.objects.catalogs.columns import ColumnNames
+from store.options.lengths import Length, parse_size
+from store.options.values import commas, given
 
 __all__ = ["LISTING", "READING", "SHOWING", "Flags", "SourceFlags"]
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from store.errors import UserError, some
-from store.splits import FIXED_SPLIT
+from store.messages.errors import UserError, some
+from store.objects.splits import FIXED_SPLIT
 
 __all__ = ["check_unique_files", "with_folder_labels"]
 

@@ -11,9 +11,9 @@ import polars as pl
 
 from embedder.images.bands import blue_to_red
 from embedder.sources.storage import Root, located, remote_names
-from store.console import log
-from store.errors import UserError, some
-from store.file_names import BAND, IMAGE_SUFFIX, without_suffix
+from store.messages.errors import UserError, some
+from store.messages.log import log
+from store.objects.file_names import BAND, IMAGE_SUFFIX, without_suffix
 
 __all__ = ["Listing", "list_files", "matching", "root_and_pattern"]
 

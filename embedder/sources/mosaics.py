@@ -12,11 +12,12 @@ from embedder.images.sky import Sky, quietly
 from embedder.sources.base import PROBLEM, reason
 from embedder.sources.file_reader import FileReader
 from embedder.sources.listing import Listing
-from store.catalogs.catalog import Catalog, position_names
-from store.console import log, progress
-from store.errors import UserError, some
-from store.file_names import FITS_SUFFIX
-from store.groups import sky_vectors
+from store.messages.errors import UserError, some
+from store.messages.log import log
+from store.messages.progress import progress
+from store.objects.catalogs.catalog import Catalog, position_names
+from store.objects.file_names import FITS_SUFFIX
+from store.objects.groups import sky_vectors
 
 __all__ = ["on_tiles"]
 

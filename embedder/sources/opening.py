@@ -20,10 +20,10 @@ from embedder.sources.stack_files import STACK_SUFFIX, is_stack
 from embedder.sources.stacked import stack_source
 from embedder.sources.stacks import array_source
 from embedder.sources.storage import located
-from store.errors import UserError, did_you_mean
-from store.file_names import IMAGE_SUFFIX, without_suffix
-from store.layout import absolute
-from store.splits import FIXED_SPLIT
+from store.disk.layout import absolute
+from store.messages.errors import UserError, did_you_mean
+from store.objects.file_names import IMAGE_SUFFIX, without_suffix
+from store.objects.splits import FIXED_SPLIT
 
 __all__ = ["dataset_name", "dataset_path", "open_source"]
 

@@ -17,8 +17,8 @@ import polars as pl
 from embedder.images.pixels import Pixels, check_size
 from embedder.sources.stacks import INDEX, Unstacker
 from embedder.sources.storage import RemoteArray, Root, states_of
-from store.console import log
-from store.errors import UserError, some
+from store.messages.errors import UserError, some
+from store.messages.log import log
 
 __all__ = ["STACK_SUFFIX", "StackReader", "describe_stack", "is_stack"]
 

@@ -8,8 +8,8 @@ from embedder.sources.named import GALAXY10_CLASSES, GALAXY10_COLUMNS
 from embedder.sources.stack_files import STACK_SUFFIX, StackReader, describe_stack
 from embedder.sources.stacks import INDEX, Unstacker, with_catalog
 from embedder.sources.storage import Root, located
-from store.catalogs.columns import ColumnNames
-from store.errors import UserError
+from store.messages.errors import UserError
+from store.objects.catalogs.columns import ColumnNames
 
 __all__ = ["stack_source"]
 

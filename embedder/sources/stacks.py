@@ -13,11 +13,12 @@ from embedder.images.pictures import picture_values
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels, centre_square, check_size
 from embedder.sources.base import Source
 from embedder.sources.flags import Flags
-from store.catalogs.catalog import position_names, read_catalog
-from store.catalogs.columns import ColumnNames
-from store.console import commas, log
-from store.errors import UserError, some
-from store.lengths import parse_size
+from store.messages.errors import UserError, some
+from store.messages.log import log
+from store.objects.catalogs.catalog import position_names, read_catalog
+from store.objects.catalogs.columns import ColumnNames
+from store.options.lengths import parse_size
+from store.options.values import commas
 
 __all__ = ["INDEX", "Unstacker", "array_source", "with_catalog"]
 

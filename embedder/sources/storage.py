@@ -11,8 +11,8 @@ from typing import IO, Any
 import numpy as np
 from upath import UPath
 
-from store.files import is_local
-from store.layout import as_path
+from store.disk.files import is_local
+from store.disk.layout import as_path
 
 __all__ = ["RemoteArray", "Root", "located", "on_disk", "remote_names", "states_of"]
 

@@ -7,7 +7,8 @@ import typer
 from heads.commands.shared import StoresFlag, WorkersFlag, each_of, print_result
 from heads.options import with_classifier_flags
 from heads.tuning.options import with_resource_flags
-from store.console import JsonFlag, RayFlag, given
+from store.options.flags import JsonFlag, RayFlag
+from store.options.values import given
 
 __all__ = ["command"]
 

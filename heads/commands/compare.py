@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from store.console import JsonFlag, StoreFlag, print_json, print_table
+from store.messages.printing import print_json, print_table
+from store.options.flags import JsonFlag, StoreFlag
 
 __all__ = ["command"]
 

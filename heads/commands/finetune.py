@@ -7,7 +7,8 @@ import typer
 from heads.commands.shared import StoresFlag, WorkersFlag, print_result
 from heads.options import with_classifier_flags
 from heads.tuning.options import with_plan_flags, with_resource_flags
-from store.console import FeaturesFlag, JsonFlag, RayFlag, given
+from store.options.flags import FeaturesFlag, JsonFlag, RayFlag
+from store.options.values import given
 
 __all__ = ["command"]
 

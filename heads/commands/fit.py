@@ -6,7 +6,7 @@ import typer
 
 from heads.commands.shared import StoresFlag, each_of, print_result
 from heads.options import with_fit_flags, with_uegmc_flags
-from store.console import JsonFlag
+from store.options.flags import JsonFlag
 
 __all__ = ["command"]
 

@@ -6,7 +6,9 @@ import typer
 
 from embedder.options import BackboneFlag, DeviceFlag, with_source_flags
 from heads.commands.shared import each_of
-from store.console import JsonFlag, OutFlag, StoreFlag, commas, print_json, print_table
+from store.messages.printing import print_json, print_table
+from store.options.flags import JsonFlag, OutFlag, StoreFlag
+from store.options.values import commas
 
 __all__ = ["command"]
 
@@ -50,7 +52,7 @@ def command(
     """Write each object's class, calibrated probabilities, prediction set and strangeness."""
     from heads.cascade import ANSWERED_BY, cascade_scores
     from heads.prediction import predict
-    from store.objects import columns_named
+    from store.objects.table import columns_named
 
     table = predict(
         head,

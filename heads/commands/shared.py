@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from heads.printing import print_fit
-from store.console import commas, print_json
+from store.messages.printing import print_json
+from store.options.values import commas
 
 __all__ = ["StoresFlag", "WorkersFlag", "each_of", "print_result"]
 

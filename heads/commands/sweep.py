@@ -7,7 +7,7 @@ import typer
 from heads.commands.shared import StoresFlag, each_of, print_result
 from heads.options import with_fit_flags
 from heads.tuning.options import with_plan_flags, with_resource_flags
-from store.console import JsonFlag, RayFlag
+from store.options.flags import JsonFlag, RayFlag
 
 __all__ = ["command"]
 

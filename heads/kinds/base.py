@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from store.errors import one_of
+from store.messages.errors import one_of
 
 __all__ = [
     "KINDS",

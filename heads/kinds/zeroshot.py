@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from heads.kinds.base import Grid, Rows, Tensors
-from store.search_vector import unit
+from store.features.search_vector import unit
 
 __all__ = ["GRID", "apply", "fit"]
 

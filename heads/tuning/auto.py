@@ -19,10 +19,10 @@ from heads.tuning.plans import Plan, parse_amount
 from heads.tuning.running import discard
 from heads.tuning.study import Study
 from heads.validation import METRICS, Validation
-from store.console import commas
-from store.errors import UserError, check_keywords, one_of
-from store.features import feature_names
-from store.layout import Location, check_name
+from store.disk.layout import Location, check_name
+from store.features.stored import feature_names
+from store.messages.errors import UserError, check_keywords, one_of
+from store.options.values import commas
 
 __all__ = ["auto"]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from store.errors import UserError
+from store.messages.errors import UserError
 
 __all__ = ["Anatomy"]
 

@@ -11,8 +11,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from upath import UPath
 
-from store.console import log
-from store.files import write_bytes
+from store.disk.files import write_bytes
+from store.messages.log import log
 
 __all__ = ["CHECKPOINT", "Progress", "checksum", "load_checkpoint", "read_progress", "save_checkpoint"]
 

@@ -13,7 +13,7 @@ from heads.tuning.study import Study
 from heads.tuning.timing import seconds_of
 from heads.tuning.trainer import Diverged
 from heads.validation import Validation
-from store.console import log
+from store.messages.log import log
 
 __all__ = ["Escalation"]
 

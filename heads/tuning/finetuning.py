@@ -15,9 +15,9 @@ from heads.tuning.outcome import Tuned, publish_tuned
 from heads.tuning.plans import Plan, PlanOptions, parse_amount, plan_of
 from heads.tuning.running import claimed, discard, run_job
 from heads.tuning.study import Study
-from store.console import log
-from store.errors import UserError, check_keywords
-from store.layout import Location, check_name
+from store.disk.layout import Location, check_name
+from store.messages.errors import UserError, check_keywords
+from store.messages.log import log
 
 __all__ = ["finetune", "request_for"]
 

@@ -20,9 +20,10 @@ from heads.tuning.plans import AXES, plan_of
 from heads.tuning.running import claimed, discard, run_job
 from heads.tuning.study import Study
 from heads.tuning.trainer import Diverged
-from store.console import commas, log
-from store.errors import DamageError, UserError
-from store.files import read_json, write_json
+from store.disk.files import read_json, write_json
+from store.messages.errors import DamageError, UserError
+from store.messages.log import log
+from store.options.values import commas
 
 __all__ = ["sweep_finetunings"]
 

@@ -13,8 +13,8 @@ from heads.kinds.base import Tensors
 from heads.tuning.pictures import Pictures
 from heads.tuning.plans import Plan
 from heads.tuning.student import Student
-from store.recipe import Model
-from store.splits import Split
+from store.features.recipe import Model
+from store.objects.splits import Split
 
 __all__ = ["Job"]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from store.console import with_flags
+from store.options.flags import with_flags
 
 __all__ = ["PLAN_FLAGS", "with_plan_flags", "with_resource_flags"]
 

@@ -21,10 +21,10 @@ from heads.tuning.checkpoints import load_checkpoint
 from heads.tuning.jobs import Job
 from heads.tuning.schedules import peak_rate
 from heads.tuning.study import Study
-from store.errors import DamageError
-from store.features import FeatureSpec
-from store.recipe import Recipe
-from store.search_vector import SearchVector
+from store.features.recipe import Recipe
+from store.features.search_vector import SearchVector
+from store.features.spec import FeatureSpec
+from store.messages.errors import DamageError
 
 __all__ = ["Tuned", "publish_tuned"]
 

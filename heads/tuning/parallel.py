@@ -24,8 +24,8 @@ from heads.tuning.checkpoints import read_progress
 from heads.tuning.jobs import Job
 from heads.tuning.team import Team
 from heads.tuning.trainer import Diverged, Trainer, log_epoch
-from store.console import log
-from store.errors import UserError
+from store.messages.errors import UserError
+from store.messages.log import log
 
 __all__ = ["train_together"]
 

@@ -16,10 +16,10 @@ from embedder.sources.base import fetch, reason
 from embedder.stored import stored_dataset
 from heads.labelled import Labelled
 from heads.tuning.shelves import Shelf
-from store.console import progress
-from store.errors import MOVED, UserError, some
-from store.features import FeatureSet
-from store.objects import places_of
+from store.features.stored import FeatureSet
+from store.messages.errors import MOVED, UserError, some
+from store.messages.progress import progress
+from store.objects.table import places_of
 
 __all__ = ["Pictures"]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
-from store.errors import UserError, flag, in_range, one_of
+from store.messages.errors import UserError, flag, in_range, one_of
 
 __all__ = ["AUGMENTATIONS", "AXES", "LOSSES", "PRESETS", "Plan", "PlanOptions", "parse_amount", "plan_of"]
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from store.errors import UserError
-from store.figures import check_figure_path, write_figure
-from store.layout import Location
+from store.disk.figures import check_figure_path, write_figure
+from store.disk.layout import Location
+from store.messages.errors import UserError
 
 __all__ = ["plot_costs"]
 

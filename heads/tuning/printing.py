@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from store.console import print_table
-from store.errors import some
+from store.messages.errors import some
+from store.messages.printing import print_table
 
 if TYPE_CHECKING:
     from heads.publishing import FitResult

@@ -11,9 +11,9 @@ from cluster.workers import Workers
 from heads.tuning.checkpoints import Progress, load_checkpoint, read_progress
 from heads.tuning.jobs import Job
 from heads.tuning.trainer import Trainer
-from store.console import log
-from store.errors import is_disk_full
-from store.files import locked
+from store.disk.files import locked
+from store.messages.errors import is_disk_full
+from store.messages.log import log
 
 __all__ = ["claimed", "discard", "is_team", "run_job"]
 

@@ -31,11 +31,13 @@ from heads.trials import check_settings, trials_of
 from heads.tuning.jobs import Job
 from heads.tuning.pictures import Pictures
 from heads.tuning.plans import Plan, parse_amount
-from store.console import commas, log
-from store.errors import UserError
-from store.features import FeatureSet, FeatureSpec, open_features
-from store.files import is_local
-from store.search_vector import SearchVector
+from store.disk.files import is_local
+from store.features.search_vector import SearchVector
+from store.features.spec import FeatureSpec
+from store.features.stored import FeatureSet, open_features
+from store.messages.errors import UserError
+from store.messages.log import log
+from store.options.values import commas
 
 __all__ = ["Study"]
 

@@ -18,8 +18,9 @@ from heads.tuning.jobs import Job
 from heads.tuning.schedules import batches_of, best_epoch, is_over, losses, peak_rate, rate_at
 from heads.tuning.student import Student
 from heads.tuning.team import Team
-from store.console import log, progress
-from store.errors import UserError
+from store.messages.errors import UserError
+from store.messages.log import log
+from store.messages.progress import progress
 
 __all__ = ["Diverged", "Trainer", "log_epoch"]
 

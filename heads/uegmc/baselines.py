@@ -11,7 +11,7 @@ from heads.kinds.base import standardiser
 from heads.training import Perceptron
 from heads.uegmc.evidence import Evidence
 from heads.uegmc.formulas import entropy
-from store.splits import Split
+from store.objects.splits import Split
 
 __all__ = ["baselines"]
 

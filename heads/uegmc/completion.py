@@ -11,12 +11,12 @@ from embedder.run import embed
 from heads.provenance import command_line
 from heads.targets import Target, with_vectors
 from heads.uegmc.families import Families
-from store.console import log
-from store.errors import UserError, some
-from store.features import FeatureSet
-from store.layout import manifest
-from store.recipe import IMPORTED
-from store.shards import DONE, FAILED
+from store.disk.layout import manifest
+from store.features.recipe import IMPORTED
+from store.features.shards import DONE, FAILED
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError, some
+from store.messages.log import log
 
 __all__ = ["Run", "fill_gaps", "missing_runs"]
 

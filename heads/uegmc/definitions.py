@@ -13,8 +13,8 @@ from embedder.images.pictures import read_picture
 from embedder.images.pixels import BadImage
 from heads.toml_files import known_keys, read_toml
 from heads.uegmc.symbols import SYMBOLS, draw
-from store.errors import UserError, did_you_mean, some
-from store.layout import Location
+from store.disk.layout import Location
+from store.messages.errors import UserError, did_you_mean, some
 
 __all__ = ["Definitions", "define"]
 

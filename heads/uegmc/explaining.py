@@ -14,7 +14,7 @@ from heads.uegmc.evaluation import Curves, evaluate
 from heads.uegmc.evidence import Evidence
 from heads.uegmc.explainer import Explainer, percentiles
 from heads.uegmc.learning import learn
-from store.splits import Split
+from store.objects.splits import Split
 
 __all__ = ["Explained", "explain"]
 

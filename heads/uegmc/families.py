@@ -7,10 +7,10 @@ from upath import UPath
 
 from embedder.models.lineage import Lineage, another_size, lineage_of
 from heads.matching import fitting_features
-from store.console import log
-from store.errors import UserError, some
-from store.features import FeatureSet, feature_names, open_features
-from store.recipe import IMPORTED
+from store.features.recipe import IMPORTED
+from store.features.stored import FeatureSet, feature_names, open_features
+from store.messages.errors import UserError, some
+from store.messages.log import log
 
 __all__ = ["Families", "find_families", "warn_of_framings"]
 

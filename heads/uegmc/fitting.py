@@ -22,9 +22,11 @@ from heads.uegmc.options import UegmcOptions
 from heads.uegmc.plotting import plot_curves
 from heads.uegmc.prototypes import prototypes_of
 from heads.uegmc.report import report
-from store.console import commas, log, progress
-from store.errors import UserError, in_range, one_of
-from store.figures import check_figure_path
+from store.disk.figures import check_figure_path
+from store.messages.errors import UserError, in_range, one_of
+from store.messages.log import log
+from store.messages.progress import progress
+from store.options.values import commas
 
 __all__ = ["fit_uegmc"]
 

@@ -13,7 +13,7 @@ from heads.uegmc.families import Families
 from heads.uegmc.formulas import Boundary, confused_steps
 from heads.uegmc.members import Member, each_split, member_of
 from heads.uegmc.prototypes import Prototypes
-from store.console import progress
+from store.messages.progress import progress
 
 __all__ = ["choose_probes", "gather"]
 

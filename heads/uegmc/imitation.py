@@ -6,7 +6,7 @@ from heads.kinds import regressor
 from heads.kinds.base import Rows, Tensors
 from heads.uegmc.evidence import Evidence
 from heads.uegmc.members import Member
-from store.splits import Split
+from store.objects.splits import Split
 
 __all__ = ["imitate"]
 

@@ -16,7 +16,7 @@ from heads.uegmc.estimator import Estimator, forecast, hints, network
 from heads.uegmc.evidence import Evidence
 from heads.uegmc.formulas import brier
 from heads.uegmc.imitation import imitate
-from store.splits import Split
+from store.objects.splits import Split
 
 __all__ = ["learn"]
 

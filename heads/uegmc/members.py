@@ -13,8 +13,8 @@ from heads.kinds.base import Input, Model
 from heads.labelled import Labelled
 from heads.selection import candidates, in_splits, rows_of
 from heads.trials import Trial
-from store.errors import UserError, some
-from store.groups import same_object_groups
+from store.messages.errors import UserError, some
+from store.objects.groups import same_object_groups
 
 __all__ = ["Member", "deal_folds", "each_split", "member_of"]
 

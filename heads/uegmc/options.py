@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from store.layout import Location
+from store.disk.layout import Location
 
 __all__ = ["UegmcOptions"]
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from heads.uegmc.methods import BASELINES, METHODS, metric
-from store.console import log
-from store.figures import write_figure
-from store.layout import Location
+from store.disk.figures import write_figure
+from store.disk.layout import Location
+from store.messages.log import log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

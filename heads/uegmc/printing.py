@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from heads.uegmc.methods import METHODS, metric
-from store.console import print_table
+from store.messages.printing import print_table
 
 __all__ = ["print_uncertainty"]
 

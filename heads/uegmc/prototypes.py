@@ -11,10 +11,10 @@ from embedder.images.render import resize
 from embedder.models.sentences import embed_sentences
 from embedder.specs import ModelFlags, build
 from heads.uegmc.definitions import Definitions
-from store.console import log
-from store.errors import UserError, some
-from store.features import FeatureSpec, by_column
-from store.search_vector import unit
+from store.features.search_vector import unit
+from store.features.spec import FeatureSpec, by_column
+from store.messages.errors import UserError, some
+from store.messages.log import log
 
 __all__ = ["Prototypes", "likeness", "prototypes_of"]
 

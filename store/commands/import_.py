@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from store.commands.shared import ColumnFlag
-from store.console import JsonFlag, print_json
+from store.messages.printing import print_json
+from store.options.flags import JsonFlag
 
 __all__ = ["command"]
 
@@ -31,7 +32,7 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Take in embeddings that were made elsewhere, for heads and search."""
-    from store.importing import import_vectors
+    from store.import_vectors import import_vectors
 
     result = import_vectors(
         vectors,

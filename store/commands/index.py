@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from store.console import FeaturesFlag, JsonFlag, StoreFlag, print_json
+from store.messages.printing import print_json
+from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
 

@@ -3,8 +3,9 @@
 from datetime import timedelta
 from typing import Any
 
-from store.console import JsonFlag, StoreFlag, print_json, print_table
-from store.errors import some
+from store.messages.errors import some
+from store.messages.printing import print_json, print_table
+from store.options.flags import JsonFlag, StoreFlag
 
 __all__ = ["command"]
 

@@ -5,8 +5,10 @@ from typing import Annotated
 import typer
 
 from store.commands.shared import ColumnFlag
-from store.console import JsonFlag, StoreFlag, log, print_json
-from store.errors import some
+from store.messages.errors import some
+from store.messages.log import log
+from store.messages.printing import print_json
+from store.options.flags import JsonFlag, StoreFlag
 
 __all__ = ["command"]
 
@@ -30,8 +32,8 @@ def command(
 ) -> None:
     """Add or correct labels from a table, by id or by position, without embedding again."""
     from store.api import Store
-    from store.layout import catalog_of, locate
-    from store.tables import check_out, check_spared, write_table
+    from store.disk.layout import catalog_of, locate
+    from store.disk.tables import check_out, check_spared, write_table
 
     check_out(out)
     check_spared(out, table)

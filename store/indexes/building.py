@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from store.console import log, progress
-from store.features import FeatureSet
-from store.neighbours import ExactIndex, load_faiss
-from store.search_vector import SEARCH, unit
-from store.shards import Shard
+from store.features.search_vector import SEARCH, unit
+from store.features.shards import Shard
+from store.features.stored import FeatureSet
+from store.indexes.exact import ExactIndex, load_faiss
+from store.messages.log import log
+from store.messages.progress import progress
 
 __all__ = ["digest_of", "empty_index", "fill", "lists_for", "selector"]
 

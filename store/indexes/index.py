@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from store.console import log
-from store.errors import UserError
-from store.features import FeatureSet
-from store.files import locked
+from store.disk.files import locked
+from store.features.search_vector import unit
+from store.features.stored import FeatureSet
 from store.indexes.building import selector
+from store.indexes.exact import MOST_ON_GPU, load_faiss
 from store.indexes.saved import Card, IndexFolder, shard_stamps
 from store.indexes.updating import updated
-from store.neighbours import MOST_ON_GPU, load_faiss
-from store.search_vector import unit
+from store.messages.errors import UserError
+from store.messages.log import log
 
 __all__ = ["Index", "open_index", "refresh_index"]
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from upath import UPath
 
-from store.features import FeatureSet
-from store.files import aside, is_local, read_bytes, write_json
-from store.neighbours import load_faiss
-from store.search_vector import SEARCH
+from store.disk.files import aside, is_local, read_bytes, write_json
+from store.features.search_vector import SEARCH
+from store.features.stored import FeatureSet
+from store.indexes.exact import load_faiss
 
 __all__ = ["Card", "IndexFolder", "shard_stamps"]
 

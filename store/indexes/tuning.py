@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from store.features import FeatureSet
-from store.neighbours import load_faiss, nearest_in_blocks
-from store.search_vector import SEARCH, unit
+from store.features.search_vector import SEARCH, unit
+from store.features.stored import FeatureSet
+from store.indexes.exact import load_faiss, nearest_in_blocks
 
 __all__ = ["tune"]
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from store.console import log
-from store.features import FeatureSet
+from store.features.search_vector import SEARCH
+from store.features.shards import Shard
+from store.features.stored import FeatureSet
 from store.indexes.building import digest_of, empty_index, fill, lists_for, selector
 from store.indexes.saved import Card, IndexFolder, shard_stamps
 from store.indexes.tuning import tune
-from store.search_vector import SEARCH
-from store.shards import Shard
+from store.messages.log import log
 
 __all__ = ["updated"]
 

@@ -8,8 +8,8 @@ from samples import cloud, save, vector_store
 
 import skyembed
 from analysis.candidates import by_phash
-from store.features import open_features
-from store.layout import locate
+from store.disk.layout import locate
+from store.features.stored import open_features
 
 
 def galaxy(seed):

@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 
 import skyembed
-from store.layout import locate
-from store.objects import merge_objects
+from store.disk.layout import locate
+from store.objects.table import merge_objects
 
 
 def test_novelty_is_the_mean_distance_to_ten_neighbours(run):

@@ -15,8 +15,8 @@ from embedder.sources.base import fetch
 from embedder.sources.flags import Flags
 from embedder.sources.opening import open_source
 from skyembed import UserError
-from store.catalogs.catalog import read_catalog
-from store.catalogs.columns import ColumnNames
+from store.objects.catalogs.catalog import read_catalog
+from store.objects.catalogs.columns import ColumnNames
 
 SKY = flux(side=200)
 WORLD = WCS(wcs_header(200))

@@ -16,8 +16,8 @@ from embedder.dataset import open_dataset
 from embedder.screening import FATAL, screened
 from embedder.sources.base import PROBLEM
 from embedder.sources.flags import Flags
-from store import activity
-from store.layout import locate
+from store.disk import activity
+from store.disk.layout import locate
 
 POISON = """
 import os, time

@@ -144,7 +144,7 @@ def test_list_shows_a_damaged_head_beside_the_others(run, tmp_path):
 
 
 def test_a_refit_that_dies_leaves_the_old_head_whole(monkeypatch):
-    from store import bundles
+    from store.head_folder import card as bundles
 
     before, write = skyembed.predict(skyembed.fit(store=clusters(), splits=1)), bundles.write_json
 

@@ -5,7 +5,7 @@ from heads.blending import blend_weights, blended
 from heads.request import Request
 from heads.selection import candidates
 from heads.trials import trials_of
-from store.features import open_features
+from store.features.stored import open_features
 
 
 def test_more_validation_objects_leave_fewer_probes_in_the_blend():

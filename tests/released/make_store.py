@@ -18,7 +18,7 @@ from astropy.io import fits
 
 import skyembed
 from embedder.sources.demo import demo_folder
-from store.layout import FORMAT_VERSION
+from store.disk.layout import FORMAT_VERSION
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 

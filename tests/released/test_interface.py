@@ -82,7 +82,7 @@ def test_the_values_that_flags_take():
     from heads.kinds.base import KINDS
     from heads.rejection import SCORES
     from heads.tuning.plans import PRESETS
-    from store.tables import TABLE_FORMATS
+    from store.disk.tables import TABLE_FORMATS
 
     tables = {"KIND": KINDS, "--method": METHODS, "--stretch": STRETCHES, "--precision": PRECISIONS}
     tables |= {"--pools": POOLS, "--ood-score": SCORES, "--preset": PRESETS, "--out": TABLE_FORMATS}

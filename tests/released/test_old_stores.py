@@ -10,7 +10,7 @@ import pytest
 
 import skyembed
 from heads.kinds.base import KINDS
-from store.layout import FORMAT_VERSION
+from store.disk.layout import FORMAT_VERSION
 
 
 def assert_answers(name, table, agreeing=1.0):

@@ -10,10 +10,10 @@ from astropy.table import Table
 from hypothesis import given
 from hypothesis import strategies as st
 
-from store.catalogs.catalog import position_names, read_catalog
-from store.catalogs.columns import ColumnNames
-from store.errors import UserError
-from store.tables import write_table
+from store.disk.tables import write_table
+from store.messages.errors import UserError
+from store.objects.catalogs.catalog import position_names, read_catalog
+from store.objects.catalogs.columns import ColumnNames
 
 CLEAN = "id,ra,dec,label,z\n007,150.25,-0.5,spiral,0.125\n72_0,10.5,2.25,,1.5\n"
 EXPECTED = [("007", 150.25, -0.5, "spiral", 0.125), ("72_0", 10.5, 2.25, None, 1.5)]

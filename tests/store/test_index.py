@@ -9,10 +9,10 @@ import pytest
 from samples import cloud, vector_store
 
 import skyembed
-from store.features import open_features
+from store.disk.layout import locate
+from store.features.stored import open_features
+from store.indexes.exact import ExactIndex
 from store.indexes.index import open_index
-from store.layout import locate
-from store.neighbours import ExactIndex
 
 
 @pytest.fixture(params=["exact", "lists"])

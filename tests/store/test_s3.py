@@ -13,9 +13,9 @@ from astropy.io import fits
 from samples import flux, picture, save, wcs_header
 
 import skyembed
-from store import layout, leases
-from store.files import locked
-from store.layout import as_path
+from store.disk import layout, leases
+from store.disk.files import locked
+from store.disk.layout import as_path
 
 
 @pytest.fixture(scope="module")

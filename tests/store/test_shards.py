@@ -7,7 +7,7 @@ import zarr
 from samples import picture, save
 
 import skyembed
-from store import shards
+from store.features import shards
 
 
 def _flip_a_byte(path):

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from upath import UPath
 
-from store.errors import UserError
-from store.splits import FIXED_SPLIT, SIDES, deal_splits
+from store.messages.errors import UserError
+from store.objects.splits import FIXED_SPLIT, SIDES, deal_splits
 
 
 def objects(labels, **columns):

@@ -5,8 +5,8 @@ from astropy.table import Table
 from upath import UPath
 
 import skyembed
-from store.labels import read_labels, write_labels
-from store.objects import merge_objects, read_objects
+from store.objects.labels import read_labels, write_labels
+from store.objects.table import merge_objects, read_objects
 
 
 def test_merging_appends_new_objects_and_amends_old_ones(tmp_path):

@@ -64,7 +64,9 @@ def test_a_loss_that_turns_nan_leaves_the_checkpoint_and_the_heads(hard, finetun
     assert run(*command, "--budget", 0, "--json").json["training"]["best_epoch"] == 0
 
 
-@pytest.mark.parametrize("place", ["heads.tuning.checkpoints", "embedder.models.exporting", "store.bundles"])
+@pytest.mark.parametrize(
+    "place", ["heads.tuning.checkpoints", "embedder.models.exporting", "store.head_folder.card"]
+)
 @pytest.mark.slow
 def test_a_full_disk_leaves_the_checkpoint_and_the_heads(hard, finetune, run, monkeypatch, place):
     before, write, calls = skyembed.predict(finetune()), sys.modules[place].write_bytes, []

@@ -6,7 +6,7 @@ from heads.tuning.augmentations import augmented
 from heads.tuning.plans import AUGMENTATIONS, PRESETS, parse_amount
 from heads.tuning.schedules import batches_of, is_over, losses, peak_rate, rate_at
 from heads.tuning.shelves import Shelf
-from store.errors import UserError
+from store.messages.errors import UserError
 
 
 def history(key, values):

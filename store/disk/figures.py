@@ -1,0 +1,30 @@
+"""Writing a matplotlib figure in the format that its file name asks for."""
+
+import warnings
+from typing import TYPE_CHECKING, BinaryIO, cast
+
+from store.disk.files import aside
+from store.disk.layout import Location, as_path
+from store.messages.errors import UserError, some
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["FIGURE_FORMATS", "check_figure_path", "write_figure"]
+
+FIGURE_FORMATS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
+
+
+def check_figure_path(out: Location, flag: str = "--out") -> None:
+    """Refuse, before any work is done, a file name that `write_figure` could not use."""
+    if (path := as_path(out)).suffix.lower() not in FIGURE_FORMATS or path.is_dir():
+        raise UserError(
+            f"Cannot write a picture to {out}. Give {flag} a file name ending in {some(FIGURE_FORMATS)}."
+        )
+
+
+def write_figure(figure: "Figure", out: Location) -> None:
+    """Whole, or not at all."""
+    with aside(path := as_path(out)) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(cast(BinaryIO, file), format=path.suffix[1:].lower(), dpi="figure")

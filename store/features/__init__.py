@@ -1,0 +1,1 @@
+"""Feature sets: the vectors that a backbone gives, and the recipe that made them."""

@@ -1,0 +1,217 @@
+"""Feature sets: Zarr arrays that share a recipe, read only through their shards' records."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import zarr
+from upath import UPath
+from zarr.codecs import ZstdCodec
+from zarr.storage import FsspecStore, LocalStore
+
+from store.disk.files import is_local, locked, read_json, read_parquet, write_json, write_parquet
+from store.disk.layout import check_name, manifest
+from store.features.recipe import IMPORTED
+from store.features.search_vector import SEARCH
+from store.features.shards import DONE, RECORD, Shard
+from store.features.spec import FeatureSpec
+from store.messages.errors import DamageError, UserError, some
+from store.messages.log import log
+
+__all__ = ["FeatureSet", "create_features", "feature_names", "open_features", "shard_rows_for"]
+
+_GROUP = {"zarr_format": 3, "node_type": "group"}
+_ROWS_PER_CHUNK = 1024
+
+
+class FeatureSet:
+    """A feature set with the rows that it had when it was opened.
+
+    Open it before reading the objects table, which is then sure to be at least as long.
+    """
+
+    def __init__(self, root: UPath, name: str) -> None:
+        self.root, self.name = root, name
+        self._folder = root / "features.zarr" / name
+        attributes = read_json(self._folder / "zarr.json")["attributes"]
+        self.spec = FeatureSpec.from_json(attributes)
+        self.shard_rows: int = attributes["shard_rows"]
+        self._is_finetuned: bool = attributes.get("finetuned", False)
+        self.widths = {**self.spec.columns, SEARCH: self.spec.search.width}
+        self._arrays: dict[str, zarr.Array] = {}
+        self.rows: int = self.array(SEARCH).shape[0]
+
+    def array(self, column: str, rows: int = 0) -> zarr.Array:
+        """A column's raw array, opened anew if it has grown to `rows` since. Shards check what it holds."""
+        if column not in self._arrays or self._arrays[column].shape[0] < rows:
+            try:
+                self._arrays[column] = zarr.open_array(_zarr_store(self._folder / column), zarr_format=3)
+            except (ValueError, TypeError, KeyError, FileNotFoundError) as error:
+                path = self._folder / column / "zarr.json"
+                raise DamageError(f"{path} is missing or damaged. Restore it from a backup.") from error
+        return self._arrays[column]
+
+    def shard_file(self, column: str, number: int) -> UPath:
+        """The file that holds one shard of one column."""
+        return self._folder / column / f"c.{number}.0"
+
+    def shards(self) -> Iterator[Shard]:
+        """The shards, in row order."""
+        return (Shard(self, number) for number in range(-(-self.rows // self.shard_rows)))
+
+    def grow(self, rows: int) -> None:
+        """Make room for appended objects."""
+        with locked(self.root, "tables"):
+            # The search array goes last: its length is what readers take for the feature set's.
+            for column, width in self.widths.items():
+                if self.array(column, rows).shape[0] < rows:
+                    self.array(column).resize((rows, width))
+        self.rows = max(self.rows, rows)
+
+    def records(self) -> pl.DataFrame:
+        """The state of every row."""
+        return pl.concat([RECORD.to_frame(), *(s.record().select(RECORD.names()) for s in self.shards())])
+
+    def done(self, columns: Sequence[str] = ()) -> pl.DataFrame:
+        """The `row` of each object that has vectors, with some `columns` of its record."""
+        records = (
+            RECORD.to_frame(),
+            *(shard.record().filter(state=DONE).select("row", *columns) for shard in self.shards()),
+        )
+        return pl.concat(record.select("row", *columns) for record in records)
+
+    def done_rows(self) -> np.ndarray:
+        """The same, as bare numbers."""
+        return self.done()["row"].to_numpy()
+
+    def trained_on(self) -> pl.DataFrame | None:
+        """The objects that its backbone was fine-tuned on, if it was."""
+        path = _trained_on(self.root, self.name)
+        if self._is_finetuned and not path.exists():
+            raise DamageError(f"{path} is missing. Copy trained_on.parquet there from the backbone's folder.")
+        return read_parquet(path) if self._is_finetuned else None
+
+    def check_columns(self, columns: Sequence[str]) -> None:
+        """Refuse columns that the feature set does not have."""
+        if missing := [name for name in columns if name not in self.widths]:
+            raise UserError(
+                f"The feature set {self.name} has no column {some(missing)}. It has: "
+                f"{some(self.spec.columns, limit=48)}. Choose among them with --columns, "
+                "or embed others with `embed run --layers … --pools …`."
+            )
+        if not columns:
+            raise UserError("--columns is empty. Name at least one, or leave it out.")
+
+    def blocks(
+        self, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Shard by shard: the rows that are done (among `rows`), and their joined float16 columns."""
+        self.check_columns(columns)
+        rows = np.arange(self.rows) if rows is None else np.sort(rows[rows < self.rows])
+        starts = np.searchsorted(rows, range(self.shard_rows, self.rows, self.shard_rows))
+        for number, wanted in enumerate(np.split(rows, starts)):
+            if not len(wanted):
+                continue
+            found, vectors = Shard(self, number).read(columns)
+            kept = np.isin(found, wanted)
+            yield found[kept], np.hstack(vectors)[kept]
+
+    def read(
+        self, columns: Sequence[str], rows: np.ndarray | None = None, dtype: type = np.float32
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """All of `blocks` at once, in row order."""
+        self.check_columns(columns)
+        most = self.rows if rows is None else len(rows)
+        found = np.empty(most, np.int64)
+        matrix: np.ndarray = np.empty((most, sum(self.widths[name] for name in columns)), dtype)
+        filled = 0
+        for numbers, vectors in self.blocks(columns, rows):
+            found[filled : filled + len(numbers)] = numbers
+            matrix[filled : filled + len(numbers)] = vectors
+            filled += len(numbers)
+        return found[:filled], matrix[:filled]
+
+    def check_coverage(self, found: int, wanted: int, what: str = "objects") -> None:
+        """Say how many objects a result leaves out for want of a vector, and refuse if that is all."""
+        if not found:
+            raise UserError(f"None of the {what} has a vector yet. Run `{self.resume_command()}`.")
+        if found < wanted:
+            log.warning(
+                "%s of %s %s have no vector in %s and are left out. `store info` says why.",
+                *(f"{wanted - found:,}", f"{wanted:,}", what, self.name),
+            )
+
+    def resume_command(self) -> str:
+        """The command that completes or mends this feature set."""
+        source = manifest(self.root)["source"]
+        if self.spec.recipe.model.backbone == IMPORTED:
+            return shlex.join(["store", "import", "VECTORS", "--store", str(self.root), "--name", self.name])
+        if source["path"] is None:
+            return f"skyembed.embed(images, store={str(self.root)!r}, name={self.name!r})"
+        return shlex.join(["embed", "run", "--store", str(self.root), "--name", self.name])
+
+
+def _trained_on(root: UPath, name: str) -> UPath:
+    return root / "trained_on" / f"{name}.parquet"
+
+
+def _zarr_store(path: UPath) -> LocalStore | FsspecStore:
+    return (
+        LocalStore(Path(path.path))
+        if is_local(path)
+        else FsspecStore.from_mapper(path.fs.get_mapper(path.path))
+    )
+
+
+def feature_names(root: UPath) -> list[str]:
+    """The names of a store's feature sets."""
+    return sorted(path.parent.name for path in (root / "features.zarr").glob("*/zarr.json"))
+
+
+def open_features(root: UPath, name: str | None = None) -> FeatureSet:
+    """Open the feature set of that name, or the only one."""
+    names = feature_names(root)
+    if not names:
+        raise UserError(f"{root} has no features yet. Make them with `embed run`.")
+    if name is None and len(names) > 1:
+        raise UserError(f"{root} has several feature sets: {some(names)}. Choose one with --features.")
+    if name is not None and name not in names:
+        raise UserError(f'{root} has no feature set "{name}". It has: {some(names)}. Choose with --features.')
+    return FeatureSet(root, name or names[0])
+
+
+def shard_rows_for(rows: int) -> int:
+    """About 512 shards: enough to spread and resume, few enough for a shared file system."""
+    return int(np.clip(2 ** round(np.log2(max(rows, 1) / 512)), 64, 16_384))
+
+
+def create_features(
+    root: UPath, name: str, spec: FeatureSpec, rows: int, trained_on: pl.DataFrame | None = None
+) -> FeatureSet:
+    """Make a feature set with every row pending. If the name is taken, that one is returned unchanged."""
+    folder = root / "features.zarr" / check_name(name)
+    shard_rows = shard_rows_for(rows)
+    with locked(root, "tables"):
+        if not (folder / "zarr.json").exists():
+            write_json(folder.parent / "zarr.json", _GROUP)
+            for column, width in {**spec.columns, SEARCH: spec.search.width}.items():
+                zarr.create_array(
+                    _zarr_store(folder / column),
+                    shape=(rows, width),
+                    dtype="float16",
+                    shards=(shard_rows, width),
+                    chunks=(min(shard_rows, _ROWS_PER_CHUNK), width),
+                    chunk_key_encoding={"name": "default", "separator": "."},
+                    compressors=ZstdCodec(level=1),
+                    fill_value=np.nan,
+                    overwrite=True,
+                )
+            attributes = {**spec.to_json(), "shard_rows": shard_rows}
+            if trained_on is not None:
+                write_parquet(_trained_on(root, name), trained_on)
+                attributes["finetuned"] = True
+            # Written last: the feature set exists once this file does.
+            write_json(folder / "zarr.json", {**_GROUP, "attributes": attributes})
+    return FeatureSet(root, name)

@@ -1,0 +1,61 @@
+"""Exact nearest neighbours by cosine, on FAISS."""
+
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from store.features.search_vector import unit
+
+__all__ = ["MOST_ON_GPU", "ExactIndex", "load_faiss", "nearest_in_blocks"]
+
+MOST_ON_GPU = 2048
+"""The largest k that FAISS searches for on a GPU."""
+
+
+def load_faiss() -> Any:
+    """The module, made safe to use beside torch."""
+    on_mac = sys.platform == "darwin"
+    if on_mac:
+        # There FAISS and torch each bring an OpenMP runtime. The two can share a process only if
+        # they are told so, and if just one of them runs threads.
+        os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
+    import faiss
+
+    if on_mac and "torch" in sys.modules:
+        faiss.omp_set_num_threads(1)
+    return faiss
+
+
+class ExactIndex:
+    """Exact search among `vectors`, on GPUs if FAISS has any."""
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        faiss = load_faiss()
+        self._index = faiss.IndexFlatIP(vectors.shape[1])
+        self._index.add(unit(vectors))
+        self._on_gpus = faiss.index_cpu_to_all_gpus(self._index) if faiss.get_num_gpus() else None
+
+    def search(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's cosine distances to its `k` nearest vectors, or to all there are, and their places."""
+        if not (k := min(k, self._index.ntotal)):
+            return np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64)
+        index = self._index if self._on_gpus is None or k > MOST_ON_GPU else self._on_gpus
+        cosines, places = index.search(unit(queries), k)
+        return np.maximum(1 - cosines, 0), places
+
+
+def nearest_in_blocks(
+    blocks: Iterable[tuple[np.ndarray, np.ndarray]], queries: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same among blocks of row numbers and vectors, one at a time. A row is −1 past the last."""
+    faiss = load_faiss()
+    best, queries = faiss.ResultHeap(len(queries), k, keep_max=True), unit(queries)
+    for rows, vectors in blocks:
+        if len(rows):
+            cosines, places = faiss.knn(queries, unit(vectors), min(k, len(rows)), faiss.METRIC_INNER_PRODUCT)
+            best.add_result(cosines, rows[places])
+    best.finalize()
+    return np.maximum(1 - best.D, 0), best.I

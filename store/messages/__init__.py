@@ -1,0 +1,1 @@
+"""What users are told: errors, log lines, progress and printed results."""

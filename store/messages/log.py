@@ -1,0 +1,7 @@
+"""The logger through which all of skyembed's messages go."""
+
+import logging
+
+__all__ = ["log"]
+
+log = logging.getLogger("skyembed")

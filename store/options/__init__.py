@@ -1,0 +1,1 @@
+"""Declaring the options of functions and commands, and reading their values."""
