@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from analysis.similar import similar
     from analysis.stress import stress
     from analysis.viewer.serving import serve
+    from embedder.embed import embed
     from embedder.preview import preview
-    from embedder.run import embed
     from heads.comparison import compare, list_heads
     from heads.fitting import fit
     from heads.prediction import predict
@@ -59,7 +59,7 @@ _HOMES = {
     "auto": "heads.tuning.auto",
     "compare": "heads.comparison",
     "duplicates": "analysis.duplicates",
-    "embed": "embedder.run",
+    "embed": "embedder.embed",
     "explain": "analysis.explain",
     "finetune": "heads.tuning.finetuning",
     "fit": "heads.fitting",

@@ -8,8 +8,8 @@ import polars as pl
 from PIL import Image
 from scipy.ndimage import median_filter
 
-from embedder.dataset import Dataset
-from embedder.stored import each_picture
+from embedder.sources.dataset import Dataset
+from embedder.sources.stored import each_picture
 from store.features.search_vector import unit
 from store.messages.log import log
 from store.messages.progress import progress

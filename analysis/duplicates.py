@@ -7,7 +7,7 @@ from analysis.candidates import by_embedding, by_phash, by_position, to_first_al
 from analysis.copies import are_copies
 from analysis.results import Output
 from analysis.space import Space
-from embedder.stored import stored_dataset
+from embedder.sources.stored import stored_dataset
 from store.disk.layout import Location
 from store.messages.errors import UserError
 from store.messages.log import log

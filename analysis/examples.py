@@ -18,7 +18,7 @@ from store.objects.groups import arcseconds, sky_vectors
 from store.objects.table import rows_of
 
 if TYPE_CHECKING:
-    from embedder.dataset import Dataset
+    from embedder.sources.dataset import Dataset
 
 __all__ = ["Examples", "as_ids", "example_rows", "nearest_object", "sky_position", "with_vectors"]
 
@@ -115,7 +115,7 @@ def with_vectors(
 def _embedded(
     image: Any, space: Space, backbone: Weights, device: str, flags: Flags
 ) -> tuple["Dataset", np.ndarray]:
-    from embedder.passing import PassingEmbedder
+    from embedder.inference.on_demand import PassingEmbedder
 
     is_path, features = isinstance(image, str | os.PathLike), space.features
     if is_path and not os.path.isfile(os.path.expanduser(image)) and "{band}" not in str(image):

@@ -9,10 +9,10 @@ from analysis.examples import as_ids
 from analysis.heat import SIDE as HEAT_SIDE
 from analysis.heat import HeatMapper, overlay
 from analysis.subject import Subject
+from embedder.images.contact_sheet import SIDE, Tile, write_sheet
 from embedder.images.render import resize
 from embedder.models.names import Weights
-from embedder.sheet import SIDE, Tile, write_sheet
-from embedder.stored import check_has_images, each_picture, stored_dataset
+from embedder.sources.stored import check_has_images, each_picture, stored_dataset
 from heads.columns import from_store
 from store.disk.figures import check_figure_path
 from store.disk.layout import Location

@@ -8,10 +8,10 @@ from PIL import Image
 
 from analysis.subject import Subject
 from embedder.images.render import resize
-from embedder.models.evidence import WatchedPass
-from embedder.models.hardware import choose_hardware
+from embedder.inference.hardware import choose_hardware
+from embedder.inference.recipes import ModelFlags, build
+from embedder.models.grad_cam import WatchedPass
 from embedder.models.names import Weights
-from embedder.specs import ModelFlags, build
 from heads.kinds.base import Input, Model, inputs_of, kind_named
 from store.messages.errors import UserError
 from store.messages.log import log

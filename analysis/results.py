@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from upath import UPath
 
-from embedder.sheet import Tile, write_sheet
+from embedder.images.contact_sheet import Tile, write_sheet
 from store.disk.figures import FIGURE_FORMATS
 from store.disk.layout import Location, as_path, catalog_of
 from store.disk.tables import TABLE_FORMATS, check_spared, tidy_positions, write_table
@@ -18,7 +18,7 @@ from store.objects.table import kept_columns, read_objects
 from store.options.values import commas
 
 if TYPE_CHECKING:
-    from embedder.dataset import Dataset
+    from embedder.sources.dataset import Dataset
 
 __all__ = ["Output", "caption"]
 
@@ -48,7 +48,7 @@ class Output:
         check_spared(out, catalog_of(features.root))
         self._keep = kept_columns(features.root, commas(keep) or [])
         if self.is_sheet:
-            from embedder.stored import stored_dataset
+            from embedder.sources.stored import stored_dataset
 
             if tiles > _MOST_TILES:
                 raise UserError(f"A sheet holds {_MOST_TILES} pictures. Ask for fewer, or write a table.")
@@ -72,7 +72,7 @@ class Output:
 
     def draw(self, captions: Sequence[tuple["str | Dataset", str]], *, together: int = 1) -> None:
         """Write the sheet, of objects by id and of other images. So many `together` stay in one row."""
-        from embedder.stored import tiles_of
+        from embedder.sources.stored import tiles_of
 
         model = self._features.spec.recipe.model
         ids = [shown for shown, _ in captions if isinstance(shown, str)]

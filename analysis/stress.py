@@ -8,12 +8,12 @@ import polars as pl
 
 from analysis.results import Output
 from analysis.subject import Subject
+from embedder.images.contact_sheet import SIDE, Tile, write_sheet
 from embedder.images.degradations import DEGRADATIONS, degraded
 from embedder.images.render import pixel_hash, resize
 from embedder.models.names import Weights
-from embedder.sheet import SIDE, Tile, write_sheet
 from embedder.sources.base import DEGRADATION
-from embedder.stored import check_has_images, each_picture, stored_dataset
+from embedder.sources.stored import check_has_images, each_picture, stored_dataset
 from heads.columns import from_pictures
 from heads.metrics import ece
 from store.disk.layout import Location

@@ -23,9 +23,9 @@ from PIL import Image
 from transformers import AutoModel
 
 import skyembed
-from embedder import run
-from embedder.models.hardware import PRECISIONS, choose_hardware
-from embedder.sources.simulation import CLASSES, PIXEL_SCALE, SIDE, observe
+from embedder import embed as run
+from embedder.inference.hardware import PRECISIONS, choose_hardware
+from embedder.sources.public.simulation import CLASSES, PIXEL_SCALE, SIDE, observe
 
 # The matrix products of one dinov2-small forward pass at 224 px.
 GFLOP_PER_IMAGE = 12.25

@@ -29,7 +29,7 @@ import skyembed
 
 _FIRST, _ALL = 400, 600
 _PRELOADED = [
-    "embedder.run",
+    "embedder.embed",
     "heads.fitting",
     "heads.kinds.probe",
     "heads.prediction",

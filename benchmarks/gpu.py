@@ -17,9 +17,9 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from embedder.inference.engine import Engine
+from embedder.inference.hardware import PRECISIONS, Hardware, choose_hardware
 from embedder.models.backbone import load_backbone
-from embedder.models.engine import Engine
-from embedder.models.hardware import PRECISIONS, Hardware, choose_hardware
 from embedder.models.network import Network
 
 

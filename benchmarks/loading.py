@@ -15,8 +15,8 @@ from astropy.io import fits
 from measuring import alone, peak_gigabytes
 from upath import UPath
 
-from embedder.dataset import open_dataset
 from embedder.sources.base import fetch
+from embedder.sources.dataset import open_dataset
 from embedder.sources.flags import Flags
 from embedder.sources.opening import open_source
 
@@ -60,7 +60,7 @@ def write_survey(folder: Path, rows: int) -> None:
 
 def take_in_survey(folder: Path) -> tuple[float, float]:
     """Parse, place on the mosaic, and write the objects and labels."""
-    from embedder.intake import take_in
+    from embedder.run.intake import take_in
 
     flags, started = Flags.checked({"catalog": folder / "catalog.csv", "cutout": 64}), time.perf_counter()
     take_in(UPath(folder / "survey.store"), open_dataset(folder / "mosaic.fits", flags).source, flags)

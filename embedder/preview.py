@@ -6,12 +6,12 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from embedder.dataset import open_dataset
-from embedder.sheet import write_sheet
+from embedder.images.contact_sheet import write_sheet
+from embedder.inference.recipes import check_framing, specs_of
 from embedder.sources.base import PROBLEM
+from embedder.sources.dataset import open_dataset
 from embedder.sources.flags import Flags, SourceFlags
-from embedder.specs import check_framing, specs_of
-from embedder.stored import tiles_of
+from embedder.sources.stored import tiles_of
 from store.disk.figures import check_figure_path
 from store.disk.layout import Location
 from store.messages.errors import in_range

@@ -13,8 +13,8 @@ from store.features.spec import FeatureSpec, by_column
 from store.features.stored import FeatureSet
 
 if TYPE_CHECKING:
-    from embedder.dataset import Dataset
-    from embedder.passing import PassingEmbedder
+    from embedder.inference.on_demand import PassingEmbedder
+    from embedder.sources.dataset import Dataset
     from embedder.sources.flags import Flags
 
 __all__ = ["from_dataset", "from_pictures", "from_store"]
@@ -44,7 +44,7 @@ def from_dataset(
     ids: pl.Series | None = None,
 ) -> Iterator[tuple[pl.DataFrame, Columns]]:
     """The objects that could be embedded, among `ids`, with their columns."""
-    from embedder.passing import PassingEmbedder
+    from embedder.inference.on_demand import PassingEmbedder
 
     embedders = {n: PassingEmbedder(spec, owner, backbone, device) for n, spec in specs.items()}
     datasets = {name: embedder.open(dataset, flags) for name, embedder in embedders.items()}
@@ -63,8 +63,8 @@ def from_pictures(
     device: str,
 ) -> Iterator[tuple[pl.DataFrame, Columns]]:
     """Rows of `wanted`, which name a store's objects, by `_place`, with columns that are computed anew."""
-    from embedder.passing import PassingEmbedder
-    from embedder.stored import some_of
+    from embedder.inference.on_demand import PassingEmbedder
+    from embedder.sources.stored import some_of
 
     embedders = {name: PassingEmbedder(spec, name, backbone, device) for name, spec in specs.items()}
     datasets = {name: some_of(sets[name], wanted.with_row_index("_place")) for name in specs}

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from embedder.images.degradations import RANDOM
-from embedder.live import LiveFeatures
-from embedder.stored import check_has_images
+from embedder.inference.computed_features import LiveFeatures
+from embedder.sources.stored import check_has_images
 from heads.labelled import Labelled, Part
 from store.messages.log import log
 from store.objects.splits import Split

@@ -29,7 +29,7 @@ def fitting_features(
     names: list[str] | list[None] = among or feature_names(root) or [None]
     features = max((open_features(root, name) for name in names), key=likeness)
     if spec.live and not all(likeness(features)[:2]):
-        from embedder.live import LiveFeatures
+        from embedder.inference.computed_features import LiveFeatures
 
         features = LiveFeatures.in_store(root, spec, called, device)
     spec.recipe.check_fits(features.spec.recipe, owner, f"the feature set {features.name} of {root}")

@@ -85,7 +85,7 @@ class Request:
     @classmethod
     def checked(cls, store: Any, options: Mapping[str, Any], *, numeric: bool) -> Self:
         """Refuse what cannot be right, before any work is done."""
-        from embedder.models.hardware import choose_hardware
+        from embedder.inference.hardware import choose_hardware
 
         check_keywords(options, FitOptions)
         flags = given(options)

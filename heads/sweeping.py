@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from cluster.check import require_stores
-from embedder.placement import Placed, placed
+from embedder.inference.placement import Placed, placed
 from heads.kinds.base import Grid
 from heads.provenance import recorded
 from heads.publishing import FitResult, describe, publish

@@ -29,7 +29,7 @@ class TunedMembers:
             head = load_head(find_head(member, root))
             for name, spec in head.specs.items():
                 if spec.live:
-                    from embedder.live import LiveFeatures
+                    from embedder.inference.computed_features import LiveFeatures
 
                     if name in found.features:
                         spec = replace(spec, columns=found.features[name].spec.columns | spec.columns)

@@ -98,9 +98,9 @@ def wcs_header(side=48, ra=150.0, dec=2.0, scale=0.5, **cards):
 
 def shown(dataset, row=0, **flags):
     """The picture that an object gives, before resizing."""
-    from embedder.dataset import open_dataset
     from embedder.images.render import render
     from embedder.sources.base import fetch
+    from embedder.sources.dataset import open_dataset
     from embedder.sources.flags import Flags
 
     data = open_dataset(dataset, Flags.checked(flags))

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 import skyembed
-from embedder.sources.simulation import CLASSES, arcs, observe
+from embedder.sources.public.simulation import CLASSES, arcs, observe
 
 
 @pytest.mark.parametrize("size", [112, pytest.param(224, marks=pytest.mark.slow)])

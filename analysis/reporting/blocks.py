@@ -9,9 +9,9 @@ from typing import Any
 from matplotlib.figure import Figure
 from PIL import Image
 
-from embedder.dataset import Dataset
 from embedder.images.render import resize
-from embedder.stored import each_picture
+from embedder.sources.dataset import Dataset
+from embedder.sources.stored import each_picture
 
 __all__ = ["Gallery", "Plot", "Section", "Table", "data_url", "gallery"]
 

@@ -12,7 +12,7 @@ from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section, Table, gallery
 from analysis.results import caption
 from analysis.space import Space
-from embedder.dataset import Dataset
+from embedder.sources.dataset import Dataset
 from embedder.sources.flags import LISTING, READING, SHOWING
 from heads.provenance import command_line, versions
 from store.features.recipe import IMPORTED

@@ -15,8 +15,8 @@ from upath import UPath
 from analysis.reporting import measured, of_head, of_store, plots
 from analysis.reporting.blocks import Section, data_url
 from analysis.subject import Subject, latest_first, shown_features
-from embedder.dataset import Dataset
-from embedder.stored import stored_dataset
+from embedder.sources.dataset import Dataset
+from embedder.sources.stored import stored_dataset
 from heads.classifier import Classifier
 from heads.provenance import command_line
 from store.disk.files import write_bytes

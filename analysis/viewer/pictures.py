@@ -11,11 +11,11 @@ import polars as pl
 from PIL import Image
 
 from analysis.viewer.objects import Objects
-from embedder.dataset import Dataset
 from embedder.images.pixels import BadImage
 from embedder.images.render import render
 from embedder.sources.base import fetch, reason
-from embedder.stored import stored_dataset
+from embedder.sources.dataset import Dataset
+from embedder.sources.stored import stored_dataset
 from store.features.stored import FeatureSet
 from store.messages.errors import MOVED, UserError
 from store.objects.table import places_of

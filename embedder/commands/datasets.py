@@ -8,7 +8,7 @@ __all__ = ["command"]
 
 def command(json: JsonFlag = False) -> None:
     """List the datasets that --dataset knows by name."""
-    from embedder.sources.named import NAMED
+    from embedder.sources.public.datasets import NAMED
 
     summaries = {name: named.summary for name, named in NAMED.items()}
     if json:

@@ -58,7 +58,7 @@ def command(
     **source: Any,
 ) -> None:
     """Embed the images that are new, changed or failed, and keep their features in a store."""
-    from embedder.run import embed
+    from embedder.embed import embed
 
     result = embed(
         dataset,

@@ -10,16 +10,15 @@ import polars as pl
 from upath import UPath
 
 from embedder.sources.base import Source
-from embedder.sources.demo import DEMOS, demo_folder
-from embedder.sources.downloads import cache_folder, fetch_file
-from embedder.sources.file_source import file_source
+from embedder.sources.files.source import file_source
 from embedder.sources.flags import Flags
-from embedder.sources.listing import matching, root_and_pattern
-from embedder.sources.named import NAMED
-from embedder.sources.stack_files import STACK_SUFFIX, is_stack
-from embedder.sources.stacked import stack_source
-from embedder.sources.stacks import array_source
-from embedder.sources.storage import located
+from embedder.sources.public.datasets import NAMED
+from embedder.sources.public.demo import DEMOS, demo_folder
+from embedder.sources.public.downloads import cache_folder, fetch_file
+from embedder.sources.stacks.arrays import array_source
+from embedder.sources.stacks.reader import STACK_SUFFIX, is_stack
+from embedder.sources.stacks.source import stack_source
+from embedder.sources.storage import located, matching, root_and_pattern
 from store.disk.layout import absolute
 from store.messages.errors import UserError, did_you_mean
 from store.objects.file_names import IMAGE_SUFFIX, without_suffix

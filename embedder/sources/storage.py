@@ -1,5 +1,6 @@
 """A dataset's files, on this machine or in an object store such as S3."""
 
+import glob
 import os
 import tempfile
 import zlib
@@ -13,8 +14,19 @@ from upath import UPath
 
 from store.disk.files import is_local
 from store.disk.layout import as_path
+from store.messages.errors import UserError
 
-__all__ = ["RemoteArray", "Root", "located", "on_disk", "remote_names", "states_of"]
+__all__ = [
+    "RemoteArray",
+    "Root",
+    "is_ignored",
+    "located",
+    "matching",
+    "on_disk",
+    "remote_names",
+    "root_and_pattern",
+    "states_of",
+]
 
 Root = Path | UPath
 """A `UPath` only for a URL."""
@@ -89,3 +101,25 @@ class RemoteArray:
         (start, stop, _), each = rows.indices(len(self)), int(np.prod(self.shape[1:])) * self.dtype.itemsize
         self._file.seek(self._start + start * each)
         return np.frombuffer(self._file.read((stop - start) * each), self.dtype).reshape(-1, *self.shape[1:])
+
+
+def root_and_pattern(path: Root) -> tuple[Root, str]:
+    """The innermost folder of a path that exists, and the rest of it."""
+    root = next((parent for parent in path.parents if parent.is_dir()), None)
+    if root is None:
+        raise UserError(f"There is no bucket for {path}, or the keys may not list it.")
+    return root, "/".join(path.parts[len(root.parts) :])
+
+
+def matching(root: Root, pattern: str) -> Iterator[str]:
+    """What a glob finds under `root`, but for hidden files and stores."""
+    found = (
+        glob.iglob(pattern, root_dir=root, recursive=True)
+        if isinstance(root, Path)
+        else remote_names(root, pattern)
+    )
+    return (name for name in found if not any(map(is_ignored, name.split("/"))))
+
+
+def is_ignored(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX" or name.endswith(".store")

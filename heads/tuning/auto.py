@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Unpack
 
-from embedder.placement import Placed, placed
+from embedder.inference.placement import Placed, placed
 from heads.learning_curve import learning_curve
 from heads.provenance import recorded
 from heads.publishing import FitResult, publish

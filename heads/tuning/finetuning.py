@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from embedder.placement import placed
+from embedder.inference.placement import placed
 from heads.assessment import assess
 from heads.provenance import recorded
 from heads.publishing import FitResult

@@ -11,7 +11,7 @@ from upath import UPath
 
 from cluster.pool import worker_pool
 from cluster.workers import Workers
-from embedder.placement import Placed
+from embedder.inference.placement import Placed
 from heads.publishing import FitResult
 from heads.tuning.finetuning import request_for
 from heads.tuning.jobs import Job

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
+from embedder.inference.hardware import Hardware
 from embedder.models.backbone import Backbone, load_backbone
-from embedder.models.hardware import Hardware
 from heads.kinds.base import Tensors
 from heads.tuning.pictures import Pictures
 from heads.tuning.plans import Plan

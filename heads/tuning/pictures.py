@@ -10,10 +10,10 @@ import polars as pl
 
 from cluster.local import cores
 from cluster.pulse import beat
-from embedder.dataset import Dataset
 from embedder.images.render import pixel_hash, render, resize
 from embedder.sources.base import fetch, reason
-from embedder.stored import stored_dataset
+from embedder.sources.dataset import Dataset
+from embedder.sources.stored import stored_dataset
 from heads.labelled import Labelled
 from heads.tuning.shelves import Shelf
 from store.features.stored import FeatureSet

@@ -13,15 +13,15 @@ import polars as pl
 
 from cluster.check import require_stores
 from cluster.workers import Workers
-from embedder.dispatch import require_images
-from embedder.live import LiveFeatures
+from embedder.inference.computed_features import LiveFeatures
+from embedder.inference.hardware import Hardware
+from embedder.inference.placement import Placed, place
+from embedder.inference.recipes import ModelFlags, build, with_tuned_backbone
 from embedder.models.backbone import OWN_MODULE
 from embedder.models.exporting import trained_on
-from embedder.models.hardware import Hardware
 from embedder.models.names import CLIP
-from embedder.placement import Placed, place
-from embedder.specs import ModelFlags, build, with_tuned_backbone
-from embedder.stored import check_has_images
+from embedder.run.dispatch import require_images
+from embedder.sources.stored import check_has_images
 from heads.kinds.base import Model, Tensors, standardiser
 from heads.labelled import Labelled, Part, load_labelled
 from heads.request import Request

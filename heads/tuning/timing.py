@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from embedder.models.hardware import PRECISIONS, choose_hardware
+from embedder.inference.hardware import PRECISIONS, choose_hardware
 from heads.tuning.feeding import MOST_VIEWS
 from heads.tuning.jobs import Job
 from heads.tuning.plans import Plan

@@ -9,8 +9,8 @@ import torch
 from scipy.special import log_softmax
 from torch import nn
 
-from embedder.models.cpu_kernels import use_plain_attention
-from embedder.models.hardware import PRECISIONS
+from embedder.inference.cpu_kernels import use_plain_attention
+from embedder.inference.hardware import PRECISIONS
 from heads.calibration import fit_temperature
 from heads.tuning.checkpoints import Progress, checksum, load_checkpoint, save_checkpoint
 from heads.tuning.feeding import Feed, Fetched

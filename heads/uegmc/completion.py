@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from embedder.embed import embed
 from embedder.models.lineage import cost_of, size_for
-from embedder.run import embed
 from heads.provenance import command_line
 from heads.targets import Target, with_vectors
 from heads.uegmc.families import Families

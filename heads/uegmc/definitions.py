@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from embedder.images.pictures import read_picture
+from embedder.images.picture_files import read_picture
 from embedder.images.pixels import BadImage
 from heads.toml_files import known_keys, read_toml
 from heads.uegmc.symbols import SYMBOLS, draw

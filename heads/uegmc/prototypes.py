@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 
 from embedder.images.render import resize
+from embedder.inference.recipes import ModelFlags, build
 from embedder.models.sentences import embed_sentences
-from embedder.specs import ModelFlags, build
 from heads.uegmc.definitions import Definitions
 from store.features.search_vector import unit
 from store.features.spec import FeatureSpec, by_column

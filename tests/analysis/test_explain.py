@@ -9,7 +9,7 @@ from samples import clusters, save
 
 import skyembed
 from embedder.models.backbone import load_backbone
-from embedder.models.evidence import WatchedPass
+from embedder.models.grad_cam import WatchedPass
 from embedder.models.network import Network
 
 FAMILIES = {

@@ -14,7 +14,7 @@ from cluster.connection import connect
 from cluster.pool import worker_pool
 from cluster.pulse import beat
 from cluster.workers import Workers
-from embedder.placement import place
+from embedder.inference.placement import place
 from skyembed import UserError
 
 pytestmark = pytest.mark.slow

@@ -11,9 +11,9 @@ from torch import nn
 
 import skyembed
 from embedder.images.render import resize
+from embedder.inference.engine import Engine
+from embedder.inference.hardware import Hardware, choose_hardware
 from embedder.models.backbone import load_backbone
-from embedder.models.engine import Engine
-from embedder.models.hardware import Hardware, choose_hardware
 from embedder.models.int8 import use_int8
 from embedder.models.network import Network
 

@@ -12,9 +12,9 @@ import pytest
 from samples import write_classes
 
 import skyembed
-from embedder.dataset import open_dataset
-from embedder.screening import FATAL, screened
+from embedder.run.screening import FATAL, screened
 from embedder.sources.base import PROBLEM
+from embedder.sources.dataset import open_dataset
 from embedder.sources.flags import Flags
 from store.disk import activity
 from store.disk.layout import locate

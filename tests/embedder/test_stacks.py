@@ -14,8 +14,8 @@ from astropy.io import fits
 from samples import flux, picture, shown
 
 import skyembed
-from embedder.sources.downloads import Download
-from embedder.sources.named import NAMED
+from embedder.sources.public.datasets import NAMED
+from embedder.sources.public.downloads import Download
 from skyembed import UserError
 
 IMAGES = np.stack([picture("ring", seed) for seed in range(6)])

@@ -17,7 +17,7 @@ import torch
 from astropy.io import fits
 
 import skyembed
-from embedder.sources.demo import demo_folder
+from embedder.sources.public.demo import demo_folder
 from store.disk.layout import FORMAT_VERSION
 
 sys.path.insert(0, str(Path(__file__).parents[1]))

@@ -77,7 +77,7 @@ def test_commands_and_flags():
 def test_the_values_that_flags_take():
     from analysis.oddness import METHODS
     from embedder.images.stretch import STRETCHES
-    from embedder.models.hardware import PRECISIONS
+    from embedder.inference.hardware import PRECISIONS
     from embedder.models.network import POOLS
     from heads.kinds.base import KINDS
     from heads.rejection import SCORES

@@ -4,9 +4,9 @@ import polars as pl
 
 from embedder.sources.base import Source
 from embedder.sources.flags import Flags
-from embedder.sources.named import GALAXY10_CLASSES, GALAXY10_COLUMNS
-from embedder.sources.stack_files import STACK_SUFFIX, StackReader, describe_stack
-from embedder.sources.stacks import INDEX, Unstacker, with_catalog
+from embedder.sources.stacks.arrays import INDEX, Unstacker, with_catalog
+from embedder.sources.stacks.galaxy10 import GALAXY10_CLASSES, GALAXY10_COLUMNS
+from embedder.sources.stacks.reader import STACK_SUFFIX, StackReader, describe_stack
 from embedder.sources.storage import Root, located
 from store.messages.errors import UserError
 from store.objects.catalogs.columns import ColumnNames

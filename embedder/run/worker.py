@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 from upath import UPath
 
-from embedder.pipeline import KNOWN_HASH, Job, Pipeline
-from embedder.resume import Task
-from embedder.screening import screened
+from embedder.inference.pipeline import KNOWN_HASH, Job, Pipeline
+from embedder.run.resume import Task
+from embedder.run.screening import screened
 from store.disk.activity import reading
 from store.features.shards import DONE, Shard
 from store.features.stored import FeatureSet

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from embedder.sources.downloads import cache_folder
+from embedder.sources.public.downloads import cache_folder
 from store.messages.log import log
 
 __all__ = ["DEMOS", "demo_folder"]
@@ -35,7 +35,7 @@ def demo_folder(name: str) -> Path:
 def _simulate(folder: Path, seed: int, seeing: float) -> None:
     from astropy.io import fits
 
-    from embedder.sources.simulation import CLASSES, ODDITIES, PIXEL_SCALE, SIDE, observe
+    from embedder.sources.public.simulation import CLASSES, ODDITIES, PIXEL_SCALE, SIDE, observe
 
     rng = np.random.default_rng(seed)
     scenes = {f"{name}/{n:03d}": scene for name, scene in CLASSES.items() for n in range(_LABELLED_PER_CLASS)}

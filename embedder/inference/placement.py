@@ -8,7 +8,7 @@ from typing import Any
 from cluster.connection import connect
 from cluster.nodes import Cluster, Node
 from cluster.workers import Workers
-from embedder.models.hardware import Hardware, choose_hardware
+from embedder.inference.hardware import Hardware, choose_hardware
 from store.messages.errors import UserError
 
 __all__ = ["Placed", "place", "placed"]

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from embedder.images.pictures import picture_values
+from embedder.images.picture_files import picture_values
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels, centre_square, check_size
 from embedder.sources.base import Source
 from embedder.sources.flags import Flags

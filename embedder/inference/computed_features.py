@@ -8,7 +8,7 @@ import polars as pl
 from upath import UPath
 
 from embedder.sources.base import DEGRADATION
-from embedder.stored import check_has_images, some_of
+from embedder.sources.stored import check_has_images, some_of
 from store.features.recipe import IMPORTED
 from store.features.shards import Shard
 from store.features.spec import FeatureSpec, by_column
@@ -69,7 +69,7 @@ class LiveFeatures(FeatureSet):
         self, columns: Sequence[str], rows: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows whose images can be read, with their joined columns."""
-        from embedder.passing import PassingEmbedder
+        from embedder.inference.on_demand import PassingEmbedder
 
         self.check_columns(columns)
         if rows is not None and not len(rows):

@@ -8,11 +8,11 @@ import polars as pl
 from PIL import Image
 
 from cluster.local import cores
-from embedder.dataset import Dataset, open_dataset
+from embedder.images.contact_sheet import SIDE, Tile
 from embedder.images.pixels import Pixels
 from embedder.images.render import render, resize
-from embedder.sheet import SIDE, Tile
 from embedder.sources.base import fetch, reason
+from embedder.sources.dataset import Dataset, open_dataset
 from embedder.sources.flags import LISTING, Flags
 from store.disk.layout import manifest
 from store.features.recipe import IMPORTED

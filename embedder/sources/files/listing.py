@@ -10,12 +10,12 @@ from pathlib import Path
 import polars as pl
 
 from embedder.images.bands import blue_to_red
-from embedder.sources.storage import Root, located, remote_names
+from embedder.sources.storage import Root, is_ignored, located, matching, root_and_pattern
 from store.messages.errors import UserError, some
 from store.messages.log import log
 from store.objects.file_names import BAND, IMAGE_SUFFIX, without_suffix
 
-__all__ = ["Listing", "list_files", "matching", "root_and_pattern"]
+__all__ = ["Listing", "list_files"]
 
 _FIELD = re.compile(r"\{(\w+)\}")
 
@@ -53,28 +53,6 @@ def list_files(dataset: str, bands: tuple[str, ...]) -> Listing:
     return listing
 
 
-def root_and_pattern(path: Root) -> tuple[Root, str]:
-    """The innermost folder of a path that exists, and the rest of it."""
-    root = next((parent for parent in path.parents if parent.is_dir()), None)
-    if root is None:
-        raise UserError(f"There is no bucket for {path}, or the keys may not list it.")
-    return root, "/".join(path.parts[len(root.parts) :])
-
-
-def matching(root: Root, pattern: str) -> Iterator[str]:
-    """What a glob finds under `root`, but for hidden files and stores."""
-    found = (
-        glob.iglob(pattern, root_dir=root, recursive=True)
-        if isinstance(root, Path)
-        else remote_names(root, pattern)
-    )
-    return (name for name in found if not any(map(_is_ignored, name.split("/"))))
-
-
-def _is_ignored(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX" or name.endswith(".store")
-
-
 def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
     """Links are followed, except those that lead back up."""
     real = os.path.realpath(folder)
@@ -88,7 +66,7 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
         log.warning("Leaving out %s, which you may not read.", folder)
         return
     for entry in entries:
-        if _is_ignored(entry.name):
+        if is_ignored(entry.name):
             continue
         if entry.is_dir():
             yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {real})

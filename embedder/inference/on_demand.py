@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from cluster.local import cores
-from embedder.dataset import Dataset, open_dataset
-from embedder.models.hardware import choose_hardware
+from embedder.inference.hardware import choose_hardware
+from embedder.inference.pipeline import Job, Pipeline
+from embedder.inference.recipes import ModelFlags, build
 from embedder.models.names import Weights
-from embedder.pipeline import Job, Pipeline
 from embedder.sources.base import PROBLEM
+from embedder.sources.dataset import Dataset, open_dataset
 from embedder.sources.flags import Flags
-from embedder.specs import ModelFlags, build
 from store.features.shards import FAILED
 from store.features.spec import FeatureSpec
 from store.messages.errors import UserError, some

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from embedder.images.pixels import Pixels, check_size
-from embedder.sources.stacks import INDEX, Unstacker
+from embedder.sources.stacks.arrays import INDEX, Unstacker
 from embedder.sources.storage import RemoteArray, Root, states_of
 from store.messages.errors import UserError, some
 from store.messages.log import log

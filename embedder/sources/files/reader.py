@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from embedder.images.pictures import read_picture
+from embedder.images.picture_files import read_picture
 from embedder.images.pixels import BadImage, Pixels
 from embedder.sources.flags import Flags
-from embedder.sources.stacks import Unstacker
+from embedder.sources.stacks.arrays import Unstacker
 from embedder.sources.storage import Root, on_disk, states_of
 from store.messages.errors import some
 from store.objects.file_names import BAND, FITS_SUFFIX

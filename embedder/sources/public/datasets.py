@@ -2,16 +2,10 @@
 
 from dataclasses import dataclass
 
-from embedder.sources.downloads import Download
+from embedder.sources.public.downloads import Download
 
-__all__ = ["GALAXY10_CLASSES", "GALAXY10_COLUMNS", "NAMED", "Named"]
+__all__ = ["NAMED", "Named"]
 
-GALAXY10_COLUMNS = ("ans", "ra", "dec", "redshift", "pxscale")
-GALAXY10_CLASSES = (
-    *("disturbed", "merging", "round_smooth", "in_between_round_smooth", "cigar_shaped_smooth"),
-    *("barred_spiral", "unbarred_tight_spiral", "unbarred_loose_spiral"),
-    *("edge_on_without_bulge", "edge_on_with_bulge"),
-)
 _MNIST_CLASSES = ("smooth_round", "smooth_cigar", "edge_on_disk", "unbarred_spiral")
 
 

@@ -13,21 +13,22 @@ from upath import UPath
 from cluster.check import require_stores
 from cluster.connection import connect
 from cluster.workers import Workers
-from embedder.dataset import open_dataset
-from embedder.dispatch import fill, require_images, sound_records
-from embedder.estimate import estimate
-from embedder.intake import check_same_dataset, saved_source, settle_gone, take_findings, take_in
+from embedder.inference.hardware import Hardware
+from embedder.inference.pipeline import Job
+from embedder.inference.placement import place
+from embedder.inference.recipes import ModelFlags, build, specs_of, with_tuned_backbone
 from embedder.models.exporting import trained_on
-from embedder.models.hardware import Hardware
 from embedder.models.names import Weights
-from embedder.parts import Part
-from embedder.pipeline import Job
-from embedder.placement import place
-from embedder.resume import expire_elsewhere, plan
+from embedder.run.dispatch import fill, require_images, sound_records
+from embedder.run.estimate import estimate
+from embedder.run.intake import check_same_dataset, saved_source, settle_gone, take_findings, take_in
+from embedder.run.naming import choose_name, note_new_set
+from embedder.run.parts import Part
+from embedder.run.resume import expire_elsewhere, plan
 from embedder.sources.base import Source
+from embedder.sources.dataset import open_dataset
 from embedder.sources.flags import LISTING, Flags, SourceFlags
 from embedder.sources.opening import dataset_name, dataset_path
-from embedder.specs import ModelFlags, build, choose_name, note_new_set, specs_of, with_tuned_backbone
 from store.disk.layout import Location, as_path, check_name, locate
 from store.features.recipe import INT8
 from store.features.shards import DONE, FAILED

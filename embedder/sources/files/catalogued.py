@@ -5,8 +5,8 @@ import shlex
 import polars as pl
 
 from embedder.sources.base import PROBLEM
-from embedder.sources.folders import check_unique_files, with_folder_labels
-from embedder.sources.listing import Listing
+from embedder.sources.files.folders import check_unique_files, with_folder_labels
+from embedder.sources.files.listing import Listing
 from store.messages.errors import UserError, some
 from store.objects.catalogs.catalog import Catalog
 from store.objects.file_names import match_names, without_suffix

@@ -13,8 +13,8 @@ import polars as pl
 from cluster.pulse import beat
 from embedder.images.degradations import degraded
 from embedder.images.render import perceptual_hash, pixel_hash, render, resize
-from embedder.models.engine import Engine
-from embedder.models.hardware import Hardware
+from embedder.inference.engine import Engine
+from embedder.inference.hardware import Hardware
 from embedder.models.network import Network
 from embedder.sources.base import DEGRADATION, Reader, fetch, reason
 from store.features.search_vector import SEARCH

@@ -13,7 +13,7 @@ import polars as pl
 from cluster.local import cores
 from cluster.nodes import Node
 from cluster.workers import Workers
-from embedder.pipeline import Job, Pipeline
+from embedder.inference.pipeline import Job, Pipeline
 from store.features.shards import FAILED
 from store.features.stored import shard_rows_for
 

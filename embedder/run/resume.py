@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from embedder.pipeline import KNOWN_HASH
-from embedder.screening import FATAL
+from embedder.inference.pipeline import KNOWN_HASH
+from embedder.run.screening import FATAL
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.flags import READING
 from store.features.shards import DONE, FAILED, PENDING, STAMP, Shard

@@ -12,10 +12,10 @@ from cluster.nodes import Cluster
 from cluster.pool import worker_pool
 from cluster.pulse import beat
 from cluster.workers import Workers
-from embedder.pipeline import Job
-from embedder.resume import Task
+from embedder.inference.pipeline import Job
+from embedder.run.resume import Task
+from embedder.run.worker import ShardReport, ShardWorker
 from embedder.sources.base import PROBLEM, Reader, Source
-from embedder.worker import ShardReport, ShardWorker
 from store.disk.activity import announced
 from store.features.shards import Shard
 from store.features.stored import FeatureSet

@@ -15,8 +15,8 @@ from contextlib import nullcontext
 import numpy as np
 import torch
 
-from embedder.models.cpu_kernels import use_cpu_kernels
-from embedder.models.hardware import PRECISIONS, Hardware
+from embedder.inference.cpu_kernels import use_cpu_kernels
+from embedder.inference.hardware import PRECISIONS, Hardware
 from embedder.models.int8 import use_int8
 from embedder.models.network import Network
 from store.messages.errors import UserError, first_line

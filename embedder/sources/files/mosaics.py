@@ -10,8 +10,8 @@ from embedder.images.pixels import BadImage
 from embedder.images.planes import Plane
 from embedder.images.sky import Sky, quietly
 from embedder.sources.base import PROBLEM, reason
-from embedder.sources.file_reader import FileReader
-from embedder.sources.listing import Listing
+from embedder.sources.files.listing import Listing
+from embedder.sources.files.reader import FileReader
 from store.messages.errors import UserError, some
 from store.messages.log import log
 from store.messages.progress import progress

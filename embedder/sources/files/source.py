@@ -5,11 +5,11 @@ from dataclasses import replace
 import polars as pl
 
 from embedder.sources.base import Source
-from embedder.sources.catalogued import find_files, with_files
-from embedder.sources.file_reader import FileReader
+from embedder.sources.files.catalogued import find_files, with_files
+from embedder.sources.files.folders import check_unique_files, with_folder_labels
+from embedder.sources.files.listing import list_files
+from embedder.sources.files.reader import FileReader
 from embedder.sources.flags import Flags
-from embedder.sources.folders import check_unique_files, with_folder_labels
-from embedder.sources.listing import list_files
 from store.messages.errors import UserError, some
 from store.objects.catalogs.catalog import Catalog, position_names, read_catalog
 from store.objects.catalogs.columns import unit_in_name
@@ -43,7 +43,7 @@ def file_source(path: str, flags: Flags) -> Source:
     places = find_files(catalog, listing)
     matched = len(places) - places.null_count()
     if positioned and ("{tile}" in path or matched < min(len(places), len(listing.files)) / 2):
-        from embedder.sources.mosaics import on_tiles
+        from embedder.sources.files.mosaics import on_tiles
 
         objects, notes = on_tiles(catalog, listing, reader)
     else:

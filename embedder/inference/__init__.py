@@ -1,0 +1,1 @@
+"""Running a backbone on images, as fast as the hardware allows."""

@@ -1,0 +1,1 @@
+"""Datasets of image files: pictures, FITS cutouts and mosaics."""

@@ -1,0 +1,1 @@
+"""The datasets that `--dataset` knows by name."""
