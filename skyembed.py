@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from analysis.viewer.serving import serve
     from embedder.embed import embed
     from embedder.preview import preview
-    from heads.comparison import compare, list_heads
-    from heads.fitting import fit
-    from heads.prediction import predict
-    from heads.sweeping import sweep
-    from heads.tuning.auto import auto
-    from heads.tuning.finetuning import finetune
+    from heads.auto import auto
+    from heads.compare import compare, list_heads
+    from heads.finetune import finetune
+    from heads.fit import fit
+    from heads.predict import predict
+    from heads.sweep import sweep
     from store.api import open
     from store.import_vectors import import_vectors
     from store.messages.errors import DamageError, UserError
@@ -56,25 +56,25 @@ __all__ = [
 _HOMES = {
     "DamageError": "store.messages.errors",
     "UserError": "store.messages.errors",
-    "auto": "heads.tuning.auto",
-    "compare": "heads.comparison",
+    "auto": "heads.auto",
+    "compare": "heads.compare",
     "duplicates": "analysis.duplicates",
     "embed": "embedder.embed",
     "explain": "analysis.explain",
-    "finetune": "heads.tuning.finetuning",
-    "fit": "heads.fitting",
+    "finetune": "heads.finetune",
+    "fit": "heads.fit",
     "import_vectors": "store.import_vectors",
-    "list_heads": "heads.comparison",
+    "list_heads": "heads.compare",
     "novelty": "analysis.novelty",
     "open": "store.api",
-    "predict": "heads.prediction",
+    "predict": "heads.predict",
     "preview": "embedder.preview",
     "rank": "analysis.rank",
     "report": "analysis.reporting.report",
     "serve": "analysis.viewer.serving",
     "similar": "analysis.similar",
     "stress": "analysis.stress",
-    "sweep": "heads.sweeping",
+    "sweep": "heads.sweep",
 }
 
 

@@ -13,7 +13,7 @@ from embedder.images.contact_sheet import SIDE, Tile, write_sheet
 from embedder.images.render import resize
 from embedder.models.names import Weights
 from embedder.sources.stored import check_has_images, each_picture, stored_dataset
-from heads.columns import from_store
+from heads.data.columns import from_store
 from store.disk.figures import check_figure_path
 from store.disk.layout import Location
 from store.messages.errors import MOVED, UserError, in_range, one_of

@@ -81,7 +81,7 @@ class Oddness:
 
 def _fitted(method: str, sample: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     if method == "mahalanobis":
-        from heads.rejection import Reference
+        from heads.stats.out_of_distribution import Reference
 
         return Reference.of(sample, np.zeros(len(sample), int)).mahalanobis
     from sklearn.ensemble import IsolationForest

@@ -79,7 +79,7 @@ class Space:
 
     def of_reference(self, store: Location) -> Self:
         """The same space in another store."""
-        from heads.matching import fitting_features
+        from heads.data.matching import fitting_features
 
         if not (as_path(store) / "store.json").exists():
             raise UserError(f"{store} is not a store. Give --reference the folder of one.")

@@ -14,8 +14,8 @@ from embedder.images.render import pixel_hash, resize
 from embedder.models.names import Weights
 from embedder.sources.base import DEGRADATION
 from embedder.sources.stored import check_has_images, each_picture, stored_dataset
-from heads.columns import from_pictures
-from heads.metrics import ece
+from heads.data.columns import from_pictures
+from heads.stats.metrics import ece
 from store.disk.layout import Location
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError, in_range, one_of

@@ -6,10 +6,10 @@ from typing import Self
 import polars as pl
 from upath import UPath
 
-from heads.classifier import Classifier
-from heads.comparison import list_heads
-from heads.matching import fitting_features
-from heads.saving import Head, find_head, load_head, store_of
+from heads.compare import list_heads
+from heads.data.matching import fitting_features
+from heads.predictors.classifier import Classifier
+from heads.saved.head import Head, find_head, load_head, store_of
 from store.disk.layout import Location, manifest
 from store.features.stored import FeatureSet, feature_names, open_features
 from store.messages.errors import UserError

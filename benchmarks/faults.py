@@ -30,9 +30,9 @@ import skyembed
 _FIRST, _ALL = 400, 600
 _PRELOADED = [
     "embedder.embed",
-    "heads.fitting",
+    "heads.fit",
     "heads.kinds.probe",
-    "heads.prediction",
+    "heads.predict",
     "store.operations.labelling",
     "astropy.table",
 ]

@@ -17,11 +17,11 @@ import torch
 
 import skyembed
 from embedder.models.backbone import load_backbone
-from heads.tuning.finetuning import request_for
-from heads.tuning.jobs import Job
+from heads.finetune import request_for
 from heads.tuning.plans import Plan
 from heads.tuning.study import Study
-from heads.tuning.trainer import Trainer
+from heads.tuning.training.jobs import Job
+from heads.tuning.training.trainer import Trainer
 
 
 def plain_loop(job: Job) -> Callable[[], None]:

@@ -21,10 +21,10 @@ from upath import UPath
 
 import skyembed
 from cluster.local import cores
-from heads.calibration import fit_temperature
+from heads.data.labelled import Labelled, load_labelled, load_part
+from heads.data.targets import Target
 from heads.kinds.base import Input
-from heads.labelled import Labelled, load_labelled, load_part
-from heads.targets import Target
+from heads.stats.calibration import fit_temperature
 from store.features.stored import open_features
 
 STRENGTHS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)

@@ -16,12 +16,12 @@ import torch
 from upath import UPath
 
 import skyembed
-from heads.classifier import Classifier
+from heads.fitting.result import FitResult
 from heads.kinds.base import inputs_of
-from heads.publishing import FitResult
-from heads.saving import load_head
-from heads.uegmc.estimator import forward, hints
-from heads.uegmc.formulas import KINDS
+from heads.predictors.classifier import Classifier
+from heads.predictors.uncertainty.estimator import forward, hints
+from heads.predictors.uncertainty.formulas import KINDS
+from heads.saved.head import load_head
 from heads.uegmc.methods import METHODS, metric
 
 SETS = ("galaxy10", "gz2")

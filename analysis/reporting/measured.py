@@ -8,13 +8,13 @@ import polars as pl
 from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section
 from analysis.subject import Subject
-from heads.classifier import Classifier
-from heads.columns import from_store
-from heads.kinds.base import Input, even_sample
-from heads.labelled import Labelled, load_part
-from heads.selection import best_of, candidates
-from heads.targets import Target
-from heads.trials import Trial
+from heads.data.columns import from_store
+from heads.data.labelled import Labelled, load_part
+from heads.data.targets import Target
+from heads.fitting.selection import best_of, candidates
+from heads.kinds.base import Input, Trial
+from heads.predictors.classifier import Classifier
+from heads.stats.sampling import even_sample
 from store.disk.layout import Location, locate, manifest
 from store.features.stored import FeatureSet
 from store.messages.progress import progress

@@ -10,7 +10,7 @@ from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section, Table, gallery
 from analysis.subject import Subject
 from embedder.sources.dataset import Dataset
-from heads.printing import interval_text, mean_text
+from heads.stats.text import interval_text, mean_text
 from heads.uegmc.plotting import curves_figure
 from store.objects.labels import read_labels
 

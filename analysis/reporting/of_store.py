@@ -14,7 +14,7 @@ from analysis.results import caption
 from analysis.space import Space
 from embedder.sources.dataset import Dataset
 from embedder.sources.flags import LISTING, READING, SHOWING
-from heads.provenance import command_line, versions
+from heads.saved.provenance import command_line, versions
 from store.features.recipe import IMPORTED
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet

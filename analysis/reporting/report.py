@@ -17,8 +17,8 @@ from analysis.reporting.blocks import Section, data_url
 from analysis.subject import Subject, latest_first, shown_features
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import stored_dataset
-from heads.classifier import Classifier
-from heads.provenance import command_line
+from heads.predictors.classifier import Classifier
+from heads.saved.provenance import command_line
 from store.disk.files import write_bytes
 from store.disk.layout import Location, as_path, locate
 from store.features.stored import FeatureSet

@@ -16,7 +16,7 @@ from analysis.viewer.pictures import Pictures
 from analysis.viewer.tasks import Tasks
 from analysis.viewer.views import MOST_IDS, Views
 from embedder.models.names import Weights
-from heads.classifier import Classifier
+from heads.predictors.classifier import Classifier
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError
 from store.objects.labels import ASKED, label_rows, one_spelling

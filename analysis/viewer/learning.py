@@ -14,7 +14,7 @@ from analysis.space import Space
 from analysis.subject import Subject
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
-from heads.prediction import predict
+from heads.predict import predict
 from store.disk.layout import Location
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError, one_of, some
@@ -54,7 +54,7 @@ class Learner:
 
     def refit(self) -> str:
         """Fit a probe on the labels so far, under a name of its own."""
-        from heads.fitting import fit
+        from heads.fit import fit
 
         counts = self._objects.labels.counts()
         small = [name for name, count in counts.items() if count < _FEWEST_LABELS]

@@ -13,7 +13,7 @@ from analysis.subject import Subject, latest_first, shown_features
 from analysis.viewer.explorer import Explorer
 from analysis.viewer.routes import application
 from embedder.models.names import Weights
-from heads.saving import find_head, store_of
+from heads.saved.head import find_head, store_of
 from store.disk.layout import Location, absolute, check_name, locate
 from store.messages.errors import UserError, in_range
 

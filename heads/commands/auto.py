@@ -30,7 +30,7 @@ def command(
     **options: Any,
 ) -> None:
     """Fit probes, and fine-tune only if they fall short of the target. It says what it decided, and why."""
-    from heads.tuning.auto import auto
+    from heads.auto import auto
 
     options |= {"metric": metric, "budget": budget, "workers": workers, "ray": ray}
     print_result(auto(target, store=store, features=each_of(features), name=name, **given(options)), json)

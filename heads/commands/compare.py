@@ -16,7 +16,7 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Give paired differences between heads, and McNemar's test."""
-    from heads.comparison import compare
+    from heads.compare import compare
 
     pairs = compare(*heads, store=store)
     if json:

@@ -34,7 +34,7 @@ def command(
     **options: Any,
 ) -> None:
     """Train a backbone's last blocks on the labelled images, starting from the probe. It resumes."""
-    from heads.tuning.finetuning import finetune
+    from heads.finetune import finetune
 
     options |= {
         "columns": columns,

@@ -41,7 +41,7 @@ def command(
     **options: Any,
 ) -> None:
     """Fit a head on the store's labels, score it on held-out objects, and save it."""
-    from heads.fitting import fit
+    from heads.fit import fit
 
     result = fit(
         kind,

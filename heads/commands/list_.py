@@ -18,7 +18,7 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Show the store's heads and their mean test scores."""
-    from heads.comparison import list_heads
+    from heads.compare import list_heads
 
     heads = list_heads(store=store, plot=plot)
     if json:

@@ -50,8 +50,8 @@ def command(
     **source: Any,
 ) -> None:
     """Write each object's class, calibrated probabilities, prediction set and strangeness."""
-    from heads.cascade import ANSWERED_BY, cascade_scores
-    from heads.prediction import predict
+    from heads.predict import predict
+    from heads.predictors.cascade import ANSWERED_BY, cascade_scores
     from store.objects.table import columns_named
 
     table = predict(

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from heads.printing import print_fit
+from heads.printing.fit import print_fit
 from store.messages.printing import print_json
 from store.options.values import commas
 

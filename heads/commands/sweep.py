@@ -35,7 +35,7 @@ def command(
     **options: Any,
 ) -> None:
     """Try many heads, let each split choose its own winner, and score the winners. It resumes."""
-    from heads.sweeping import sweep
+    from heads.sweep import sweep
 
     result = sweep(
         config,

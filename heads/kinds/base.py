@@ -17,7 +17,7 @@ __all__ = [
     "Model",
     "Rows",
     "Tensors",
-    "even_sample",
+    "Trial",
     "inputs_of",
     "kind_named",
     "standardiser",
@@ -111,14 +111,6 @@ def inputs_of(models: Sequence[Model]) -> tuple[Input, ...]:
     return tuple(dict.fromkeys(item for model in models for item in model.inputs))
 
 
-def even_sample(y: np.ndarray, most: int) -> np.ndarray:
-    """Take from each class in turn, so that a rare one is kept whole."""
-    order = np.random.default_rng(0).permutation(len(y))
-    order = order[np.argsort(y[order], kind="stable")]
-    turn = np.arange(len(y)) - np.searchsorted(y[order], y[order])
-    return order[np.argsort(turn, kind="stable")[:most]]
-
-
 def standardiser(x: np.ndarray) -> tuple[np.ndarray, Tensors]:
     """A float32 copy with zero mean and unit variance, and the `mean` and `scale` that made it."""
     x = x.astype(np.float32)
@@ -128,3 +120,12 @@ def standardiser(x: np.ndarray) -> tuple[np.ndarray, Tensors]:
     scale[scale < 1e-6] = 1
     x /= scale
     return x, {"mean": mean, "scale": scale}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One kind of head on one choice of columns."""
+
+    kind: str
+    inputs: tuple[Input, ...]
+    grid: Grid

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Rows, Tensors, even_sample, standardiser
+from heads.kinds.base import Grid, Rows, Tensors, standardiser
+from heads.stats.sampling import even_sample
 from store.features.search_vector import unit
 
 __all__ = ["GRID", "apply", "fit"]

@@ -28,7 +28,7 @@ def _train(
     import torch
     from torch.nn.functional import cross_entropy
 
-    from heads.training import Perceptron
+    from heads.stats.perceptron import Perceptron
 
     train, y, val, val_y = (torch.from_numpy(a).to(rows.device) for a in (x, rows.y, val_x, rows.val_y))
     weights = None if rows.weights is None else torch.from_numpy(rows.weights).float().to(rows.device)

@@ -14,7 +14,7 @@ GRID: Grid = {"c": (0.001, 0.003, 0.01, 0.03, 0.1)}
 
 def fit(rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
     """The whole path of strengths in one solve."""
-    from heads.solver import fit_logistic_path
+    from heads.stats.logistic import fit_logistic_path
 
     x, scaling = standardiser(rows.x)
     by_row = None if rows.weights is None else rows.weights[rows.y]

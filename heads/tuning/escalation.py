@@ -5,14 +5,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from heads.tuning.jobs import Job
+from heads.fitting.validation import Validation
 from heads.tuning.outcome import Tuned
 from heads.tuning.plans import Plan
-from heads.tuning.running import claimed, run_job
 from heads.tuning.study import Study
 from heads.tuning.timing import seconds_of
-from heads.tuning.trainer import Diverged
-from heads.validation import Validation
+from heads.tuning.training.jobs import Job
+from heads.tuning.training.running import claimed, run_job
+from heads.tuning.training.trainer import Diverged
 from store.messages.log import log
 
 __all__ = ["Escalation"]

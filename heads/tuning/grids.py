@@ -12,14 +12,14 @@ from upath import UPath
 from cluster.pool import worker_pool
 from cluster.workers import Workers
 from embedder.inference.placement import Placed
-from heads.publishing import FitResult
-from heads.tuning.finetuning import request_for
-from heads.tuning.jobs import Job
+from heads.finetune import request_for
+from heads.fitting.result import FitResult
 from heads.tuning.outcome import Tuned, publish_tuned
 from heads.tuning.plans import AXES, plan_of
-from heads.tuning.running import claimed, discard, run_job
 from heads.tuning.study import Study
-from heads.tuning.trainer import Diverged
+from heads.tuning.training.jobs import Job
+from heads.tuning.training.running import claimed, discard, run_job
+from heads.tuning.training.trainer import Diverged
 from store.disk.files import read_json, write_json
 from store.messages.errors import DamageError, UserError
 from store.messages.log import log

@@ -8,19 +8,20 @@ import polars as pl
 
 from embedder.models.exporting import export_backbone, trained_on
 from embedder.models.names import short_name
-from heads.assessment import assess, take
-from heads.calibration import fit_temperature
-from heads.cascade import SHARE, Cascade, cascade_scores, merged
-from heads.classifier import Classifier
+from heads.data.labelled import Labelled
+from heads.fitting.assessment import assess, take
+from heads.fitting.publishing import needs_of, publish
+from heads.fitting.result import FitResult
+from heads.fitting.transfer import matrix_row
+from heads.fitting.trials import trials_of
 from heads.kinds.base import Input, Model, inputs_of
-from heads.labelled import Labelled
-from heads.publishing import FitResult, needs_of, publish
-from heads.transfer import matrix_row
-from heads.trials import trials_of
-from heads.tuning.checkpoints import load_checkpoint
-from heads.tuning.jobs import Job
-from heads.tuning.schedules import peak_rate
+from heads.predictors.cascade import SHARE, Cascade, cascade_scores, merged
+from heads.predictors.classifier import Classifier
+from heads.stats.calibration import fit_temperature
 from heads.tuning.study import Study
+from heads.tuning.training.checkpoints import load_checkpoint
+from heads.tuning.training.jobs import Job
+from heads.tuning.training.schedules import peak_rate
 from store.features.recipe import Recipe
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec

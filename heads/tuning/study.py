@@ -22,15 +22,15 @@ from embedder.models.exporting import trained_on
 from embedder.models.names import CLIP
 from embedder.run.dispatch import require_images
 from embedder.sources.stored import check_has_images
+from heads.data.labelled import Labelled, Part, load_labelled
+from heads.data.leakage import among
+from heads.fitting.request import Request
+from heads.fitting.selection import winners
+from heads.fitting.trials import check_settings, trials_of
 from heads.kinds.base import Model, Tensors, standardiser
-from heads.labelled import Labelled, Part, load_labelled
-from heads.request import Request
-from heads.seen import among
-from heads.selection import winners
-from heads.trials import check_settings, trials_of
-from heads.tuning.jobs import Job
-from heads.tuning.pictures import Pictures
 from heads.tuning.plans import Plan, parse_amount
+from heads.tuning.training.jobs import Job
+from heads.tuning.training.pictures import Pictures
 from store.disk.files import is_local
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec

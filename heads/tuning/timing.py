@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from embedder.inference.hardware import PRECISIONS, choose_hardware
-from heads.tuning.feeding import MOST_VIEWS
-from heads.tuning.jobs import Job
 from heads.tuning.plans import Plan
-from heads.tuning.running import is_team
 from heads.tuning.study import Study
+from heads.tuning.training.batches import MOST_VIEWS
+from heads.tuning.training.jobs import Job
+from heads.tuning.training.running import is_team
 
 __all__ = ["seconds_of"]
 

@@ -3,24 +3,25 @@
 from dataclasses import replace
 
 from embedder.models.sentences import DEFAULT_TEXT_MODEL
-from heads.assessment import Assessed
-from heads.classifier import Classifier
+from heads.data.labelled import Columns, Labelled
+from heads.fitting.assessment import Assessed
+from heads.fitting.publishing import publish
+from heads.fitting.request import Request
+from heads.fitting.result import FitResult
+from heads.fitting.transfer import matrix_row
+from heads.fitting.trials import check_settings, trials_of
 from heads.kinds.base import Model
-from heads.labelled import Columns, Labelled
-from heads.publishing import FitResult, publish
-from heads.request import Request
-from heads.transfer import matrix_row
-from heads.trials import check_settings, trials_of
-from heads.uegmc.completion import fill_gaps, missing_runs
-from heads.uegmc.definitions import define
-from heads.uegmc.evidence import Evidence
-from heads.uegmc.explaining import Explained, explain
-from heads.uegmc.families import Families, find_families, warn_of_framings
-from heads.uegmc.gathering import choose_probes, gather
-from heads.uegmc.members import deal_folds, each_split
+from heads.predictors.classifier import Classifier
+from heads.uegmc.classes.definitions import define
+from heads.uegmc.classes.prototypes import prototypes_of
+from heads.uegmc.estimators.explaining import Explained, explain
+from heads.uegmc.families.completion import fill_gaps, missing_runs
+from heads.uegmc.families.cross_validation import choose_probes, gather
+from heads.uegmc.families.evidence import Evidence
+from heads.uegmc.families.finding import Families, find_families, warn_of_framings
+from heads.uegmc.families.members import deal_folds, each_split
 from heads.uegmc.options import UegmcOptions
 from heads.uegmc.plotting import plot_curves
-from heads.uegmc.prototypes import prototypes_of
 from heads.uegmc.report import report
 from store.disk.figures import check_figure_path
 from store.messages.errors import UserError, in_range, one_of

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from heads.labelled import Labelled
-from heads.metrics import over_splits
-from heads.uegmc.completion import missing_runs
-from heads.uegmc.definitions import Definitions
-from heads.uegmc.evaluation import FRACTIONS
-from heads.uegmc.explaining import Explained
-from heads.uegmc.families import Families
-from heads.uegmc.formulas import KINDS
+from heads.data.labelled import Labelled
+from heads.predictors.uncertainty.formulas import KINDS
+from heads.stats.metrics import over_splits
+from heads.uegmc.classes.definitions import Definitions
+from heads.uegmc.classes.prototypes import Prototypes
+from heads.uegmc.estimators.evaluation import FRACTIONS
+from heads.uegmc.estimators.explaining import Explained
+from heads.uegmc.families.completion import missing_runs
+from heads.uegmc.families.finding import Families
 from heads.uegmc.methods import BASELINES, metric
-from heads.uegmc.prototypes import Prototypes
 
 __all__ = ["report"]
 

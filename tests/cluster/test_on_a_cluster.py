@@ -12,7 +12,7 @@ import pytest
 from samples import script, write_classes, write_crowded
 
 import skyembed
-from heads.saving import find_head, load_head
+from heads.saved.head import find_head, load_head
 
 pytestmark = pytest.mark.slow
 

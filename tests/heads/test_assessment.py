@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 import skyembed
-from heads.detection import detection_scores, recall_at, youden_threshold
+from heads.stats.detection import detection_scores, recall_at, youden_threshold
 from skyembed import UserError
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from heads.blending import blend_weights, blended
-from heads.request import Request
-from heads.selection import candidates
-from heads.trials import trials_of
+from heads.fitting.blending import blend_weights, blended
+from heads.fitting.request import Request
+from heads.fitting.selection import candidates
+from heads.fitting.trials import trials_of
 from store.features.stored import open_features
 
 

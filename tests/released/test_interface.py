@@ -80,7 +80,7 @@ def test_the_values_that_flags_take():
     from embedder.inference.hardware import PRECISIONS
     from embedder.models.network import POOLS
     from heads.kinds.base import KINDS
-    from heads.rejection import SCORES
+    from heads.stats.out_of_distribution import SCORES
     from heads.tuning.plans import PRESETS
     from store.disk.tables import TABLE_FORMATS
 

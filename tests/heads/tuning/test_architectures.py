@@ -12,7 +12,7 @@ from embedder.models.backbone import Backbone, load_backbone
 from embedder.models.cvt import Cvt
 from embedder.models.exporting import export_backbone
 from embedder.models.network import Network
-from heads.tuning.student import Student
+from heads.tuning.training.model import Student
 
 CVT_21 = {"model_type": "cvt", "depth": [1, 4, 16]}
 

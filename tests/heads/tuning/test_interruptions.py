@@ -10,7 +10,7 @@ import pytest
 from samples import picture, save
 
 import skyembed
-from heads.tuning import checkpoints, trainer
+from heads.tuning.training import checkpoints, trainer
 
 
 def scores(result):
@@ -65,7 +65,7 @@ def test_a_loss_that_turns_nan_leaves_the_checkpoint_and_the_heads(hard, finetun
 
 
 @pytest.mark.parametrize(
-    "place", ["heads.tuning.checkpoints", "embedder.models.exporting", "store.head_folder.card"]
+    "place", ["heads.tuning.training.checkpoints", "embedder.models.exporting", "store.head_folder.card"]
 )
 @pytest.mark.slow
 def test_a_full_disk_leaves_the_checkpoint_and_the_heads(hard, finetune, run, monkeypatch, place):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from heads.tuning.augmentations import augmented
 from heads.tuning.plans import AUGMENTATIONS, PRESETS, parse_amount
-from heads.tuning.schedules import batches_of, is_over, losses, peak_rate, rate_at
-from heads.tuning.shelves import Shelf
+from heads.tuning.training.augmentations import augmented
+from heads.tuning.training.record_cache import Shelf
+from heads.tuning.training.schedules import batches_of, is_over, losses, peak_rate, rate_at
 from store.messages.errors import UserError
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from heads.saving import find_head, load_head
+from heads.saved.head import find_head, load_head
 
 pytestmark = pytest.mark.slow
 

@@ -6,8 +6,8 @@ import pytest
 from samples import save
 
 from embedder.models.sentences import DEFAULT_TEXT_MODEL, embed_sentences
-from heads.uegmc.definitions import define
-from heads.uegmc.symbols import SYMBOLS, draw
+from heads.uegmc.classes.definitions import define
+from heads.uegmc.classes.symbols import SYMBOLS, draw
 from skyembed import UserError
 
 KNOWN = {

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from heads.solver import fit_logistic_path
-from heads.uegmc.evaluation import FRACTIONS, normalised_area, replacement_curve
-from heads.uegmc.formulas import Boundary, brier, confused_steps, entropy
-from heads.uegmc.prototypes import likeness
+from heads.predictors.uncertainty.formulas import Boundary, brier, confused_steps, entropy
+from heads.stats.logistic import fit_logistic_path
+from heads.uegmc.classes.prototypes import likeness
+from heads.uegmc.estimators.evaluation import FRACTIONS, normalised_area, replacement_curve
 
 P = np.array([[0.45, 0.45, 0.1, 0.0], [0.0, 0.0, 0.0, 1.0], [0.9, 0.1, 0.0, 0.0]])
 

@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 from upath import UPath
 
 import skyembed
-from heads.saving import load_head
-from heads.uegmc.estimator import forward, hints
+from heads.predictors.uncertainty.estimator import forward, hints
+from heads.saved.head import load_head
 from heads.uegmc.methods import BASELINES, metric
 
 NAMES = np.array(list("abcd"))

@@ -1,0 +1,1 @@
+"""The objects that a head learns from or is applied to, with their targets and features."""

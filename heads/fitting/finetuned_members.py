@@ -1,0 +1,53 @@
+"""Fine-tuned heads in an ensemble. They vote as they are, where other members are fitted again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from heads.fitting.request import Request
+from heads.kinds.base import KINDS, Model
+from heads.saved.head import find_head, load_head
+from store.features.stored import FeatureSet
+from store.messages.errors import UserError, some
+
+__all__ = ["TunedMembers"]
+
+
+@dataclass(frozen=True)
+class TunedMembers:
+    """The `models` on a backbone of their own, their `features`, and each such head's `classes`."""
+
+    models: list[Model] = field(default_factory=list)
+    features: dict[str, FeatureSet] = field(default_factory=dict)
+    classes: dict[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def among(cls, members: Sequence[str], request: Request) -> Self:
+        """Those in the saved heads that `members` names."""
+        found, root = cls(), request.roots[0]
+        for member in (name for name in members if name not in KINDS):
+            head = load_head(find_head(member, root))
+            for name, spec in head.specs.items():
+                if spec.live:
+                    from embedder.inference.computed_features import LiveFeatures
+
+                    if name in found.features:
+                        spec = replace(spec, columns=found.features[name].spec.columns | spec.columns)
+                    found.features[name] = LiveFeatures.in_store(root, spec, name, request.device)
+                    own = [m for m in head.predictor.models if m.inputs[0].features == name]
+                    found.models.extend(m for m in own if not any(_same(m, other) for other in found.models))
+                    found.classes[member] = head.card["classes"]
+        return found
+
+    def check_classes(self, wanted: list[str]) -> None:
+        """Refuse a member that predicts something else."""
+        for member, classes in self.classes.items():
+            if classes != wanted:
+                raise UserError(
+                    f"{member} predicts {some(classes)}, and the ensemble {some(wanted)}. "
+                    "Give the label flags that it was fine-tuned with."
+                )
+
+
+def _same(a: Model, b: Model) -> bool:
+    return (a.inputs, a.settings) == (b.inputs, b.settings)

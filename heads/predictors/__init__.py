@@ -1,0 +1,1 @@
+"""Fitted models together with their calibration, which turn features into predictions."""

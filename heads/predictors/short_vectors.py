@@ -1,0 +1,16 @@
+"""The short vectors by which a head measures how far an object is from its training set."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from heads.kinds.base import Input
+from store.features.search_vector import SearchVector
+
+__all__ = ["short_vectors"]
+
+
+def short_vectors(columns: Mapping[Input, np.ndarray], inputs: tuple[Input, ...]) -> np.ndarray:
+    """A head's own columns, projected as a search vector is, for measuring distances."""
+    named = {str(item): columns[item] for item in inputs}
+    return SearchVector(tuple(named)).project(named)

@@ -1,0 +1,1 @@
+"""The results of fitting, as the commands print them."""

@@ -1,0 +1,1 @@
+"""Saving a head, loading it again, and applying it."""

@@ -1,0 +1,1 @@
+"""Statistics and solvers, as plain functions on arrays."""

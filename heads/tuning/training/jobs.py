@@ -1,0 +1,58 @@
+"""One fine-tuning, as data that can be sent to a worker."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+
+from embedder.inference.hardware import Hardware
+from embedder.models.backbone import Backbone, load_backbone
+from heads.kinds.base import Tensors
+from heads.tuning.plans import Plan
+from heads.tuning.training.model import Student
+from heads.tuning.training.pictures import Pictures
+from store.features.recipe import Model
+from store.objects.splits import Split
+
+__all__ = ["Job"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """It starts from `model`, and from `head` on its `columns`. Validation averages the model's views.
+
+    `weights` balance the classes, if they are to be. `folder` holds the checkpoint and up to `cache` bytes of
+    scratch files. `deadline` is in seconds since 1970.
+    """
+
+    plan: Plan
+    model: Model
+    columns: list[str]
+    head: Tensors
+    pictures: Pictures
+    y: np.ndarray
+    split: Split
+    weights: np.ndarray | None
+    folder: Path
+    hardware: Hardware
+    cache: float
+    deadline: float = float("inf")
+    backbone: Backbone | None = None
+
+    def packed(self) -> "Job":
+        """With the weights in it, so that no worker has to fetch them."""
+        return replace(self, backbone=self._backbone())
+
+    def _backbone(self) -> Backbone:
+        return deepcopy(self.backbone) or load_backbone(
+            self.model.backbone, self.model.size, self.plan.drop_path
+        )
+
+    def student(self) -> tuple[Student, Backbone]:
+        """Untrained, on the CPU. The backbone's module is the student's own."""
+        backbone = self._backbone()
+        if self.plan.imagenet_statistics:
+            backbone = replace(backbone, mean=IMAGENET_DEFAULT_MEAN, std=IMAGENET_DEFAULT_STD)
+        return Student(backbone, self.model.size, self.columns, self.head, self.plan.unfreeze), backbone

@@ -1,0 +1,1 @@
+"""What the classes mean: descriptions, symbols and evolution paths."""

@@ -1,0 +1,1 @@
+"""Training and scoring the estimators of uncertainty, and their baselines."""

@@ -1,0 +1,1 @@
+"""The families of classifiers whose disagreement shows each kind of uncertainty."""
