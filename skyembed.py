@@ -9,13 +9,13 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from analysis.duplicates import duplicates
-    from analysis.explain import explain
-    from analysis.novelty import novelty
-    from analysis.rank import rank
+    from analysis.diagnostics.explain import explain
+    from analysis.diagnostics.stress import stress
+    from analysis.duplicates.pairs import duplicates
     from analysis.reporting.report import report
-    from analysis.similar import similar
-    from analysis.stress import stress
+    from analysis.search.novelty import novelty
+    from analysis.search.rank import rank
+    from analysis.search.similar import similar
     from analysis.viewer.serving import serve
     from embedder.embed import embed
     from embedder.preview import preview
@@ -58,22 +58,22 @@ _HOMES = {
     "UserError": "store.messages.errors",
     "auto": "heads.auto",
     "compare": "heads.compare",
-    "duplicates": "analysis.duplicates",
+    "duplicates": "analysis.duplicates.pairs",
     "embed": "embedder.embed",
-    "explain": "analysis.explain",
+    "explain": "analysis.diagnostics.explain",
     "finetune": "heads.finetune",
     "fit": "heads.fit",
     "import_vectors": "store.import_vectors",
     "list_heads": "heads.compare",
-    "novelty": "analysis.novelty",
+    "novelty": "analysis.search.novelty",
     "open": "store.api",
     "predict": "heads.predict",
     "preview": "embedder.preview",
-    "rank": "analysis.rank",
+    "rank": "analysis.search.rank",
     "report": "analysis.reporting.report",
     "serve": "analysis.viewer.serving",
-    "similar": "analysis.similar",
-    "stress": "analysis.stress",
+    "similar": "analysis.search.similar",
+    "stress": "analysis.diagnostics.stress",
     "sweep": "heads.sweep",
 }
 

@@ -18,7 +18,7 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Find objects that the store holds twice, and say where their labels or splits disagree."""
-    from analysis.duplicates import duplicates
+    from analysis.duplicates.pairs import duplicates
 
     table = duplicates(match=match, store=store, features=features, out=out)
     counts = {"pairs": len(table), **{name: int(table[name].sum()) for name in table.columns[-2:]}}

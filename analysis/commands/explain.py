@@ -27,7 +27,7 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Draw Grad-CAM overlays: where in each picture the head found its evidence."""
-    from analysis.explain import explain
+    from analysis.diagnostics.explain import explain
 
     table = explain(
         head, id, positive=positive, top=top, store=store, out=out, backbone=backbone, device=device

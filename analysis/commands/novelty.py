@@ -25,7 +25,7 @@ def command(
     **flags: Any,
 ) -> None:
     """Rank every object by how unlike the others it is."""
-    from analysis.novelty import novelty
+    from analysis.search.novelty import novelty
 
     flags |= {
         "method": method,

@@ -33,7 +33,7 @@ def command(
     **flags: Any,
 ) -> None:
     """Learn from yes and no marks what is interesting, and propose what to look at next."""
-    from analysis.rank import rank
+    from analysis.search.rank import rank
     from store.disk.layout import locate
     from store.objects.marks import read_marks
 

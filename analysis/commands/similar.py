@@ -41,7 +41,7 @@ def command(
     **flags: Any,
 ) -> None:
     """List the objects that look most like the examples, by cosine distance."""
-    from analysis.similar import similar
+    from analysis.search.similar import similar
 
     table = similar(
         k=k,

@@ -24,7 +24,7 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Score a head on its test images with noise, blur, compression, rotation, cosmic rays and saturation."""
-    from analysis.stress import stress
+    from analysis.diagnostics.stress import stress
 
     table = stress(head, only=only, sample=sample, store=store, out=out, backbone=backbone, device=device)
     show(table if json else table.cast({"level": str}), out, json)

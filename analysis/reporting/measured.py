@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from analysis.diagnostics.examined_head import Subject
 from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section
-from analysis.subject import Subject
 from heads.data.columns import from_store
 from heads.data.labelled import Labelled, load_part
 from heads.data.targets import Target

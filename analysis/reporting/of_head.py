@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from analysis.projection import PALETTE
+from analysis.diagnostics.examined_head import Subject
 from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section, Table, gallery
-from analysis.subject import Subject
+from analysis.search.projection import PALETTE
 from embedder.sources.dataset import Dataset
 from heads.stats.text import interval_text, mean_text
 from heads.uegmc.plotting import curves_figure

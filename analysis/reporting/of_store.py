@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from analysis.duplicates import duplicates
-from analysis.novelty import novelty
-from analysis.projection import PALETTE, projection
+from analysis.duplicates.pairs import duplicates
 from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section, Table, gallery
-from analysis.results import caption
-from analysis.space import Space
+from analysis.search.novelty import novelty
+from analysis.search.projection import PALETTE, projection
+from analysis.search.results import caption
+from analysis.search.space import Space
 from embedder.sources.dataset import Dataset
 from embedder.sources.flags import LISTING, READING, SHOWING
 from heads.saved.provenance import command_line, versions

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from analysis.projection import PALETTE
+from analysis.search.projection import PALETTE
 
 __all__ = [
     "STYLE",

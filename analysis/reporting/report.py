@@ -12,9 +12,9 @@ import jinja2
 import matplotlib
 from upath import UPath
 
+from analysis.diagnostics.examined_head import Subject, latest_first, shown_features
 from analysis.reporting import measured, of_head, of_store, plots
 from analysis.reporting.blocks import Section, data_url
-from analysis.subject import Subject, latest_first, shown_features
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import stored_dataset
 from heads.predictors.classifier import Classifier

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
-from analysis.projection import PALETTE
-from analysis.subject import latest_first
+from analysis.diagnostics.examined_head import latest_first
+from analysis.search.projection import PALETTE
 from analysis.viewer.finding import Finder
 from analysis.viewer.learning import Learner
 from analysis.viewer.objects import Objects

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from analysis.examples import nearest_object, sky_position, with_vectors
-from analysis.space import Space
+from analysis.search.examples import nearest_object, sky_position, with_vectors
+from analysis.search.space import Space
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags

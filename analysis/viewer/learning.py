@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from analysis.novelty import novelty
-from analysis.projection import projection
-from analysis.rank import rank
-from analysis.space import Space
-from analysis.subject import Subject
+from analysis.diagnostics.examined_head import Subject
+from analysis.search.novelty import novelty
+from analysis.search.projection import projection
+from analysis.search.rank import rank
+from analysis.search.space import Space
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
 from heads.predict import predict
@@ -20,7 +20,7 @@ from store.features.stored import FeatureSet
 from store.messages.errors import UserError, one_of, some
 
 if TYPE_CHECKING:
-    from analysis.heat import HeatMapper
+    from analysis.diagnostics.heat_maps import HeatMapper
 
 __all__ = ["Learner"]
 
@@ -93,7 +93,7 @@ class Learner:
 
     def heat(self, picture: Image.Image, name: str, side: int) -> np.ndarray:
         """The overlay of the evidence for a class."""
-        from analysis.heat import HeatMapper, overlay
+        from analysis.diagnostics.heat_maps import HeatMapper, overlay
 
         if (subject := self.subject) is None:
             raise UserError("A heat map needs a head. Label some objects, and fit one.")

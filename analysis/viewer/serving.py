@@ -9,7 +9,7 @@ from typing import Self
 
 import uvicorn
 
-from analysis.subject import Subject, latest_first, shown_features
+from analysis.diagnostics.examined_head import Subject, latest_first, shown_features
 from analysis.viewer.explorer import Explorer
 from analysis.viewer.routes import application
 from embedder.models.names import Weights

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
-from analysis.filters import passing
+from analysis.search.filters import passing
 from analysis.viewer.objects import Objects
 from store.messages.errors import UserError, one_of
 

@@ -7,7 +7,7 @@ from PIL import Image
 from samples import cloud, save, vector_store
 
 import skyembed
-from analysis.candidates import by_phash
+from analysis.duplicates.candidates import by_phash
 from store.disk.layout import locate
 from store.features.stored import open_features
 

@@ -109,7 +109,7 @@ def test_columns_pick_the_features(store):
 
 def test_a_sheet_shows_the_examples_and_then_the_results(store, shapes, monkeypatch):
     drawn = []
-    monkeypatch.setattr("analysis.results.write_sheet", lambda tiles, *_: drawn.extend(tiles))
+    monkeypatch.setattr("analysis.search.results.write_sheet", lambda tiles, *_: drawn.extend(tiles))
     first = skyembed.similar("bar/0", not_image=shapes / "ring/1.png", k=3)["id"]
     (shapes / f"{first[0]}.png").unlink()
     skyembed.similar("bar/0", not_image=shapes / "ring/1.png", k=3, out="sheet.png")

@@ -75,7 +75,7 @@ def test_commands_and_flags():
 
 
 def test_the_values_that_flags_take():
-    from analysis.oddness import METHODS
+    from analysis.search.novelty_scores import METHODS
     from embedder.images.stretch import STRETCHES
     from embedder.inference.hardware import PRECISIONS
     from embedder.models.network import POOLS

@@ -129,7 +129,7 @@ def test_labels_that_a_head_asked_for_are_never_tested_on(served):
 
 def test_the_map_is_a_sample_that_keeps_kinds_apart(served, monkeypatch):
     monkeypatch.setattr(learning, "_MOST_POINTS", 200)
-    monkeypatch.setattr("analysis.projection._LANDMARKS", 90)
+    monkeypatch.setattr("analysis.search.projection._LANDMARKS", 90)
     client = served(store=clusters(apart=12))
     client.run("map")
     drawn = client.ask("map")

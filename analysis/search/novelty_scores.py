@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.clumps import copy_radius, without_copies
+from analysis.search.clumps import copy_radius, without_copies
 from store.indexes.exact import ExactIndex
 
 __all__ = ["METHODS", "Oddness", "Scored"]

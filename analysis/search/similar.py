@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from analysis.examples import Examples, example_rows, with_vectors
-from analysis.filters import matching
-from analysis.results import Output, caption
-from analysis.space import Space
+from analysis.search.examples import Examples, example_rows, with_vectors
+from analysis.search.filters import matching
+from analysis.search.results import Output, caption
+from analysis.search.space import Space
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags
 from store.disk.layout import Location

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from analysis.space import Space
+from analysis.search.space import Space
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags
 from store.messages.errors import UserError

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from analysis.oddness import Oddness
+from analysis.search.novelty_scores import Oddness
 from store.indexes.exact import ExactIndex
 
 __all__ = ["learn_interest"]

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from analysis.space import Space
+from analysis.search.space import Space
 from store.indexes.index import open_index
 from store.messages.progress import progress
 from store.objects.groups import sky_vectors

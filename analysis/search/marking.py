@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from analysis.examples import as_ids
+from analysis.search.examples import as_ids
 from store.messages.errors import UserError, some
 from store.objects.marks import MARKS
 from store.objects.table import rows_of

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from analysis.examples import as_ids
-from analysis.heat import SIDE as HEAT_SIDE
-from analysis.heat import HeatMapper, overlay
-from analysis.subject import Subject
+from analysis.diagnostics.examined_head import Subject
+from analysis.diagnostics.heat_maps import SIDE as HEAT_SIDE
+from analysis.diagnostics.heat_maps import HeatMapper, overlay
+from analysis.search.examples import as_ids
 from embedder.images.contact_sheet import SIDE, Tile, write_sheet
 from embedder.images.render import resize
 from embedder.models.names import Weights

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from analysis.subject import Subject
+from analysis.diagnostics.examined_head import Subject
 from embedder.images.render import resize
 from embedder.inference.hardware import choose_hardware
 from embedder.inference.recipes import ModelFlags, build

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from analysis.filters import searchable
-from analysis.oddness import METHODS, Oddness
-from analysis.results import Output, caption
-from analysis.shortlist import groups_of, shortlist
-from analysis.space import Space
+from analysis.search.filters import searchable
+from analysis.search.novelty_scores import METHODS, Oddness
+from analysis.search.results import Output, caption
+from analysis.search.shortlist import groups_of, shortlist
+from analysis.search.space import Space
 from store.disk.layout import Location, manifest
 from store.messages.errors import UserError, in_range, one_of
 from store.messages.progress import progress

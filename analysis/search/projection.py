@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from analysis.space import Space
+from analysis.search.space import Space
 from store.indexes.exact import ExactIndex
 
 __all__ = ["PALETTE", "projection"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.space import Space
+from analysis.search.space import Space
 
 __all__ = ["Shortlist", "groups_of", "shortlist"]
 

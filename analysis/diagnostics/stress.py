@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from analysis.results import Output
-from analysis.subject import Subject
+from analysis.diagnostics.examined_head import Subject
+from analysis.search.results import Output
 from embedder.images.contact_sheet import SIDE, Tile, write_sheet
 from embedder.images.degradations import DEGRADATIONS, degraded
 from embedder.images.render import pixel_hash, resize

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from analysis.candidates import by_embedding, by_phash, by_position, to_first_alike
-from analysis.copies import are_copies
-from analysis.results import Output
-from analysis.space import Space
+from analysis.duplicates.candidates import by_embedding, by_phash, by_position, to_first_alike
+from analysis.duplicates.copies import are_copies
+from analysis.search.results import Output
+from analysis.search.space import Space
 from embedder.sources.stored import stored_dataset
 from store.disk.layout import Location
 from store.messages.errors import UserError

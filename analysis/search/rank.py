@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from analysis.filters import searchable
-from analysis.interest import learn_interest
-from analysis.marking import given_marks
-from analysis.oddness import Oddness
-from analysis.results import Output, caption
-from analysis.shortlist import shortlist
-from analysis.space import Space
+from analysis.search.filters import searchable
+from analysis.search.interest import learn_interest
+from analysis.search.marking import given_marks
+from analysis.search.novelty_scores import Oddness
+from analysis.search.results import Output, caption
+from analysis.search.shortlist import shortlist
+from analysis.search.space import Space
 from store.disk.layout import Location
 from store.messages.errors import in_range, some
 from store.messages.log import log

@@ -1,0 +1,1 @@
+"""Searching a store: look-alikes, novelties, and objects like those that a user has marked."""
