@@ -20,11 +20,11 @@ from embedder.models.backbone import load_backbone
 from heads.finetune import request_for
 from heads.tuning.plans import Plan
 from heads.tuning.study import Study
-from heads.tuning.training.jobs import Job
+from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.trainer import Trainer
 
 
-def plain_loop(job: Job) -> Callable[[], None]:
+def plain_loop(job: FinetuneJob) -> Callable[[], None]:
     model, device = load_backbone(job.model.backbone, job.model.size).module, job.hardware.device
     model.requires_grad_(False).blocks[-4:].requires_grad_()
     network = torch.nn.Sequential(model, torch.nn.Linear(model.num_features, job.y.max() + 1)).to(device)

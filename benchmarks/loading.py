@@ -60,10 +60,12 @@ def write_survey(folder: Path, rows: int) -> None:
 
 def take_in_survey(folder: Path) -> tuple[float, float]:
     """Parse, place on the mosaic, and write the objects and labels."""
-    from embedder.run.intake import take_in
+    from embedder.run.intake import register_dataset
 
     flags, started = Flags.checked({"catalog": folder / "catalog.csv", "cutout": 64}), time.perf_counter()
-    take_in(UPath(folder / "survey.store"), open_dataset(folder / "mosaic.fits", flags).source, flags)
+    register_dataset(
+        UPath(folder / "survey.store"), open_dataset(folder / "mosaic.fits", flags).source, flags
+    )
     return time.perf_counter() - started, peak_gigabytes()
 
 

@@ -21,8 +21,8 @@ import numpy as np
 from measuring import alone, peak_gigabytes
 
 import skyembed
-from store.disk.layout import locate
-from store.features.search_vector import SEARCH, unit
+from store.disk.layout import locate_store
+from store.features.search_vector import SEARCH, unit_length
 from store.features.stored import open_features
 from store.indexes.exact import ExactIndex, nearest_in_blocks
 from store.indexes.index import open_index
@@ -41,12 +41,12 @@ def imitations(real: np.ndarray, count: int, seed: int) -> np.ndarray:
         near, own = real[neighbours[anchor]], np.flatnonzero(anchors == anchor)
         weights = random.standard_normal((len(own), len(near)), np.float32) / len(near) ** 0.5
         made[own] += near.mean(axis=0) + weights @ (near - near.mean(axis=0))
-    return unit(made)
+    return unit_length(made)
 
 
 def real_vectors(like: Path | None, folder: Path) -> np.ndarray:
     store = like or skyembed.embed("demo", backbone="dinov2-small", store=folder / "demo.store")
-    return unit(skyembed.open(store).embeddings()[1][:20_000])
+    return unit_length(skyembed.open(store).embeddings()[1][:20_000])
 
 
 def write_store(real: np.ndarray, rows: int, store: Path) -> None:
@@ -82,7 +82,7 @@ def against_exact(queries: np.ndarray, store: Path) -> bool:
 
     20× is required of one query at a time, which is how `similar` searches.
     """
-    features = open_features(locate(store))
+    features = open_features(locate_store(store))
     index, truth = open_index(features), nearest_in_blocks(features.blocks([SEARCH]), queries, 10)[1]
     recall = (truth[:, :, None] == index.search(queries, 10)[1][:, None]).any(axis=2).mean()
     print(f"recall@10: {recall:.3f} (required: 0.95)")

@@ -21,7 +21,7 @@ from upath import UPath
 
 import skyembed
 from cluster.local import cores
-from heads.data.labelled import Labelled, load_labelled, load_part
+from heads.data.labelled import LabelledData, load_labelled, load_store_objects
 from heads.data.targets import Target
 from heads.kinds.base import Input
 from heads.stats.calibration import fit_temperature
@@ -30,7 +30,7 @@ from store.features.stored import open_features
 STRENGTHS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 
 
-def loop(x: np.ndarray, data: Labelled) -> float:
+def loop(x: np.ndarray, data: LabelledData) -> float:
     """The mean test accuracy of each split's best strength."""
     scores = []
     for split in data.splits:
@@ -54,7 +54,7 @@ def main() -> None:
         root = UPath(shutil.copytree(options.store, Path(scratch, "copy.store")))
         features = open_features(root)
         columns = features.spec.search.columns
-        data = load_labelled([load_part(root, {features.name: features}, Target())], Target(), 5)
+        data = load_labelled([load_store_objects(root, {features.name: features}, Target())], Target(), 5)
         x = data.read([Input(features.name, name) for name in columns]).astype(np.float32)
         skyembed.fit(store=root, columns=columns, c=0.001, splits=1)  # Imports are not timed, on either side.
         seconds: dict[int | str, list[float]] = {}

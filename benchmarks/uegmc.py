@@ -20,7 +20,7 @@ from heads.fitting.result import FitResult
 from heads.kinds.base import inputs_of
 from heads.predictors.classifier import Classifier
 from heads.predictors.uncertainty.estimator import forward, hints
-from heads.predictors.uncertainty.formulas import KINDS
+from heads.predictors.uncertainty.formulas import UNCERTAINTY_KINDS
 from heads.saved.head import load_head
 from heads.uegmc.methods import METHODS, metric
 
@@ -32,7 +32,11 @@ SIZE, BLOCK = 112, 4096
 def scores(result: FitResult) -> bool:
     """Print a row for each method. Whether the required figures are met."""
     metrics, found = result.metrics, result.uncertainty or {}
-    stems = [*(f"area_{kind}" for kind in KINDS), "error_auroc", *(f"pearson_{kind}" for kind in KINDS)]
+    stems = [
+        *(f"area_{kind}" for kind in UNCERTAINTY_KINDS),
+        "error_auroc",
+        *(f"pearson_{kind}" for kind in UNCERTAINTY_KINDS),
+    ]
     print(" | ".join(["ranked by", *stems]))
     for method, name in METHODS.items():
         cells = (metrics.get(metric(stem, method)) for stem in stems)

@@ -24,7 +24,7 @@ from measuring import alone
 from search import real_vectors, seconds, write_store
 
 import skyembed
-from store.disk.layout import locate
+from store.disk.layout import locate_store
 from store.objects.table import merge_objects
 
 SMALL, ROUNDS, LABELLED = 10_000, 60, 3000
@@ -38,7 +38,7 @@ def prepare(real: np.ndarray, rows: int, store: Path) -> None:
         "dec": random.uniform(-60, 60, rows),
         "z": random.random(rows),
     }
-    merge_objects(locate(store), opened.objects().select("id").hstack(pl.DataFrame(columns)))
+    merge_objects(locate_store(store), opened.objects().select("id").hstack(pl.DataFrame(columns)))
     ids, vectors = opened.embeddings()
     kinds = (
         (vectors[:LABELLED] @ (real[:3] - real.mean(axis=0)).T).argsort(axis=0).argsort(axis=0).argmax(axis=1)

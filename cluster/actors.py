@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from cluster.actor_slots import ActorSlot, Ticket
 from cluster.nodes import Node
-from cluster.seats import Seat, Ticket
 from cluster.shipping import with_our_packages
 from cluster.workers import Workers
 from store.messages.errors import DamageError, UserError, first_line, is_disk_full
@@ -33,7 +33,7 @@ class ActorPool:
     ) -> None:
         self._build, self._workers, self._stall, self._depth = build, workers, stall, depth
         self._most = min(workers.asked or tasks, tasks)
-        self._seats: list[Seat] = []
+        self._seats: list[ActorSlot] = []
         self._filled: set[str] = set()
         self._builders: dict[int, Any] = {}
         self._waiting: deque[Ticket] = deque()
@@ -118,9 +118,9 @@ class ActorPool:
                 self._filled.add(node.id)
                 among = min(self._workers.on(node, nodes), room)
                 for _ in range(among):
-                    self._start(Seat(node, among, self._workers.gpus > 0))
+                    self._start(ActorSlot(node, among, self._workers.gpus > 0))
 
-    def _start(self, seat: Seat) -> None:
+    def _start(self, seat: ActorSlot) -> None:
         import ray
 
         if seat.cores not in self._builders:
@@ -128,7 +128,7 @@ class ActorPool:
         seat.start(self._builders[seat.cores], self._depth)
         self._seats.append(seat)
 
-    def _replace(self, seat: Seat, what: str) -> None:
+    def _replace(self, seat: ActorSlot, what: str) -> None:
         self._seats.remove(seat)
         tickets = [Ticket(ticket.task, ticket.failures + 1) for ticket in seat.stop()]
         seat.failures += 1

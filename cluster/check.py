@@ -8,7 +8,7 @@ from cluster.connection import connect
 from cluster.nodes import Cluster, Node
 from cluster.pool import worker_pool
 from cluster.workers import Workers
-from store.disk.layout import manifest
+from store.disk.layout import read_manifest
 from store.messages.errors import UserError
 
 __all__ = ["SHARE_IT", "check_nodes", "check_workers", "require_stores"]
@@ -55,4 +55,4 @@ def require_stores(cluster: Cluster | None, roots: list[Any]) -> None:
 def _identity(root: Any) -> str:
     if not (root / "store.json").exists():
         return "missing"
-    return f"store {manifest(root)['uid'][:8]}"
+    return f"store {read_manifest(root)['uid'][:8]}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from cluster.shipping import version_probe, with_our_packages
-from store.messages.errors import UserError, first_line, some
+from store.messages.errors import UserError, first_line, list_names
 from store.messages.log import log
 
 __all__ = ["Cluster", "Node"]
@@ -80,7 +80,7 @@ class Cluster:
         ray.wait(answers, num_returns=len(answers), timeout=_SECONDS_TO_CHECK)
         self._problems = {node.id: self._problem(own) for node, own in asked.items()}
         if wrong := [node for node in Node.alive() if self._problems.get(node.id)]:
-            names = some(dict.fromkeys(node.name for node in wrong), 5)
+            names = list_names(dict.fromkeys(node.name for node in wrong), 5)
             raise UserError(f"On {len(wrong)} node(s) ({names}), {self._problems[wrong[0].id]}. {fix}")
 
     def admits(self, node: Node) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cluster.nodes import Cluster, Node
-from store.messages.errors import in_range
+from store.messages.errors import check_range
 
 __all__ = ["Workers"]
 
@@ -21,7 +21,7 @@ class Workers:
 
     def __post_init__(self) -> None:
         if self.asked is not None:
-            in_range("--workers", self.asked, 1, 1024)
+            check_range("--workers", self.asked, 1, 1024)
 
     @property
     def count(self) -> int:

@@ -14,33 +14,39 @@ from cluster.check import require_stores
 from cluster.connection import connect
 from cluster.workers import Workers
 from embedder.inference.hardware import Hardware
-from embedder.inference.pipeline import Job
-from embedder.inference.placement import place
-from embedder.inference.recipes import ModelFlags, build, specs_of, with_tuned_backbone
+from embedder.inference.pipeline import EmbeddingJob
+from embedder.inference.placement import choose_placement
+from embedder.inference.recipes import ModelRequest, build_network, specs_of, with_tuned_backbone
 from embedder.models.exporting import trained_on
 from embedder.models.names import Weights
-from embedder.run.dispatch import fill, require_images, sound_records
+from embedder.run.dispatch import embed_shards, require_images, verified_records
 from embedder.run.estimate import estimate
-from embedder.run.intake import check_same_dataset, saved_source, settle_gone, take_findings, take_in
+from embedder.run.intake import (
+    check_same_dataset,
+    handle_removed_objects,
+    register_dataset,
+    save_measured_columns,
+    saved_source,
+)
 from embedder.run.naming import choose_name, note_new_set
-from embedder.run.parts import Part
-from embedder.run.resume import expire_elsewhere, plan
+from embedder.run.parts import ShardSelection
+from embedder.run.resume import invalidate_other_sets, plan_tasks
 from embedder.sources.base import Source
 from embedder.sources.dataset import open_dataset
 from embedder.sources.flags import LISTING, Flags, SourceFlags
 from embedder.sources.opening import dataset_name, dataset_path
-from store.disk.layout import Location, as_path, check_name, locate
+from store.disk.layout import Location, as_path, check_name, locate_store
 from store.features.recipe import INT8
 from store.features.shards import DONE, FAILED
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, create_features, feature_names, shard_rows_for
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.messages.notebook import as_html
 from store.objects.labels import read_labels
 from store.objects.table import read_objects
 from store.operations.health import failures
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["EmbedResult", "embed"]
 
@@ -110,26 +116,28 @@ def embed(
     flags = Flags.checked(source)
     if batch_size is not None and batch_size < 1:
         raise UserError(f"--batch-size must be at least 1, not {batch_size}.")
-    share = Part.parse(part)
-    depths = commas(layers) or []
+    share = ShardSelection.parse(part)
+    depths = split_commas(layers) or []
     if not all(depth.isdecimal() for depth in depths):
         raise UserError(f"--layers takes numbers, as in 3,6,9,12, and not {layers}.")
-    asked = ModelFlags(backbone, size, crop, views, [int(depth) for depth in depths] or None, commas(pools))
+    asked = ModelRequest(
+        backbone, size, crop, views, [int(depth) for depth in depths] or None, split_commas(pools)
+    )
     if precision.lower() == INT8:
         asked, precision = replace(asked, quantisation=INT8), "auto"
-    if dataset is None and name is None and like is None and asked == ModelFlags():
+    if dataset is None and name is None and like is None and asked == ModelRequest():
         name = _only_feature_set(store)
     root, dataset, flags = _store_and_dataset(store, dataset, flags)
     asked = with_tuned_backbone(asked, root)
 
     models: Sequence[FeatureSpec | None] = specs_of(like, root) if like else [None]
-    if len(models) > 1 and (name or asked != ModelFlags()):
+    if len(models) > 1 and (name or asked != ModelRequest()):
         raise UserError(
             f"{like} needs {len(models)} feature sets. Give --like without --name, "
             "--precision int8 or a model's flags."
         )
     with connect(ray) as cluster:
-        hardware, crew = place(cluster, workers, device, precision)
+        hardware, crew = choose_placement(cluster, workers, device, precision)
         if asked.quantisation and hardware.kind != "cpu":
             raise UserError("--precision int8 is faster on CPUs only. Leave it out, or give --device cpu.")
         hardware = replace(hardware, batch_size=batch_size, compile=compile)
@@ -149,7 +157,7 @@ class _Manner:
 
     hardware: Hardware
     workers: Workers
-    part: Part
+    part: ShardSelection
     labelled_only: bool
     dry_run: bool
     wants_floats: bool
@@ -160,7 +168,7 @@ def _embed_one(
     dataset: Any,
     flags: Flags,
     name: str | None,
-    asked: ModelFlags,
+    asked: ModelRequest,
     like: FeatureSpec | None,
     manner: _Manner,
 ) -> EmbedResult:
@@ -168,7 +176,7 @@ def _embed_one(
     model = FeatureSet(root, str(name)).spec if own else like
     data = open_dataset(dataset, flags, model.recipe.rendering if model else None, own=own)
     data.announce()
-    spec, network = build(asked, data.rendering, model)
+    spec, network = build_network(asked, data.rendering, model)
     if spec.recipe.model.quantisation and manner.wants_floats:
         raise UserError(
             "The recipe is in int8, so leave out --precision. For features in floats, give --backbone and "
@@ -180,29 +188,31 @@ def _embed_one(
     note_new_set(root, name, spec)
     workers, part = manner.workers, manner.part
     require_images(workers.cluster, data.source)
-    job = Job(data.source.reader, spec, network, manner.hardware, 0, shard_rows_for(len(data.source.objects)))
+    job = EmbeddingJob(
+        data.source.reader, spec, network, manner.hardware, 0, shard_rows_for(len(data.source.objects))
+    )
     if manner.dry_run:
         return _dry_run(root, name, data.source, job, manner)
 
-    rows = take_in(root, data.source, flags)
+    rows = register_dataset(root, data.source, flags)
     require_stores(workers.cluster, [root])
     features = _open(root, name, spec, rows)
     if features.spec.columns != spec.columns:  # It holds more than was asked for, and all must be filled.
-        network = build(ModelFlags(asked.backbone), data.rendering, features.spec)[1]
-    sound = sound_records(features, part.shards(features), workers)
+        network = build_network(ModelRequest(asked.backbone), data.rendering, features.spec)[1]
+    sound = verified_records(features, part.shards(features), workers)
     tasks = sorted(
-        plan(features, data.source, sound, labelled_only=manner.labelled_only), key=attrgetter("shard")
+        plan_tasks(features, data.source, sound, labelled_only=manner.labelled_only), key=attrgetter("shard")
     )
-    reports = fill(
+    reports = embed_shards(
         features, replace(job, spec=features.spec, network=network, most=features.shard_rows), tasks, workers
     )
 
     records = features.records()
-    take_findings(root, data.source, records, data.rendering.field_of_view)
-    expire_elsewhere(features, records, [row for report in reports for row in report.changed])
+    save_measured_columns(root, data.source, records, data.rendering.field_of_view)
+    invalidate_other_sets(features, records, [row for report in reports for row in report.changed])
     _warn_of_mixed_bands(records, read_objects(root, [])["id"])
     # A bad file that has been deleted is no longer a failure of the run.
-    records = records.filter(~settle_gone(root, data.source, records) | (records["state"] == DONE))
+    records = records.filter(~handle_removed_objects(root, data.source, records) | (records["state"] == DONE))
     records = records.filter(part.holds(features))
     embedded = sum(report.embedded for report in reports)
     done, failed = (int((records["state"] == state).sum()) for state in (DONE, FAILED))
@@ -210,7 +220,7 @@ def _embed_one(
     return EmbedResult(str(root), name, rows, embedded, done - embedded, failed, 0, listed)
 
 
-def _dry_run(root: UPath, name: str, source: Source, job: Job, manner: _Manner) -> EmbedResult:
+def _dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, manner: _Manner) -> EmbedResult:
     """What is done is taken at its record's word."""
     left = source.objects.with_row_index("_place")
     if name in feature_names(root):
@@ -232,13 +242,13 @@ def _dry_run(root: UPath, name: str, source: Source, job: Job, manner: _Manner) 
 def _only_feature_set(store: Location | None) -> str | None:
     names = feature_names(_existing_store(store))
     if len(names) > 1:
-        raise UserError(f"The store has several feature sets: {some(names)}. Choose one with --name.")
+        raise UserError(f"The store has several feature sets: {list_names(names)}. Choose one with --name.")
     return names[0] if names else None
 
 
 def _existing_store(store: Location | None) -> UPath:
     try:
-        return locate(store)
+        return locate_store(store)
     except UserError as error:
         raise UserError(f"Give --dataset, or a store to bring up to date. {error}") from None
 
@@ -273,5 +283,5 @@ def _warn_of_mixed_bands(records: pl.DataFrame, ids: pl.Series) -> None:
     if len(groups) > 1:
         log.warning(
             "The images do not all have the same bands: %s. Give --bands to hold them to one choice.",
-            some(f"{bands} ({count:,}, such as {ids[row]})" for bands, count, row in groups.rows()),
+            list_names(f"{bands} ({count:,}, such as {ids[row]})" for bands, count, row in groups.rows()),
         )

@@ -14,7 +14,7 @@ from embedder.sources.flags import Flags, SourceFlags
 from embedder.sources.stored import tiles_of
 from store.disk.figures import check_figure_path
 from store.disk.layout import Location
-from store.messages.errors import in_range
+from store.messages.errors import check_range
 
 __all__ = ["preview"]
 
@@ -32,7 +32,7 @@ def preview(
     **source: Unpack[SourceFlags],
 ) -> list[str]:
     """Draw a `sample` of objects, spread over the classes and the dataset, into `out`. Returns their ids."""
-    in_range("--sample", sample, 1, _MOST)
+    check_range("--sample", sample, 1, _MOST)
     check_figure_path(out)
     recipe = specs_of(like)[0].recipe if like else None
     size, crop = check_framing(size, crop, recipe.model if recipe else None)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Unpack
 
-from embedder.inference.placement import Placed, placed
+from embedder.inference.placement import Placement, connect_and_place
 from heads.finetune import request_for
 from heads.fitting.learning_curve import learning_curve
 from heads.fitting.publishing import publish
@@ -16,14 +16,14 @@ from heads.fitting.trials import trials_of
 from heads.fitting.validation import METRICS, Validation
 from heads.saved.provenance import recorded
 from heads.tuning.escalation import Escalation
-from heads.tuning.outcome import publish_tuned
+from heads.tuning.outcome import publish_finetuned
 from heads.tuning.plans import Plan, parse_amount
 from heads.tuning.study import Study
-from heads.tuning.training.running import discard
+from heads.tuning.training.running import delete_job
 from store.disk.layout import Location, check_name
 from store.features.stored import feature_names
-from store.messages.errors import UserError, check_keywords, one_of
-from store.options.values import commas
+from store.messages.errors import UserError, check_choice, check_keywords
+from store.options.values import split_commas
 
 __all__ = ["auto"]
 
@@ -50,13 +50,13 @@ def auto(
     """
     check_keywords(options, HeadOptions)
     started, deadline = time.perf_counter(), time.time() + parse_amount("--budget", budget)
-    one_of("--metric", metric := metric.strip().lower().replace("-", "_"), METRICS)
+    check_choice("--metric", metric := metric.strip().lower().replace("-", "_"), METRICS)
     if not 0 < target <= 1:
         raise UserError(f"--target is a fraction, as in 0.9, not {target:g}.")
     name, flags = check_name(name or "auto"), dict[str, Any](options)
-    with placed(ray, workers, precision, flags) as where:
+    with connect_and_place(ray, workers, precision, flags) as where:
         request = request_for(store, Plan(), flags)
-        study, first = _best_probe(request, commas(features), metric, {"cache": cache}, where)
+        study, first = _best_probe(request, split_commas(features), metric, {"cache": cache}, where)
         return _climb(Escalation(study, metric, target, deadline, first), name, started)
 
 
@@ -89,19 +89,19 @@ def _climb(climb: Escalation, name: str, started: float) -> FitResult:
             "advice": _advice(climb, first, curve),
         }
         if climb.tuned:
-            result = publish_tuned(name, "auto", study, climb.tuned, started, vote=climb.vote, **report)
+            result = publish_finetuned(name, "auto", study, climb.tuned, started, vote=climb.vote, **report)
         else:
             fits = request.assess_all(study.data, [[probe]], strange)
             matrix = matrix_row(study.data, fits, study.data, others)
             slots = [trials_of("probe", [study.base], None, {})]
             result = publish(name, "auto", study.data, fits, slots, started, matrix=matrix, **report)
         for job in climb.jobs:
-            discard(job)
+            delete_job(job)
     return result
 
 
 def _best_probe(
-    request: Request, names: list[str] | None, metric: str, options: dict[str, Any], where: Placed
+    request: Request, names: list[str] | None, metric: str, options: dict[str, Any], where: Placement
 ) -> tuple[Study, Validation]:
     """Among the feature sets, by validation loss."""
     every: Sequence[str | None] = names or feature_names(request.roots[0]) or [None]

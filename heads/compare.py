@@ -10,8 +10,8 @@ import polars as pl
 from heads.predictors.regressor import Regressor
 from heads.saved.head import Head, find_head, load_head
 from heads.stats.metrics import auc, classification_metrics, over_splits
-from store.disk.layout import Location, locate
-from store.head_folder.card import head_names, read_bundle
+from store.disk.layout import Location, locate_store
+from store.head_folder.card import head_names, read_head_files
 from store.messages.errors import DamageError, UserError
 
 __all__ = ["compare", "list_heads"]
@@ -24,11 +24,11 @@ def list_heads(*, store: Location | None = None, plot: Location | None = None) -
 
     A fine-tuned one also has its `parameters` and `gflops`, against which `plot` draws its AUC.
     """
-    root = locate(store)
+    root = locate_store(store)
     found: list[dict[str, Any]] = []
     for name in head_names(root):
         try:
-            card = read_bundle(root / "heads" / name)[0]
+            card = read_head_files(root / "heads" / name)[0]
         except DamageError as error:
             found.append({"name": name, "problem": str(error)})
             continue

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from embedder.inference.placement import placed
+from embedder.inference.placement import connect_and_place
 from heads.fitting.assessment import assess
 from heads.fitting.request import HeadOptions, Request
 from heads.fitting.result import FitResult
 from heads.fitting.transfer import matrix_row
 from heads.saved.provenance import recorded
-from heads.tuning.outcome import Tuned, publish_tuned
+from heads.tuning.outcome import FinetunedModel, publish_finetuned
 from heads.tuning.plans import Plan, PlanOptions, parse_amount, plan_of
 from heads.tuning.study import Study
-from heads.tuning.training.running import claimed, discard, run_job
+from heads.tuning.training.running import delete_job, lock_job, run_job
 from store.disk.layout import Location, check_name
 from store.messages.errors import UserError, check_keywords
 from store.messages.log import log
@@ -67,7 +67,7 @@ def finetune(
     started, began = time.perf_counter(), time.time()
     deadline = float("inf") if budget is None else began + parse_amount("--budget", budget)
     name, plan, flags = check_name(name or "finetuned"), plan_of(options), dict[str, Any](options)
-    with placed(ray, workers, precision, flags) as where:
+    with connect_and_place(ray, workers, precision, flags) as where:
         request = request_for(store, plan, flags)
         if matrix and len(request.roots) < 2:
             raise UserError("--matrix trains on each of several stores. Give --store twice or more.")
@@ -91,16 +91,18 @@ def _finetune(
     for part in study.data.parts if matrix else ():
         log.info("Fine-tuning on %s alone.", part.root)
         jobs.append(job := replace((alone := study.alone(part)).job(plan, options), deadline=deadline))
-        with claimed(job):
+        with lock_job(job):
             states.append(run_job(job, workers))
-            rows |= _matrix_row(study, Tuned.of(alone, job))
+            rows |= _matrix_row(study, FinetunedModel.of(alone, job))
     jobs.append(job := replace(study.job(plan, options), deadline=deadline))
-    with claimed(job):
+    with lock_job(job):
         states.append(run_job(job, workers))
         cut_short = [state for state in states if not state.finished]
-        result = publish_tuned(name, "finetuned", study, Tuned.of(study, job), started, matrix=rows)
+        result = publish_finetuned(
+            name, "finetuned", study, FinetunedModel.of(study, job), started, matrix=rows
+        )
         for done in () if cut_short else jobs:
-            discard(done)
+            delete_job(done)
     if cut_short:
         log.warning(
             "The time ran out in epoch %d. Run the command again to go on from there.",
@@ -109,7 +111,7 @@ def _finetune(
     return result
 
 
-def _matrix_row(study: Study, tuned: Tuned) -> dict[str, Any]:
+def _matrix_row(study: Study, tuned: FinetunedModel) -> dict[str, Any]:
     [(name, features)] = tuned.data.features.items()
     fit = assess(
         tuned.data, tuned.data.splits[0], [tuned.model], replace(study.request.cutoffs, positive=None)

@@ -10,11 +10,11 @@ from upath import UPath
 from heads.data.hardening import hardened
 from heads.data.labelled import load_labelled
 from heads.fitting.assessment import assess
-from heads.fitting.finetuned_members import TunedMembers
+from heads.fitting.finetuned_members import FinetunedMembers
 from heads.fitting.publishing import publish
 from heads.fitting.request import FitOptions, Request
 from heads.fitting.result import FitResult
-from heads.fitting.selection import winners
+from heads.fitting.selection import select_models
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import check_settings, trials_of
 from heads.kinds.base import KINDS, Input, Trial
@@ -23,9 +23,9 @@ from heads.saved.provenance import recorded
 from heads.uegmc.options import UegmcOptions
 from store.disk.layout import Location, check_name
 from store.features.stored import FeatureSet, open_features
-from store.head_folder.card import read_bundle
-from store.messages.errors import UserError, flag, in_range, one_of
-from store.options.values import commas, given
+from store.head_folder.card import read_head_files
+from store.messages.errors import UserError, check_choice, check_range, flag_name
+from store.options.values import drop_unset, split_commas
 
 __all__ = ["fit"]
 
@@ -57,21 +57,23 @@ def fit(
     `copies` of each image.
     """
     started = time.perf_counter()
-    one_of("The kind of head", kind, [*KINDS, "ensemble", "uegmc"])
+    check_choice("The kind of head", kind, [*KINDS, "ensemble", "uegmc"])
     if members and kind != "ensemble":
         raise UserError("--members goes with `heads fit ensemble`.")
     copies = _copies(kind, harden, copies)
-    flags = given(options)
+    flags = drop_unset(options)
     own: Any = {key: flags.pop(key) for key in UegmcOptions.__annotations__ if key in flags}
     if own and kind != "uegmc":
-        raise UserError(f"{flag(min(own))} goes with `heads fit uegmc`.")
+        raise UserError(f"{flag_name(min(own))} goes with `heads fit uegmc`.")
     name, request = check_name(name or kind), Request.checked(store, flags, numeric=kind == "regressor")
     if kind == "uegmc":
         from heads.uegmc.fitting import fit_uegmc
 
-        return fit_uegmc(name, request, commas(features) or [], commas(columns), own, started)
-    tuned = TunedMembers.among(commas(members) or [], request)
-    slots = _slots(kind, request, commas(features), commas(columns), commas(members), len(tuned.models))
+        return fit_uegmc(name, request, split_commas(features) or [], split_commas(columns), own, started)
+    tuned = FinetunedMembers.among(split_commas(members) or [], request)
+    slots = _slots(
+        kind, request, split_commas(features), split_commas(columns), split_commas(members), len(tuned.models)
+    )
     used = dict.fromkeys(item.features for trials in slots for trial in trials for item in trial.inputs)
     feature_sets = {name: open_features(request.roots[0], name) for name in used} | tuned.features
     data, strange = request.load(feature_sets), request.strangers(feature_sets)
@@ -79,14 +81,16 @@ def fit(
     tuned.check_classes(data.names)
     choosing, assessed = hardened(data, copies, request.device)
     fits = request.assess_all(
-        assessed, [[*models, *tuned.models] for models in winners(slots, choosing, request.device)], strange
+        assessed,
+        [[*models, *tuned.models] for models in select_models(slots, choosing, request.device)],
+        strange,
     )
 
     matrix: dict[str, Any] = {}
     for part in data.parts if len(data.parts) > 1 and not (tuned.models or copies) else ():
         if request.target.numeric or part.table["label"].n_unique() > 1:
             alone = load_labelled([part], request.target, request.splits)
-            chosen = zip(alone.splits, winners(slots, alone, request.device), strict=True)
+            chosen = zip(alone.splits, select_models(slots, alone, request.device), strict=True)
             own = [
                 assess(alone, split, models, replace(request.cutoffs, positive=None))
                 for split, models in chosen
@@ -103,7 +107,7 @@ def _copies(kind: str, harden: bool, copies: int | None) -> int:
         return 0
     if kind in ("uegmc", "zeroshot"):
         raise UserError(f"A {kind} head cannot be hardened. Leave out --harden.")
-    in_range("--copies", copies := _COPIES if copies is None else copies, 1, 32)
+    check_range("--copies", copies := _COPIES if copies is None else copies, 1, 32)
     return copies
 
 
@@ -137,7 +141,7 @@ def _slots(
 
 def _saved_slots(head: str, root: UPath) -> list[list[Trial]]:
     """A saved head holds one split's model only, so it joins an ensemble by being fitted again."""
-    card = read_bundle(find_head(head, root))[0]
+    card = read_head_files(find_head(head, root))[0]
     return [
         [
             Trial(trial["kind"], tuple(Input(*item) for item in trial["inputs"]), trial["grid"])

@@ -16,12 +16,12 @@ from heads.saved.applying import on_dataset, on_store
 from heads.saved.head import Head, find_head, load_head, store_of
 from heads.stats.priors import Prior
 from store.disk.layout import Location, catalog_of
-from store.disk.tables import check_out, check_spared, tidy_positions, write_table
-from store.messages.errors import UserError, flag
+from store.disk.tables import check_not_catalog, check_out, tidy_positions, write_table
+from store.messages.errors import UserError, flag_name
 from store.messages.log import log
 from store.objects.catalogs.values import as_number
-from store.objects.table import columns_named
-from store.options.values import commas
+from store.objects.table import find_columns
+from store.options.values import split_commas
 
 __all__ = ["predict"]
 
@@ -57,9 +57,9 @@ def predict(
     if top is not None and top < 1:
         raise UserError(f"--top must be at least 1, not {top}.")
     if dataset is None and (given := flags.given(list(vars(flags)))):
-        raise UserError(f"{flag(min(given))} goes with --dataset. A store is already embedded.")
+        raise UserError(f"{flag_name(min(given))} goes with --dataset. A store is already embedded.")
     folder = find_head(head, store)
-    loaded, keep = load_head(folder), commas(keep) or []
+    loaded, keep = load_head(folder), split_commas(keep) or []
     share = _cascade_share(loaded, cascade, share)
     if prior is not None:
         if not isinstance(loaded.predictor, Classifier):
@@ -71,10 +71,10 @@ def predict(
             )
     if dataset is None:
         root = store_of(folder, store)
-        check_spared(out, catalog_of(root))
-        table = on_store(loaded, folder, root, commas(features), keep, device, share)
+        check_not_catalog(out, catalog_of(root))
+        table = on_store(loaded, folder, root, split_commas(features), keep, device, share)
     else:
-        check_spared(out, flags.catalog)
+        check_not_catalog(out, flags.catalog)
         table = on_dataset(loaded, folder, dataset, flags, keep, backbone, device, share)
     _warn_of_shift(table["rejected"], loaded.predictor.false_alarms)
     if share is not None:
@@ -82,7 +82,7 @@ def predict(
     if unlabelled_only:
         table = _unlabelled(table, Target(**loaded.card["target"]))
     if sort is not None:
-        [sort] = columns_named([sort], table.columns, "--sort")
+        [sort] = find_columns([sort], table.columns, "--sort")
         descending = not ascending and table[sort].dtype != pl.String
         table = table.sort(sort, descending=descending, nulls_last=True, maintain_order=True)
     table = tidy_positions(table).head(top or len(table))

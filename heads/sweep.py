@@ -8,12 +8,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from cluster.check import require_stores
-from embedder.inference.placement import Placed, placed
+from embedder.inference.placement import Placement, connect_and_place
 from heads.data.toml_files import known_keys, read_toml
 from heads.fitting.publishing import describe, publish
 from heads.fitting.request import FitOptions, Request, listed
 from heads.fitting.result import FitResult
-from heads.fitting.selection import candidates
+from heads.fitting.selection import fit_candidates
 from heads.fitting.sweep_scores import score_trials
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import NUMERIC_SETTINGS, check_settings, trials_of
@@ -24,7 +24,7 @@ from heads.tuning.plans import AXES, PlanOptions
 from store.disk.layout import Location, check_name
 from store.features.stored import FeatureSet, feature_names, open_features
 from store.messages.errors import UserError
-from store.options.values import commas, given
+from store.options.values import drop_unset, split_commas
 
 __all__ = ["sweep"]
 
@@ -74,9 +74,9 @@ def sweep(
     own: dict[str, Any] = dict(
         zip(_OWN_KEYS, (store or None, kinds, features, columns, join, name, workers, ray), strict=True)
     )
-    flags = _read(config) | given({**own, **options})
+    flags = _read(config) | drop_unset({**own, **options})
     own = {key: flags.pop(key, None) for key in _OWN_KEYS}
-    with placed(own["ray"], own["workers"], flags.get("precision", "auto"), flags) as where:
+    with connect_and_place(own["ray"], own["workers"], flags.get("precision", "auto"), flags) as where:
         return _sweep(own, flags, started, where)
 
 
@@ -93,8 +93,8 @@ def _read(config: Location | None) -> dict[str, Any]:
     return content
 
 
-def _sweep(own: dict[str, Any], options: Any, started: float, where: Placed) -> FitResult:
-    kinds = commas(own["kinds"]) or ["probe"]
+def _sweep(own: dict[str, Any], options: Any, started: float, where: Placement) -> FitResult:
+    kinds = split_commas(own["kinds"]) or ["probe"]
     if "regressor" in kinds and len(set(kinds)) > 1:
         raise UserError("A regressor cannot compete with classifiers. Sweep it by itself.")
     if "finetune" in kinds or options.keys() & _TUNING_KEYS:
@@ -110,12 +110,12 @@ def _sweep(own: dict[str, Any], options: Any, started: float, where: Placed) -> 
         Request.checked(own["store"], options, numeric="regressor" in kinds),
     )
     root, settings = request.roots[0], check_settings(request.settings, kinds)
-    names = commas(own["features"]) or feature_names(root) or [open_features(root).name]
+    names = split_commas(own["features"]) or feature_names(root) or [open_features(root).name]
     sets = {name: open_features(root, name) for name in names}
     groups = [[features] for features in sets.values()]
     if own["join"] and len(sets) > 1:
         groups.append(list(sets.values()))
-    choices = [commas(choice) for choice in listed(own["columns"])] or [None]
+    choices = [split_commas(choice) for choice in listed(own["columns"])] or [None]
     trials = [
         trial
         for kind in kinds
@@ -139,7 +139,7 @@ def _sweep(own: dict[str, Any], options: Any, started: float, where: Placed) -> 
         winner = at_hand.get(number)
         if winner is None or not describe(winner.model).items() <= fits[number].items():
             alone = replace(trial, grid={key: [value] for key, value in fits[0]["settings"].items()})
-            [winner] = candidates(alone, data.read(trial.inputs), data, request.device, number)
+            [winner] = fit_candidates(alone, data.read(trial.inputs), data, request.device, number)
         chosen.append([winner.model])
     board = [_entry(fits, int((best == place).sum())) for place, (_, fits) in enumerate(entries)]
     leaderboard = sorted(board, key=lambda entry: entry["val_loss"])

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from store.disk.layout import Location, catalog_of, locate
-from store.disk.tables import check_out, check_spared, write_table
+from store.disk.layout import Location, catalog_of, locate_store
+from store.disk.tables import check_not_catalog, check_out, write_table
 from store.features.search_vector import SEARCH
 from store.features.shards import PENDING
-from store.features.spec import by_column
+from store.features.spec import split_columns
 from store.features.stored import feature_names, open_features
 from store.indexes.index import refresh_index
 from store.messages.notebook import as_html
@@ -21,7 +21,7 @@ from store.objects.table import read_objects
 from store.operations.health import find_damage, summarise
 from store.operations.labelling import LabelResult, label_from
 from store.operations.relocation import relocate
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["Store", "open"]
 
@@ -30,7 +30,7 @@ class Store:
     """An open store. Any function that takes a store's path takes this too."""
 
     def __init__(self, path: Location | None = None) -> None:
-        self._root = locate(path)
+        self._root = locate_store(path)
 
     def __fspath__(self) -> str:
         return str(self._root)
@@ -75,7 +75,7 @@ class Store:
         The row is the search vector, or `columns` such as `["12.cls"]` joined end to end.
         """
         feature_set = open_features(self._root, features)
-        rows, vectors = feature_set.read([SEARCH] if columns is None else commas(columns) or [])
+        rows, vectors = feature_set.read([SEARCH] if columns is None else split_commas(columns) or [])
         ids = read_objects(self._root, [])["id"]
         feature_set.check_coverage(len(rows), len(ids))
         return ids.gather(rows).to_list(), vectors
@@ -94,10 +94,10 @@ class Store:
         With `embeddings` (the search vector) or `columns`, only objects that have vectors are written.
         """
         check_out(out)
-        check_spared(out, catalog_of(self._root))
+        check_not_catalog(out, catalog_of(self._root))
         names = {
             **({SEARCH: "embedding"} if embeddings else {}),
-            **{name: name for name in commas(columns) or ()},
+            **{name: name for name in split_commas(columns) or ()},
         }
         if not (names or features or len(feature_names(self._root)) == 1):
             table = self.objects()
@@ -141,7 +141,7 @@ class Store:
         rows, vectors = feature_set.read(list(names))
         objects = self.objects()
         feature_set.check_coverage(len(rows), len(objects))
-        columns = by_column(vectors, {name: feature_set.widths[name] for name in names})
+        columns = split_columns(vectors, {name: feature_set.widths[name] for name in names})
         return objects[rows].with_columns(map(pl.Series, names.values(), columns.values()))
 
 

@@ -12,13 +12,13 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from store.disk.layout import Location, as_path, check_name, create
-from store.features.recipe import IMPORTED, Model, Recipe, Rendering
+from store.disk.layout import Location, as_path, check_name, create_store
+from store.features.recipe import IMPORTED, ModelRecipe, Recipe, Rendering
 from store.features.search_vector import SEARCH, SearchVector
 from store.features.shards import DONE, FAILED, PENDING
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, create_features
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.messages.notebook import as_html
 from store.messages.progress import progress
@@ -26,7 +26,7 @@ from store.objects.catalogs.catalog import position_names, read_catalog
 from store.objects.catalogs.columns import ColumnNames
 from store.objects.file_names import without_suffix
 from store.objects.labels import write_labels
-from store.objects.table import merge_objects, places_of, read_objects
+from store.objects.table import indices_of, merge_objects, read_objects
 from store.operations.vector_files import VectorFile, open_vectors
 
 __all__ = ["ImportResult", "import_vectors"]
@@ -116,7 +116,9 @@ def _objects(file: VectorFile, catalog: Any, wanted: ColumnNames) -> tuple[pl.Da
 
 
 def _spec(model: str, width: int) -> FeatureSpec:
-    recipe = Recipe(Rendering("vectors", "none", 0), Model(IMPORTED, f"{width} numbers", model, 0, 1.0, 1))
+    recipe = Recipe(
+        Rendering("vectors", "none", 0), ModelRecipe(IMPORTED, f"{width} numbers", model, 0, 1.0, 1)
+    )
     whole = SearchVector((_COLUMN,), width, "whole")
     return FeatureSpec(
         recipe, {_COLUMN: width}, whole if width <= _WIDEST_UNPROJECTED else SearchVector((_COLUMN,))
@@ -127,7 +129,7 @@ def _take_in(
     root: UPath, name: str, spec: FeatureSpec, objects: pl.DataFrame, numbered: bool
 ) -> tuple[FeatureSet, pl.Series]:
     """The feature set, and for each of its rows the vector's place in the file, or null."""
-    of_images = not create(root, {"path": None, IMPORTED: True})["source"].get(IMPORTED)
+    of_images = not create_store(root, {"path": None, IMPORTED: True})["source"].get(IMPORTED)
     known = read_objects(root, [])["id"]
     if numbered and len(known):
         if len(known) != len(objects):
@@ -139,7 +141,7 @@ def _take_in(
         objects = objects.with_columns(known)
     if of_images and len(unknown := objects["id"].filter(~objects["id"].is_in(known.implode()))):
         raise UserError(
-            f"{root} has no objects {some(unknown, 3)}. Check --id-column, or choose a new --store."
+            f"{root} has no objects {list_names(unknown, 3)}. Check --id-column, or choose a new --store."
         )
     if (root / "features.zarr" / name / "zarr.json").exists() and FeatureSet(root, name).spec != spec:
         raise UserError(f"The feature set {name} holds vectors of another model or width. Give a new --name.")
@@ -149,7 +151,7 @@ def _take_in(
     ids = read_objects(root, []).select("id")
     features = create_features(root, name, spec, len(ids))
     features.grow(len(ids))
-    return features, places_of(ids["id"], objects["id"])
+    return features, indices_of(ids["id"], objects["id"])
 
 
 def _fill(features: FeatureSet, file: VectorFile, places: pl.Series) -> int:

@@ -6,7 +6,7 @@ import typer
 
 from analysis.commands.shared import OutFlag, PaddedFlag, QuestionFlag, show, with_search_flags
 from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag, with_flags
-from store.options.values import given
+from store.options.values import drop_unset
 
 __all__ = ["command"]
 
@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Learn from yes and no marks what is interesting, and propose what to look at next."""
     from analysis.search.rank import rank
-    from store.disk.layout import locate
+    from store.disk.layout import locate_store
     from store.objects.marks import read_marks
 
     table = rank(
@@ -44,9 +44,9 @@ def command(
         store=store,
         features=features,
         out=out,
-        **given(flags),
+        **drop_unset(flags),
     )
-    saved = read_marks(locate(store), question)["mark"]
+    saved = read_marks(locate_store(store), question)["mark"]
     yes, no = int(saved.sum()), int((~saved).sum())
     if not json:
         lead = "Look next at:\n" if yes else "The most novel come first:\n"

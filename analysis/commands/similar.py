@@ -7,7 +7,7 @@ import typer
 from analysis.commands.shared import OutFlag, show, with_search_flags
 from embedder.options import BackboneFlag, DeviceFlag
 from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag, with_flags
-from store.options.values import given
+from store.options.values import drop_unset
 
 __all__ = ["command"]
 
@@ -51,6 +51,6 @@ def command(
         out=out,
         backbone=backbone,
         device=device,
-        **given(flags),
+        **drop_unset(flags),
     )
     show(table, out, json, objects=len(table))

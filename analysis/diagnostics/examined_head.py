@@ -7,18 +7,18 @@ import polars as pl
 from upath import UPath
 
 from heads.compare import list_heads
-from heads.data.matching import fitting_features
+from heads.data.matching import matching_features
 from heads.predictors.classifier import Classifier
 from heads.saved.head import Head, find_head, load_head, store_of
-from store.disk.layout import Location, manifest
+from store.disk.layout import Location, read_manifest
 from store.features.stored import FeatureSet, feature_names, open_features
 from store.messages.errors import UserError
 
-__all__ = ["Subject", "latest_first", "shown_features"]
+__all__ = ["ExaminedHead", "latest_first", "shown_features"]
 
 
 @dataclass(frozen=True)
-class Subject:
+class ExaminedHead:
     """`folder` holds the `head`, and `root` is the store."""
 
     folder: UPath
@@ -41,13 +41,13 @@ class Subject:
         """The store's, by the names that the head knows them by."""
         owner = f"The head {self.folder.name}"
         return {
-            n: fitting_features(self.root, spec, n, owner, device=device)
+            n: matching_features(self.root, spec, n, owner, device=device)
             for n, spec in self.head.specs.items()
         }
 
     def held_out(self) -> pl.DataFrame:
         """Every split's test predictions for objects of this store."""
-        return self.head.held_out.filter(store=manifest(self.root)["uid"])
+        return self.head.held_out.filter(store=read_manifest(self.root)["uid"])
 
 
 def latest_first(root: UPath) -> list[dict]:
@@ -56,7 +56,7 @@ def latest_first(root: UPath) -> list[dict]:
     return sorted(heads, key=lambda head: head["fitted"], reverse=True)
 
 
-def shown_features(root: UPath, name: str | None, subject: Subject | None) -> FeatureSet:
+def shown_features(root: UPath, name: str | None, subject: ExaminedHead | None) -> FeatureSet:
     """The feature set of that name, or one that the head reads, or the only one."""
     if name is None and subject is not None:
         read = [need["name"] for need in subject.head.leader(0).card["features"]]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from analysis.diagnostics.examined_head import Subject
+from analysis.diagnostics.examined_head import ExaminedHead
 from analysis.diagnostics.heat_maps import SIDE as HEAT_SIDE
 from analysis.diagnostics.heat_maps import HeatMapper, overlay
 from analysis.search.examples import as_ids
@@ -16,7 +16,7 @@ from embedder.sources.stored import check_has_images, each_picture, stored_datas
 from heads.data.columns import from_store
 from store.disk.figures import check_figure_path
 from store.disk.layout import Location
-from store.messages.errors import MOVED, UserError, in_range, one_of
+from store.messages.errors import RELOCATE_ADVICE, UserError, check_choice, check_range
 from store.messages.log import log
 from store.messages.progress import progress
 from store.objects.labels import with_labels
@@ -43,12 +43,12 @@ def explain(
     That is the predicted class, or `positive`. Without an `id`, the objects are the `top` most confident test
     objects, from each class in turn. `out` is a picture of the overlays.
     """
-    in_range("--top", top, 1, _MOST)
+    check_range("--top", top, 1, _MOST)
     if out is not None:
         check_figure_path(out)
-    subject = Subject.open(head, store)
+    subject = ExaminedHead.open(head, store)
     classes, sets = subject.classifier.classes, subject.feature_sets(device)
-    one_of("--positive", positive or classes[0], classes)
+    check_choice("--positive", positive or classes[0], classes)
     check_has_images(first := next(iter(sets.values())), "A heat map")
     ids = list(dict.fromkeys(as_ids(id))) or _examples(subject, positive, top)
     if len(ids) > _MOST:
@@ -75,14 +75,14 @@ def explain(
                 Tile(f"evidence for {name}", f"p = {row['probability']:.3f}", overlay(picture, heat, SIDE)),
             ]
     if not rows:
-        raise UserError(f"None of the images can be read. {MOVED}")
+        raise UserError(f"None of the images can be read. {RELOCATE_ADVICE}")
     if out is not None:
         write_sheet(tiles, out, together=2)
     heat_maps = pl.Series("heat_map", np.stack(maps), pl.Array(pl.Float32, (HEAT_SIDE, HEAT_SIDE)))
     return pl.DataFrame(rows, schema_overrides={"label": pl.String}).with_columns(heat_maps)
 
 
-def _examples(subject: Subject, positive: str | None, count: int) -> list[str]:
+def _examples(subject: ExaminedHead, positive: str | None, count: int) -> list[str]:
     tested = subject.held_out().filter(split=0)
     if tested.is_empty():
         raise UserError(f"{subject.folder.name} has no test objects in {subject.root}. Name some with --id.")

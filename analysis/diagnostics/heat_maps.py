@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from analysis.diagnostics.examined_head import Subject
+from analysis.diagnostics.examined_head import ExaminedHead
 from embedder.images.render import resize
 from embedder.inference.hardware import choose_hardware
-from embedder.inference.recipes import ModelFlags, build
-from embedder.models.grad_cam import WatchedPass
+from embedder.inference.recipes import ModelRequest, build_network
+from embedder.models.grad_cam import GradCam
 from embedder.models.names import Weights
-from heads.kinds.base import Input, Model, inputs_of, kind_named
+from heads.kinds.base import FittedModel, Input, inputs_of, kind_named
 from store.messages.errors import UserError
 from store.messages.log import log
 
@@ -26,7 +26,7 @@ _DIFFERENTIABLE = ("probe", "mlp")
 class HeatMapper:
     """Holds the networks that a classifier reads from."""
 
-    def __init__(self, subject: Subject, backbone: Weights = None, device: str = "auto") -> None:
+    def __init__(self, subject: ExaminedHead, backbone: Weights = None, device: str = "auto") -> None:
         models = subject.classifier.models
         self._models = [model for model in models if model.kind in _DIFFERENTIABLE]
         if not self._models:
@@ -43,15 +43,15 @@ class HeatMapper:
         self._networks = {}
         for name in dict.fromkeys(item.features for item in self._inputs):
             spec = specs[name]
-            network = build(ModelFlags(None if spec.live else backbone), spec.recipe.rendering, spec)[1]
+            network = build_network(
+                ModelRequest(None if spec.live else backbone), spec.recipe.rendering, spec
+            )[1]
             self._networks[name] = network.to(self._device), spec.recipe.model
 
     def __call__(self, picture: Image.Image, target: int) -> np.ndarray:
         """Over the whole picture, how much each place adds to the log odds of the class `target`."""
         passes = {
-            name: WatchedPass(
-                network, torch.tensor(resize(picture, model.size, model.crop), device=self._device)
-            )
+            name: GradCam(network, torch.tensor(resize(picture, model.size, model.crop), device=self._device))
             for name, (network, model) in self._networks.items()
         }
         leaves = {
@@ -72,7 +72,7 @@ class HeatMapper:
         return heat.clip(min=0)
 
 
-def _log_probabilities(model: Model, leaves: dict[Input, torch.Tensor]) -> torch.Tensor:
+def _log_probabilities(model: FittedModel, leaves: dict[Input, torch.Tensor]) -> torch.Tensor:
     apply: Any = kind_named(model.kind).apply
     tensors = {name: torch.tensor(values, dtype=torch.float32) for name, values in model.tensors.items()}
     logits = apply(model.settings, tensors, torch.cat([leaves[item] for item in model.inputs])[None])

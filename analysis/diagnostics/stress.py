@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from analysis.diagnostics.examined_head import Subject
+from analysis.diagnostics.examined_head import ExaminedHead
 from analysis.search.results import Output
 from embedder.images.contact_sheet import SIDE, Tile, write_sheet
 from embedder.images.degradations import DEGRADATIONS, degraded
@@ -18,9 +18,9 @@ from heads.data.columns import from_pictures
 from heads.stats.metrics import ece
 from store.disk.layout import Location
 from store.features.stored import FeatureSet
-from store.messages.errors import UserError, in_range, one_of
+from store.messages.errors import UserError, check_choice, check_range
 from store.messages.log import log
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["stress"]
 
@@ -42,11 +42,11 @@ def stress(
     The objects are the first split's test side, or a `sample` of it. `only` names some of the stresses. `out`
     is a table, or a picture of one object under each.
     """
-    names = [name.lower().replace("_", "-") for name in commas(only) or DEGRADATIONS]
+    names = [name.lower().replace("_", "-") for name in split_commas(only) or DEGRADATIONS]
     for name in names:
-        one_of("--only", name, DEGRADATIONS)
-    in_range("--sample", sample, 1, 100_000)
-    subject = Subject.open(head, store)
+        check_choice("--only", name, DEGRADATIONS)
+    check_range("--sample", sample, 1, 100_000)
+    subject = ExaminedHead.open(head, store)
     classifier, sets = subject.classifier, subject.feature_sets(device)
     check_has_images(first := next(iter(sets.values())), "A stress test")
     output, tested = Output(first, out), _test_side(subject, sample)
@@ -75,7 +75,7 @@ def stress(
     return table
 
 
-def _test_side(subject: Subject, sample: int) -> pl.DataFrame:
+def _test_side(subject: ExaminedHead, sample: int) -> pl.DataFrame:
     tested = subject.held_out().filter(split=0).select("id", "label")
     if tested.is_empty():
         raise UserError(

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from analysis.search.space import Space
+from analysis.search.space import SearchSpace
 from store.indexes.index import open_index
 from store.messages.progress import progress
 from store.objects.groups import sky_vectors
@@ -28,7 +28,7 @@ def to_first_alike(table: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
     return pairs_of(links["first"].to_numpy(), links["row"].to_numpy())
 
 
-def by_embedding(space: Space, rows: np.ndarray) -> pl.DataFrame:
+def by_embedding(space: SearchSpace, rows: np.ndarray) -> pl.DataFrame:
     """Each object's nearest few, with their `distance`."""
     index, found = open_index(space.features), []
     among = np.isin(np.arange(space.features.rows), rows)

@@ -10,7 +10,7 @@ from scipy.ndimage import median_filter
 
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import each_picture
-from store.features.search_vector import unit
+from store.features.search_vector import unit_length
 from store.messages.log import log
 from store.messages.progress import progress
 
@@ -58,4 +58,4 @@ def _alike(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def _detail(thumbnails: np.ndarray) -> np.ndarray:
     """Points and grain without the smooth light, on a log scale that gives faint things their say."""
     light = np.log(thumbnails.astype(np.float32) + 10)
-    return unit((light - median_filter(light, (1, 3, 3))).reshape(-1, _SIDE**2))
+    return unit_length((light - median_filter(light, (1, 3, 3))).reshape(-1, _SIDE**2))

@@ -6,7 +6,7 @@ import polars as pl
 from analysis.duplicates.candidates import by_embedding, by_phash, by_position, to_first_alike
 from analysis.duplicates.copies import are_copies
 from analysis.search.results import Output
-from analysis.search.space import Space
+from analysis.search.space import SearchSpace
 from embedder.sources.stored import stored_dataset
 from store.disk.layout import Location
 from store.messages.errors import UserError
@@ -37,7 +37,7 @@ def duplicates(
 
     `evidence` says how they were found. Those with conflicting labels or splits come first.
     """
-    space, radius = Space.open(store, features, None), parse_angle(match)
+    space, radius = SearchSpace.open(store, features, None), parse_angle(match)
     root, output = space.features.root, Output(space.features, out)
     hashes = space.features.done(["pixel_hash", "phash"])
     objects = (
@@ -65,7 +65,7 @@ def duplicates(
     return table
 
 
-def _alike(space: Space, ids: pl.Series, hashes: pl.DataFrame) -> dict[str, pl.DataFrame]:
+def _alike(space: SearchSpace, ids: pl.Series, hashes: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Among distinct pictures: each `copy` by its pixels, or where there are none, by its `embedding`."""
     rows = hashes["row"].to_numpy()
     near = by_embedding(space, rows)

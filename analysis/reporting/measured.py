@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from analysis.diagnostics.examined_head import Subject
+from analysis.diagnostics.examined_head import ExaminedHead
 from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section
 from heads.data.columns import from_store
-from heads.data.labelled import Labelled, load_part
+from heads.data.labelled import LabelledData, load_store_objects
 from heads.data.targets import Target
-from heads.fitting.selection import best_of, candidates
+from heads.fitting.selection import best_of, fit_candidates
 from heads.kinds.base import Input, Trial
 from heads.predictors.classifier import Classifier
 from heads.stats.sampling import even_sample
-from store.disk.layout import Location, locate, manifest
+from store.disk.layout import Location, locate_store, read_manifest
 from store.features.stored import FeatureSet
 from store.messages.progress import progress
 from store.objects.labels import with_labels
@@ -28,13 +28,13 @@ _MOST_FITTED, _MOST_SCORED, _MOST_READ = 4000, 5000, 200
 _GRID = {"c": (0.001, 0.01, 0.1)}
 
 
-def layers_section(subject: Subject, features: FeatureSet) -> Section | None:
+def layers_section(subject: ExaminedHead, features: FeatureSet) -> Section | None:
     """One small model for each column, scored on validation, so that the test side chooses nothing."""
     target, names = Target(**subject.head.card["target"]), subject.head.card["classes"]
-    sides = subject.head.sides.filter(pl.col("split") != "test", store=manifest(subject.root)["uid"])
+    sides = subject.head.sides.filter(pl.col("split") != "test", store=read_manifest(subject.root)["uid"])
     if len(features.spec.columns) < 2 or sides.is_empty():
         return None
-    part = load_part(subject.root, {features.name: features}, target)
+    part = load_store_objects(subject.root, {features.name: features}, target)
     table = part.table.join(sides.select("id", "split"), on="id", maintain_order="left")
     table = table if target.numeric else table.filter(pl.col("label").is_in(names))
     table = table[np.sort(even_sample(np.zeros(len(table), int), _MOST_FITTED))]
@@ -46,11 +46,11 @@ def layers_section(subject: Subject, features: FeatureSet) -> Section | None:
     split = Split(*(np.flatnonzero(table["split"] == side) for side in ("train", "val", "test")))
     if not (len(split.train) and len(split.val)):
         return None
-    data, scores = Labelled([replace(part, table=table)], target, names, y, [split]), {}
+    data, scores = LabelledData([replace(part, table=table)], target, names, y, [split]), {}
     with progress("Scoring each column", len(features.spec.columns)) as advance:
         for column in features.spec.columns:
             trial = Trial("regressor" if target.numeric else "probe", (Input(features.name, column),), _GRID)
-            best = best_of(candidates(trial, data.read(trial.inputs), data, "cpu", 0))
+            best = best_of(fit_candidates(trial, data.read(trial.inputs), data, "cpu", 0))
             scores[column] = 1 - best.loss if best.accuracy is None else best.accuracy
             advance(1)
     title = f"{'R²' if target.numeric else 'Accuracy'} by layer and pool"
@@ -60,13 +60,13 @@ def layers_section(subject: Subject, features: FeatureSet) -> Section | None:
     return Section("Layers and pools", plots=[Plot("layers", plots.layers(scores), title, text)])
 
 
-def rejection_section(subject: Subject, ood_store: Location | None) -> Section:
+def rejection_section(subject: ExaminedHead, ood_store: Location | None) -> Section:
     """How strange the test objects are, beside unlabelled ones and those that ought to be rejected."""
     predictor, groups = subject.head.predictor, {"test objects": subject.head.held_out.filter(split=0)}
     unlabelled = with_labels(subject.root, read_objects(subject.root, []))["label"].is_null()
     groups["unlabelled"] = _predicted(subject, np.flatnonzero(unlabelled))
     if ood_store is not None:
-        root = locate(ood_store)
+        root = locate_store(ood_store)
         groups[root.name] = _predicted(replace(subject, root=root), np.arange(len(read_objects(root, []))))
     groups = {name: table for name, table in groups.items() if len(table)}
     shares = "; ".join(
@@ -99,7 +99,7 @@ def rejection_section(subject: Subject, ood_store: Location | None) -> Section:
     return Section("Rejection", plots=figures)
 
 
-def _predicted(subject: Subject, rows: np.ndarray) -> pl.DataFrame:
+def _predicted(subject: ExaminedHead, rows: np.ndarray) -> pl.DataFrame:
     sets = subject.feature_sets()
     most = _MOST_READ if any(features.spec.live for features in sets.values()) else _MOST_SCORED
     blocks = from_store(sets, subject.head.specs, np.random.default_rng(0).permutation(rows)[:most])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from analysis.diagnostics.examined_head import Subject
+from analysis.diagnostics.examined_head import ExaminedHead
 from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section, Table, gallery
 from analysis.search.projection import PALETTE
@@ -45,11 +45,11 @@ _NAMES = {
 _MISTAKES, _MOST_CLASSES = 12, 40
 
 
-def _tested(subject: Subject) -> pl.DataFrame:
+def _tested(subject: ExaminedHead) -> pl.DataFrame:
     return subject.head.held_out.filter(split=0)
 
 
-def scores_section(subject: Subject) -> Section:
+def scores_section(subject: ExaminedHead) -> Section:
     """Over all splits, and with the first one's intervals."""
     card = subject.head.card
     rows = [
@@ -82,7 +82,7 @@ def scores_section(subject: Subject) -> Section:
     )
 
 
-def classes_section(subject: Subject) -> Section:
+def classes_section(subject: ExaminedHead) -> Section:
     """A table, the confusion matrix, and curves for the largest classes."""
     card, tested = subject.head.card, _tested(subject)
     largest = sorted(card["per_class"], key=lambda name: -card["per_class"][name]["objects"])
@@ -122,7 +122,7 @@ def classes_section(subject: Subject) -> Section:
     )
 
 
-def calibration_section(subject: Subject) -> Section:
+def calibration_section(subject: ExaminedHead) -> Section:
     """Whether its confidence can be believed, and what it is good for."""
     tested = _tested(subject)
     confidence, right = tested["confidence"].to_numpy(), (tested["prediction"] == tested["label"]).to_numpy()
@@ -145,7 +145,7 @@ def calibration_section(subject: Subject) -> Section:
     return Section("Confidence", plots=figures)
 
 
-def estimates_section(subject: Subject) -> Section:
+def estimates_section(subject: ExaminedHead) -> Section:
     """For a regressor."""
     tested, names, figures = _tested(subject), subject.head.card["classes"], []
     for number, name in enumerate(names[:12], 1):
@@ -172,7 +172,7 @@ def uncertainty_section(name: str | None, card: dict[str, Any]) -> Section:
     return Section(title, plots=[Plot("uegmc", figure, f"UEGMC, from the head {name}", text)])
 
 
-def mistakes_section(subject: Subject, data: Dataset | None) -> Section:
+def mistakes_section(subject: ExaminedHead, data: Dataset | None) -> Section:
     """From the test sides of all splits. An object that has since got the predicted label is left out."""
     wrong = subject.held_out().filter(pl.col("prediction") != pl.col("label"))
     wrong = wrong.join(

@@ -11,7 +11,7 @@ from analysis.reporting.blocks import Plot, Section, Table, gallery
 from analysis.search.novelty import novelty
 from analysis.search.projection import PALETTE, projection
 from analysis.search.results import caption
-from analysis.search.space import Space
+from analysis.search.space import SearchSpace
 from embedder.sources.dataset import Dataset
 from embedder.sources.flags import LISTING, READING, SHOWING
 from heads.saved.provenance import command_line, versions
@@ -56,7 +56,7 @@ def data_section(info: dict[str, Any]) -> Section:
 def map_section(features: FeatureSet) -> Section:
     """Coloured by the commonest labels."""
     done = features.done_rows()
-    rows, points = projection(Space(features, features.spec.search), done, _MOST_POINTS)
+    rows, points = projection(SearchSpace(features, features.spec.search), done, _MOST_POINTS)
     labels = with_labels(features.root, read_objects(features.root, [])[rows])["label"]
     common = labels.drop_nulls().sort().value_counts(sort=True)["label"].head(len(PALETTE)).sort()
     groups = {name: np.asarray(labels.eq_missing(name)) for name in common}

@@ -12,7 +12,7 @@ import jinja2
 import matplotlib
 from upath import UPath
 
-from analysis.diagnostics.examined_head import Subject, latest_first, shown_features
+from analysis.diagnostics.examined_head import ExaminedHead, latest_first, shown_features
 from analysis.reporting import measured, of_head, of_store, plots
 from analysis.reporting.blocks import Section, data_url
 from embedder.sources.dataset import Dataset
@@ -20,13 +20,13 @@ from embedder.sources.stored import stored_dataset
 from heads.predictors.classifier import Classifier
 from heads.saved.provenance import command_line
 from store.disk.files import write_bytes
-from store.disk.layout import Location, as_path, locate
+from store.disk.layout import Location, as_path, locate_store
 from store.features.stored import FeatureSet
-from store.head_folder.card import read_bundle
-from store.messages.errors import UserError, one_of
+from store.head_folder.card import read_head_files
+from store.messages.errors import UserError, check_choice
 from store.messages.log import log
 from store.operations.health import summarise
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["ReportResult", "report"]
 
@@ -71,22 +71,22 @@ def report(
     `figures` is png, pdf or none: the format of the copies in a folder beside it. `skip` names slow parts to
     leave out: layers, map, novelty, duplicates or pictures.
     """
-    one_of("--figures", figures := figures.lower(), ("png", "pdf", "none"))
-    for name in (skipped := [name.lower() for name in commas(skip) or ()]):
-        one_of("--skip", name, _SLOW)
+    check_choice("--figures", figures := figures.lower(), ("png", "pdf", "none"))
+    for name in (skipped := [name.lower() for name in split_commas(skip) or ()]):
+        check_choice("--skip", name, _SLOW)
     if (path := as_path(out)).suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UserError(f"Cannot write a report to {out}. Give --out a file name ending in .html.")
-    head = head or next((own["name"] for own in latest_first(locate(store))), None)
-    subject = None if head is None else Subject.open(head, store)
+    head = head or next((own["name"] for own in latest_first(locate_store(store))), None)
+    subject = None if head is None else ExaminedHead.open(head, store)
     if ood_store is not None and subject is None:
         raise UserError("--ood-store needs a head. Fit one with `heads fit probe`.")
-    root = subject.root if subject else locate(store)
+    root = subject.root if subject else locate_store(store)
     shown, info = shown_features(root, features, subject), summarise(root)
     shown.check_coverage(info["features"][shown.name]["done"], info["objects"])
     again = {
         "store": root,
         "features": shown.name,
-        "ood_store": ood_store and locate(ood_store),
+        "ood_store": ood_store and locate_store(ood_store),
         "skip": skip,
     }
     last = command_line("analyze report", {"head": head, **again})
@@ -98,7 +98,7 @@ def report(
 
 
 def _sections(
-    subject: Subject | None,
+    subject: ExaminedHead | None,
     shown: FeatureSet,
     info: dict[str, Any],
     skipped: list[str],
@@ -152,15 +152,15 @@ def _pictures(features: FeatureSet) -> Dataset | None:
         return None
 
 
-def _explaining(subject: Subject) -> tuple[str | None, dict[str, Any]]:
+def _explaining(subject: ExaminedHead) -> tuple[str | None, dict[str, Any]]:
     """The name and card of the head, if it has UEGMC, or else of the latest that has."""
     if subject.head.card["kind"] == "uegmc":
         return subject.folder.name, subject.head.card
     name = next((own["name"] for own in latest_first(subject.root) if own["kind"] == "uegmc"), None)
-    return name, read_bundle(subject.root / "heads" / name)[0] if name else subject.head.card
+    return name, read_head_files(subject.root / "heads" / name)[0] if name else subject.head.card
 
 
-def _headlines(subject: Subject | None) -> list[tuple[str, str]]:
+def _headlines(subject: ExaminedHead | None) -> list[tuple[str, str]]:
     metrics = subject.head.card["metrics"] if subject else {}
     return [
         (title, format(metrics[name]["mean"], ".1%" if name in ("accuracy", "ece") else ".3f"))

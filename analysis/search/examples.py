@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from analysis.search.space import Space
+from analysis.search.space import SearchSpace
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags
 from store.messages.errors import UserError
@@ -93,7 +93,7 @@ def _nearest(objects: pl.DataFrame, coord: str | Sequence[Any], match: float) ->
 
 
 def with_vectors(
-    space: Space,
+    space: SearchSpace,
     objects: pl.DataFrame,
     rows: np.ndarray,
     images: Any,
@@ -113,14 +113,14 @@ def with_vectors(
 
 
 def _embedded(
-    image: Any, space: Space, backbone: Weights, device: str, flags: Flags
+    image: Any, space: SearchSpace, backbone: Weights, device: str, flags: Flags
 ) -> tuple["Dataset", np.ndarray]:
-    from embedder.inference.on_demand import PassingEmbedder
+    from embedder.inference.on_demand import OnDemandEmbedder
 
     is_path, features = isinstance(image, str | os.PathLike), space.features
     if is_path and not os.path.isfile(os.path.expanduser(image)) and "{band}" not in str(image):
         raise UserError(f"There is no file {image}. Give --image a picture or a FITS file.")
-    embedder = PassingEmbedder(features.spec, f"the feature set {features.name}", backbone, device)
+    embedder = OnDemandEmbedder(features.spec, f"the feature set {features.name}", backbone, device)
     # Floats from 0 to 1 are a picture, if the store holds pictures.
     rendering = features.spec.recipe.rendering
     shown = not is_path and rendering.pixels == "display" and 0 <= np.min(image) <= np.max(image) <= 1

@@ -7,10 +7,10 @@ import polars as pl
 from upath import UPath
 
 from store.features.stored import FeatureSet
-from store.messages.errors import UserError, did_you_mean, first_line, some
+from store.messages.errors import UserError, did_you_mean, first_line, list_names
 from store.messages.log import log
 from store.objects.labels import with_labels
-from store.objects.table import column_meant, object_columns, read_objects
+from store.objects.table import find_column, object_columns, read_objects
 
 __all__ = ["matching", "passing", "searchable"]
 
@@ -52,10 +52,10 @@ def passing(
 
 
 def _column(name: str, known: list[str], what: str) -> str:
-    if (own := column_meant(name, known)) is None:
+    if (own := find_column(name, known)) is None:
         raise UserError(
             f'{what} names "{name}", which is no column.{did_you_mean(name, known)} The store has: '
-            f"{some(known, 40)}. Text goes in single quotes, {_EXAMPLE}."
+            f"{list_names(known, 40)}. Text goes in single quotes, {_EXAMPLE}."
         )
     return own
 

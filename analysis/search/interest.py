@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from analysis.search.novelty_scores import Oddness
+from analysis.search.novelty_scores import NoveltyScorer
 from store.indexes.exact import ExactIndex
 
 __all__ = ["learn_interest"]
@@ -16,7 +16,7 @@ _FLOOR = 0.1
 
 
 def learn_interest(
-    sample: np.ndarray, oddness: Oddness, marked: np.ndarray, yes: np.ndarray
+    sample: np.ndarray, oddness: NoveltyScorer, marked: np.ndarray, yes: np.ndarray
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Log odds of a yes. Until there is one, novelty, which is lowered beside each no."""
     if not yes.any():

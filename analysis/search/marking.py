@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from analysis.search.examples import as_ids
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.objects.marks import MARKS
 from store.objects.table import rows_of
 
@@ -40,7 +40,7 @@ def _from_table(table: Any) -> pl.DataFrame:
     rows, where = catalog.table, catalog.raw.name
     titles = [title for wanted in ("mark", "label") for title in rows.columns if title.casefold() == wanted]
     if "id" not in rows or not titles:
-        raise UserError(f"{where} needs the columns id and mark. It has: {some(rows.columns, 40)}.")
+        raise UserError(f"{where} needs the columns id and mark. It has: {list_names(rows.columns, 40)}.")
     words = rows[titles[0]].cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None)
     marks = words.replace_strict(_WORDS, default=None, return_dtype=pl.Boolean)
     if (wrong := words.is_not_null() & marks.is_null()).any():

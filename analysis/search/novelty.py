@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from analysis.search.filters import searchable
-from analysis.search.novelty_scores import METHODS, Oddness
+from analysis.search.novelty_scores import METHODS, NoveltyScorer
 from analysis.search.results import Output, caption
 from analysis.search.shortlist import groups_of, shortlist
-from analysis.search.space import Space
-from store.disk.layout import Location, manifest
-from store.messages.errors import UserError, in_range, one_of
+from analysis.search.space import SearchSpace
+from store.disk.layout import Location, read_manifest
+from store.messages.errors import UserError, check_choice, check_range
 from store.messages.progress import progress
 from store.objects.table import read_objects
 
@@ -40,20 +40,20 @@ def novelty(
     Objects are compared with a `sample` of those that pass `where`, or of the `reference` store. `method` is
     knn (the mean cosine distance to `k` neighbours), mahalanobis or isolation-forest.
     """
-    one_of("--method", method := method.lower().replace("_", "-"), METHODS)
-    in_range("-k", k, 1, 1000)
-    in_range("--sample", sample, 2, 200_000)
-    in_range("--top", 1 if top is None else top, 1, 10_000)
-    space = Space.open(store, features, columns)
+    check_choice("--method", method := method.lower().replace("_", "-"), METHODS)
+    check_range("-k", k, 1, 1000)
+    check_range("--sample", sample, 2, 200_000)
+    check_range("--top", 1 if top is None else top, 1, 10_000)
+    space = SearchSpace.open(store, features, columns)
     output = Output(space.features, out, keep, tiles=top or _DRAWN)
     rows = searchable(space.features, where, padded=padded)
     known = space if reference is None else space.of_reference(reference)
-    own = manifest(known.features.root)["uid"] == manifest(space.features.root)["uid"]
+    own = read_manifest(known.features.root)["uid"] == read_manifest(space.features.root)["uid"]
     compared = rows if reference is None else searchable(known.features, None, padded=padded)
     if len(compared) < 2:
         raise UserError("Novelty needs two objects to compare with, and there is only one. Embed more.")
     rows, scores, neighbours, gaps, radii = _ranked(
-        space, rows, Oddness(*known.sample(compared, sample), method, k, own=own)
+        space, rows, NoveltyScorer(*known.sample(compared, sample), method, k, own=own)
     )
 
     objects = output.objects()
@@ -79,7 +79,7 @@ def novelty(
     return table
 
 
-def _ranked(space: Space, rows: np.ndarray, oddness: Oddness) -> list[np.ndarray]:
+def _ranked(space: SearchSpace, rows: np.ndarray, oddness: NoveltyScorer) -> list[np.ndarray]:
     """Rows, scores, neighbours, gaps and radii, the most novel first."""
     blocks = []
     with progress("Scoring", len(rows)) as advance:

@@ -8,7 +8,7 @@ import numpy as np
 from analysis.search.clumps import copy_radius, without_copies
 from store.indexes.exact import ExactIndex
 
-__all__ = ["METHODS", "Oddness", "Scored"]
+__all__ = ["METHODS", "NoveltyScorer", "NoveltyScores"]
 
 METHODS = ("knn", "mahalanobis", "isolation-forest")
 
@@ -19,7 +19,7 @@ _REPEAT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Scored:
+class NoveltyScores:
     """`neighbours` are rows of the sample's store, and `gaps` the distances to the first of them.
 
     Within its `radii`, another object repeats this one.
@@ -31,7 +31,7 @@ class Scored:
     radii: np.ndarray
 
 
-class Oddness:
+class NoveltyScorer:
     """Copies in the sample count once, so that an artefact cannot hide among its own.
 
     With `own`, the vectors to be scored come from the sample's store, and none is its own neighbour.
@@ -53,7 +53,7 @@ class Oddness:
             ExactIndex(sample[~ordinary]),
         )
 
-    def __call__(self, vectors: np.ndarray) -> Scored:
+    def __call__(self, vectors: np.ndarray) -> NoveltyScores:
         distances, places = self._ordinary.search(vectors, max(self._k, _NAMED) + 1)
         odd, odd_places = self._odd.search(vectors, self._k + 1)
         reaches = self._reaches[0][places[:, :1]], self._reaches[1][odd_places[:, :1]]
@@ -70,7 +70,7 @@ class Oddness:
                 inside[0] | inside[1].any(axis=1, keepdims=True),
             )
             scores = self._others(covered, every, self._k).mean(axis=1)
-        return Scored(scores, neighbours, gaps[:, 0], radii)
+        return NoveltyScores(scores, neighbours, gaps[:, 0], radii)
 
     def _others(self, covered: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
         """The first `count` of `values`, past the object itself or the copy that stands for it."""
@@ -81,9 +81,9 @@ class Oddness:
 
 def _fitted(method: str, sample: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     if method == "mahalanobis":
-        from heads.stats.out_of_distribution import Reference
+        from heads.stats.out_of_distribution import OodReference
 
-        return Reference.of(sample, np.zeros(len(sample), int)).mahalanobis
+        return OodReference.of(sample, np.zeros(len(sample), int)).mahalanobis
     from sklearn.ensemble import IsolationForest
 
     forest = IsolationForest(n_estimators=200, random_state=0).fit(sample)

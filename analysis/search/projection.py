@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from analysis.search.space import Space
+from analysis.search.space import SearchSpace
 from store.indexes.exact import ExactIndex
 
 __all__ = ["PALETTE", "projection"]
@@ -24,7 +24,7 @@ PALETTE = (
 _LANDMARKS, _NEIGHBOURS = 3000, 5
 
 
-def projection(space: Space, rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def projection(space: SearchSpace, rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """A fixed sample of at `most` so many rows, and their places in the unit square."""
     rows, vectors = space.sample(rows, most)
     chosen = np.random.default_rng(0).permutation(len(rows))[:_LANDMARKS]

@@ -9,12 +9,12 @@ import polars as pl
 from analysis.search.filters import searchable
 from analysis.search.interest import learn_interest
 from analysis.search.marking import given_marks
-from analysis.search.novelty_scores import Oddness
+from analysis.search.novelty_scores import NoveltyScorer
 from analysis.search.results import Output, caption
 from analysis.search.shortlist import shortlist
-from analysis.search.space import Space
+from analysis.search.space import SearchSpace
 from store.disk.layout import Location
-from store.messages.errors import in_range, some
+from store.messages.errors import check_range, list_names
 from store.messages.log import log
 from store.messages.progress import progress
 from store.objects.marks import mark_names, read_marks, write_marks
@@ -45,12 +45,12 @@ def rank(
     `yes`, `no` and `forget` are ids, and `marks` is a table of `id` and `mark`. All are saved in the store
     under `question`, beside those of earlier calls.
     """
-    in_range("--propose", propose, 1, 10_000)
-    space = Space.open(store, features, columns)
+    check_range("--propose", propose, 1, 10_000)
+    space = SearchSpace.open(store, features, columns)
     root, output = space.features.root, Output(space.features, out, keep, tiles=propose)
     rows, objects = searchable(space.features, where, padded=padded), output.objects()
     if (others := mark_names(root)) and question not in others:
-        log.info('"%s" is a new question. The store has marks for: %s.', question, some(others))
+        log.info('"%s" is a new question. The store has marks for: %s.', question, list_names(others))
     if len(news := given_marks(objects, yes, no, forget, marks)):
         write_marks(root, question, news)
     mark = objects.select("id").join(read_marks(root, question), on="id", how="left", maintain_order="left")[
@@ -64,7 +64,7 @@ def rank(
         )
     sample = space.sample(rows, _SAMPLE)[1]
     oddness, liked = (
-        Oddness(np.arange(len(sample)), sample, "knn", 10, own=True),
+        NoveltyScorer(np.arange(len(sample)), sample, "knn", 10, own=True),
         mark.gather(marked).to_numpy().astype(bool),
     )
     interest, blocks = learn_interest(sample, oddness, examples, liked), []
@@ -92,7 +92,12 @@ def rank(
 
 
 def _proposals(
-    space: Space, rows: np.ndarray, marked: np.ndarray, liked: np.ndarray, oddness: Oddness, count: int
+    space: SearchSpace,
+    rows: np.ndarray,
+    marked: np.ndarray,
+    liked: np.ndarray,
+    oddness: NoveltyScorer,
+    count: int,
 ) -> pl.Series:
     """Number the first that are neither marked, nor repeats of a marked or proposed one.
 

@@ -10,12 +10,12 @@ from upath import UPath
 from embedder.images.contact_sheet import Tile, write_sheet
 from store.disk.figures import FIGURE_FORMATS
 from store.disk.layout import Location, as_path, catalog_of
-from store.disk.tables import TABLE_FORMATS, check_spared, tidy_positions, write_table
+from store.disk.tables import TABLE_FORMATS, check_not_catalog, tidy_positions, write_table
 from store.features.stored import FeatureSet
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.objects.labels import with_labels
 from store.objects.table import kept_columns, read_objects
-from store.options.values import commas
+from store.options.values import split_commas
 
 if TYPE_CHECKING:
     from embedder.sources.dataset import Dataset
@@ -44,9 +44,9 @@ class Output:
         self.is_sheet = isinstance(self._out, UPath) and self._out.suffix.lower() in FIGURE_FORMATS
         formats = (*TABLE_FORMATS, *FIGURE_FORMATS)
         if isinstance(self._out, UPath) and (self._out.suffix.lower() not in formats or self._out.is_dir()):
-            raise UserError(f"Cannot write to {out}. Give --out a file name ending in {some(formats)}.")
-        check_spared(out, catalog_of(features.root))
-        self._keep = kept_columns(features.root, commas(keep) or [])
+            raise UserError(f"Cannot write to {out}. Give --out a file name ending in {list_names(formats)}.")
+        check_not_catalog(out, catalog_of(features.root))
+        self._keep = kept_columns(features.root, split_commas(keep) or [])
         if self.is_sheet:
             from embedder.sources.stored import stored_dataset
 

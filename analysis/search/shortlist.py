@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.search.space import Space
+from analysis.search.space import SearchSpace
 
 __all__ = ["Shortlist", "groups_of", "shortlist"]
 
@@ -23,7 +23,7 @@ class Shortlist:
 
 
 def shortlist(
-    space: Space, rows: np.ndarray, radii: Callable[[np.ndarray, np.ndarray], np.ndarray], length: int
+    space: SearchSpace, rows: np.ndarray, radii: Callable[[np.ndarray, np.ndarray], np.ndarray], length: int
 ) -> Shortlist:
     """Go down `rows`, skipping each that is nearer to a listed one than the radius of either.
 

@@ -9,7 +9,7 @@ import polars as pl
 from analysis.search.examples import Examples, example_rows, with_vectors
 from analysis.search.filters import matching
 from analysis.search.results import Output, caption
-from analysis.search.space import Space
+from analysis.search.space import SearchSpace
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags
 from store.disk.layout import Location
@@ -54,7 +54,7 @@ def similar(
     """
     if k < 1:
         raise UserError(f"-k must be at least 1, not {k}.")
-    space, radius = Space.open(store, features, columns), parse_angle(match)
+    space, radius = SearchSpace.open(store, features, columns), parse_angle(match)
     output = Output(space.features, out, keep, tiles=min(k, space.features.rows))
     objects, among = output.objects(), None if where is None else matching(space.features.root, where)
     rows = [example_rows(objects, *given, radius) for given in ((id, coord), (not_id, not_coord))]
@@ -87,7 +87,7 @@ def similar(
 
 
 def _search(
-    space: Space, index: Index | None, query: np.ndarray, k: int, among: np.ndarray | None, objects: int
+    space: SearchSpace, index: Index | None, query: np.ndarray, k: int, among: np.ndarray | None, objects: int
 ) -> tuple[np.ndarray, np.ndarray]:
     count = index.card.vectors if index else len(space.features.done_rows())
     space.features.check_coverage(count, objects)

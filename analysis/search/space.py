@@ -6,20 +6,20 @@ from typing import Self
 
 import numpy as np
 
-from store.disk.layout import Location, as_path, locate
-from store.features.search_vector import SEARCH, SearchVector, unit
-from store.features.spec import by_column
+from store.disk.layout import Location, as_path, locate_store
+from store.features.search_vector import SEARCH, SearchVector, unit_length
+from store.features.spec import split_columns
 from store.features.stored import FeatureSet, open_features
 from store.messages.errors import UserError
-from store.options.values import commas
+from store.options.values import split_commas
 
-__all__ = ["Space"]
+__all__ = ["SearchSpace"]
 
 _ROWS_PER_BLOCK = 4096
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     """A feature set's own search vectors, or those that another `definition` makes of its columns."""
 
     features: FeatureSet
@@ -28,8 +28,8 @@ class Space:
     @classmethod
     def open(cls, store: Location | None, features: str | None, columns: str | Sequence[str] | None) -> Self:
         """`columns` are each brought to unit length and joined."""
-        found = open_features(locate(store), features)
-        if (names := commas(columns)) is None:
+        found = open_features(locate_store(store), features)
+        if (names := split_commas(columns)) is None:
             return cls(found, found.spec.search)
         found.check_columns(names)
         return cls(found, SearchVector(tuple(names), sum(found.widths[name] for name in names), "whole"))
@@ -47,8 +47,10 @@ class Space:
     def of(self, joined: np.ndarray) -> np.ndarray:
         """Unit vectors from rows of `columns`."""
         if self.is_indexed:
-            return unit(joined)
-        return self.definition.project(by_column(joined, {n: self.features.widths[n] for n in self.columns}))
+            return unit_length(joined)
+        return self.definition.project(
+            split_columns(joined, {n: self.features.widths[n] for n in self.columns})
+        )
 
     def blocks(self, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows that are done (among `rows`) and their vectors, in blocks that keep BLAS busy."""
@@ -79,12 +81,13 @@ class Space:
 
     def of_reference(self, store: Location) -> Self:
         """The same space in another store."""
-        from heads.data.matching import fitting_features
+        from heads.data.matching import matching_features
 
         if not (as_path(store) / "store.json").exists():
             raise UserError(f"{store} is not a store. Give --reference the folder of one.")
         ours = self.features
         spec = replace(ours.spec, columns={name: ours.widths[name] for name in self.definition.columns})
         return replace(
-            self, features=fitting_features(locate(store), spec, ours.name, f"{ours.name} of {ours.root}")
+            self,
+            features=matching_features(locate_store(store), spec, ours.name, f"{ours.name} of {ours.root}"),
         )

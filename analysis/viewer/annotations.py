@@ -6,7 +6,7 @@ from collections.abc import Callable
 import polars as pl
 from upath import UPath
 
-from store.disk.files import add_part, locked, part, read_parquet
+from store.disk.files import append_part, locked, part_path, read_parquet
 
 __all__ = ["Annotations"]
 
@@ -26,7 +26,7 @@ class Annotations:
         """As they stand now. The series is never changed afterwards."""
         with self._lock:
             name, news = self._values.name, list[pl.DataFrame]()
-            while (path := part(self._folder, self.version + len(news))).exists():
+            while (path := part_path(self._folder, self.version + len(news))).exists():
                 news.append(read_parquet(path, ["id", name]))
             if news:
                 for table in news:
@@ -57,5 +57,5 @@ class Annotations:
                 news = news.filter(pl.col("before").eq_missing(pl.col("expected")))
             news = news.filter(pl.col("before").ne_missing(pl.col("value"))).select("id", "value", "before")
             if len(news):
-                add_part(self._folder, as_saved(news.rename({"value": self._values.name})), self.version)
+                append_part(self._folder, as_saved(news.rename({"value": self._values.name})), self.version)
             return news

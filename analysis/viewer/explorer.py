@@ -19,7 +19,7 @@ from embedder.models.names import Weights
 from heads.predictors.classifier import Classifier
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError
-from store.objects.labels import ASKED, label_rows, one_spelling
+from store.objects.labels import ASKED, label_rows, unify_spelling
 from store.objects.marks import mark_rows
 
 __all__ = ["Edit", "Explorer"]
@@ -139,7 +139,7 @@ class Explorer:
         if column == "mark":
             return self.objects.marks.change(table, mark_rows).to_dicts()
         known = pl.Series(list(self.objects.labels.counts()), dtype=pl.String)
-        table = table.with_columns(one_spelling(table["value"], known))
+        table = table.with_columns(unify_spelling(table["value"], known))
         origin = ASKED if edit.asked or (view and view.asked) else "viewer"
         return self.objects.labels.change(table, partial(label_rows, origin=origin)).to_dicts()
 

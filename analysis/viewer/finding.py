@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from analysis.search.examples import nearest_object, sky_position, with_vectors
-from analysis.search.space import Space
+from analysis.search.space import SearchSpace
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
 from embedder.sources.flags import Flags
@@ -29,7 +29,7 @@ class Finder:
     """Each search gives rows, the best first, and words for what they are."""
 
     def __init__(self, features: FeatureSet, objects: Objects, backbone: Weights, device: str) -> None:
-        self._space, self._objects = Space(features, features.spec.search), objects
+        self._space, self._objects = SearchSpace(features, features.spec.search), objects
         self._embedding = (backbone, device, Flags())
         self._index: Index | None = None
         self._indexing, self._running_network = threading.Lock(), threading.Lock()

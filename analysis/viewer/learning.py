@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from analysis.diagnostics.examined_head import Subject
+from analysis.diagnostics.examined_head import ExaminedHead
 from analysis.search.novelty import novelty
 from analysis.search.projection import projection
 from analysis.search.rank import rank
-from analysis.search.space import Space
+from analysis.search.space import SearchSpace
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
 from heads.predict import predict
 from store.disk.layout import Location
 from store.features.stored import FeatureSet
-from store.messages.errors import UserError, one_of, some
+from store.messages.errors import UserError, check_choice, list_names
 
 if TYPE_CHECKING:
     from analysis.diagnostics.heat_maps import HeatMapper
@@ -38,14 +38,14 @@ class Learner:
         self._features, self._objects, self._question = features, objects, question
         self._backbone, self._device = backbone, device
         self._place: dict[str, Any] = {"store": features.root, "features": features.name}
-        self.subject: Subject | None = None
+        self.subject: ExaminedHead | None = None
         self.map: tuple[np.ndarray, np.ndarray, int] | None = None
-        self._mapper: tuple[Subject, HeatMapper] | None = None
+        self._mapper: tuple[ExaminedHead, HeatMapper] | None = None
         self._running_network = threading.Lock()
 
     def show_head(self, head: Location) -> None:
         """Predict every object."""
-        subject = Subject.open(head, self._features.root)
+        subject = ExaminedHead.open(head, self._features.root)
         table = predict(subject.folder, store=subject.root, device=self._device)
         targets = subject.head.card["target"]["columns"]
         table = table.drop("ra", "dec", "label", *targets, strict=False).cast({pl.Float64: pl.Float32})
@@ -67,7 +67,7 @@ class Learner:
         self.show_head(result.path)
         tested = sum(own["objects"] for own in result.per_class.values())
         score = f"{result.metrics['accuracy']['mean']:.0%} right on {tested:,} test objects"
-        waiting = f" Too few labels yet for {some(small)}." * bool(small)
+        waiting = f" Too few labels yet for {list_names(small)}." * bool(small)
         return f"Saved the head “{_REFITTED}”: {score}.{waiting}"
 
     def score_novelty(self) -> None:
@@ -87,7 +87,7 @@ class Learner:
         """Sets `map` to the rows drawn, their places, and how many could have been."""
         done = self._features.done_rows()
         self.map = (
-            *projection(Space(self._features, self._features.spec.search), done, _MOST_POINTS),
+            *projection(SearchSpace(self._features, self._features.spec.search), done, _MOST_POINTS),
             len(done),
         )
 
@@ -97,7 +97,7 @@ class Learner:
 
         if (subject := self.subject) is None:
             raise UserError("A heat map needs a head. Label some objects, and fit one.")
-        one_of("The class", name, subject.classifier.classes)
+        check_choice("The class", name, subject.classifier.classes)
         with self._running_network:
             if self._mapper is None or self._mapper[0] is not subject:
                 self._mapper = subject, HeatMapper(subject, self._backbone, self._device)

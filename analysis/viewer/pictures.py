@@ -13,12 +13,12 @@ from PIL import Image
 from analysis.viewer.objects import Objects
 from embedder.images.pixels import BadImage
 from embedder.images.render import render
-from embedder.sources.base import fetch, reason
+from embedder.sources.base import failure_reason, fetch
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import stored_dataset
 from store.features.stored import FeatureSet
-from store.messages.errors import MOVED, UserError
-from store.objects.table import places_of
+from store.messages.errors import RELOCATE_ADVICE, UserError
+from store.objects.table import indices_of
 
 __all__ = ["Pictures", "jpeg", "placeholder"]
 
@@ -37,11 +37,11 @@ class Pictures:
         """Raises `BadImage` with a sentence."""
         data, where, places = self._listing()
         if places[row] < 0:
-            raise BadImage(f"The image is no longer in the dataset. {MOVED}")
+            raise BadImage(f"The image is no longer in the dataset. {RELOCATE_ADVICE}")
         try:
             return render(fetch(data.source.reader, where.row(int(places[row]), named=True)), data.rendering)
         except Exception as error:
-            raise BadImage(f"No picture: {reason(error)}.") from error
+            raise BadImage(f"No picture: {failure_reason(error)}.") from error
 
     def _listing(self) -> tuple[Dataset, pl.DataFrame, np.ndarray]:
         with self._lock:
@@ -51,7 +51,7 @@ class Pictures:
                 except (UserError, OSError) as error:
                     self._problem, self._tried_at = str(error), time.monotonic()
                 else:
-                    places = places_of(self._objects.ids, data.source.objects["id"])
+                    places = indices_of(self._objects.ids, data.source.objects["id"])
                     self._listed = data, data.source.where, places.cast(int).fill_null(-1).to_numpy()
             if self._listed is None:
                 raise BadImage(self._problem)

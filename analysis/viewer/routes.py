@@ -25,7 +25,7 @@ from analysis.viewer.views import Query
 from embedder.images.pixels import BadImage
 from embedder.images.render import resize
 from store.disk.tables import tidy_positions, write_table
-from store.messages.errors import DamageError, UserError, one_of
+from store.messages.errors import DamageError, UserError, check_choice
 
 __all__ = ["application"]
 
@@ -143,9 +143,9 @@ def _add_work(api: APIRouter, explorer: Explorer) -> None:
 
     @api.post("/tasks/{task}")
     def start(task: str, head: str = "") -> dict[str, Any]:
-        one_of("The task", task, [*tasks, "head"])
+        check_choice("The task", task, [*tasks, "head"])
         if task == "head":
-            one_of("The head", head, explorer.heads())
+            check_choice("The head", head, explorer.heads())
         folder = explorer.features.root / "heads" / head
         explorer.tasks.start(task, tasks.get(task, partial(learner.show_head, folder)))
         return explorer.state()

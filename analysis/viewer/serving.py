@@ -9,13 +9,13 @@ from typing import Self
 
 import uvicorn
 
-from analysis.diagnostics.examined_head import Subject, latest_first, shown_features
+from analysis.diagnostics.examined_head import ExaminedHead, latest_first, shown_features
 from analysis.viewer.explorer import Explorer
 from analysis.viewer.routes import application
 from embedder.models.names import Weights
 from heads.saved.head import find_head, store_of
-from store.disk.layout import Location, absolute, check_name, locate
-from store.messages.errors import UserError, in_range
+from store.disk.layout import Location, absolute_location, check_name, locate_store
+from store.messages.errors import UserError, check_range
 
 __all__ = ["Viewer", "serve"]
 
@@ -80,12 +80,14 @@ def serve(
 
     It shows `head`, or else the latest that needs no images to predict.
     """
-    in_range("--port", port or 0, 0, 65_535)
-    head = head or next((own["name"] for own in latest_first(locate(store)) if not own["reads_images"]), None)
+    check_range("--port", port or 0, 0, 65_535)
+    head = head or next(
+        (own["name"] for own in latest_first(locate_store(store)) if not own["reads_images"]), None
+    )
     folder = None if head is None else find_head(head, store)
     # It outlives this call, and a notebook may meanwhile change its folder.
-    root = locate(absolute(locate(store) if folder is None else store_of(folder, store)))
-    subject = None if folder is None else Subject.open(absolute(folder), root)
+    root = locate_store(absolute_location(locate_store(store) if folder is None else store_of(folder, store)))
+    subject = None if folder is None else ExaminedHead.open(absolute_location(folder), root)
     explorer = Explorer(
         shown_features(root, features, subject), check_name(question, "--question"), backbone, device
     )

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from analysis.search.filters import passing
 from analysis.viewer.objects import Objects
-from store.messages.errors import UserError, one_of
+from store.messages.errors import UserError, check_choice
 
 __all__ = ["MOST_IDS", "Query", "View", "Views"]
 
@@ -69,7 +69,7 @@ class Views:
     def _made(self, query: Query) -> View:
         objects, columns, used = self._objects, self._objects.columns(), {query.sort, *query.equal}
         for name in used - {None}:
-            one_of("The column", name, columns)
+            check_choice("The column", name, columns)
         keep = np.ones(len(objects.ids), bool)
         for name, value in query.equal.items():
             column = columns[name] if isinstance(value, bool) else columns[name].cast(pl.String, strict=False)

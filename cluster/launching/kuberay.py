@@ -7,7 +7,7 @@ from typing import Any
 
 from cluster.launching.command import IMAGE, check_command, check_shared_store, check_text, for_any_shell
 from cluster.local import QUIET
-from store.messages.errors import in_range
+from store.messages.errors import check_range
 
 __all__ = ["RayJob"]
 
@@ -41,9 +41,9 @@ class RayJob:
         check_text("--memory", self.memory, r"\d+[MGT]i?", "16Gi")
         check_text("--claim", self.claim, _OBJECT, "survey-data")
         check_text("--secret", self.secret, _OBJECT, "s3-keys")
-        in_range("--nodes", self.nodes, 1, 10_000)
-        in_range("--cpus", self.cpus, 1, 4096)
-        in_range("--gpus", self.gpus, 0, 64)
+        check_range("--nodes", self.nodes, 1, 10_000)
+        check_range("--cpus", self.cpus, 1, 4096)
+        check_range("--gpus", self.gpus, 0, 64)
         if self.claim is None:
             check_shared_store(self.command, ", or mount a shared volume with --claim")
 

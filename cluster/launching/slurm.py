@@ -11,7 +11,7 @@ from pathlib import Path
 from string import Template
 
 from cluster.launching.command import check_command, check_text, for_bash, program_of
-from store.messages.errors import UserError, in_range
+from store.messages.errors import UserError, check_range
 
 __all__ = ["SlurmJob", "submit"]
 
@@ -104,15 +104,15 @@ class SlurmJob:
                 raise UserError(
                     f"The script depends on its own {option.partition('=')[0]}. Leave that --sbatch out."
                 )
-        in_range("--nodes", self.nodes, 1, 10_000)
-        in_range("--cpus", self.cpus, 1, 4096)
-        in_range("--gpus", self.gpus, 0, 64)
+        check_range("--nodes", self.nodes, 1, 10_000)
+        check_range("--cpus", self.cpus, 1, 4096)
+        check_range("--gpus", self.gpus, 0, 64)
         if self._minutes() < _LEAST_MINUTES:
             raise UserError(
                 f"--time {self.time} leaves no time to work. Give {_LEAST_MINUTES} minutes or more."
             )
         if self.array is not None:
-            in_range("--array", self.array, 1, 10_000)
+            check_range("--array", self.array, 1, 10_000)
             if self.command[0] != "embed":
                 raise UserError("Only `embed run` can be cut into parts. Leave out --array.")
             if self.nodes > 1 or self.gpus > 1 or any(word.startswith("--workers") for word in self.command):

@@ -6,7 +6,7 @@ from typing import Any
 
 from cluster.launching.command import IMAGE, check_command, check_shared_store, check_text, for_any_shell
 from cluster.local import QUIET
-from store.messages.errors import UserError, in_range, one_of
+from store.messages.errors import UserError, check_choice, check_range
 
 __all__ = ["Machines"]
 
@@ -35,7 +35,7 @@ class Machines:
 
     def __post_init__(self) -> None:
         check_command(self.command)
-        one_of("--cloud", self.cloud, ("aws", "gcp"))
+        check_choice("--cloud", self.cloud, ("aws", "gcp"))
         check_text("--container", self.image, *IMAGE)
         check_text("--name", self.name, r"[a-z][a-z0-9-]{0,30}", "my-survey, in lower case")
         region = (_WORD, "us-west-2") if self.cloud == "aws" else (r"[a-z]+-[a-z]+\d+-[a-z]", "us-west1-a")
@@ -44,7 +44,7 @@ class Machines:
         check_text("--project", self.project, _WORD, "my-project")
         check_text("--disk-image", self.disk_image, r"[\w./-]+", "ami-0123abcd")
         check_text("--identity", self.identity, r"[\w.@+=,-]+", "survey-reader")
-        in_range("--nodes", self.nodes, 1, 10_000)
+        check_range("--nodes", self.nodes, 1, 10_000)
         check_shared_store(self.command)
         if not self.disk_image:
             raise UserError("Give a --disk-image that has Docker and any GPU's driver, as in ami-0123abcd.")

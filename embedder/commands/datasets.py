@@ -8,9 +8,9 @@ __all__ = ["command"]
 
 def command(json: JsonFlag = False) -> None:
     """List the datasets that --dataset knows by name."""
-    from embedder.sources.public.datasets import NAMED
+    from embedder.sources.public.datasets import PUBLIC_DATASETS
 
-    summaries = {name: named.summary for name, named in NAMED.items()}
+    summaries = {name: named.summary for name, named in PUBLIC_DATASETS.items()}
     if json:
         return print_json({"datasets": summaries})
     print_table(["dataset", "what it is"], summaries.items())

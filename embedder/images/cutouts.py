@@ -12,18 +12,18 @@ from embedder.images.planes import Plane
 from embedder.images.sky import Sky, Spot, quietly
 from store.options.lengths import Length
 
-__all__ = ["Target", "cut"]
+__all__ = ["CutoutRequest", "cut"]
 
 
 @dataclass(frozen=True)
-class Target:
+class CutoutRequest:
     """What to cut: the largest of `sides` about a position. By default, the whole image about its centre."""
 
     sides: tuple[Length, ...] = ()
     position: tuple[float, float] | None = None
 
 
-def cut(planes: Sequence[tuple[FitsFile, Plane]], target: Target) -> Pixels:
+def cut(planes: Sequence[tuple[FitsFile, Plane]], target: CutoutRequest) -> Pixels:
     """The first band that has a WCS sets the field. Bands on other grids are cut to the same one."""
     skies = [file.sky(plane) for file, plane in planes]
     shapes = [file.shape(plane) for file, plane in planes]

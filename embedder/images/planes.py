@@ -9,7 +9,7 @@ from astropy.io import fits
 
 from embedder.images.bands import band_name, blue_to_red, plane_names
 from embedder.images.pixels import BadImage
-from store.messages.errors import some
+from store.messages.errors import list_names
 
 __all__ = ["Plane", "choose_planes"]
 
@@ -66,7 +66,7 @@ def choose_planes(hdus: fits.HDUList, hdu: Sequence[str], bands: Sequence[str]) 
     order = blue_to_red(names, hdus[0].header)
     if order is None and len(numbers) > 1:
         raise BadImage(
-            f"has the bands {some(names)}, whose order is not known. List them, blue to red, in --bands"
+            f"has the bands {list_names(names)}, whose order is not known. List them, blue to red, in --bands"
         )
     return [planes[place] for place in order or range(len(planes))]
 
@@ -81,7 +81,7 @@ def _is_auxiliary(header: fits.Header) -> bool:
 
 
 def _listing(hdus: fits.HDUList, numbers: Sequence[int]) -> str:
-    return some(f"{number} {hdus[number].name}".strip() for number in numbers)
+    return list_names(f"{number} {hdus[number].name}".strip() for number in numbers)
 
 
 def _named(hdus: fits.HDUList, images: list[int], wanted: str) -> list[int]:
@@ -128,8 +128,8 @@ def _asked_for(planes: list[Plane], bands: Sequence[str], *, named: bool) -> lis
     if not named and len(bands) == len(planes):
         return [replace(plane, band=band) for plane, band in zip(planes, bands, strict=True)]
     if named:
-        missing = some(band for band in bands if not found[band])
-        raise BadImage(f"has no band {missing}. Choose --bands from: {some(exact)}")
+        missing = list_names(band for band in bands if not found[band])
+        raise BadImage(f"has no band {missing}. Choose --bands from: {list_names(exact)}")
     raise BadImage(
         f"has {len(planes)} unnamed plane(s), and --bands names {len(bands)}. "
         "Name them all, choose by number as in --bands 1,2,3, or choose with --hdu"

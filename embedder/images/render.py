@@ -9,7 +9,7 @@ from PIL import Image
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels
 from embedder.images.stretch import STRETCHES, is_noise
 from store.features.recipe import Rendering
-from store.messages.errors import some
+from store.messages.errors import list_names
 
 __all__ = ["DEFAULT_STRETCH", "VERSION", "perceptual_hash", "pixel_hash", "render", "resize", "stretch_for"]
 
@@ -59,7 +59,7 @@ def _checked(pixels: Pixels) -> np.ndarray:
     if len(blank) == flux.shape[2]:
         raise BadImage("every pixel has the same value")
     if blank:
-        names = some(pixels.bands[band] if pixels.bands else band + 1 for band in blank)
+        names = list_names(pixels.bands[band] if pixels.bands else band + 1 for band in blank)
         raise BadImage(f"band {names} is blank. To do without it, name the others with --bands")
     return flux
 

@@ -8,17 +8,17 @@ import polars as pl
 from upath import UPath
 
 from embedder.sources.base import DEGRADATION
-from embedder.sources.stored import check_has_images, some_of
+from embedder.sources.stored import check_has_images, stored_subset
 from store.features.recipe import IMPORTED
 from store.features.shards import Shard
-from store.features.spec import FeatureSpec, by_column
+from store.features.spec import FeatureSpec, split_columns
 from store.features.stored import FeatureSet, feature_names, open_features
 from store.objects.table import read_objects
 
-__all__ = ["LiveFeatures"]
+__all__ = ["ComputedFeatures"]
 
 
-class LiveFeatures(FeatureSet):
+class ComputedFeatures(FeatureSet):
     """`spec`'s model on the pictures of `base`, a stored feature set whose records it borrows."""
 
     def __init__(
@@ -37,7 +37,7 @@ class LiveFeatures(FeatureSet):
         self._last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     @classmethod
-    def in_store(cls, root: UPath, spec: FeatureSpec, name: str, device: str) -> "LiveFeatures":
+    def in_store(cls, root: UPath, spec: FeatureSpec, name: str, device: str) -> "ComputedFeatures":
         """On the store's pictures that are most like those of `spec`."""
         sets = [open_features(root, own) for own in feature_names(root)] or [open_features(root)]
         base = max(
@@ -69,17 +69,17 @@ class LiveFeatures(FeatureSet):
         self, columns: Sequence[str], rows: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows whose images can be read, with their joined columns."""
-        from embedder.inference.on_demand import PassingEmbedder
+        from embedder.inference.on_demand import OnDemandEmbedder
 
         self.check_columns(columns)
         if rows is not None and not len(rows):
             return
         wanted = read_objects(self.root, []).select("id").with_row_index("_row")[: self.rows]
         wanted = wanted if rows is None else wanted.filter(pl.col("_row").is_in(rows))
-        chosen = some_of(
+        chosen = stored_subset(
             self.base, wanted.with_columns(pl.lit(self._degradation, pl.String).alias(DEGRADATION))
         )
-        for found, vectors in PassingEmbedder(self.spec, self.name, device=self.device).blocks(
+        for found, vectors in OnDemandEmbedder(self.spec, self.name, device=self.device).blocks(
             chosen, columns
         ):
             yield found["_row"].to_numpy().astype(np.int64), vectors
@@ -92,5 +92,5 @@ class LiveFeatures(FeatureSet):
         rows = np.arange(self.rows) if rows is None else rows
         if self._last is None or not np.array_equal(self._last[0], rows):
             self._last = (rows, *super().read(list(self.widths), rows, np.float16))
-        every = by_column(self._last[2], self.widths)
+        every = split_columns(self._last[2], self.widths)
         return self._last[1], np.hstack([every[name] for name in columns]).astype(dtype, copy=False)

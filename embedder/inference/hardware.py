@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from store.messages.errors import UserError, one_of
+from store.messages.errors import UserError, check_choice
 
 __all__ = ["PRECISIONS", "Hardware", "choose_hardware"]
 
@@ -39,7 +39,7 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     device = next(kind for kind in available if available[kind]) if device == "auto" else device.lower()
     kind, _, index = device.partition(":")
     if not re.fullmatch(r"cuda:\d+", device):
-        one_of("--device", device, ["auto", *available, "cuda:N"])
+        check_choice("--device", device, ["auto", *available, "cuda:N"])
     if not available[kind] or (index and int(index) >= torch.cuda.device_count()):
         raise UserError(f"PyTorch finds no {device} device here. Leave --device at auto, or use cpu.")
     precision = _LONG_NAMES.get(precision.lower(), precision.lower())

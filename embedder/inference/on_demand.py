@@ -9,25 +9,25 @@ import polars as pl
 
 from cluster.local import cores
 from embedder.inference.hardware import choose_hardware
-from embedder.inference.pipeline import Job, Pipeline
-from embedder.inference.recipes import ModelFlags, build
+from embedder.inference.pipeline import EmbeddingJob, Pipeline
+from embedder.inference.recipes import ModelRequest, build_network
 from embedder.models.names import Weights
 from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import Dataset, open_dataset
 from embedder.sources.flags import Flags
 from store.features.shards import FAILED
 from store.features.spec import FeatureSpec
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.messages.progress import progress
 
-__all__ = ["PassingEmbedder"]
+__all__ = ["OnDemandEmbedder"]
 
 _ROWS_PER_BLOCK = {"cpu": 128, "mps": 1024, "cuda": 4096}
 
 
 @dataclass(frozen=True)
-class PassingEmbedder:
+class OnDemandEmbedder:
     """Embeds as `spec` says. `owner` names its store or head in messages.
 
     `backbone` is needed only when the weights are no longer where the recipe says. A head's own are with it.
@@ -45,12 +45,12 @@ class PassingEmbedder:
     def blocks(self, data: Dataset, columns: Sequence[str]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
         """The objects that could be embedded, with their joined `columns`, a block at a time."""
         hardware = choose_hardware(self.device)
-        spec, network = build(
-            ModelFlags(None if self.spec.live else self.backbone), data.rendering, self.spec
+        spec, network = build_network(
+            ModelRequest(None if self.spec.live else self.backbone), data.rendering, self.spec
         )
         spec.recipe.check_fits(self.spec.recipe, "The new images", self.owner)
         objects, step = data.source.objects, _ROWS_PER_BLOCK[hardware.kind]
-        job = Job(
+        job = EmbeddingJob(
             data.source.reader, replace(spec, search=self.spec.search), network, hardware, len(objects), step
         )
         pipeline, failed = Pipeline(job, cores()), []
@@ -66,7 +66,7 @@ class PassingEmbedder:
         finally:
             pipeline.close()
         is_hopeless, failed = len(failed) == len(objects), list(dict.fromkeys(failed))
-        reasons = some((f"{name} ({why})" for name, why in failed), limit=5)
+        reasons = list_names((f"{name} ({why})" for name, why in failed), limit=5)
         if is_hopeless:
             raise UserError(f"No image could be embedded: {reasons}.")
         if failed:

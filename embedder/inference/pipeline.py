@@ -16,12 +16,12 @@ from embedder.images.render import perceptual_hash, pixel_hash, render, resize
 from embedder.inference.engine import Engine
 from embedder.inference.hardware import Hardware
 from embedder.models.network import Network
-from embedder.sources.base import DEGRADATION, Reader, fetch, reason
+from embedder.sources.base import DEGRADATION, Reader, failure_reason, fetch
 from store.features.search_vector import SEARCH
 from store.features.shards import DONE, FAILED, RECORD, STAMP
-from store.features.spec import FeatureSpec, by_column
+from store.features.spec import FeatureSpec, split_columns
 
-__all__ = ["KNOWN_HASH", "Job", "Outcome", "Pipeline"]
+__all__ = ["KNOWN_HASH", "EmbeddedRows", "EmbeddingJob", "Pipeline"]
 
 KNOWN_HASH = "_known_hash"
 """An optional column: the pixel hash that an object's stored vector was made from."""
@@ -32,7 +32,7 @@ _BLANK = dict.fromkeys(_OUTCOME)
 
 
 @dataclass(frozen=True)
-class Job:
+class EmbeddingJob:
     """All that a worker needs. It will see about `pictures` pictures, at most `most` at a time."""
 
     reader: Reader
@@ -49,7 +49,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class EmbeddedRows:
     """A record for each object, and float16 `vectors` by column for those at `places`.
 
     An object that is done and not among `places` has the pixels that it had before.
@@ -63,7 +63,7 @@ class Outcome:
 class Pipeline:
     """Decodes on `cores` threads and feeds an engine. Several threads may call `run` at once."""
 
-    def __init__(self, job: Job, cores: int) -> None:
+    def __init__(self, job: EmbeddingJob, cores: int) -> None:
         self._job = job
         self._engine = Engine(job.network, job.hardware, cores, job.pictures, job.most)
         threads = max(cores, _REQUESTS_AT_ONCE * job.reader.is_remote)
@@ -75,7 +75,7 @@ class Pipeline:
         self._decoders.shutdown(cancel_futures=True)
         self._engine.close()
 
-    def run(self, objects: pl.DataFrame) -> Outcome:
+    def run(self, objects: pl.DataFrame) -> EmbeddedRows:
         """Embed the rows of a listing."""
         columns = self._job.network.columns
         matrix = np.empty((len(objects), sum(columns.values())), np.float16)
@@ -101,9 +101,9 @@ class Pipeline:
         for place in np.compress(~finite, places):
             why = "its features are NaN, or too large for float16; try --precision fp32"
             records[place] = {**_BLANK, "state": FAILED, "reason": why}
-        vectors = by_column(matrix[: len(places)][finite], columns)
+        vectors = split_columns(matrix[: len(places)][finite], columns)
         vectors[SEARCH] = self._job.spec.search.project(vectors, threads=False).astype(np.float16)
-        return Outcome(pl.DataFrame(records, _OUTCOME), np.array(places, int)[finite], vectors)
+        return EmbeddedRows(pl.DataFrame(records, _OUTCOME), np.array(places, int)[finite], vectors)
 
     def _pictures(
         self, objects: pl.DataFrame, records: list[dict[str, Any]]
@@ -130,7 +130,7 @@ class Pipeline:
             if where.get(DEGRADATION):
                 picture = degraded(picture, where[DEGRADATION], record["pixel_hash"])
         except Exception as error:
-            return {**_BLANK, "state": FAILED, "reason": reason(error)}, None
+            return {**_BLANK, "state": FAILED, "reason": failure_reason(error)}, None
         record |= {
             "phash": perceptual_hash(picture),
             "device": hardware.kind,

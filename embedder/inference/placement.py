@@ -11,22 +11,24 @@ from cluster.workers import Workers
 from embedder.inference.hardware import Hardware, choose_hardware
 from store.messages.errors import UserError
 
-__all__ = ["Placed", "place", "placed"]
+__all__ = ["Placement", "choose_placement", "connect_and_place"]
 
-Placed = tuple[Hardware, Workers]
+Placement = tuple[Hardware, Workers]
 
 
 @contextmanager
-def placed(
+def connect_and_place(
     ray: str | None, workers: int | None, precision: str, options: MutableMapping[str, Any]
-) -> Iterator[Placed]:
+) -> Iterator[Placement]:
     """Join the cluster at `ray`, if any. There `device` is the workers', and is taken out of `options`."""
     with connect(ray) as cluster:
         device = options.get("device") if cluster is None else options.pop("device", None)
-        yield place(cluster, workers, device or "auto", precision)
+        yield choose_placement(cluster, workers, device or "auto", precision)
 
 
-def place(cluster: Cluster | None, workers: int | None, device: str, precision: str = "auto") -> Placed:
+def choose_placement(
+    cluster: Cluster | None, workers: int | None, device: str, precision: str = "auto"
+) -> Placement:
     """On a cluster, one of the nodes that will work settles `auto`: the driver may have no GPU."""
     Workers(workers)
     if cluster is None:

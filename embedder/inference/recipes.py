@@ -10,25 +10,25 @@ from upath import UPath
 
 from embedder.models import names
 from embedder.models.names import Weights
-from store.disk.layout import Location, as_path, locate
-from store.features.recipe import IMPORTED, INT8, Model, Recipe, Rendering
+from store.disk.layout import Location, as_path, locate_store
+from store.features.recipe import IMPORTED, INT8, ModelRecipe, Recipe, Rendering
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, feature_names
 from store.head_folder.backbones import head_specs
-from store.head_folder.card import CARD, head_names, read_bundle
-from store.messages.errors import UserError, some
+from store.head_folder.card import CARD, head_names, read_head_files
+from store.messages.errors import UserError, list_names
 
 if TYPE_CHECKING:
     from embedder.models.network import Network
 
-__all__ = ["ModelFlags", "build", "check_framing", "specs_of", "with_tuned_backbone"]
+__all__ = ["ModelRequest", "build_network", "check_framing", "specs_of", "with_tuned_backbone"]
 
 _SMALLEST, _LARGEST = 14, 2048
 
 
 @dataclass(frozen=True)
-class ModelFlags:
+class ModelRequest:
     """What the user asked of the model. None is the default, or what is being copied."""
 
     backbone: Weights = None
@@ -40,7 +40,7 @@ class ModelFlags:
     quantisation: str | None = None
 
 
-def check_framing(size: int | None, crop: float | None, like: Model | None = None) -> tuple[int, float]:
+def check_framing(size: int | None, crop: float | None, like: ModelRecipe | None = None) -> tuple[int, float]:
     """The size and crop to use."""
     size = (like.size if like else 224) if size is None else size
     crop = (like.crop if like else 1.0) if crop is None else crop
@@ -51,7 +51,9 @@ def check_framing(size: int | None, crop: float | None, like: Model | None = Non
     return size, float(crop)
 
 
-def build(asked: ModelFlags, rendering: Rendering, like: FeatureSpec | None) -> "tuple[FeatureSpec, Network]":
+def build_network(
+    asked: ModelRequest, rendering: Rendering, like: FeatureSpec | None
+) -> "tuple[FeatureSpec, Network]":
     """Load the network, taking from `like` whatever was not asked for."""
     from embedder.models.backbone import load_backbone
     from embedder.models.network import Network
@@ -81,7 +83,9 @@ def build(asked: ModelFlags, rendering: Rendering, like: FeatureSpec | None) -> 
     search = SearchVector.default(list(network.columns))
     if like and set(like.search.columns) <= network.columns.keys():
         search = like.search
-    model = Model(backbone.name, backbone.architecture, backbone.weights, size, crop, views, quantisation)
+    model = ModelRecipe(
+        backbone.name, backbone.architecture, backbone.weights, size, crop, views, quantisation
+    )
     return FeatureSpec(Recipe(rendering, model), network.columns, search), network
 
 
@@ -91,20 +95,20 @@ def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
     if root is not None and str(like) in head_names(root) and not (path / CARD).exists():
         path = root / "heads" / str(like)
     if (path / CARD).exists():
-        return list(head_specs(path, read_bundle(path)[0]["features"]).values())
+        return list(head_specs(path, read_head_files(path)[0]["features"]).values())
     if path.parent.name == "features.zarr" and path.name in feature_names(path.parent.parent):
-        return [FeatureSet(locate(path.parent.parent), path.name).spec]
+        return [FeatureSet(locate_store(path.parent.parent), path.name).spec]
     if not (path / "store.json").exists():
         raise UserError(f"--like {like} is neither a store nor a head. Give the path of one's folder.")
-    found = feature_names(locate(path))
+    found = feature_names(locate_store(path))
     if len(found) != 1:
         raise UserError(
-            f"{path} has {len(found)} feature sets ({some(found)}). Give --like {path}/features.zarr/NAME."
+            f"{path} has {len(found)} feature sets ({list_names(found)}). Give --like {path}/features.zarr/NAME."
         )
     return [FeatureSet(path, found[0]).spec]
 
 
-def with_tuned_backbone(asked: ModelFlags, root: UPath) -> ModelFlags:
+def with_tuned_backbone(asked: ModelRequest, root: UPath) -> ModelRequest:
     """Take a head's name or folder for its backbone, and frame a fine-tuned one as it was trained."""
     from embedder.models.exporting import framing_of
 

@@ -8,7 +8,7 @@ import timm
 import torch
 from torch import nn
 
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 
 __all__ = ["Depth", "Depths", "as_depth"]
 
@@ -52,7 +52,9 @@ class Depths(nn.Module):
         quarters = {math.ceil(count * step / _DEFAULT_COUNT) for step in range(1, _DEFAULT_COUNT + 1)}
         self.layers = sorted(quarters if layers is None else set(layers))
         if wrong := [layer for layer in self.layers if not 1 <= layer <= count]:
-            raise UserError(f"The backbone has no layer {some(wrong)}. Choose --layers from 1 to {count}.")
+            raise UserError(
+                f"The backbone has no layer {list_names(wrong)}. Choose --layers from 1 to {count}."
+            )
         self._indices = [skipped + layer - 1 for layer in self.layers]
 
     def forward(self, pictures: torch.Tensor) -> list[Depth]:

@@ -12,12 +12,12 @@ from embedder.models.depths import as_depth
 from embedder.models.network import Network, view_of
 from store.messages.errors import UserError
 
-__all__ = ["WatchedPass"]
+__all__ = ["GradCam"]
 
 Pair = tuple[Tensor, Tensor]
 
 
-class WatchedPass:
+class GradCam:
     """One uint8 picture's way through a network, kept for `evidence`. `columns` are its features."""
 
     def __init__(self, network: Network, picture: Tensor) -> None:

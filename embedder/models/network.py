@@ -8,7 +8,7 @@ from torch import nn
 from embedder.models.backbone import Backbone
 from embedder.models.depths import Depth, Depths
 from embedder.models.int8 import linear_layers
-from store.messages.errors import UserError, first_line, one_of, some
+from store.messages.errors import UserError, check_choice, first_line, list_names
 
 __all__ = ["POOLS", "VIEWS", "Network", "view_of"]
 
@@ -40,9 +40,9 @@ class Network(nn.Module):
         int8: bool = False,
     ) -> None:
         super().__init__()
-        one_of("--views", views, VIEWS)
+        check_choice("--views", views, VIEWS)
         for pool in pools or ():
-            one_of("--pools", pool, POOLS)
+            check_choice("--pools", pool, POOLS)
         _check_patches(backbone, size)
         if int8 and not linear_layers(backbone.module):
             raise UserError(
@@ -70,7 +70,9 @@ class Network(nn.Module):
             if name.split(".")[1] in (pools or POOLS)
         }
         if absent := set(pools or ()) - {name.split(".")[1] for name in found}:
-            raise UserError(f"{backbone.name} has no pool {some(sorted(absent))}. Leave it out of --pools.")
+            raise UserError(
+                f"{backbone.name} has no pool {list_names(sorted(absent))}. Leave it out of --pools."
+            )
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
         pixels = self.normalised(pictures.permute(0, 3, 1, 2))

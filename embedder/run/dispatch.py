@@ -12,17 +12,17 @@ from cluster.nodes import Cluster
 from cluster.pool import worker_pool
 from cluster.pulse import beat
 from cluster.workers import Workers
-from embedder.inference.pipeline import Job
-from embedder.run.resume import Task
+from embedder.inference.pipeline import EmbeddingJob
+from embedder.run.resume import ShardTask
 from embedder.run.worker import ShardReport, ShardWorker
 from embedder.sources.base import PROBLEM, Reader, Source
-from store.disk.activity import announced
+from store.disk.activity import report_progress
 from store.features.shards import Shard
 from store.features.stored import FeatureSet
 from store.messages.log import log
 from store.messages.progress import progress
 
-__all__ = ["fill", "require_images", "sound_records"]
+__all__ = ["embed_shards", "require_images", "verified_records"]
 
 _FILES_LOOKED_AT = 8
 
@@ -54,7 +54,7 @@ class _Checker:
         """Nothing is held."""
 
 
-def sound_records(features: FeatureSet, shards: list[Shard], workers: Workers) -> Iterator[pl.DataFrame]:
+def verified_records(features: FeatureSet, shards: list[Shard], workers: Workers) -> Iterator[pl.DataFrame]:
     """Each shard's, in any order. That reads every vector, so on a cluster its nodes do it."""
     if workers.cluster is None or not any((features.root / "records" / features.name).glob("*.parquet")):
         yield from map(Shard.sound_record, shards)
@@ -65,7 +65,9 @@ def sound_records(features: FeatureSet, shards: list[Shard], workers: Workers) -
         yield from pool.run(shard.number for shard in shards)
 
 
-def fill(features: FeatureSet, job: Job, tasks: list[Task], workers: Workers) -> list[ShardReport]:
+def embed_shards(
+    features: FeatureSet, job: EmbeddingJob, tasks: list[ShardTask], workers: Workers
+) -> list[ShardReport]:
     """The workers read the pixels and write the shards. Only counts come back."""
     if not tasks:
         return []
@@ -74,7 +76,7 @@ def fill(features: FeatureSet, job: Job, tasks: list[Task], workers: Workers) ->
     job = replace(job, pictures=total // min(workers.count, len(tasks)))
     worker = partial(ShardWorker, features.root.absolute(), features.name, job)
     with (
-        announced(features.root, features.name, total) as announce,
+        report_progress(features.root, features.name, total) as announce,
         worker_pool(worker, workers, len(tasks)) as pool,
         progress("Embedding", total) as advance,
     ):

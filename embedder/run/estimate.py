@@ -13,7 +13,7 @@ import polars as pl
 from cluster.local import cores
 from cluster.nodes import Node
 from cluster.workers import Workers
-from embedder.inference.pipeline import Job, Pipeline
+from embedder.inference.pipeline import EmbeddingJob, Pipeline
 from store.features.shards import FAILED
 from store.features.stored import shard_rows_for
 
@@ -26,7 +26,7 @@ _TRIAL_SECONDS = 5
 _PACKED_SHARE, _TABLE_BYTES, _CHECKSUM_BYTES = 0.93, 40, 4
 
 
-def estimate(job: Job, where: pl.DataFrame, objects: int, workers: Workers) -> dict[str, Any]:
+def estimate(job: EmbeddingJob, where: pl.DataFrame, objects: int, workers: Workers) -> dict[str, Any]:
     """For embedding the rows of `where`, in a store of so many `objects`."""
     widths = [*job.spec.columns.values(), job.spec.search.width]
     each = 2 * _PACKED_SHARE * sum(widths) + _CHECKSUM_BYTES * len(widths) + _TABLE_BYTES
@@ -58,7 +58,7 @@ def estimate(job: Job, where: pl.DataFrame, objects: int, workers: Workers) -> d
     }
 
 
-def _trial(job: Job, stretches: list[pl.DataFrame], threads: int) -> tuple[float, int, int]:
+def _trial(job: EmbeddingJob, stretches: list[pl.DataFrame], threads: int) -> tuple[float, int, int]:
     """The rate, and how many images were tried and failed. Rounds double until the time is up."""
     count, start, tried, failed, spent = _FIRST_TRIED[job.hardware.kind] // len(stretches), 0, 0, 0, 0.0
     with closing(Pipeline(job, max(threads, 1))) as pipeline, ThreadPoolExecutor(2) as two:

@@ -9,21 +9,27 @@ from upath import UPath
 
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.flags import LISTING, Flags
-from store.disk.layout import create, manifest, set_source
+from store.disk.layout import create_store, read_manifest, set_source
 from store.features.recipe import IMPORTED
 from store.features.shards import DONE
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.groups import sky_vectors
 from store.objects.labels import read_labels, write_labels
 from store.objects.table import IDENTITY, merge_objects, read_objects
 
-__all__ = ["check_same_dataset", "saved_source", "settle_gone", "take_findings", "take_in"]
+__all__ = [
+    "check_same_dataset",
+    "handle_removed_objects",
+    "register_dataset",
+    "save_measured_columns",
+    "saved_source",
+]
 
 
 def saved_source(root: UPath) -> dict[str, Any] | None:
     """The source of the store at `root`, if there is one."""
-    return manifest(root)["source"] if (root / "store.json").exists() else None
+    return read_manifest(root)["source"] if (root / "store.json").exists() else None
 
 
 def check_same_dataset(root: UPath, saved: dict[str, Any], path: str | None) -> None:
@@ -39,11 +45,11 @@ def check_same_dataset(root: UPath, saved: dict[str, Any], path: str | None) -> 
         )
 
 
-def take_in(root: UPath, source: Source, flags: Flags) -> int:
+def register_dataset(root: UPath, source: Source, flags: Flags) -> int:
     """Create the store if need be, and add what is new. Returns how many objects it then has."""
     listing = {name: value for name, value in flags.given(LISTING).items() if isinstance(value, str | bool)}
     described = {"path": source.path, **({"root": str(source.root)} if source.root else {}), **listing}
-    check_same_dataset(root, create(root, described)["source"], source.path)
+    check_same_dataset(root, create_store(root, described)["source"], source.path)
     known = len(read_objects(root, []))
     if source.numbered and known not in (0, len(source.objects)):
         raise UserError(
@@ -57,7 +63,9 @@ def take_in(root: UPath, source: Source, flags: Flags) -> int:
     return len(read_objects(root, []))
 
 
-def take_findings(root: UPath, source: Source, records: pl.DataFrame, field_of_view: float | None) -> None:
+def save_measured_columns(
+    root: UPath, source: Source, records: pl.DataFrame, field_of_view: float | None
+) -> None:
     """Copy what the workers learnt into the objects table. A listed position beats an image's centre."""
     found = records.select("ra", "dec", "padded").with_columns(
         read_objects(root, [])["id"].head(len(records))
@@ -77,11 +85,13 @@ def _warn_of_strays(found: pl.DataFrame, listed: pl.DataFrame, arcseconds: float
     )
     if len(far := both["id"].filter(np.linalg.norm(ours - theirs, axis=1) > np.radians(arcseconds / 3600))):
         log.warning(
-            "%s image(s) lie far from their positions in the catalogue: %s.", f"{len(far):,}", some(far, 5)
+            "%s image(s) lie far from their positions in the catalogue: %s.",
+            f"{len(far):,}",
+            list_names(far, 5),
         )
 
 
-def settle_gone(root: UPath, source: Source, records: pl.DataFrame) -> pl.Series:
+def handle_removed_objects(root: UPath, source: Source, records: pl.DataFrame) -> pl.Series:
     """Which rows have left the dataset. They keep their vectors, and their labels unless they only moved.
 
     A file that was moved to another class's folder would otherwise be trained on under both labels.
@@ -99,6 +109,6 @@ def settle_gone(root: UPath, source: Source, records: pl.DataFrame) -> pl.Series
         log.warning(
             "%s image(s) have moved, so their old ids lose their labels: %s.",
             len(labels),
-            some(labels["id"], 3),
+            list_names(labels["id"], 3),
         )
     return gone

@@ -13,7 +13,7 @@ from embedder.sources.flags import READING
 from store.features.recipe import Rendering, differences
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, feature_names
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _mismatch(held: FeatureSpec, wanted: FeatureSpec) -> str:
     if _effect(ours.rendering) != _effect(theirs.rendering):
         return differences(ours.rendering, theirs.rendering)
     missing = [name for name in wanted.columns if name not in held.columns]
-    return f"no column {some(missing)}" if missing else ""
+    return f"no column {list_names(missing)}" if missing else ""
 
 
 def _effect(rendering: Rendering) -> list[object]:

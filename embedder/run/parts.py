@@ -10,11 +10,11 @@ from store.features.shards import Shard
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError
 
-__all__ = ["Part"]
+__all__ = ["ShardSelection"]
 
 
 @dataclass(frozen=True)
-class Part:
+class ShardSelection:
     """`number` counts from 1."""
 
     number: int = 1

@@ -15,15 +15,15 @@ from store.features.stored import FeatureSet, feature_names
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.objects.labels import with_labels
-from store.objects.table import places_of, read_objects
+from store.objects.table import indices_of, read_objects
 
-__all__ = ["Task", "expire_elsewhere", "plan"]
+__all__ = ["ShardTask", "invalidate_other_sets", "plan_tasks"]
 
 _NO_ROWS = np.empty(0, int)
 
 
 @dataclass(frozen=True)
-class Task:
+class ShardTask:
     """The rows of one shard that need reading: `row`, the stamp, and what the reader takes.
 
     A `suspect` task may hold an image that crashes or hangs its reader.
@@ -35,9 +35,9 @@ class Task:
     suspect: bool = False
 
 
-def plan(
+def plan_tasks(
     features: FeatureSet, source: Source, records: Iterable[pl.DataFrame], *, labelled_only: bool = False
-) -> Iterator[Task]:
+) -> Iterator[ShardTask]:
     """In the shards of these `records`, the rows that are not done or whose source's stamp has changed.
 
     What has gone is kept.
@@ -46,7 +46,7 @@ def plan(
     wanted = with_labels(features.root, ids)["label"].is_not_null() if labelled_only else None
     if wanted is not None and not wanted.any():
         raise UserError("The store has no labels. Add some with `store label`, or leave out --labelled-only.")
-    places = places_of(ids["id"], source.objects["id"])
+    places = indices_of(ids["id"], source.objects["id"])
     # Before any file is read: one that changes after this is caught by the next run.
     stamps = source.reader.stamps(source.objects).select(STAMP)
     where = source.where
@@ -67,7 +67,7 @@ def plan(
                 pl.coalesce(PROBLEM, gone), pl.when(done).then(record["pixel_hash"]).alias(KNOWN_HASH)
             )
             suspect = record["reason"].is_in(FATAL).any()
-            yield Task(
+            yield ShardTask(
                 shard.number, now.with_columns(record["row"]).filter(needed), rows.filter(needed), suspect
             )
 
@@ -78,7 +78,7 @@ def _differ(ours: pl.DataFrame, theirs: pl.DataFrame, columns: tuple[str, ...] =
     )[:, 0]
 
 
-def expire_elsewhere(features: FeatureSet, records: pl.DataFrame, changed: list[int]) -> None:
+def invalidate_other_sets(features: FeatureSet, records: pl.DataFrame, changed: list[int]) -> None:
     """Take back the vectors that other feature sets made from files which have changed since.
 
     `changed` are the rows whose pixels this run found to be new.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 from upath import UPath
 
-from embedder.inference.pipeline import KNOWN_HASH, Job, Pipeline
-from embedder.run.resume import Task
+from embedder.inference.pipeline import KNOWN_HASH, EmbeddingJob, Pipeline
+from embedder.run.resume import ShardTask
 from embedder.run.screening import screened
-from store.disk.activity import reading
+from store.disk.activity import mark_reading
 from store.features.shards import DONE, Shard
 from store.features.stored import FeatureSet
 
@@ -27,13 +27,13 @@ class ShardReport:
 class ShardWorker:
     """Reads a task's images itself, and writes their vectors straight to the store."""
 
-    def __init__(self, root: UPath, name: str, job: Job, cores: int) -> None:
+    def __init__(self, root: UPath, name: str, job: EmbeddingJob, cores: int) -> None:
         self._features = FeatureSet(root, name)
         self._job, self._pipeline = job, Pipeline(job, cores)
 
-    def __call__(self, task: Task) -> ShardReport:
+    def __call__(self, task: ShardTask) -> ShardReport:
         job = self._job
-        with reading(self._features.root, self._features.name, task.shard) as was_cut_short:
+        with mark_reading(self._features.root, self._features.name, task.shard) as was_cut_short:
             # Arrays in memory have no file to crash on, and would be copied whole.
             suspect = (task.suspect or was_cut_short) and "file" in task.where
             where = screened(job.reader, job.spec.recipe.rendering, task.where) if suspect else task.where

@@ -9,7 +9,7 @@ from embedder.images.pixels import BadImage, Pixels
 from embedder.sources.storage import Root
 from store.messages.errors import first_line, is_disk_full
 
-__all__ = ["DEGRADATION", "PROBLEM", "Reader", "Source", "fetch", "reason"]
+__all__ = ["DEGRADATION", "PROBLEM", "Reader", "Source", "failure_reason", "fetch"]
 
 PROBLEM = "_problem"
 """A column of a listing, not kept in the store, that says why an object has no image."""
@@ -68,7 +68,7 @@ def fetch(reader: Reader, where: dict[str, Any]) -> Pixels:
     return reader.read(where)
 
 
-def reason(error: Exception) -> str:
+def failure_reason(error: Exception) -> str:
     """Why an image failed. Decoders raise all kinds of error on a bad file, and none should end a run."""
     if isinstance(error, MemoryError) or is_disk_full(error):
         raise error  # The machine's fault, and not the file's.

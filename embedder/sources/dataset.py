@@ -9,11 +9,11 @@ import polars as pl
 
 from embedder.images.pixels import FLUX, Pixels
 from embedder.images.render import DEFAULT_STRETCH, VERSION, render
-from embedder.sources.base import PROBLEM, Source, fetch, reason
+from embedder.sources.base import PROBLEM, Source, failure_reason, fetch
 from embedder.sources.flags import READING, SHOWING, Flags
 from embedder.sources.opening import open_source
 from store.features.recipe import Rendering
-from store.messages.errors import UserError, flag, some
+from store.messages.errors import UserError, flag_name, list_names
 from store.messages.log import log
 from store.objects.labels import class_counts
 
@@ -44,13 +44,15 @@ class Dataset:
         shown += [f"{rendering.field_of_view:.4g} arcsec across"] if rendering.field_of_view else []
         log.info("Images: %s, stretch %s", ", ".join(shown), rendering.stretch)
         counts = class_counts(objects["label"]) if "label" in objects else {}
-        classes = some(f"{name} ({count:,})" for name, count in counts.items())
+        classes = list_names(f"{name} ({count:,})" for name, count in counts.items())
         unlabelled = len(objects) - sum(counts.values())
         log.info(
             "Classes: %s%s", classes or "none", f"; {unlabelled:,} unlabelled" * bool(counts and unlabelled)
         )
         if not counts and (few := _like_classes(objects)):
-            log.info("If the classes are in a column, such as %s, name it with --label-column.", some(few, 3))
+            log.info(
+                "If the classes are in a column, such as %s, name it with --label-column.", list_names(few, 3)
+            )
 
 
 def _like_classes(objects: pl.DataFrame) -> list[str]:
@@ -95,7 +97,7 @@ def _tried(source: Source, flags: Flags, like: Rendering | None) -> Dataset:
             rendering = _rendering(pixels, flags, like)
             render(pixels, rendering)
         except Exception as error:
-            reasons[name] = reason(error)
+            reasons[name] = failure_reason(error)
         else:
             return Dataset(source, rendering)
     commonest = Counter(reasons.values()).most_common(1)[0][0]
@@ -106,7 +108,7 @@ def _tried(source: Source, flags: Flags, like: Rendering | None) -> Dataset:
 
 def _rendering(pixels: Pixels, flags: Flags, like: Rendering | None) -> Rendering:
     if pixels.kind != FLUX and (unused := flags.given(["bands", "hdu", "noise_clip"])):
-        log.warning("%s is for FITS and other flux, and leaves pictures as they are.", flag(min(unused)))
+        log.warning("%s is for FITS and other flux, and leaves pictures as they are.", flag_name(min(unused)))
     if like is not None and like.pixels == pixels.kind:
         flags = flags.over(like, SHOWING)
     return Rendering(

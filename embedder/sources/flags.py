@@ -8,11 +8,11 @@ from typing import Any, Self, TypedDict
 from upath import UPath
 
 from embedder.images.stretch import STRETCHES
-from store.disk.layout import absolute
-from store.messages.errors import UserError, check_keywords, one_of
+from store.disk.layout import absolute_location
+from store.messages.errors import UserError, check_choice, check_keywords
 from store.objects.catalogs.columns import ColumnNames
 from store.options.lengths import Length, parse_size
-from store.options.values import commas, given
+from store.options.values import drop_unset, split_commas
 
 __all__ = ["LISTING", "READING", "SHOWING", "Flags", "SourceFlags"]
 
@@ -68,20 +68,20 @@ class Flags:
     def checked(cls, source: SourceFlags) -> Self:
         """Refuse what cannot be right, whatever the data."""
         check_keywords(source, SourceFlags)
-        values: dict[str, Any] = given(source)
+        values: dict[str, Any] = drop_unset(source)
         for name in values.keys() & {"bands", "hdu"}:
-            values[name] = ",".join(commas(values[name]) or ()) or None
+            values[name] = ",".join(split_commas(values[name]) or ()) or None
         if "cutout" in values:
             values["cutout"] = str(parse_size(str(values["cutout"])))
         if "min_cutout" in values:
             values["min_cutout"] = str(Length.parse(str(values["min_cutout"]), "--min-cutout"))
         if "stretch" in values:
             values["stretch"] = values["stretch"].lower()
-            one_of("--stretch", values["stretch"], STRETCHES)
+            check_choice("--stretch", values["stretch"], STRETCHES)
         if not values.get("noise_clip", 1) > 0:
             raise UserError("--noise-clip is a number of sigmas above zero, as in --noise-clip 3.")
         if isinstance(values.get("catalog"), str | os.PathLike | UPath):
-            values["catalog"] = absolute(values["catalog"])
+            values["catalog"] = absolute_location(values["catalog"])
         return cls(**values)
 
     @property
@@ -93,7 +93,7 @@ class Flags:
 
     def given(self, names: Sequence[str]) -> dict[str, Any]:
         """Those of `names` that are set."""
-        return given({name: getattr(self, name) for name in names})
+        return drop_unset({name: getattr(self, name) for name in names})
 
     def over(self, defaults: Any, names: Sequence[str]) -> Self:
         """Take from `defaults`, a mapping or a dataclass, those of `names` that are not set."""

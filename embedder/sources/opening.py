@@ -12,14 +12,14 @@ from upath import UPath
 from embedder.sources.base import Source
 from embedder.sources.files.source import file_source
 from embedder.sources.flags import Flags
-from embedder.sources.public.datasets import NAMED
+from embedder.sources.public.datasets import PUBLIC_DATASETS
 from embedder.sources.public.demo import DEMOS, demo_folder
 from embedder.sources.public.downloads import cache_folder, fetch_file
 from embedder.sources.stacks.arrays import array_source
 from embedder.sources.stacks.reader import STACK_SUFFIX, is_stack
 from embedder.sources.stacks.source import stack_source
 from embedder.sources.storage import located, matching, root_and_pattern
-from store.disk.layout import absolute
+from store.disk.layout import absolute_location
 from store.messages.errors import UserError, did_you_mean
 from store.objects.file_names import IMAGE_SUFFIX, without_suffix
 from store.objects.splits import FIXED_SPLIT
@@ -36,7 +36,11 @@ def dataset_path(dataset: Any) -> str | None:
         raise UserError(
             "Give --dataset a folder or file, on this machine or at s3://, or a name from `embed datasets`."
         )
-    return text.lower() if text.lower() in NAMED and not os.path.exists(text) else absolute(text)
+    return (
+        text.lower()
+        if text.lower() in PUBLIC_DATASETS and not os.path.exists(text)
+        else absolute_location(text)
+    )
 
 
 def dataset_name(path: str | None) -> str:
@@ -53,14 +57,14 @@ def open_source(dataset: Any, flags: Flags) -> Source:
     elif flags.ids is not None or flags.labels is not None:
         raise UserError("ids and labels go with arrays. For files, give a catalog.")
     else:
-        source = replace(_named(path, flags) if path in NAMED else _on_disk(path, flags), path=path)
+        source = replace(_named(path, flags) if path in PUBLIC_DATASETS else _on_disk(path, flags), path=path)
     return replace(source, objects=source.objects.drop("label", strict=False)) if flags.no_labels else source
 
 
 def _named(name: str, flags: Flags) -> Source:
     if name in DEMOS:
         return file_source(str(demo_folder(name)), flags)
-    named, folder = NAMED[name], cache_folder() / name
+    named, folder = PUBLIC_DATASETS[name], cache_folder() / name
     files = [fetch_file(download, folder) for download in named.files]
     source = stack_source(str(files[0]), folder, [file.name for file in files], flags)
     objects = source.objects
@@ -93,7 +97,10 @@ def _on_disk(path: str, flags: Flags) -> Source:
     try:
         return file_source(path, flags)
     except FileNotFoundError:
-        near = [*NAMED, *(os.listdir(parent) if os.path.isdir(parent := os.path.dirname(path)) else ())]
+        near = [
+            *PUBLIC_DATASETS,
+            *(os.listdir(parent) if os.path.isdir(parent := os.path.dirname(path)) else ()),
+        ]
         raise UserError(
             f"There is no folder, file or named dataset {path}.{did_you_mean(os.path.basename(path), near)} "
             "`embed datasets` lists the names. If a store's images have moved, use `store relocate`."

@@ -11,16 +11,16 @@ from cluster.local import cores
 from embedder.images.contact_sheet import SIDE, Tile
 from embedder.images.pixels import Pixels
 from embedder.images.render import render, resize
-from embedder.sources.base import fetch, reason
+from embedder.sources.base import failure_reason, fetch
 from embedder.sources.dataset import Dataset, open_dataset
 from embedder.sources.flags import LISTING, Flags
-from store.disk.layout import manifest
+from store.disk.layout import read_manifest
 from store.features.recipe import IMPORTED
 from store.features.stored import FeatureSet, feature_names
-from store.messages.errors import MOVED, UserError
-from store.objects.table import places_of
+from store.messages.errors import RELOCATE_ADVICE, UserError
+from store.objects.table import indices_of
 
-__all__ = ["check_has_images", "each_picture", "some_of", "stored_dataset", "tiles_of"]
+__all__ = ["check_has_images", "each_picture", "stored_dataset", "stored_subset", "tiles_of"]
 
 T = TypeVar("T")
 
@@ -29,7 +29,10 @@ _AT_ONCE = 1024
 
 def check_has_images(features: FeatureSet, reader: str) -> None:
     """Refuse features that were not made from files, on behalf of a `reader` of those."""
-    if features.spec.recipe.model.backbone == IMPORTED or manifest(features.root)["source"]["path"] is None:
+    if (
+        features.spec.recipe.model.backbone == IMPORTED
+        or read_manifest(features.root)["source"]["path"] is None
+    ):
         raise UserError(
             f"{reader} reads images, and {features.name} of {features.root} was made from arrays or "
             "imported vectors. Embed the image files with `embed run --dataset`."
@@ -38,7 +41,7 @@ def check_has_images(features: FeatureSet, reader: str) -> None:
 
 def stored_dataset(features: FeatureSet) -> Dataset:
     """The store's images, shown as this feature set saw them, or if it is imported, as another did."""
-    source = manifest(features.root)["source"]
+    source = read_manifest(features.root)["source"]
     if source["path"] is None:
         raise UserError(f"{features.root} was made from arrays or vectors, so it has no pictures to read.")
     sets = [features, *(FeatureSet(features.root, name) for name in feature_names(features.root))]
@@ -46,10 +49,12 @@ def stored_dataset(features: FeatureSet) -> Dataset:
     return open_dataset(source["path"], Flags().over(source, LISTING), recipe.rendering, own=True)
 
 
-def some_of(features: FeatureSet, wanted: pl.DataFrame) -> Dataset:
+def stored_subset(features: FeatureSet, wanted: pl.DataFrame) -> Dataset:
     """The images of the objects in `wanted` that are still there, in its order and with its columns."""
     if (data := stored_dataset(features).of(wanted)).source.objects.is_empty():
-        raise UserError(f"The images of {features.root} are no longer in {data.source.path}. {MOVED}")
+        raise UserError(
+            f"The images of {features.root} are no longer in {data.source.path}. {RELOCATE_ADVICE}"
+        )
     return data
 
 
@@ -57,7 +62,7 @@ def each_picture(
     data: Dataset, ids: Sequence[str] | pl.Series, use: Callable[[Image.Image, Pixels], T]
 ) -> Iterator[T | str]:
     """What `use` makes of each object's picture, in order, or the reason that there is none."""
-    places = places_of(pl.Series(ids, dtype=pl.String), data.source.objects["id"]).to_frame()
+    places = indices_of(pl.Series(ids, dtype=pl.String), data.source.objects["id"]).to_frame()
 
     def one(place: int | None, where: dict[str, Any]) -> T | str:
         if place is None:
@@ -66,7 +71,7 @@ def each_picture(
             pixels = fetch(data.source.reader, where)
             return use(render(pixels, data.rendering), pixels)
         except Exception as error:
-            return reason(error)
+            return failure_reason(error)
 
     with ThreadPoolExecutor(cores()) as pool:
         for part in places.iter_slices(_AT_ONCE):

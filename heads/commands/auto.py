@@ -8,7 +8,7 @@ from heads.commands.shared import StoresFlag, WorkersFlag, each_of, print_result
 from heads.options import with_classifier_flags
 from heads.tuning.options import with_resource_flags
 from store.options.flags import JsonFlag, RayFlag
-from store.options.values import given
+from store.options.values import drop_unset
 
 __all__ = ["command"]
 
@@ -33,4 +33,6 @@ def command(
     from heads.auto import auto
 
     options |= {"metric": metric, "budget": budget, "workers": workers, "ray": ray}
-    print_result(auto(target, store=store, features=each_of(features), name=name, **given(options)), json)
+    print_result(
+        auto(target, store=store, features=each_of(features), name=name, **drop_unset(options)), json
+    )

@@ -8,7 +8,7 @@ from heads.commands.shared import StoresFlag, WorkersFlag, print_result
 from heads.options import with_classifier_flags
 from heads.tuning.options import with_plan_flags, with_resource_flags
 from store.options.flags import FeaturesFlag, JsonFlag, RayFlag
-from store.options.values import given
+from store.options.values import drop_unset
 
 __all__ = ["command"]
 
@@ -43,4 +43,6 @@ def command(
         "workers": workers,
         "ray": ray,
     }
-    print_result(finetune(store=store, features=features, matrix=matrix, name=name, **given(options)), json)
+    print_result(
+        finetune(store=store, features=features, matrix=matrix, name=name, **drop_unset(options)), json
+    )

@@ -8,7 +8,7 @@ from embedder.options import BackboneFlag, DeviceFlag, with_source_flags
 from heads.commands.shared import each_of
 from store.messages.printing import print_json, print_table
 from store.options.flags import JsonFlag, OutFlag, StoreFlag
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["command"]
 
@@ -52,7 +52,7 @@ def command(
     """Write each object's class, calibrated probabilities, prediction set and strangeness."""
     from heads.predict import predict
     from heads.predictors.cascade import ANSWERED_BY, cascade_scores
-    from store.objects.table import columns_named
+    from store.objects.table import find_columns
 
     table = predict(
         head,
@@ -67,7 +67,7 @@ def command(
         ascending=ascending,
         top=top,
         unlabelled_only=unlabelled_only,
-        keep=commas(keep) or (),
+        keep=split_commas(keep) or (),
         backbone=backbone,
         device=device,
         **source,
@@ -80,7 +80,7 @@ def command(
         )
     if out:
         return print(f"Wrote {len(table):,} predictions to {out}")
-    sorted_by = columns_named([sort], shown.columns, "--sort") if sort else []
+    sorted_by = find_columns([sort], shown.columns, "--sort") if sort else []
     names = [name for name in shown.columns if name in sorted_by or not name.startswith("p_")]
     print_table(names, shown.select(names).rows())
     if len(shown) < len(table):

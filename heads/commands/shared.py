@@ -7,7 +7,7 @@ import typer
 
 from heads.printing.fit import print_fit
 from store.messages.printing import print_json
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["StoresFlag", "WorkersFlag", "each_of", "print_result"]
 
@@ -33,4 +33,4 @@ def print_result(result: Any, json: bool) -> None:
 
 def each_of(values: list[str] | None) -> list[str] | None:
     """The items of a flag that may be repeated, or hold commas."""
-    return commas(",".join(values)) if values else None
+    return split_commas(",".join(values)) if values else None

@@ -9,11 +9,11 @@ import polars as pl
 from embedder.models.names import Weights
 from heads.data.labelled import Columns
 from heads.kinds.base import Input
-from store.features.spec import FeatureSpec, by_column
+from store.features.spec import FeatureSpec, split_columns
 from store.features.stored import FeatureSet
 
 if TYPE_CHECKING:
-    from embedder.inference.on_demand import PassingEmbedder
+    from embedder.inference.on_demand import OnDemandEmbedder
     from embedder.sources.dataset import Dataset
     from embedder.sources.flags import Flags
 
@@ -44,9 +44,9 @@ def from_dataset(
     ids: pl.Series | None = None,
 ) -> Iterator[tuple[pl.DataFrame, Columns]]:
     """The objects that could be embedded, among `ids`, with their columns."""
-    from embedder.inference.on_demand import PassingEmbedder
+    from embedder.inference.on_demand import OnDemandEmbedder
 
-    embedders = {n: PassingEmbedder(spec, owner, backbone, device) for n, spec in specs.items()}
+    embedders = {n: OnDemandEmbedder(spec, owner, backbone, device) for n, spec in specs.items()}
     datasets = {name: embedder.open(dataset, flags) for name, embedder in embedders.items()}
     if ids is None:
         next(iter(datasets.values())).announce()
@@ -63,16 +63,16 @@ def from_pictures(
     device: str,
 ) -> Iterator[tuple[pl.DataFrame, Columns]]:
     """Rows of `wanted`, which name a store's objects, by `_place`, with columns that are computed anew."""
-    from embedder.inference.on_demand import PassingEmbedder
-    from embedder.sources.stored import some_of
+    from embedder.inference.on_demand import OnDemandEmbedder
+    from embedder.sources.stored import stored_subset
 
-    embedders = {name: PassingEmbedder(spec, name, backbone, device) for name, spec in specs.items()}
-    datasets = {name: some_of(sets[name], wanted.with_row_index("_place")) for name in specs}
+    embedders = {name: OnDemandEmbedder(spec, name, backbone, device) for name, spec in specs.items()}
+    datasets = {name: stored_subset(sets[name], wanted.with_row_index("_place")) for name in specs}
     return _embedded(embedders, datasets, "_place")
 
 
 def _embedded(
-    embedders: "dict[str, PassingEmbedder]", datasets: "dict[str, Dataset]", key: str
+    embedders: "dict[str, OnDemandEmbedder]", datasets: "dict[str, Dataset]", key: str
 ) -> Iterator[tuple[pl.DataFrame, Columns]]:
     """The objects that every embedder could read, which `key` tells apart."""
     specs = {name: embedder.spec for name, embedder in embedders.items()}
@@ -99,7 +99,9 @@ def _aligned(
     columns: dict[Input, np.ndarray] = {}
     for name, (keys, joined) in parts.items():
         kept = joined if len(keys) == len(common) else joined[np.isin(keys, common)]
-        columns |= {Input(name, column): own for column, own in by_column(kept, specs[name].columns).items()}
+        columns |= {
+            Input(name, column): own for column, own in split_columns(kept, specs[name].columns).items()
+        }
     return common, columns
 
 

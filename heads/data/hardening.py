@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from embedder.images.degradations import RANDOM
-from embedder.inference.computed_features import LiveFeatures
+from embedder.inference.computed_features import ComputedFeatures
 from embedder.sources.stored import check_has_images
-from heads.data.labelled import Labelled, Part
+from heads.data.labelled import LabelledData, StoreObjects
 from store.messages.log import log
 from store.objects.splits import Split
 
 __all__ = ["hardened"]
 
 
-def hardened(data: Labelled, copies: int, device: str) -> tuple[Labelled, Labelled]:
+def hardened(data: LabelledData, copies: int, device: str) -> tuple[LabelledData, LabelledData]:
     """The data to choose models on, and to assess them on.
 
     A copy follows its object into training, and for choosing, into validation. Sets and rejection take their
@@ -36,12 +36,12 @@ def hardened(data: Labelled, copies: int, device: str) -> tuple[Labelled, Labell
     return replace(both, splits=with_copies(["train", "val"])), replace(both, splits=with_copies(["train"]))
 
 
-def _copy(part: Part, number: int, device: str) -> Part:
+def _copy(part: StoreObjects, number: int, device: str) -> StoreObjects:
     sets = {}
     for name, features in part.features.items():
-        base = features.base if isinstance(features, LiveFeatures) else features
+        base = features.base if isinstance(features, ComputedFeatures) else features
         check_has_images(base, "--harden")
-        sets[name] = LiveFeatures(base, features.spec, name, device, f"{RANDOM}={number}")
+        sets[name] = ComputedFeatures(base, features.spec, name, device, f"{RANDOM}={number}")
         # Now, or its time would be taken for that of the first fit.
         sets[name].read(list(features.spec.columns)[:1], part.table["row"].to_numpy())
-    return Part(part.root, {**sets}, part.table, dict.fromkeys(part.left_out, 0), part.fingerprints)
+    return StoreObjects(part.root, {**sets}, part.table, dict.fromkeys(part.left_out, 0), part.fingerprints)

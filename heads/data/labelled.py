@@ -8,17 +8,17 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from heads.data.leakage import without_seen
+from heads.data.leakage import without_leakage
 from heads.data.targets import Target, fingerprints, target_rows, with_vectors
 from heads.kinds.base import Input
-from store.disk.layout import manifest
-from store.features.spec import by_column
+from store.disk.layout import read_manifest
+from store.features.spec import split_columns
 from store.features.stored import FeatureSet
-from store.messages.errors import MOVED, UserError, some
-from store.objects.labels import class_counts, one_spelling
-from store.objects.splits import Split, deal_splits, pooled
+from store.messages.errors import RELOCATE_ADVICE, UserError, list_names
+from store.objects.labels import class_counts, unify_spelling
+from store.objects.splits import Split, assign_splits, pool_splits
 
-__all__ = ["Columns", "Labelled", "Part", "load_labelled", "load_part"]
+__all__ = ["Columns", "LabelledData", "StoreObjects", "load_labelled", "load_store_objects"]
 
 Columns = Mapping[Input, np.ndarray]
 
@@ -27,7 +27,7 @@ _MOST_HELD = 500_000_000  # Bytes, beside the columns in use.
 
 
 @dataclass(frozen=True)
-class Part:
+class StoreObjects:
     """One store's share: its feature sets by name, and a `table` of `store`, `id`, `row` and `label`."""
 
     root: UPath
@@ -48,30 +48,32 @@ class Part:
                 found, joined = features.read(names, self.table["row"].to_numpy(), np.float16)
                 if len(found) < len(self.table):
                     raise UserError(
-                        f"Some labelled images cannot be read. {MOVED}"
+                        f"Some labelled images cannot be read. {RELOCATE_ADVICE}"
                         if features.spec.live
                         else "Some images were being embedded again meanwhile. Run the command once more."
                     )
-                parts = by_column(joined, {column: features.widths[column] for column in names})
+                parts = split_columns(joined, {column: features.widths[column] for column in names})
                 wanted |= zip(missing, parts.values(), strict=True)
         self._held.update(wanted)
         return {item: wanted[item] for item in inputs}
 
 
-def load_part(root: UPath, features: dict[str, FeatureSet], target: Target) -> Part:
+def load_store_objects(root: UPath, features: dict[str, FeatureSet], target: Target) -> StoreObjects:
     """The objects that have a target, and a vector in every feature set."""
     sets = list(features.values())
     objects = with_vectors(root, sets, [*target.columns, *filter(None, [target.group])])
     marks = dict(zip(features, fingerprints(objects, target), strict=True))
     table, left_out = target_rows(objects, sets, target)
-    return Part(root, features, table.with_columns(store=pl.lit(manifest(root)["uid"])), left_out, marks)
+    return StoreObjects(
+        root, features, table.with_columns(store=pl.lit(read_manifest(root)["uid"])), left_out, marks
+    )
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledData:
     """`names` are the classes, which `y` numbers, or the numeric targets, which are its columns."""
 
-    parts: list[Part]
+    parts: list[StoreObjects]
     target: Target
     names: list[str]
     y: np.ndarray
@@ -97,7 +99,7 @@ class Labelled:
         """The inputs joined end to end."""
         return np.hstack(list(self.columns(inputs).values()))
 
-    def with_features(self, sets: list[dict[str, FeatureSet]]) -> "Labelled":
+    def with_features(self, sets: list[dict[str, FeatureSet]]) -> "LabelledData":
         """The same objects, with other features of the same pictures for each part."""
         parts = [
             replace(
@@ -110,7 +112,7 @@ class Labelled:
         ]
         return replace(self, parts=parts)
 
-    def validating(self) -> "Labelled":
+    def validating(self) -> "LabelledData":
         """The first split's validation side alone, so that no other object's image need be read."""
         val = np.sort(self.splits[0].val)
         chosen = self.table[val]
@@ -122,7 +124,7 @@ class Labelled:
             self, parts=parts, y=self.y[val], splits=[Split(val[:0], np.arange(len(val)), val[:0])]
         )
 
-    def beside(self, other: "Labelled") -> "Labelled":
+    def beside(self, other: "LabelledData") -> "LabelledData":
         """With the features of both."""
         return self.with_features(
             [a.features | b.features for a, b in zip(self.parts, other.parts, strict=True)]
@@ -144,16 +146,16 @@ class Labelled:
         )
 
 
-def _one_spelling(parts: list[Part]) -> list[Part]:
+def _one_spelling(parts: list[StoreObjects]) -> list[StoreObjects]:
     """Later stores' classes are spelt as earlier ones have them."""
     spelt = parts[:1]
     for part in parts[1:]:
-        labels = one_spelling(part.table["label"], pl.concat(before.table["label"] for before in spelt))
+        labels = unify_spelling(part.table["label"], pl.concat(before.table["label"] for before in spelt))
         spelt.append(replace(part, table=part.table.with_columns(label=labels)))
     return spelt
 
 
-def load_labelled(parts: list[Part], target: Target, splits: int) -> Labelled:
+def load_labelled(parts: list[StoreObjects], target: Target, splits: int) -> LabelledData:
     """Each store deals its own splits, so that its heads stay paired whatever it is pooled with."""
     parts = _one_spelling(parts)
     table = pl.concat([part.table for part in parts], how="diagonal_relaxed")
@@ -163,7 +165,7 @@ def load_labelled(parts: list[Part], target: Target, splits: int) -> Labelled:
         names = list(class_counts(table["label"]))
         if len(names) < 2:
             raise UserError(
-                f"A classifier needs two classes, and there is only {some(names)}. Label another, or take "
+                f"A classifier needs two classes, and there is only {list_names(names)}. Label another, or take "
                 "unlabelled objects as one with --unlabelled-as other."
             )
         if len(names) > _MOST_CLASSES:
@@ -172,6 +174,6 @@ def load_labelled(parts: list[Part], target: Target, splits: int) -> Labelled:
                 "For numbers, use `heads fit regressor`."
             )
         y = table["label"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
-    dealt = [deal_splits(part.root, part.table, splits, target.group) for part in parts]
-    data = Labelled(parts, target, names, y, pooled(dealt, [part.table for part in parts]))
-    return replace(data, splits=without_seen(data.splits, table, data.seen))
+    dealt = [assign_splits(part.root, part.table, splits, target.group) for part in parts]
+    data = LabelledData(parts, target, names, y, pool_splits(dealt, [part.table for part in parts]))
+    return replace(data, splits=without_leakage(data.splits, table, data.seen))

@@ -10,12 +10,12 @@ from store.messages.log import log
 from store.objects.groups import same_object_groups
 from store.objects.splits import Split
 
-__all__ = ["among", "sides_in", "without_seen"]
+__all__ = ["training_sides", "was_trained_on", "without_leakage"]
 
 _IDENTITY = ["pixel_hash", "ra", "dec"]
 
 
-def among(objects: pl.DataFrame, seen: pl.DataFrame) -> np.ndarray:
+def was_trained_on(objects: pl.DataFrame, seen: pl.DataFrame) -> np.ndarray:
     """Which `objects` are in `seen`: by `store` and `id`, by their pixels, or by their position."""
     groups = same_object_groups(
         pl.concat([objects.select(_IDENTITY), seen.select(_IDENTITY)], how="vertical_relaxed")
@@ -24,17 +24,20 @@ def among(objects: pl.DataFrame, seen: pl.DataFrame) -> np.ndarray:
     return np.isin(groups[: len(objects)], groups[len(objects) :]) | names.is_in(known.implode()).to_numpy()
 
 
-def sides_in(objects: pl.DataFrame, seen: pl.DataFrame) -> pl.Series:
+def training_sides(objects: pl.DataFrame, seen: pl.DataFrame) -> pl.Series:
     """The side that each of the `objects` was seen on, or test if it was not."""
-    learnt, used = among(objects, seen.filter(side="train")), among(objects, seen)
+    learnt, used = was_trained_on(objects, seen.filter(side="train")), was_trained_on(objects, seen)
     return pl.Series("split", np.select([learnt, used], ["train", "val"], "test"))
 
 
-def without_seen(splits: list[Split], objects: pl.DataFrame, seen: Sequence[pl.DataFrame]) -> list[Split]:
+def without_leakage(splits: list[Split], objects: pl.DataFrame, seen: Sequence[pl.DataFrame]) -> list[Split]:
     """Only the first split, if any of the objects have been seen: the others test on its training side."""
-    if not seen or not (used := among(objects, every := pl.concat(seen, how="vertical_relaxed"))).any():
+    if (
+        not seen
+        or not (used := was_trained_on(objects, every := pl.concat(seen, how="vertical_relaxed"))).any()
+    ):
         return splits
-    first, learnt = splits[0], among(objects, every.filter(side="train"))
+    first, learnt = splits[0], was_trained_on(objects, every.filter(side="train"))
     split = Split(first.train, first.val[~learnt[first.val]], first.test[~used[first.test]])
     if not (len(split.val) and len(split.test)):
         raise UserError(

@@ -4,12 +4,12 @@ from upath import UPath
 
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, feature_names, open_features
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 
-__all__ = ["fitting_features"]
+__all__ = ["matching_features"]
 
 
-def fitting_features(
+def matching_features(
     root: UPath,
     spec: FeatureSpec,
     called: str,
@@ -29,13 +29,13 @@ def fitting_features(
     names: list[str] | list[None] = among or feature_names(root) or [None]
     features = max((open_features(root, name) for name in names), key=likeness)
     if spec.live and not all(likeness(features)[:2]):
-        from embedder.inference.computed_features import LiveFeatures
+        from embedder.inference.computed_features import ComputedFeatures
 
-        features = LiveFeatures.in_store(root, spec, called, device)
+        features = ComputedFeatures.in_store(root, spec, called, device)
     spec.recipe.check_fits(features.spec.recipe, owner, f"the feature set {features.name} of {root}")
     if missing := [column for column in spec.columns if column not in features.widths]:
         raise UserError(
-            f"{owner} needs the columns {some(missing)}, which {features.name} of {root} lacks. "
+            f"{owner} needs the columns {list_names(missing)}, which {features.name} of {root} lacks. "
             "Make them with `embed run --like HEAD_OR_STORE`."
         )
     return features

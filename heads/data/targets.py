@@ -10,11 +10,11 @@ from upath import UPath
 
 from store.features.shards import DONE
 from store.features.stored import FeatureSet
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.catalogs.values import as_number
 from store.objects.groups import GROUP
-from store.objects.labels import class_counts, one_spelling, with_labels
+from store.objects.labels import class_counts, unify_spelling, with_labels
 from store.objects.splits import FIXED_SPLIT, STRATUM
 from store.objects.table import read_objects
 
@@ -46,7 +46,7 @@ def with_vectors(
     table = with_labels(root, read_objects(root, [FIXED_SPLIT, *columns])).with_row_index("row")
     if missing := [name for name in columns if name not in table]:
         raise UserError(
-            f"{root} has no column {some(missing)}. Choose from: {some(read_objects(root).columns, 40)}."
+            f"{root} has no column {list_names(missing)}. Choose from: {list_names(read_objects(root).columns, 40)}."
         )
     for number, features in enumerate(feature_sets):
         hashes = features.records().select(pl.when(state=DONE).then("pixel_hash")).to_series()
@@ -72,7 +72,9 @@ def target_rows(
     if target.columns:
         table = table.with_columns(_rarer(table["label"], objects["label"]).alias(STRATUM))
     if not counts and target.columns:
-        raise UserError(f"No object has a value in {some(target.columns)}. Choose another --label-column.")
+        raise UserError(
+            f"No object has a value in {list_names(target.columns)}. Choose another --label-column."
+        )
     if not counts:
         raise UserError(
             f"{root} has no labels. Add some with `store label TABLE`, or name a column of the catalogue "
@@ -123,7 +125,7 @@ def _classes(objects: pl.DataFrame, target: Target) -> pl.Series:
         column = column.fill_nan(None)
         if (column % 1 != 0).any() and column.n_unique() > _MOST_GRADES:
             raise UserError(f"{column.name} holds measurements, not classes. Use `heads fit regressor`.")
-    return one_spelling(column, column.clear().cast(pl.String)).alias("label")
+    return unify_spelling(column, column.clear().cast(pl.String)).alias("label")
 
 
 def _numbers(objects: pl.DataFrame, target: Target) -> list[pl.Series]:

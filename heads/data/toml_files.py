@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from store.disk.layout import Location, as_path
-from store.messages.errors import UserError, did_you_mean, some
+from store.messages.errors import UserError, did_you_mean, list_names
 
 __all__ = ["known_keys", "read_toml"]
 
@@ -23,6 +23,6 @@ def known_keys(table: dict[str, Any], known: Sequence[str], where: object) -> di
     table = {key.lower().replace("-", "_"): value for key, value in table.items()}
     for key in table:
         if key not in known:
-            hint = did_you_mean(key, known) or f" Choose from: {some(known, 40)}."
+            hint = did_you_mean(key, known) or f" Choose from: {list_names(known, 40)}."
             raise UserError(f'{where} has the unknown key "{key}".{hint}')
     return table

@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from heads.data.labelled import Columns, Labelled, Part
-from heads.kinds.base import Model, inputs_of
+from heads.data.labelled import Columns, LabelledData, StoreObjects
+from heads.kinds.base import FittedModel, inputs_of
 from heads.predictors.classifier import Classifier, Cutoffs
 from heads.predictors.regressor import Regressor
 from heads.stats.calibration import prediction_sets
 from heads.stats.detection import completeness, detection_scores, recall_at, youden_threshold
 from heads.stats.intervals import details, ece_of_a_calibrated_model, resampled
 from heads.stats.metrics import classification_metrics
-from heads.stats.out_of_distribution import SCORES
+from heads.stats.out_of_distribution import OOD_SCORES
 from store.objects.splits import Split
 
-__all__ = ["Assessed", "assess", "classifier_scores", "take"]
+__all__ = ["Assessment", "assess", "classifier_scores", "take_rows"]
 
 _MOST_RESAMPLED = 10_000
 
 
 @dataclass(frozen=True)
-class Assessed:
+class Assessment:
     """One split's predictor, its test scores and predictions, and `details` if they were asked for."""
 
     predictor: Classifier | Regressor
@@ -33,7 +33,7 @@ class Assessed:
     completeness: dict[str, float] = field(default_factory=dict)
 
 
-def take(columns: Columns, places: np.ndarray | slice) -> Columns:
+def take_rows(columns: Columns, places: np.ndarray | slice) -> Columns:
     """Some rows of every column."""
     return {item: vectors[places] for item, vectors in columns.items()}
 
@@ -45,18 +45,18 @@ def classifier_scores(classifier: Classifier, probabilities: np.ndarray, y: np.n
 
 
 def assess(
-    data: Labelled,
+    data: LabelledData,
     split: Split,
-    models: list[Model],
+    models: list[FittedModel],
     cutoffs: Cutoffs,
     *,
-    strange: Part | None = None,
+    strange: StoreObjects | None = None,
     in_detail: bool = False,
-) -> Assessed:
+) -> Assessment:
     """`strange` holds objects that ought to be rejected."""
     columns = data.columns(inputs_of(models))
     train, val, (test, y) = (
-        (take(columns, places), data.y[places]) for places in (split.train, split.val, split.test)
+        (take_rows(columns, places), data.y[places]) for places in (split.train, split.val, split.test)
     )
     known = data.table.select("part", "id", "label")[split.test]
     if data.target.numeric:
@@ -71,7 +71,7 @@ def assess(
         def scores_at(rows: np.ndarray) -> dict[str, float]:
             return regressor.scores_of(estimates[rows], y[rows])
 
-        return Assessed(
+        return Assessment(
             regressor,
             regressor.scores_of(estimates, y),
             known.drop("label").hstack(truth).hstack(regressor.table(test)),
@@ -79,7 +79,7 @@ def assess(
         )
 
     classifier = Classifier.calibrated(models, data.names, train, val, data.class_weights(split.val), cutoffs)
-    probabilities, strangeness = classifier.assess(test, list(SCORES) if strange else [])
+    probabilities, strangeness = classifier.assess(test, list(OOD_SCORES) if strange else [])
     scores = classifier_scores(classifier, probabilities, y)
     scores["ece_if_calibrated"] = ece_of_a_calibrated_model(probabilities.max(axis=1))
     sets = prediction_sets(probabilities, np.array(classifier.floors))
@@ -102,17 +102,17 @@ def assess(
             )
             curve = completeness(hits, probabilities[y == rest, positive], population)
     if strange:
-        outside = classifier.assess(strange.columns(list(columns)), list(SCORES))[1]
-        inside = classifier.assess(val[0], list(SCORES))[1]
+        outside = classifier.assess(strange.columns(list(columns)), list(OOD_SCORES))[1]
+        inside = classifier.assess(val[0], list(OOD_SCORES))[1]
         classifier, more, intervals = _against_strangers(
             classifier, outside, strangeness, inside, cutoffs, in_detail
         )
         scores |= more
         extra.get("intervals", {}).update(intervals)
-    return Assessed(classifier, scores, known.hstack(classifier.table(test)), extra, curve)
+    return Assessment(classifier, scores, known.hstack(classifier.table(test)), extra, curve)
 
 
-def _positive_class(data: Labelled, cutoffs: Cutoffs) -> int | None:
+def _positive_class(data: LabelledData, cutoffs: Cutoffs) -> int | None:
     """The class that is searched for: the one named, or in a search the rarest labelled one."""
     if cutoffs.positive is not None:
         return data.names.index(cutoffs.positive)
@@ -138,11 +138,11 @@ def _against_strangers(
             classifier, threshold=threshold, false_alarms=float(np.mean(val[chosen] > threshold))
         )
         outside = {name: values[order[1::2]] for name, values in outside.items()}
-    each = {name: detection_scores(outside[name], test[name], val[name]) for name in SCORES}
+    each = {name: detection_scores(outside[name], test[name], val[name]) for name in OOD_SCORES}
     scores = {f"ood_{measure}": value for measure, value in each[chosen].items()}
     scores["ood_rejected"] = float(np.mean(outside[chosen] > classifier.threshold))
     scores["ood_false_alarms"] = float(np.mean(test[chosen] > classifier.threshold))
-    scores |= {f"ood_{m}_{name}": each[name][m] for m in each[chosen] for name in SCORES}
+    scores |= {f"ood_{m}_{name}": each[name][m] for m in each[chosen] for name in OOD_SCORES}
     # Sorting a thousand times over takes too long for more, and the interval is narrow by then.
     samples = (
         np.random.default_rng(0).permutation(side[chosen])[:_MOST_RESAMPLED] for side in (outside, test, val)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from heads.data.labelled import Labelled
-from heads.kinds.base import Model, inputs_of
+from heads.data.labelled import LabelledData
+from heads.kinds.base import FittedModel, inputs_of
 from heads.stats.calibration import fit_temperature
 
 __all__ = ["blend_weights", "blended"]
@@ -23,7 +23,9 @@ def blend_weights(losses: Sequence[float], rows: int) -> np.ndarray:
     return weights / weights.sum()
 
 
-def blended(probes: Sequence[Model], losses: Sequence[float], data: Labelled, val: np.ndarray) -> Model:
+def blended(
+    probes: Sequence[FittedModel], losses: Sequence[float], data: LabelledData, val: np.ndarray
+) -> FittedModel:
     """The weighted mean of their calibrated logits. Its settings are the best one's, and their count."""
     if len(probes) == 1:
         return probes[0]
@@ -39,6 +41,6 @@ def blended(probes: Sequence[Model], losses: Sequence[float], data: Labelled, va
         bias += share / probe.temperature * tensors["bias"]
     joined = {"mean": mean, "scale": np.ones_like(mean), "weight": weight, "bias": bias}
     tensors = {name: np.asarray(values, np.float32) for name, values in joined.items()}
-    model = Model("probe", inputs, probes[0].settings | {"blend_of": len(probes)}, tensors)
+    model = FittedModel("probe", inputs, probes[0].settings | {"blend_of": len(probes)}, tensors)
     temperature = fit_temperature(model.on(columns), data.y[val], data.class_weights(val))[0]
     return replace(model, temperature=temperature)

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from heads.fitting.request import Request
-from heads.kinds.base import KINDS, Model
+from heads.kinds.base import KINDS, FittedModel
 from heads.saved.head import find_head, load_head
 from store.features.stored import FeatureSet
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 
-__all__ = ["TunedMembers"]
+__all__ = ["FinetunedMembers"]
 
 
 @dataclass(frozen=True)
-class TunedMembers:
+class FinetunedMembers:
     """The `models` on a backbone of their own, their `features`, and each such head's `classes`."""
 
-    models: list[Model] = field(default_factory=list)
+    models: list[FittedModel] = field(default_factory=list)
     features: dict[str, FeatureSet] = field(default_factory=dict)
     classes: dict[str, list[str]] = field(default_factory=dict)
 
@@ -29,11 +29,11 @@ class TunedMembers:
             head = load_head(find_head(member, root))
             for name, spec in head.specs.items():
                 if spec.live:
-                    from embedder.inference.computed_features import LiveFeatures
+                    from embedder.inference.computed_features import ComputedFeatures
 
                     if name in found.features:
                         spec = replace(spec, columns=found.features[name].spec.columns | spec.columns)
-                    found.features[name] = LiveFeatures.in_store(root, spec, name, request.device)
+                    found.features[name] = ComputedFeatures.in_store(root, spec, name, request.device)
                     own = [m for m in head.predictor.models if m.inputs[0].features == name]
                     found.models.extend(m for m in own if not any(_same(m, other) for other in found.models))
                     found.classes[member] = head.card["classes"]
@@ -44,10 +44,10 @@ class TunedMembers:
         for member, classes in self.classes.items():
             if classes != wanted:
                 raise UserError(
-                    f"{member} predicts {some(classes)}, and the ensemble {some(wanted)}. "
+                    f"{member} predicts {list_names(classes)}, and the ensemble {list_names(wanted)}. "
                     "Give the label flags that it was fine-tuned with."
                 )
 
 
-def _same(a: Model, b: Model) -> bool:
+def _same(a: FittedModel, b: FittedModel) -> bool:
     return (a.inputs, a.settings) == (b.inputs, b.settings)

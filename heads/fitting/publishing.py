@@ -8,23 +8,23 @@ from typing import Any
 
 import polars as pl
 
-from heads.data.labelled import Labelled
-from heads.fitting.assessment import Assessed
+from heads.data.labelled import LabelledData
+from heads.fitting.assessment import Assessment
 from heads.fitting.result import FitResult
-from heads.kinds.base import Model, inputs_of
+from heads.kinds.base import FittedModel, inputs_of
 from heads.predictors.cascade import Cascade
 from heads.predictors.classifier import Classifier
 from heads.predictors.regressor import Regressor
 from heads.saved.head import Head, save_head
 from heads.saved.provenance import provenance
 from heads.stats.metrics import over_splits
-from store.disk.layout import manifest
+from store.disk.layout import read_manifest
 from store.objects.splits import SIDES
 
-__all__ = ["describe", "needs_of", "publish"]
+__all__ = ["describe", "publish", "required_features"]
 
 
-def describe(model: Model) -> dict[str, Any]:
+def describe(model: FittedModel) -> dict[str, Any]:
     """A model's choices, as they are reported."""
     features, columns = (list(dict.fromkeys(names)) for names in zip(*model.inputs, strict=True))
     kind = "finetuned" if "unfreeze" in model.settings else model.kind
@@ -34,8 +34,8 @@ def describe(model: Model) -> dict[str, Any]:
 def publish(
     name: str,
     kind: str,
-    data: Labelled,
-    fits: Sequence[Assessed],
+    data: LabelledData,
+    fits: Sequence[Assessment],
     slots: list[Any],
     started: float,
     cascade: Cascade | None = None,
@@ -56,8 +56,8 @@ def publish(
         **fits[0].details,
         **extra,
     }
-    uids = [manifest(part.root)["uid"] for part in data.parts]
-    needs = needs_of(data, fits[0].predictor)
+    uids = [read_manifest(part.root)["uid"] for part in data.parts]
+    needs = required_features(data, fits[0].predictor)
     card = (
         report
         | provenance()
@@ -84,7 +84,7 @@ def publish(
     return FitResult(head=name, path=str(folder), seconds=round(time.perf_counter() - started, 2), **report)
 
 
-def needs_of(data: Labelled, predictor: Classifier | Regressor) -> list[dict[str, Any]]:
+def required_features(data: LabelledData, predictor: Classifier | Regressor) -> list[dict[str, Any]]:
     """The recipes and columns that a predictor reads, as its card lists them."""
     needs, models = [], predictor.models
     if isinstance(predictor, Classifier) and predictor.explainer:

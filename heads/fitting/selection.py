@@ -10,14 +10,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cluster.local import cores
-from heads.data.labelled import Labelled
+from heads.data.labelled import LabelledData
 from heads.fitting.blending import blend_weights, blended
-from heads.kinds.base import Input, Model, Rows, Trial, kind_named
+from heads.kinds.base import FittedModel, Input, TrainingRows, Trial, kind_named
 from heads.stats.calibration import fit_temperature
 from store.messages.progress import progress
 from store.objects.splits import Split
 
-__all__ = ["Candidate", "best_of", "candidates", "in_splits", "rows_of", "winners"]
+__all__ = ["Candidate", "best_of", "fit_candidates", "map_splits", "select_models", "training_rows"]
 
 T = TypeVar("T")
 
@@ -29,34 +29,41 @@ _MOST_BYTES_AT_ONCE = 500_000_000
 class Candidate:
     """A fit with its temperature, and its validation loss: log loss, or the share of variance left over."""
 
-    model: Model
+    model: FittedModel
     loss: float
     accuracy: float | None = None
 
 
-def rows_of(
+def training_rows(
     x: np.ndarray,
-    data: Labelled,
+    data: LabelledData,
     split: Split,
     inputs: Sequence[Input],
     device: str,
     likeness: np.ndarray | None = None,
-) -> Rows:
+) -> TrainingRows:
     """What may be learnt from in a split. `x` is the `inputs`, joined."""
     train, val, weights = split.train, split.val, data.class_weights(split.train)
     backbone, names = data.features[inputs[0].features].spec.recipe.model.backbone, tuple(data.names)
-    return Rows(x[train], data.y[train], weights, x[val], data.y[val], names, backbone, device, likeness)
+    return TrainingRows(
+        x[train], data.y[train], weights, x[val], data.y[val], names, backbone, device, likeness
+    )
 
 
-def candidates(
-    trial: Trial, x: np.ndarray, data: Labelled, device: str, number: int, likeness: np.ndarray | None = None
+def fit_candidates(
+    trial: Trial,
+    x: np.ndarray,
+    data: LabelledData,
+    device: str,
+    number: int,
+    likeness: np.ndarray | None = None,
 ) -> list[Candidate]:
     """Fit a trial's grid on a split's training rows, and score it on the validation rows."""
     split = data.splits[number]
-    rows = rows_of(x, data, split, trial.inputs, device, likeness)
+    rows = training_rows(x, data, split, trial.inputs, device, likeness)
     found, val_x = [], rows.val_x.astype(np.float32)
     for settings, tensors in kind_named(trial.kind).fit(rows, trial.grid):
-        model = Model(trial.kind, trial.inputs, settings, tensors)
+        model = FittedModel(trial.kind, trial.inputs, settings, tensors)
         outputs = model.apply(val_x)
         if data.target.numeric:
             loss = float(np.mean((outputs - rows.val_y) ** 2 / (rows.y.var(axis=0) + 1e-30)))
@@ -68,7 +75,7 @@ def candidates(
     return found
 
 
-def in_splits(work: Callable[[int], T], numbers: Sequence[int], size: int, cores: int) -> Iterator[T]:
+def map_splits(work: Callable[[int], T], numbers: Sequence[int], size: int, cores: int) -> Iterator[T]:
     """`work` for each split, in order, on `size` bytes of features.
 
     Small fits make poor use of several cores each, so they run side by side. Large ones take turns.
@@ -91,23 +98,23 @@ def best_of(found: Iterable[Candidate | None]) -> Candidate:
     return min(filter(None, found), key=lambda candidate: candidate.loss)
 
 
-def winners(
-    slots: Sequence[Sequence[Trial]], data: Labelled, device: str, *, blend: bool = True
-) -> list[list[Model]]:
+def select_models(
+    slots: Sequence[Sequence[Trial]], data: LabelledData, device: str, *, blend: bool = True
+) -> list[list[FittedModel]]:
     """For each split, its own best model in each slot. With `blend`, probes that are about as good join it.
 
     Splits never vote together, as one's validation rows are another's test rows.
     """
     numbers = range(len(data.splits))
-    chosen: list[list[Model]] = [[] for _ in numbers]
+    chosen: list[list[FittedModel]] = [[] for _ in numbers]
     with progress("Fitting", sum(map(len, slots)) * len(numbers)) as advance:
         for trials in slots:
             best: list[list[Candidate]] = [[] for _ in numbers]
             blending = blend and all(trial.kind == "probe" for trial in trials)
             for trial in trials:
                 x = data.read(trial.inputs)
-                work = partial(candidates, trial, x, data, device)
-                for number, found in enumerate(in_splits(work, numbers, x.nbytes, cores())):
+                work = partial(fit_candidates, trial, x, data, device)
+                for number, found in enumerate(map_splits(work, numbers, x.nbytes, cores())):
                     ranked = sorted([*best[number], *found], key=lambda candidate: candidate.loss)
                     weights = blend_weights([c.loss for c in ranked], len(data.splits[number].val))
                     best[number] = ranked[: len(weights) if blending else 1]

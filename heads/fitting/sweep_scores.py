@@ -13,9 +13,9 @@ from upath import UPath
 from cluster.pool import worker_pool
 from cluster.pulse import beat
 from cluster.workers import Workers
-from heads.data.labelled import Labelled
+from heads.data.labelled import LabelledData
 from heads.fitting.publishing import describe
-from heads.fitting.selection import Candidate, best_of, candidates, in_splits
+from heads.fitting.selection import Candidate, best_of, fit_candidates, map_splits
 from heads.kinds.base import Trial
 from store.disk.files import read_json, write_json
 from store.messages.errors import DamageError
@@ -33,15 +33,17 @@ Scores = list[dict[str, Any]]
 class _Worker:
     """Fits one trial at a time on some splits, saves their scores, and returns each one's best fit."""
 
-    def __init__(self, data: Labelled, device: str, cores: int) -> None:
+    def __init__(self, data: LabelledData, device: str, cores: int) -> None:
         self._data, self._device, self._cores, self._lock = data, device, cores, threading.Lock()
 
     def __call__(self, task: tuple[Trial, dict[int, UPath]]) -> dict[int, Candidate]:
         (trial, paths), best = task, {}
         with self._lock:
             x = self._data.read(trial.inputs)
-            work = partial(candidates, trial, x, self._data, self._device)
-            for number, found in zip(paths, in_splits(work, list(paths), x.nbytes, self._cores), strict=True):
+            work = partial(fit_candidates, trial, x, self._data, self._device)
+            for number, found in zip(
+                paths, map_splits(work, list(paths), x.nbytes, self._cores), strict=True
+            ):
                 scores = [describe(c.model) | {"loss": c.loss, "accuracy": c.accuracy} for c in found]
                 write_json(paths[number], {"candidates": scores})
                 best[number] = best_of(found)
@@ -53,7 +55,7 @@ class _Worker:
 
 
 def score_trials(
-    trials: list[Trial], data: Labelled, device: str, workers: Workers
+    trials: list[Trial], data: LabelledData, device: str, workers: Workers
 ) -> tuple[list[list[Scores]], dict[int, Candidate]]:
     """By trial and split, each candidate's validation scores; and by split, the best of those fitted now."""
     ids = data.table.select("part", "id")

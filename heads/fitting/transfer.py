@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from heads.data.labelled import Labelled, Part
-from heads.data.leakage import among
-from heads.fitting.assessment import Assessed, classifier_scores, take
+from heads.data.labelled import LabelledData, StoreObjects
+from heads.data.leakage import was_trained_on
+from heads.fitting.assessment import Assessment, classifier_scores, take_rows
 from heads.kinds.base import inputs_of
 from heads.predictors.regressor import Regressor
 from heads.stats.metrics import over_splits
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.groups import same_object_groups
 
@@ -20,7 +20,7 @@ __all__ = ["matrix_row"]
 
 
 def matrix_row(
-    trained: Labelled, fits: Sequence[Assessed], pool: Labelled, others: Sequence[Part]
+    trained: LabelledData, fits: Sequence[Assessment], pool: LabelledData, others: Sequence[StoreObjects]
 ) -> dict[str, Any]:
     """The scores of `fits` on the test sides of the stores in `pool`, and on all of `others`.
 
@@ -42,7 +42,7 @@ def matrix_row(
 
 
 def _scores(
-    trained: Labelled, fits: Sequence[Assessed], part: Part, sides: list[np.ndarray]
+    trained: LabelledData, fits: Sequence[Assessment], part: StoreObjects, sides: list[np.ndarray]
 ) -> dict[str, Any]:
     table, names = part.table, trained.names
     if trained.target.numeric:
@@ -56,17 +56,17 @@ def _scores(
         if strangers := sorted(set(table["label"].filter(~known))):
             if not known.any():
                 raise UserError(
-                    f"{part.root} has the classes {some(strangers)}, and the head {some(names)}. Relabel it."
+                    f"{part.root} has the classes {list_names(strangers)}, and the head {list_names(names)}. Relabel it."
                 )
             log.warning(
                 "%s: left out %d objects of classes that the head lacks: %s.",
                 part.root,
                 (~known).sum(),
-                some(strangers),
+                list_names(strangers),
             )
     identity = ["pixel_hash", "ra", "dec"]
     groups = same_object_groups(pl.concat([trained.table.select(identity), table.select(identity)]))
-    tuned_on = np.any([among(table, seen) for seen in trained.seen], axis=0)
+    tuned_on = np.any([was_trained_on(table, seen) for seen in trained.seen], axis=0)
     scores: list[dict[str, Any]] = []
     for fit, split, side in zip(fits, trained.splits, sides, strict=False):
         seen = np.isin(groups[len(trained.y) :], groups[np.r_[split.train, split.val]]) | tuned_on
@@ -77,7 +77,7 @@ def _scores(
             raise UserError(
                 f"{part.root} has no test object that the head was not fitted on. Choose another store."
             )
-        columns = take(part.columns(inputs_of(fit.predictor.models)), places)
+        columns = take_rows(part.columns(inputs_of(fit.predictor.models)), places)
         if isinstance(fit.predictor, Regressor):
             scores.append(fit.predictor.scores(columns, y[places]))
         else:

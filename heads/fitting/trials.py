@@ -5,8 +5,8 @@ from typing import Any
 
 from heads.kinds.base import Grid, Input, Trial, kind_named
 from store.features.stored import FeatureSet
-from store.messages.errors import UserError, flag, some
-from store.options.values import commas
+from store.messages.errors import UserError, flag_name, list_names
+from store.options.values import split_commas
 
 __all__ = ["NUMERIC_SETTINGS", "check_settings", "trials_of"]
 
@@ -27,7 +27,9 @@ def check_settings(given: Mapping[str, Any], kinds: Sequence[str]) -> Grid:
         if value is None:
             continue
         if not any(name in kind_named(kind).GRID for kind in kinds):
-            raise UserError(f"{flag(name)} is no setting of {some(dict.fromkeys(kinds))}. Leave it out.")
+            raise UserError(
+                f"{flag_name(name)} is no setting of {list_names(dict.fromkeys(kinds))}. Leave it out."
+            )
         if name == "prompt":
             settings[name] = [value] if isinstance(value, str) else list(value)
             if not all("{}" in prompt for prompt in settings[name]):
@@ -35,12 +37,12 @@ def check_settings(given: Mapping[str, Any], kinds: Sequence[str]) -> Grid:
             continue
         kind, low, high = NUMERIC_SETTINGS[name]
         try:
-            settings[name] = [kind(text) for text in commas(value) or ()]
+            settings[name] = [kind(text) for text in split_commas(value) or ()]
         except ValueError:
             settings[name] = []
         if not settings[name] or not all(low <= number <= high for number in settings[name]):
             raise UserError(
-                f"{flag(name)} takes numbers from {low:g} to {high:g}, separated by commas, not {value}."
+                f"{flag_name(name)} takes numbers from {low:g} to {high:g}, separated by commas, not {value}."
             )
     return settings
 
@@ -76,7 +78,7 @@ def _named(feature_sets: Sequence[FeatureSet], columns: Sequence[str]) -> tuple[
     for features in feature_sets:
         if features.widths.keys().isdisjoint(columns):
             raise UserError(
-                f"--columns names nothing of {features.name}. Add from: {some(features.widths, 20)}."
+                f"--columns names nothing of {features.name}. Add from: {list_names(features.widths, 20)}."
             )
     return tuple(
         Input(features.name, name)

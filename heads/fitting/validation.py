@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from heads.data.labelled import Labelled
-from heads.kinds.base import Model
+from heads.data.labelled import LabelledData
+from heads.kinds.base import FittedModel
 from heads.stats.calibration import fit_temperature
 from heads.stats.metrics import class_scores, classification_metrics
 from store.messages.errors import UserError
@@ -28,7 +28,7 @@ class Validation:
     loss: float
 
     @classmethod
-    def of(cls, data: Labelled, models: Sequence[Model], metric: str) -> Self:
+    def of(cls, data: LabelledData, models: Sequence[FittedModel], metric: str) -> Self:
         """Of the models' vote."""
         data = data.validating()
         val = data.splits[0].val

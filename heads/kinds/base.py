@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from store.messages.errors import one_of
+from store.messages.errors import check_choice
 
 __all__ = [
     "KINDS",
+    "FittedModel",
     "Grid",
     "Input",
     "Kind",
-    "Model",
-    "Rows",
     "Tensors",
+    "TrainingRows",
     "Trial",
     "inputs_of",
     "kind_named",
@@ -37,7 +37,7 @@ class Input(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class TrainingRows:
     """All that a kind may learn from. Test rows are never among it.
 
     `x` is float16. `y` numbers the classes in `names`, and `weights` has one for each class; for a
@@ -67,7 +67,7 @@ class Kind(Protocol):
     GRID: Grid
     """The settings that are tried unless the user gives others."""
 
-    def fit(self, rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
+    def fit(self, rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
         """One fit for each combination of settings."""
 
     def apply(self, settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarray:
@@ -79,12 +79,12 @@ class Kind(Protocol):
 
 def kind_named(name: str) -> Kind:
     """Only names from a fixed list are imported, whatever a saved head says."""
-    one_of("The kind of head", name, KINDS)
+    check_choice("The kind of head", name, KINDS)
     return cast(Kind, importlib.import_module(f"heads.kinds.{name}"))
 
 
 @dataclass(frozen=True)
-class Model:
+class FittedModel:
     """A fit, as it is saved."""
 
     kind: str
@@ -106,7 +106,7 @@ class Model:
         )
 
 
-def inputs_of(models: Sequence[Model]) -> tuple[Input, ...]:
+def inputs_of(models: Sequence[FittedModel]) -> tuple[Input, ...]:
     """The columns that any of them reads."""
     return tuple(dict.fromkeys(item for model in models for item in model.inputs))
 

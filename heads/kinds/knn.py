@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Rows, Tensors, standardiser
+from heads.kinds.base import Grid, Tensors, TrainingRows, standardiser
 from heads.stats.sampling import even_sample
-from store.features.search_vector import unit
+from store.features.search_vector import unit_length
 
 __all__ = ["GRID", "apply", "fit"]
 
@@ -18,20 +18,20 @@ _MOST_KEPT = 16_384
 _SOFTNESS = 0.1
 
 
-def fit(rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
+def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
     """Keep a bounded sample, with votes that make up for how its classes were sampled."""
     kept = even_sample(rows.y, _MOST_KEPT)
     x, scaling = standardiser(rows.x[kept])
     there, here = (np.bincount(y, minlength=rows.outputs) for y in (rows.y, rows.y[kept]))
     worth = there / np.maximum(here, 1) * (1 if rows.weights is None else rows.weights)
-    tensors = scaling | {"sample": unit(x).astype(np.float16), "classes": rows.y[kept], "worth": worth}
+    tensors = scaling | {"sample": unit_length(x).astype(np.float16), "classes": rows.y[kept], "worth": worth}
     for k in grid["k"]:
         yield {"k": k}, tensors
 
 
 def apply(settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarray:
     """The log of each class's share of the votes, with a little for a class that gets none."""
-    cosines = unit((x - tensors["mean"]) / tensors["scale"]) @ tensors["sample"].astype(np.float32).T
+    cosines = unit_length((x - tensors["mean"]) / tensors["scale"]) @ tensors["sample"].astype(np.float32).T
     k, rows = min(settings["k"], cosines.shape[1]), np.arange(len(x))[:, None]
     nearest = np.argpartition(cosines, -k, axis=1)[:, -k:]
     votes = np.zeros((len(x), len(tensors["worth"])))

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Rows, Tensors, standardiser
+from heads.kinds.base import Grid, Tensors, TrainingRows, standardiser
 
 __all__ = ["GRID", "apply", "fit"]
 
 GRID: Grid = {"hidden": (256,), "dropout": (0.3,), "learning_rate": (0.001,)}
 
 
-def fit(rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
+def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
     """One network for each combination of settings."""
     x, scaling = standardiser(rows.x)
     val_x = (rows.val_x.astype(np.float32) - scaling["mean"]) / scaling["scale"]
@@ -23,7 +23,7 @@ def fit(rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
 
 
 def _train(
-    x: np.ndarray, val_x: np.ndarray, rows: Rows, hidden: int, dropout: float, learning_rate: float
+    x: np.ndarray, val_x: np.ndarray, rows: TrainingRows, hidden: int, dropout: float, learning_rate: float
 ) -> Tensors:
     import torch
     from torch.nn.functional import cross_entropy

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Rows, Tensors, standardiser
+from heads.kinds.base import Grid, Tensors, TrainingRows, standardiser
 
 __all__ = ["GRID", "apply", "fit"]
 
 GRID: Grid = {"c": (0.001, 0.003, 0.01, 0.03, 0.1)}
 
 
-def fit(rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
+def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
     """The whole path of strengths in one solve."""
     from heads.stats.logistic import fit_logistic_path
 

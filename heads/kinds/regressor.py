@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Rows, Tensors, standardiser
+from heads.kinds.base import Grid, Tensors, TrainingRows, standardiser
 from heads.kinds.probe import apply
 
 __all__ = ["GRID", "apply", "fit"]
@@ -13,7 +13,7 @@ __all__ = ["GRID", "apply", "fit"]
 GRID: Grid = {"c": (0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.1, 1.0)}
 
 
-def fit(rows: Rows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
+def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
     """Every strength from one eigendecomposition. `c` is one over scikit-learn's alpha."""
     x, scaling = standardiser(rows.x)
     bias = rows.y.mean(axis=0)

@@ -8,11 +8,11 @@ import polars as pl
 from scipy.special import softmax
 
 from heads.data.labelled import Columns
-from heads.kinds.base import Model, Tensors, inputs_of
+from heads.kinds.base import FittedModel, Tensors, inputs_of
 from heads.predictors.short_vectors import short_vectors
 from heads.predictors.uncertainty.explainer import Explainer
 from heads.stats.calibration import fit_temperature, prediction_sets, set_floors
-from heads.stats.out_of_distribution import Reference, energy
+from heads.stats.out_of_distribution import OodReference, energy
 from heads.stats.priors import Prior, true_shares
 from store.messages.errors import UserError
 
@@ -42,7 +42,7 @@ class Classifier:
     An `explainer` adds why each prediction is uncertain.
     """
 
-    models: list[Model]
+    models: list[FittedModel]
     classes: list[str]
     reference: Tensors
     shares: list[float]
@@ -57,7 +57,7 @@ class Classifier:
     @classmethod
     def calibrated(
         cls,
-        models: list[Model],
+        models: list[FittedModel],
         classes: list[str],
         train: tuple[Columns, np.ndarray],
         val: tuple[Columns, np.ndarray],
@@ -65,7 +65,7 @@ class Classifier:
         cutoffs: Cutoffs,
     ) -> Self:
         """Remember the training rows, and take every cut-off from the validation rows."""
-        reference = Reference.of(short_vectors(train[0], inputs_of(models)), train[1]).tensors
+        reference = OodReference.of(short_vectors(train[0], inputs_of(models)), train[1]).tensors
         counts = np.bincount(train[1], minlength=len(classes)) if weights is None else np.ones(len(classes))
         plain = cls(
             models, classes, reference, (counts / counts.sum()).tolist(), [], ood_score=cutoffs.ood_score
@@ -99,7 +99,7 @@ class Classifier:
         strangeness = {"energy": energies, "msp": 1 - probabilities.max(axis=1)}
         if distances := set(scores) - strangeness.keys():
             vectors = short_vectors(columns, inputs_of(self.models))
-            strangeness |= {name: getattr(Reference(self.reference), name)(vectors) for name in distances}
+            strangeness |= {name: getattr(OodReference(self.reference), name)(vectors) for name in distances}
         return probabilities, strangeness
 
     def table(self, columns: Columns) -> pl.DataFrame:

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from heads.data.labelled import Columns
-from heads.kinds.base import Model, Tensors, inputs_of
+from heads.kinds.base import FittedModel, Tensors, inputs_of
 from heads.predictors.short_vectors import short_vectors
 from heads.stats.calibration import conformal_quantile
-from heads.stats.out_of_distribution import Reference
+from heads.stats.out_of_distribution import OodReference
 from store.messages.errors import UserError
 
 __all__ = ["Regressor"]
@@ -20,7 +20,7 @@ __all__ = ["Regressor"]
 class Regressor:
     """An interval is a target's estimate ± its margin. `threshold` on the kNN distance decides rejection."""
 
-    models: list[Model]
+    models: list[FittedModel]
     targets: list[str]
     reference: Tensors
     margins: list[float]
@@ -30,7 +30,7 @@ class Regressor:
     @classmethod
     def calibrated(
         cls,
-        models: list[Model],
+        models: list[FittedModel],
         targets: list[str],
         train: Columns,
         val: tuple[Columns, np.ndarray],
@@ -39,7 +39,7 @@ class Regressor:
     ) -> Self:
         """Remember the training rows, and take the margins and the threshold from the validation rows."""
         vectors = short_vectors(train, inputs_of(models))
-        reference = Reference.of(vectors, np.zeros(len(vectors), int))
+        reference = OodReference.of(vectors, np.zeros(len(vectors), int))
         margins = [conformal_quantile(errors, coverage) for errors in np.abs(models[0].on(val[0]) - val[1]).T]
         if np.isinf(margins).any():
             raise UserError(
@@ -76,5 +76,5 @@ class Regressor:
         ):
             stem = "prediction" if len(self.targets) == 1 else f"prediction_{name}"
             table |= {stem: values, f"{stem}_low": values - margin, f"{stem}_high": values + margin}
-        distances = Reference(self.reference).knn(short_vectors(columns, inputs_of(self.models)))
+        distances = OodReference(self.reference).knn(short_vectors(columns, inputs_of(self.models)))
         return pl.DataFrame(table | {"ood_score": distances, "rejected": distances > self.threshold})

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from store.messages.errors import some
+from store.messages.errors import list_names
 from store.messages.printing import print_table
 
 if TYPE_CHECKING:
@@ -47,7 +47,9 @@ def print_tuning(result: "FitResult") -> None:
 def _print_advice(advice: dict[str, Any]) -> None:
     print(f"\nThe target is {'met' if advice['met'] else 'not met'}: validation gives {advice['score']:.3f}.")
     if short := advice["short_classes"]:
-        print(f"Classes that fall short: {some(f'{name} ({score:.2f})' for name, score in short.items())}.")
+        print(
+            f"Classes that fall short: {list_names(f'{name} ({score:.2f})' for name, score in short.items())}."
+        )
     if advice["met"]:
         return
     curve = ", ".join(f"{point['score']:.3f} with {point['labels']:,}" for point in advice["learning_curve"])

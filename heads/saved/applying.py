@@ -13,19 +13,19 @@ from embedder.models.names import Weights
 from embedder.sources.flags import Flags
 from heads.data.columns import from_dataset, from_store
 from heads.data.labelled import Columns
-from heads.data.leakage import sides_in
-from heads.data.matching import fitting_features
+from heads.data.leakage import training_sides
+from heads.data.matching import matching_features
 from heads.data.targets import Target, fingerprints, with_vectors
 from heads.predictors.cascade import merged
 from heads.saved.head import Head
-from store.disk.layout import manifest
+from store.disk.layout import read_manifest
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
-from store.objects.labels import one_spelling, with_labels
-from store.objects.table import IDENTITY, columns_named, kept_columns, places_of, read_objects
+from store.objects.labels import unify_spelling, with_labels
+from store.objects.table import IDENTITY, find_columns, indices_of, kept_columns, read_objects
 
 __all__ = ["on_dataset", "on_store"]
 
@@ -57,14 +57,14 @@ def on_store(
 
     def sets_of(specs: dict[str, FeatureSpec]) -> dict[str, FeatureSet]:
         return {
-            n: fitting_features(root, spec, n, f"The head {folder.name}", among, device)
+            n: matching_features(root, spec, n, f"The head {folder.name}", among, device)
             for n, spec in specs.items()
         }
 
     leader, sets = head.leader(share), sets_of(head.specs)
     leading = sets if leader is head else sets_of(leader.specs)
     target = Target(**head.card["target"])
-    uid = manifest(root)["uid"]
+    uid = read_manifest(root)["uid"]
     keep = kept_columns(root, keep)
     objects = with_labels(root, read_objects(root, [*keep, *target.columns]))
     if target.columns:  # The store's own labels are not what this head predicts.
@@ -73,7 +73,7 @@ def on_store(
             keep = [*(name for name in target.columns if name in objects), *keep]
         elif target.columns[0] in objects:
             objects = objects.with_columns(
-                label=one_spelling(objects[target.columns[0]], pl.Series(head.card["classes"]))
+                label=unify_spelling(objects[target.columns[0]], pl.Series(head.card["classes"]))
             )
     rows, tables, first = [], [], next(iter(leading.values()))
     # Features that are computed from images have a progress bar of their own.
@@ -108,12 +108,12 @@ def _sides_elsewhere(table: pl.DataFrame, rows: np.ndarray, sets: list[FeatureSe
     if not (seen := [own for features in sets if (own := features.trained_on()) is not None]):
         return sides
     labelled = (
-        table.select(*IDENTITY, "label", row=rows, store=pl.lit(manifest(sets[0].root)["uid"]))
+        table.select(*IDENTITY, "label", row=rows, store=pl.lit(read_manifest(sets[0].root)["uid"]))
         .with_row_index()
         .drop_nulls("label")
         .join(sets[0].done(["pixel_hash"]), on="row")
     )
-    return sides.scatter(labelled["index"], sides_in(labelled, pl.concat(seen, how="vertical_relaxed")))
+    return sides.scatter(labelled["index"], training_sides(labelled, pl.concat(seen, how="vertical_relaxed")))
 
 
 def _is_stale(root: UPath, sets: list[FeatureSet], target: Target, before: list[str]) -> bool:
@@ -144,14 +144,14 @@ def on_dataset(
     )
     first, listed, tables = head.leader(share), [], []
     for objects, columns in read(first.specs):
-        keep = columns_named(keep, objects.columns, "--keep")
+        keep = find_columns(keep, objects.columns, "--keep")
         listed.append(objects)
         tables.append(first.predictor.table(columns))
     objects = pl.concat(listed, how="diagonal_relaxed")
 
     def second(places: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
         for found, columns in read(head.specs, ids=objects["id"].gather(places)):
-            yield places_of(found["id"], objects["id"]).to_numpy(), columns
+            yield indices_of(found["id"], objects["id"]).to_numpy(), columns
 
     table = _beside(objects, _followed(head, pl.concat(tables), share, second), keep)
     return table.drop("label") if "label" in table and table["label"].is_null().all() else table

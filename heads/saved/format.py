@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from heads.kinds.base import Input, Model, Tensors
+from heads.kinds.base import FittedModel, Input, Tensors
 from heads.predictors.classifier import Classifier
 from heads.predictors.regressor import Regressor
 from heads.predictors.uncertainty.estimator import Estimator
@@ -17,11 +17,11 @@ def to_saved(predictor: Classifier | Regressor) -> tuple[dict[str, Any], Tensors
     """Tensors are named `group.name`."""
     groups = {"reference": predictor.reference}
 
-    def packed(group: str, part: Model | Estimator) -> dict[str, Any]:
+    def packed(group: str, part: FittedModel | Estimator) -> dict[str, Any]:
         groups[group] = part.tensors
         return {key: value for key, value in vars(part).items() if key != "tensors"}
 
-    def models(stem: str, listed: list[Model]) -> list[dict[str, Any]]:
+    def models(stem: str, listed: list[FittedModel]) -> list[dict[str, Any]]:
         return [packed(f"{stem}{number}", model) for number, model in enumerate(listed)]
 
     saved = {key: value for key, value in vars(predictor).items() if key not in ("reference", "explainer")}
@@ -47,8 +47,8 @@ def from_saved(saved: dict[str, Any], tensors: Tensors) -> Classifier | Regresso
     def unpacked(name: str, part: dict[str, Any]) -> dict[str, Any]:
         return part | {"inputs": tuple(Input(*item) for item in part["inputs"]), "tensors": group(name)}
 
-    def models(stem: str, listed: list[dict[str, Any]]) -> list[Model]:
-        return [Model(**unpacked(f"{stem}{number}", model)) for number, model in enumerate(listed)]
+    def models(stem: str, listed: list[dict[str, Any]]) -> list[FittedModel]:
+        return [FittedModel(**unpacked(f"{stem}{number}", model)) for number, model in enumerate(listed)]
 
     fields: dict[str, Any] = saved | {
         "models": models("model", saved["models"]),

@@ -15,11 +15,11 @@ from heads.predictors.classifier import Classifier
 from heads.predictors.regressor import Regressor
 from heads.saved.format import from_saved, to_saved
 from store.disk.files import locked
-from store.disk.layout import Location, as_path, locate
+from store.disk.layout import Location, as_path, locate_store
 from store.features.spec import FeatureSpec
-from store.head_folder.backbones import bring_backbones, check_backbones, head_specs, settle_backbones
-from store.head_folder.card import CARD, head_names, read_bundle, write_bundle
-from store.messages.errors import DamageError, UserError, some
+from store.head_folder.backbones import check_backbones, copy_backbones, head_specs, remove_old_backbones
+from store.head_folder.card import CARD, head_names, read_head_files, write_head_files
+from store.messages.errors import DamageError, UserError, list_names
 from store.messages.log import log
 
 __all__ = ["Head", "find_head", "load_head", "save_head", "store_of"]
@@ -69,7 +69,7 @@ def save_head(root: UPath, name: str, head: Head) -> UPath:
         card["cascade"] = vars(head.cascade) | {"probe": probe}
     with locked(root, "heads"):
         with suppress(DamageError, FileNotFoundError):
-            before = read_bundle(folder)
+            before = read_head_files(folder)
             _write(folder.with_name(f"{name}.previous"), *before, head_specs(folder, before[0]["features"]))
             log.info("Replacing the head %s. The old one is kept as %s.previous.", name, name)
         _write(folder, card, files, head.specs)
@@ -91,9 +91,9 @@ def _packed(predictor: Classifier | Regressor) -> tuple[dict[str, Any], bytes]:
 def _write(
     folder: UPath, card: dict[str, Any], files: dict[str, bytes], specs: dict[str, FeatureSpec]
 ) -> None:
-    bring_backbones(folder, specs)
-    write_bundle(folder, card, files)
-    settle_backbones(folder, specs)
+    copy_backbones(folder, specs)
+    write_head_files(folder, card, files)
+    remove_old_backbones(folder, specs)
 
 
 def find_head(head: Location, store: Location | None) -> UPath:
@@ -103,11 +103,11 @@ def find_head(head: Location, store: Location | None) -> UPath:
         return path
     if len(path.parts) > 1:
         raise UserError(f"{path} is not a head: it has no {CARD}. Give a head's name, or its folder.")
-    root = locate(store)
+    root = locate_store(store)
     if path.name and (root / "heads" / path.name).is_dir() and path.name not in head_names(root):
         raise UserError(f"The head {head} has no {CARD}: it is damaged, or was never finished. Fit it again.")
     if path.name not in (names := head_names(root)):
-        others = f"It has: {some(names)}." if names else "Fit one with `heads fit probe`."
+        others = f"It has: {list_names(names)}." if names else "Fit one with `heads fit probe`."
         raise UserError(f'{root} has no head "{head}". {others}')
     return root / "heads" / path.name
 
@@ -115,16 +115,16 @@ def find_head(head: Location, store: Location | None) -> UPath:
 def store_of(folder: UPath, store: Location | None) -> UPath:
     """A head given by its path is applied to the store that it lies in, unless one other is at hand."""
     try:
-        return locate(store)
+        return locate_store(store)
     except UserError:
         if store is None and (folder.parent.parent / "store.json").exists():
-            return locate(folder.parent.parent)
+            return locate_store(folder.parent.parent)
         raise
 
 
 def load_head(folder: UPath) -> Head:
     """Read a head, checking its files against its card."""
-    card, files = read_bundle(folder)
+    card, files = read_head_files(folder)
     try:
         predictor = from_saved(card["predictor"], safetensors.numpy.load(files[_WEIGHTS]))
         if cascade := card.get("cascade"):

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from upath import UPath
 
-from store.messages.errors import flag
+from store.messages.errors import flag_name
 
 __all__ = ["command_line", "provenance", "recorded", "versions"]
 
@@ -52,7 +52,7 @@ def command_line(command: str, arguments: Mapping[str, Any], repeated: tuple[str
     for name, value in arguments.items():
         if value is None or value is False:
             continue
-        named = [flag(name)] * (name not in _POSITIONAL)
+        named = [flag_name(name)] * (name not in _POSITIONAL)
         if value is True:
             words += named
         elif name in repeated and isinstance(value, list | tuple):

@@ -10,9 +10,9 @@ from heads.kinds.base import Tensors
 from heads.stats.sampling import even_sample
 from store.indexes.exact import ExactIndex
 
-__all__ = ["SCORES", "Reference", "energy"]
+__all__ = ["OOD_SCORES", "OodReference", "energy"]
 
-SCORES = ("knn", "mahalanobis", "energy", "msp")
+OOD_SCORES = ("knn", "mahalanobis", "energy", "msp")
 
 _MOST_KEPT = 4096
 _NEIGHBOURS = 5
@@ -25,7 +25,7 @@ def energy(logits: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Reference:
+class OodReference:
     """What a head remembers of its training objects, as short unit vectors."""
 
     tensors: Tensors

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 
 __all__ = ["Prior", "true_shares"]
 
@@ -30,6 +30,6 @@ def true_shares(prior: Prior, classes: Sequence[str], shares: Sequence[float]) -
     if not (named.keys() <= set(classes) and min(named.values(), default=0) > 0 and fits):
         raise UserError(
             f"--prior takes classes' true shares, as in {classes[0]}=0.001, adding up to at most 1. "
-            f"The classes are: {some(classes)}."
+            f"The classes are: {list_names(classes)}."
         )
     return (given + left * rest / (rest.sum() or 1)).tolist()

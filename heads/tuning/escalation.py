@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from heads.fitting.validation import Validation
-from heads.tuning.outcome import Tuned
+from heads.tuning.outcome import FinetunedModel
 from heads.tuning.plans import Plan
 from heads.tuning.study import Study
 from heads.tuning.timing import seconds_of
-from heads.tuning.training.jobs import Job
-from heads.tuning.training.running import claimed, run_job
+from heads.tuning.training.jobs import FinetuneJob
+from heads.tuning.training.running import lock_job, run_job
 from heads.tuning.training.trainer import Diverged
 from store.messages.log import log
 
@@ -32,10 +32,10 @@ class Escalation:
     target: float
     deadline: float
     best: Validation
-    tuned: Tuned | None = None
+    tuned: FinetunedModel | None = None
     vote: bool = False
     steps: list[dict[str, Any]] = field(default_factory=list)
-    jobs: list[Job] = field(default_factory=list)
+    jobs: list[FinetuneJob] = field(default_factory=list)
 
     @property
     def is_met(self) -> bool:
@@ -108,7 +108,7 @@ class Escalation:
             self.note(step, f"not run, as it needs about {needs:.1f} min and {left / 60:.1f} are left")
             return None
         claims.enter_context(
-            claimed(job := replace(self.study.job(plan, framing), deadline=self.deadline - finishing))
+            lock_job(job := replace(self.study.job(plan, framing), deadline=self.deadline - finishing))
         )
         self.jobs.append(job)
         try:
@@ -116,12 +116,12 @@ class Escalation:
         except Diverged:
             self.note(step, "dropped, as its loss turned NaN", seconds=time.perf_counter() - started)
             return False
-        tuned = Tuned.of(self.study, job)
+        tuned = FinetunedModel.of(self.study, job)
         if kept := self._judge(step, Validation.of(tuned.data, [tuned.model], self.metric), started):
             self.tuned = tuned
         return kept
 
-    def _try_voting(self, tuned: Tuned) -> None:
+    def _try_voting(self, tuned: FinetunedModel) -> None:
         started, probe = time.perf_counter(), self.study.probe()[1]
         found = Validation.of(tuned.data.beside(self.study.data), [tuned.model, probe], self.metric)
         self.vote = self._judge("vote with the probe", found, started)

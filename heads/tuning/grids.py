@@ -11,30 +11,30 @@ from upath import UPath
 
 from cluster.pool import worker_pool
 from cluster.workers import Workers
-from embedder.inference.placement import Placed
+from embedder.inference.placement import Placement
 from heads.finetune import request_for
 from heads.fitting.result import FitResult
-from heads.tuning.outcome import Tuned, publish_tuned
+from heads.tuning.outcome import FinetunedModel, publish_finetuned
 from heads.tuning.plans import AXES, plan_of
 from heads.tuning.study import Study
-from heads.tuning.training.jobs import Job
-from heads.tuning.training.running import claimed, discard, run_job
+from heads.tuning.training.jobs import FinetuneJob
+from heads.tuning.training.running import delete_job, lock_job, run_job
 from heads.tuning.training.trainer import Diverged
 from store.disk.files import read_json, write_json
 from store.messages.errors import DamageError, UserError
 from store.messages.log import log
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["sweep_finetunings"]
 
 _MOST_JOBS = 1000
 
 
-def _scores_file(job: Job) -> UPath:
+def _scores_file(job: FinetuneJob) -> UPath:
     return UPath(job.folder.parent.parent, "sweeps", f"finetune-{job.folder.name}.json")
 
 
-def _saved(job: Job) -> dict[str, Any] | None:
+def _saved(job: FinetuneJob) -> dict[str, Any] | None:
     with suppress(FileNotFoundError, DamageError):
         return read_json(_scores_file(job))
     return None
@@ -46,9 +46,9 @@ class _Worker:
     def __init__(self, cores: int) -> None:
         self._cores = cores
 
-    def __call__(self, task: tuple[int, Job]) -> int:
+    def __call__(self, task: tuple[int, FinetuneJob]) -> int:
         number, job = task
-        with claimed(job, wait=True):  # A worker that held it may not be quite dead yet.
+        with lock_job(job, wait=True):  # A worker that held it may not be quite dead yet.
             torch.set_num_threads(self._cores)
             try:
                 state = run_job(job)
@@ -63,17 +63,17 @@ class _Worker:
 
 
 def sweep_finetunings(
-    name: str, own: Mapping[str, Any], options: dict[str, Any], started: float, where: Placed
+    name: str, own: Mapping[str, Any], options: dict[str, Any], started: float, where: Placement
 ) -> FitResult:
     """Train each on the first split, and save the one with the least validation loss."""
-    axes = {axis: list(dict.fromkeys(values)) for axis in AXES if (values := commas(options.get(axis)))}
+    axes = {axis: list(dict.fromkeys(values)) for axis in AXES if (values := split_commas(options.get(axis)))}
     points = [
         dict(zip(axes, values, strict=True))
         for _, values in zip(range(_MOST_JOBS + 1), product(*axes.values()), strict=False)
     ]
     if len(points) > _MOST_JOBS:
         raise UserError(f"A sweep may have {_MOST_JOBS:,} fine-tunings. Give fewer values.")
-    plans, features = [plan_of(options | point) for point in points], commas(own["features"]) or []
+    plans, features = [plan_of(options | point) for point in points], split_commas(own["features"]) or []
     if len(features) > 1 or own["join"] or own["columns"]:
         raise UserError(
             "A sweep of fine-tunings varies --backbone. Give one --features, and no --join or --columns."
@@ -100,19 +100,21 @@ def sweep_finetunings(
         )
         scores[jobs[number].folder] = read_json(_scores_file(jobs[number]))
         for folder in sorted(filter(scores.get, distinct), key=lambda folder: _loss(scores[folder]))[1:]:
-            discard(distinct[folder][1])
+            delete_job(distinct[folder][1])
     ranked = sorted(range(len(jobs)), key=lambda place: _loss(scores[jobs[place].folder]))
     board = [_entry(jobs[n], points[n], scores[jobs[n].folder], n == ranked[0]) for n in ranked]
     if board[0]["val_loss"] is None:
         raise UserError("The loss turned NaN in every fine-tuning. Give a lower --learning-rate.")
-    with claimed(winner := jobs[ranked[0]]):
+    with lock_job(winner := jobs[ranked[0]]):
         run_job(winner, Workers(1, study.workers.gpus, study.workers.cluster))
-        result = publish_tuned(name, "sweep", study, Tuned.of(study, winner), started, leaderboard=board)
-        discard(winner)
+        result = publish_finetuned(
+            name, "sweep", study, FinetunedModel.of(study, winner), started, leaderboard=board
+        )
+        delete_job(winner)
     return result
 
 
-def _finished(tasks: list[tuple[int, Job]], workers: Workers) -> Iterator[int]:
+def _finished(tasks: list[tuple[int, FinetuneJob]], workers: Workers) -> Iterator[int]:
     if not tasks or (
         workers.cluster is None and min(workers.count, len(tasks)) == 1
     ):  # In this thread, which an interrupt reaches.
@@ -126,7 +128,7 @@ def _loss(scores: dict[str, Any]) -> float:
     return float("inf") if scores["val_loss"] is None else scores["val_loss"]
 
 
-def _entry(job: Job, point: dict[str, str], scores: dict[str, Any], won: bool) -> dict[str, Any]:
+def _entry(job: FinetuneJob, point: dict[str, str], scores: dict[str, Any], won: bool) -> dict[str, Any]:
     settings = {key: getattr(job.plan, key) for key in ("unfreeze", *point) if key != "backbone"}
     return {
         "kind": "finetuned",

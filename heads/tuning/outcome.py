@@ -8,38 +8,38 @@ import polars as pl
 
 from embedder.models.exporting import export_backbone, trained_on
 from embedder.models.names import short_name
-from heads.data.labelled import Labelled
-from heads.fitting.assessment import assess, take
-from heads.fitting.publishing import needs_of, publish
+from heads.data.labelled import LabelledData
+from heads.fitting.assessment import assess, take_rows
+from heads.fitting.publishing import publish, required_features
 from heads.fitting.result import FitResult
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import trials_of
-from heads.kinds.base import Input, Model, inputs_of
+from heads.kinds.base import FittedModel, Input, inputs_of
 from heads.predictors.cascade import SHARE, Cascade, cascade_scores, merged
 from heads.predictors.classifier import Classifier
 from heads.stats.calibration import fit_temperature
 from heads.tuning.study import Study
 from heads.tuning.training.checkpoints import load_checkpoint
-from heads.tuning.training.jobs import Job
+from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.schedules import peak_rate
 from store.features.recipe import Recipe
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec
 from store.messages.errors import DamageError
 
-__all__ = ["Tuned", "publish_tuned"]
+__all__ = ["FinetunedModel", "publish_finetuned"]
 
 
 @dataclass(frozen=True)
-class Tuned:
+class FinetunedModel:
     """A linear `model` on the new backbone's features, which `data` reads. `training` is for the report."""
 
-    data: Labelled
-    model: Model
+    data: LabelledData
+    model: FittedModel
     training: dict[str, Any]
 
     @classmethod
-    def of(cls, study: Study, job: Job) -> Self:
+    def of(cls, study: Study, job: FinetuneJob) -> Self:
         """Export the best epoch into the job's folder, and calibrate it as it will be run."""
         if (found := load_checkpoint(job.folder)) is None:
             raise DamageError(f"The checkpoint in {job.folder} has been lost. Run the command again.")
@@ -60,7 +60,9 @@ class Tuned:
             FeatureSpec(recipe, widths, SearchVector.default(job.columns)), name := f"{called}-{weights[:8]}"
         )
         settings = {"unfreeze": plan.unfreeze, "preset": plan.preset, "epoch": state.best}
-        model = Model("probe", tuple(Input(name, column) for column in job.columns), settings, student.head())
+        model = FittedModel(
+            "probe", tuple(Input(name, column) for column in job.columns), settings, student.head()
+        )
         val = data.validating()
         weights_by_class = val.class_weights(val.splits[0].val)
         temperature = fit_temperature(model.apply(val.read(model.inputs)), val.y, weights_by_class)[0]
@@ -84,7 +86,7 @@ class Tuned:
         return cls(data, replace(model, temperature=temperature), training)
 
 
-def _seen(data: Labelled, job: Job) -> pl.DataFrame:
+def _seen(data: LabelledData, job: FinetuneJob) -> pl.DataFrame:
     table = data.table.select("store", "id", "pixel_hash", "ra", "dec")
     sides = [table[getattr(job.split, side)].with_columns(side=pl.lit(side)) for side in ("train", "val")]
     before = trained_on(job.model.backbone)
@@ -93,8 +95,15 @@ def _seen(data: Labelled, job: Job) -> pl.DataFrame:
     )
 
 
-def publish_tuned(
-    name: str, kind: str, study: Study, tuned: Tuned, started: float, *, vote: bool = False, **extra: Any
+def publish_finetuned(
+    name: str,
+    kind: str,
+    study: Study,
+    tuned: FinetunedModel,
+    started: float,
+    *,
+    vote: bool = False,
+    **extra: Any,
 ) -> FitResult:
     """Save the fine-tuned model, or its `vote` with the stored features' probe, which leads its cascade."""
     request, (_, probe) = study.request, study.probe()
@@ -108,8 +117,10 @@ def publish_tuned(
     plain = assess(data, split, [probe], request.cutoffs)
     quick = plain.predictor
     assert isinstance(quick, Classifier)
-    confidences = quick.table(take(data.columns(probe.inputs), split.val))["confidence"]
-    cascade = Cascade(quick, needs_of(data, quick), np.quantile(confidences, np.linspace(0, 1, 101)).tolist())
+    confidences = quick.table(take_rows(data.columns(probe.inputs), split.val))["confidence"]
+    cascade = Cascade(
+        quick, required_features(data, quick), np.quantile(confidences, np.linspace(0, 1, 101)).tolist()
+    )
     places = np.flatnonzero(cascade.unsure(plain.held_out, SHARE))
     cascade = cascade if request.prior is None else replace(cascade, probe=quick.with_prior(request.prior))
     both = merged(plain.held_out, places, fit.held_out[places])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
-from store.messages.errors import UserError, flag, in_range, one_of
+from store.messages.errors import UserError, check_choice, check_range, flag_name
 
 __all__ = ["AUGMENTATIONS", "AXES", "LOSSES", "PRESETS", "Plan", "PlanOptions", "parse_amount", "plan_of"]
 
@@ -110,24 +110,24 @@ def plan_of(given: Mapping[str, Any]) -> Plan:
     own = {key: given[key] for key in Plan.__dataclass_fields__ if given.get(key) is not None}
     for key in own.keys() & {"preset", "unfreeze", "augment", "loss"}:
         own[key] = str(own[key]).strip().lower().replace("_", "-")
-    one_of("--preset", own.get("preset", "default"), PRESETS)
+    check_choice("--preset", own.get("preset", "default"), PRESETS)
     for key in own.keys() & {"epochs", "patience", "batch_size", "seed", "views", "learning_rate"}:
         try:
             own[key] = (float if key == "learning_rate" else int)(str(own[key]))
         except ValueError:
-            raise UserError(f"{flag(key)} takes one number, not {own[key]}.") from None
+            raise UserError(f"{flag_name(key)} takes one number, not {own[key]}.") from None
     if given.get("class_weight") is not None:
         own["balanced"] = given["class_weight"] == "balanced"
     plan = replace(PRESETS[own.get("preset", "default")], **own)
     if not (plan.unfreeze.isdecimal() or plan.unfreeze in ("head", "half", "all")):
         raise UserError(f"--unfreeze takes head, a number of blocks, half or all, not {plan.unfreeze}.")
-    one_of("--augment", plan.augment, AUGMENTATIONS)
-    one_of("--loss", plan.loss, LOSSES)
-    one_of("--views", plan.views, (1, 2, 4, 8))
-    in_range("--epochs", plan.epochs, 0, 10_000)
-    in_range("--patience", plan.patience, 1, 10_000)
-    in_range("--batch-size", plan.batch_size, 2, 65_536)
-    in_range("--seed", plan.seed, 0, 2**32 - 1)
+    check_choice("--augment", plan.augment, AUGMENTATIONS)
+    check_choice("--loss", plan.loss, LOSSES)
+    check_choice("--views", plan.views, (1, 2, 4, 8))
+    check_range("--epochs", plan.epochs, 0, 10_000)
+    check_range("--patience", plan.patience, 1, 10_000)
+    check_range("--batch-size", plan.batch_size, 2, 65_536)
+    check_range("--seed", plan.seed, 0, 2**32 - 1)
     if plan.learning_rate is not None and not 0 < plan.learning_rate < float("inf"):
         raise UserError(f"--learning-rate must be above 0, not {plan.learning_rate}.")
     return plan

@@ -13,31 +13,31 @@ import polars as pl
 
 from cluster.check import require_stores
 from cluster.workers import Workers
-from embedder.inference.computed_features import LiveFeatures
+from embedder.inference.computed_features import ComputedFeatures
 from embedder.inference.hardware import Hardware
-from embedder.inference.placement import Placed, place
-from embedder.inference.recipes import ModelFlags, build, with_tuned_backbone
+from embedder.inference.placement import Placement, choose_placement
+from embedder.inference.recipes import ModelRequest, build_network, with_tuned_backbone
 from embedder.models.backbone import OWN_MODULE
 from embedder.models.exporting import trained_on
 from embedder.models.names import CLIP
 from embedder.run.dispatch import require_images
 from embedder.sources.stored import check_has_images
-from heads.data.labelled import Labelled, Part, load_labelled
-from heads.data.leakage import among
+from heads.data.labelled import LabelledData, StoreObjects, load_labelled
+from heads.data.leakage import was_trained_on
 from heads.fitting.request import Request
-from heads.fitting.selection import winners
+from heads.fitting.selection import select_models
 from heads.fitting.trials import check_settings, trials_of
-from heads.kinds.base import Model, Tensors, standardiser
+from heads.kinds.base import FittedModel, Tensors, standardiser
 from heads.tuning.plans import Plan, parse_amount
-from heads.tuning.training.jobs import Job
-from heads.tuning.training.pictures import Pictures
+from heads.tuning.training.jobs import FinetuneJob
+from heads.tuning.training.pictures import TrainingPictures
 from store.disk.files import is_local
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, open_features
 from store.messages.errors import UserError
 from store.messages.log import log
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["Study"]
 
@@ -53,28 +53,32 @@ class Study:
     """
 
     request: Request
-    data: Labelled
+    data: LabelledData
     base: FeatureSet
     hardware: Hardware
     workers: Workers
     cache: float
     columns: list[str] | None
-    _probes: dict[str, tuple[Labelled, Model]] = field(default_factory=dict)
+    _probes: dict[str, tuple[LabelledData, FittedModel]] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, request: Request, features: str | None, options: Mapping[str, Any], placed: Placed | None = None
+        cls,
+        request: Request,
+        features: str | None,
+        options: Mapping[str, Any],
+        placed: Placement | None = None,
     ) -> Self:
         """`options` may have `cache` and `columns`."""
         check_settings(request.settings, ["probe"])
-        hardware, workers = placed or place(None, None, request.device)
+        hardware, workers = placed or choose_placement(None, None, request.device)
         require_stores(workers.cluster, list(request.roots))
         cache = parse_amount("--cache", options.get("cache", "10GB"))
         base = open_features(request.roots[0], features)
         data = replace(request, splits=1).load({base.name: base})
-        return cls(request, data, base, hardware, workers, cache, commas(options.get("columns")))
+        return cls(request, data, base, hardware, workers, cache, split_commas(options.get("columns")))
 
-    def alone(self, part: Part) -> Self:
+    def alone(self, part: StoreObjects) -> Self:
         """The same for one of the pooled stores."""
         return replace(self, data=load_labelled([part], self.data.target, 1), _probes={})
 
@@ -92,15 +96,15 @@ class Study:
         if str(backbone) in CLIP:
             raise UserError(_NO_CLIP)
 
-    def with_live(self, spec: FeatureSpec, name: str) -> Labelled:
+    def with_live(self, spec: FeatureSpec, name: str) -> LabelledData:
         """The same objects and split, with features that are computed from their images."""
         return self.data.with_features(
-            [{name: LiveFeatures(base, spec, name, self.request.device)} for base in self._bases()]
+            [{name: ComputedFeatures(base, spec, name, self.request.device)} for base in self._bases()]
         )
 
     def probe(
         self, spec: FeatureSpec | None = None, columns: Sequence[str] | None = None
-    ) -> tuple[Labelled, Model]:
+    ) -> tuple[LabelledData, FittedModel]:
         """A probe on the stored features, or on those of `spec`, with the data that holds them."""
         if spec is not None and spec.recipe.model == self.base.spec.recipe.model:
             spec = None if set(columns or ()) <= self.base.widths.keys() else spec
@@ -114,10 +118,10 @@ class Study:
                 columns,
                 check_settings(self.request.settings, ["probe"]),
             )
-            self._probes[key] = data, winners([trials], data, self.request.device)[0][0]
+            self._probes[key] = data, select_models([trials], data, self.request.device)[0][0]
         return self._probes[key]
 
-    def job(self, plan: Plan, given: Mapping[str, Any]) -> Job:
+    def job(self, plan: Plan, given: Mapping[str, Any]) -> FinetuneJob:
         """`given` may have another `backbone`, `size` or `crop` than the stored features."""
         self.check_tunable(given.get("backbone"))
         spec = self._start(plan, given)
@@ -141,7 +145,7 @@ class Study:
         )
         folder = Path(self.base.root.path, "training", key.hexdigest()[:16]).absolute()
         weights = self.data.class_weights(split.train)
-        return Job(
+        return FinetuneJob(
             plan,
             model,
             columns,
@@ -167,8 +171,8 @@ class Study:
         """Refuse a backbone that an earlier fine-tuning showed this split's held-out objects."""
         split = self.data.splits[0]
         if (
-            among(self.data.table[split.test], seen).any()
-            or among(self.data.table[split.val], seen.filter(side="train")).any()
+            was_trained_on(self.data.table[split.test], seen).any()
+            or was_trained_on(self.data.table[split.val], seen.filter(side="train")).any()
         ):
             raise UserError(
                 "The backbone was fine-tuned on some of the held-out objects. Embed with it first, and give "
@@ -176,8 +180,8 @@ class Study:
             )
 
     @cached_property
-    def _pictures(self) -> Pictures:
-        pictures = Pictures.of(self.data, self._bases())
+    def _pictures(self) -> TrainingPictures:
+        pictures = TrainingPictures.of(self.data, self._bases())
         for data in pictures.datasets:
             require_images(self.workers.cluster, data.source)
         return pictures
@@ -188,9 +192,13 @@ class Study:
     def _start(self, plan: Plan, given: Mapping[str, Any]) -> FeatureSpec:
         """The frozen network, with the columns that a head may read."""
         backbone = given.get("backbone")
-        asked = ModelFlags(None if backbone is None else str(backbone), given.get("size"), given.get("crop"))
+        asked = ModelRequest(
+            None if backbone is None else str(backbone), given.get("size"), given.get("crop")
+        )
         asked, rendering = with_tuned_backbone(asked, self.base.root), self.base.spec.recipe.rendering
-        spec = build(asked if plan.from_probe else replace(asked, views=1), rendering, self.base.spec)[0]
+        spec = build_network(
+            asked if plan.from_probe else replace(asked, views=1), rendering, self.base.spec
+        )[0]
         if spec.recipe.model.architecture == "clip":
             raise UserError(_NO_CLIP)
         # Training is in floats, so its starting probe must be too.
@@ -209,8 +217,8 @@ class Study:
                 f"--columns takes names such as 12.cls,12.core, not {','.join(self.columns or ())}."
             )
         layers, pools = [int(part[0]) for part in parts], [part[2] for part in parts]
-        whole = build(
-            ModelFlags(model.backbone, model.size, model.crop, model.views, layers, pools),
+        whole = build_network(
+            ModelRequest(model.backbone, model.size, model.crop, model.views, layers, pools),
             spec.recipe.rendering,
             None,
         )[0]
@@ -220,7 +228,7 @@ class Study:
         return replace(whole, columns=columns, search=SearchVector.default(list(columns)))
 
 
-def _conditioned(probe: Model, x: np.ndarray) -> Tensors:
+def _conditioned(probe: FittedModel, x: np.ndarray) -> Tensors:
     """The same logits, calibrated, from features that are standardised as `x` is."""
     own, scaling = probe.tensors, standardiser(x)[1]
     weight = own["weight"] / own["scale"] / probe.temperature

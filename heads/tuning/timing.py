@@ -12,8 +12,8 @@ from embedder.inference.hardware import PRECISIONS, choose_hardware
 from heads.tuning.plans import Plan
 from heads.tuning.study import Study
 from heads.tuning.training.batches import MOST_VIEWS
-from heads.tuning.training.jobs import Job
-from heads.tuning.training.running import is_team
+from heads.tuning.training.jobs import FinetuneJob
+from heads.tuning.training.running import is_distributed
 
 __all__ = ["seconds_of"]
 
@@ -32,13 +32,13 @@ def seconds_of(study: Study, plan: Plan, framing: Mapping[str, Any]) -> tuple[fl
     if workers.cluster:
         there, _ = workers.cluster.ask(partial(_trial, job.packed()), gpu=workers.gpus > 0)
     # Workers on this machine's CPU only share out the cores that the trial had.
-    there /= workers.count if is_team(workers) and (workers.gpus or workers.cluster) else 1
+    there /= workers.count if is_distributed(workers) and (workers.gpus or workers.cluster) else 1
     train, val, fresh = len(job.split.train), len(job.split.val), min(plan.epochs, MOST_VIEWS)
     passes = fresh * train * (1 - share) + plan.epochs * share * (_LEARNING * train + val)
     return there * passes, here * len(job.y) * (plan.views + 1)
 
 
-def _trial(job: Job) -> tuple[float, float]:
+def _trial(job: FinetuneJob) -> tuple[float, float]:
     """The seconds that one picture takes without learning, and the share of the blocks that learn."""
     student, count = job.student()[0].to(job.hardware.device), _TRIED[job.hardware.kind]
     student.precision = PRECISIONS[job.hardware.precision]

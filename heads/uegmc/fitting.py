@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from embedder.models.sentences import DEFAULT_TEXT_MODEL
-from heads.data.labelled import Columns, Labelled
-from heads.fitting.assessment import Assessed
+from heads.data.labelled import Columns, LabelledData
+from heads.fitting.assessment import Assessment
 from heads.fitting.publishing import publish
 from heads.fitting.request import Request
 from heads.fitting.result import FitResult
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import check_settings, trials_of
-from heads.kinds.base import Model
+from heads.kinds.base import FittedModel
 from heads.predictors.classifier import Classifier
 from heads.uegmc.classes.definitions import define
 from heads.uegmc.classes.prototypes import prototypes_of
@@ -24,10 +24,10 @@ from heads.uegmc.options import UegmcOptions
 from heads.uegmc.plotting import plot_curves
 from heads.uegmc.report import report
 from store.disk.figures import check_figure_path
-from store.messages.errors import UserError, in_range, one_of
+from store.messages.errors import UserError, check_choice, check_range
 from store.messages.log import log
 from store.messages.progress import progress
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["fit_uegmc"]
 
@@ -88,16 +88,16 @@ def _checked(request: Request, features: list[str], options: UegmcOptions) -> tu
         )
     if request.prior is not None:
         raise UserError("--prior would make error_risk wrong. Leave it out, or use `heads fit probe`.")
-    one_of("--boundary", options.get("boundary") or "weighted", ["weighted", "paper"])
+    check_choice("--boundary", options.get("boundary") or "weighted", ["weighted", "paper"])
     count = _FOLDS if (folds := options.get("folds")) is None else folds
-    in_range("--folds", count, 2, _MOST_FOLDS)
+    check_range("--folds", count, 2, _MOST_FOLDS)
     if curves := options.get("curves"):
         check_figure_path(curves, "--curves")
     return next(iter(features), None), count
 
 
 def _families(request: Request, base: str | None, options: UegmcOptions) -> Families:
-    others = commas(options.get("pretraining"))
+    others = split_commas(options.get("pretraining"))
     return find_families(request.roots, base, options.get("tiny"), options.get("large"), others)
 
 
@@ -116,7 +116,9 @@ def _completed(families: Families, request: Request, options: UegmcOptions) -> F
     return _families(request, families.base.name, options)
 
 
-def _explain_all(data: Labelled, evidence: list[Evidence], device: str, *, plain: bool) -> list[Explained]:
+def _explain_all(
+    data: LabelledData, evidence: list[Evidence], device: str, *, plain: bool
+) -> list[Explained]:
     def work(number: int, columns: Columns) -> Explained:
         return explain(columns, evidence[number], data.splits[number], device, plain=plain)
 
@@ -124,11 +126,13 @@ def _explain_all(data: Labelled, evidence: list[Evidence], device: str, *, plain
         return each_split(data, [one.base.model.inputs for one in evidence], work, advance)
 
 
-def _models(evidence: Evidence) -> dict[str, list[Model]]:
+def _models(evidence: Evidence) -> dict[str, list[FittedModel]]:
     return {kind: [member.model for member in family] for kind, family in evidence.families.items()}
 
 
-def _joined(fit: Assessed, explained: Explained, families: dict[str, list[Model]] | None) -> Assessed:
+def _joined(
+    fit: Assessment, explained: Explained, families: dict[str, list[FittedModel]] | None
+) -> Assessment:
     assert isinstance(fit.predictor, Classifier)
     return replace(
         fit,

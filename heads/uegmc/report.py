@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from heads.data.labelled import Labelled
-from heads.predictors.uncertainty.formulas import KINDS
+from heads.data.labelled import LabelledData
+from heads.predictors.uncertainty.formulas import UNCERTAINTY_KINDS
 from heads.stats.metrics import over_splits
 from heads.uegmc.classes.definitions import Definitions
 from heads.uegmc.classes.prototypes import Prototypes
@@ -25,7 +25,7 @@ _LACKS = {
 
 
 def report(
-    data: Labelled,
+    data: LabelledData,
     families: Families,
     prototypes: Prototypes,
     definitions: Definitions,
@@ -53,7 +53,7 @@ def report(
     return {
         "base": families.base.name,
         "kinds": kinds,
-        "missing": {kind: lacks[kind] for kind in KINDS if kind not in kinds},
+        "missing": {kind: lacks[kind] for kind in UNCERTAINTY_KINDS if kind not in kinds},
         "notes": prototypes.lacking if "modality" in kinds else [],
         "paths_from_confusion": definitions.steps is None,
         "fractions": FRACTIONS.round(2).tolist(),
@@ -83,7 +83,7 @@ def _mean_curves(by_split: list[dict[str, np.ndarray]]) -> dict[str, list[float]
     }
 
 
-def _lacks(data: Labelled, families: Families, prototypes: Prototypes) -> dict[str, dict[str, Any]]:
+def _lacks(data: LabelledData, families: Families, prototypes: Prototypes) -> dict[str, dict[str, Any]]:
     lacks: dict[str, dict[str, Any]] = {
         "modality": {
             "why": " ".join(

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from store.messages.errors import some
+from store.messages.errors import list_names
 from store.messages.printing import print_json, print_table
 from store.options.flags import JsonFlag, StoreFlag
 
@@ -20,9 +20,9 @@ def command(store: StoreFlag = None, json: JsonFlag = False) -> None:
     labelled = sum(result["labels"].values())
     print(f"{result['store']}: {result['objects']:,} objects, {labelled:,} labelled")
     print(f"Source: {result['source']['path'] or 'arrays, or imported vectors'}")
-    print(f"Heads: {some(result['heads']) or 'none'}")
+    print(f"Heads: {list_names(result['heads']) or 'none'}")
     if result["marks"]:
-        print(f"Marks: {some(f'{name} ({count:,})' for name, count in result['marks'].items())}")
+        print(f"Marks: {list_names(f'{name} ({count:,})' for name, count in result['marks'].items())}")
     if labelled:
         print()
         print_table(["class", "objects"], result["labels"].items())
@@ -42,8 +42,8 @@ def _print_features(name: str, features: dict[str, Any]) -> None:
         values = {**settings, "weights": settings.get("weights", "")[:12]}
         shown = (f"{key.replace('_', ' ')} {value}" for key, value in values.items() if value)
         print(f"  {part}: {', '.join(shown)}")
-    print(f"  columns: {some(features['columns'], limit=48)}")
-    print(f"  computed on: {some(features['computed_on']) or 'nothing yet'}")
+    print(f"  columns: {list_names(features['columns'], limit=48)}")
+    print(f"  computed on: {list_names(features['computed_on']) or 'nothing yet'}")
     for failure in features["failures"]:
         print(f"  failed: {failure['id']}: {failure['reason']}")
     if features["failed"] > len(features["failures"]):

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from store.commands.shared import ColumnFlag
-from store.messages.errors import some
+from store.messages.errors import list_names
 from store.messages.log import log
 from store.messages.printing import print_json
 from store.options.flags import JsonFlag, StoreFlag
@@ -32,13 +32,13 @@ def command(
 ) -> None:
     """Add or correct labels from a table, by id or by position, without embedding again."""
     from store.api import Store
-    from store.disk.layout import catalog_of, locate
-    from store.disk.tables import check_out, check_spared, write_table
+    from store.disk.layout import catalog_of, locate_store
+    from store.disk.tables import check_not_catalog, check_out, write_table
 
     check_out(out)
-    check_spared(out, table)
-    root = locate(store)
-    check_spared(out, catalog_of(root))
+    check_not_catalog(out, table)
+    root = locate_store(store)
+    check_not_catalog(out, catalog_of(root))
     result = Store(root).label(
         table,
         match=match,
@@ -54,7 +54,7 @@ def command(
         name for name in ("id", "file", "ra", "dec", "reason") if name in unmatched
     ).head(10)
     for *names, reason in shown.rows():
-        log.warning("Not matched: %s (%s)", some(names), reason)
+        log.warning("Not matched: %s (%s)", list_names(names), reason)
     if out:
         write_table(unmatched, out)
     elif len(unmatched) > len(shown):

@@ -13,7 +13,7 @@ from upath import UPath
 from store.disk.files import read_json, write_bytes, write_json
 from store.messages.errors import DamageError
 
-__all__ = ["announced", "reading", "running_jobs"]
+__all__ = ["mark_reading", "report_progress", "running_jobs"]
 
 _SECONDS_BETWEEN_NOTES = 10
 # A note this old was left by a job that was killed. Clocks of different machines may differ a little.
@@ -21,7 +21,7 @@ _SECONDS_TO_GO_STALE = 60
 
 
 @contextmanager
-def announced(root: UPath, features: str, total: int) -> Iterator[Callable[[int], None]]:
+def report_progress(root: UPath, features: str, total: int) -> Iterator[Callable[[int], None]]:
     """Keep a note up to date for the length of the block. Yields the function to call with finished rows."""
     path, over, done = root / "running" / f"{uuid.uuid4().hex[:12]}.json", threading.Event(), 0
     about = {"features": features, "host": socket.gethostname(), "total": total, "started": time.time()}
@@ -53,7 +53,7 @@ def announced(root: UPath, features: str, total: int) -> Iterator[Callable[[int]
 
 
 @contextmanager
-def reading(root: UPath, features: str, shard: int) -> Iterator[bool]:
+def mark_reading(root: UPath, features: str, shard: int) -> Iterator[bool]:
     """Mark a shard while its images are read. Yields whether a process has died at that before."""
     path = root / "running" / f"{features}.{shard}.reading"
     if not (was_there := path.exists()):

@@ -3,9 +3,9 @@
 import warnings
 from typing import TYPE_CHECKING, BinaryIO, cast
 
-from store.disk.files import aside
+from store.disk.files import atomic_write
 from store.disk.layout import Location, as_path
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,12 +19,12 @@ def check_figure_path(out: Location, flag: str = "--out") -> None:
     """Refuse, before any work is done, a file name that `write_figure` could not use."""
     if (path := as_path(out)).suffix.lower() not in FIGURE_FORMATS or path.is_dir():
         raise UserError(
-            f"Cannot write a picture to {out}. Give {flag} a file name ending in {some(FIGURE_FORMATS)}."
+            f"Cannot write a picture to {out}. Give {flag} a file name ending in {list_names(FIGURE_FORMATS)}."
         )
 
 
 def write_figure(figure: "Figure", out: Location) -> None:
     """Whole, or not at all."""
-    with aside(path := as_path(out)) as file, warnings.catch_warnings():
+    with atomic_write(path := as_path(out)) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(cast(BinaryIO, file), format=path.suffix[1:].lower(), dpi="figure")

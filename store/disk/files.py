@@ -18,12 +18,12 @@ from store.disk.leases import leased
 from store.messages.errors import DamageError, UserError
 
 __all__ = [
-    "add_part",
-    "aside",
+    "append_part",
+    "atomic_write",
     "is_local",
+    "list_parts",
     "locked",
-    "part",
-    "parts",
+    "part_path",
     "read_bytes",
     "read_json",
     "read_parquet",
@@ -43,7 +43,7 @@ def is_local(path: UPath) -> bool:
 
 
 @contextmanager
-def aside(path: UPath) -> Iterator[io.BufferedIOBase]:
+def atomic_write(path: UPath) -> Iterator[io.BufferedIOBase]:
     """Open a file for writing that appears at `path` whole, or not at all."""
     if not is_local(path):
         # An object store shows an upload only when it is complete.
@@ -69,7 +69,7 @@ def aside(path: UPath) -> Iterator[io.BufferedIOBase]:
 
 def write_bytes(path: UPath, data: bytes) -> None:
     """Replace a file in one step."""
-    with aside(path) as file:
+    with atomic_write(path) as file:
         file.write(data)
 
 
@@ -118,23 +118,23 @@ def read_parquet(path: UPath, columns: Sequence[str] | None = None, rows: int | 
     return pl.read_parquet(data, columns=columns, n_rows=rows)
 
 
-def part(folder: UPath, number: int) -> UPath:
+def part_path(folder: UPath, number: int) -> UPath:
     """Where one of a folder's numbered files lies."""
     return folder / f"{number:08d}.parquet"
 
 
-def parts(folder: UPath) -> list[UPath]:
+def list_parts(folder: UPath) -> list[UPath]:
     """A folder's numbered Parquet files, in order. A gap in the numbers is damage."""
     found = {int(path.stem): path for path in folder.glob("[0-9]*.parquet") if path.stem.isdigit()}
     for number in range(len(found)):
         if number not in found:
-            raise DamageError(f"{part(folder, number)} is missing. Restore it from a backup.")
+            raise DamageError(f"{part_path(folder, number)} is missing. Restore it from a backup.")
     return [found[number] for number in range(len(found))]
 
 
-def add_part(folder: UPath, table: pl.DataFrame, number: int | None = None) -> None:
+def append_part(folder: UPath, table: pl.DataFrame, number: int | None = None) -> None:
     """Write a folder's next numbered file, whose `number` may be known. Hold a lock."""
-    path = part(folder, len(parts(folder)) if number is None else number)
+    path = part_path(folder, len(list_parts(folder)) if number is None else number)
     if is_local(path):
         write_parquet(path, table)
     else:  # A holder whose lease has lapsed must fail, and not write over its successor's part.

@@ -9,18 +9,18 @@ from typing import Any
 from upath import UPath
 
 from store.disk.files import is_local, locked, read_json, write_json
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 
 __all__ = [
     "FORMAT_VERSION",
     "Location",
-    "absolute",
+    "absolute_location",
     "as_path",
     "catalog_of",
     "check_name",
-    "create",
-    "locate",
-    "manifest",
+    "create_store",
+    "locate_store",
+    "read_manifest",
     "set_source",
 ]
 
@@ -45,7 +45,7 @@ def as_path(location: Location) -> UPath:
     return path
 
 
-def absolute(location: Location) -> str:
+def absolute_location(location: Location) -> str:
     """A path or URL that means the same from any folder."""
     text = str(location) if isinstance(location, UPath) else os.fspath(location)
     return text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text))
@@ -65,12 +65,12 @@ def _reach(fs: Any, bucket: str) -> None:
         ) from error
 
 
-def locate(store: Location | None = None) -> UPath:
+def locate_store(store: Location | None = None) -> UPath:
     """Find an existing store: the one given, else `SKYEMBED_STORE`, else the only `*.store` here."""
     root = as_path(store or os.environ.get("SKYEMBED_STORE") or _only_store_here())
     if not (root / "store.json").exists():
         raise UserError(f"There is no store at {root}. Check --store, or make one with `embed run`.")
-    manifest(root)
+    read_manifest(root)
     return root
 
 
@@ -82,11 +82,11 @@ def _only_store_here() -> str:
             "or make one with `embed run --dataset FOLDER`."
         )
     if len(found) > 1:
-        raise UserError(f"There are several stores here: {some(found)}. Choose one with --store.")
+        raise UserError(f"There are several stores here: {list_names(found)}. Choose one with --store.")
     return found[0]
 
 
-def manifest(root: UPath) -> dict[str, Any]:
+def read_manifest(root: UPath) -> dict[str, Any]:
     """A store's format version, identity and source."""
     content = read_json(root / "store.json")
     if content.get("format") != "skyembed":
@@ -101,10 +101,10 @@ def manifest(root: UPath) -> dict[str, Any]:
 
 def catalog_of(root: UPath) -> str | None:
     """The catalogue file that a store's objects or labels come from."""
-    return manifest(root)["source"].get("catalog")
+    return read_manifest(root)["source"].get("catalog")
 
 
-def create(root: UPath, source: dict[str, Any]) -> dict[str, Any]:
+def create_store(root: UPath, source: dict[str, Any]) -> dict[str, Any]:
     """Make a store for `source` unless there is one already, and return its manifest."""
     if root.is_file():
         raise UserError(f"{root} is a file, and a store is a folder. Choose another --store.")
@@ -120,13 +120,13 @@ def create(root: UPath, source: dict[str, Any]) -> dict[str, Any]:
         raise UserError(
             f"Cannot make {root} ({error}). Create its bucket, or choose another --store."
         ) from error
-    return manifest(root)
+    return read_manifest(root)
 
 
 def set_source(root: UPath, source: dict[str, Any]) -> None:
     """Record where a store's images are now, and how they are listed."""
     with locked(root, "tables"):
-        content = manifest(root)
+        content = read_manifest(root)
         if content["source"] != source:
             write_json(root / "store.json", {**content, "source": source})
 

@@ -12,14 +12,14 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from store.disk.files import aside
-from store.disk.layout import Location, absolute, as_path
-from store.messages.errors import UserError, some
+from store.disk.files import atomic_write
+from store.disk.layout import Location, absolute_location, as_path
+from store.messages.errors import UserError, list_names
 
 if TYPE_CHECKING:
     from astropy.table import Column
 
-__all__ = ["FORMULA", "TABLE_FORMATS", "check_out", "check_spared", "tidy_positions", "write_table"]
+__all__ = ["FORMULA", "TABLE_FORMATS", "check_not_catalog", "check_out", "tidy_positions", "write_table"]
 
 # A spreadsheet runs text that starts so as a formula, unless an apostrophe comes first. Text that already
 # has apostrophes there gets one more, which lets a reader take exactly one off.
@@ -127,14 +127,14 @@ def check_out(out: Location | None) -> None:
         return
     path = as_path(out)
     if path.suffix.lower() not in _WRITERS or path.is_dir():
-        raise UserError(f"Cannot write a table to {path}. Give a file name ending in {some(_WRITERS)}.")
+        raise UserError(f"Cannot write a table to {path}. Give a file name ending in {list_names(_WRITERS)}.")
 
 
-def check_spared(out: Location | None, catalog: object) -> None:
+def check_not_catalog(out: Location | None, catalog: object) -> None:
     """Refuse to write over the user's own `catalog`, if that is a file."""
     if out is None or not isinstance(catalog, str | os.PathLike):
         return
-    if os.path.realpath(absolute(out)) == os.path.realpath(absolute(catalog)):
+    if os.path.realpath(absolute_location(out)) == os.path.realpath(absolute_location(catalog)):
         raise UserError(
             f"{out} is the catalogue that the objects or labels come from. Write to another file."
         )
@@ -144,6 +144,6 @@ def write_table(table: pl.DataFrame, out: Location) -> UPath:
     """Write a table whole, or leave the file as it was."""
     check_out(out)
     path = as_path(out)
-    with aside(path) as file:
+    with atomic_write(path) as file:
         _WRITERS[path.suffix.lower()](table, file)
     return path

@@ -7,7 +7,7 @@ from typing import Any, Self
 from store.messages.errors import UserError
 from store.messages.log import log
 
-__all__ = ["IMPORTED", "INT8", "Model", "Recipe", "Rendering", "differences"]
+__all__ = ["IMPORTED", "INT8", "ModelRecipe", "Recipe", "Rendering", "differences"]
 
 INT8 = "int8"
 IMPORTED = "imported"
@@ -35,7 +35,7 @@ class Rendering:
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelRecipe:
     """A picture to numbers. `backbone` says where to find the weights; their hash identifies them."""
 
     backbone: str = field(compare=False)
@@ -52,7 +52,7 @@ class Recipe:
     """Everything that decides a vector."""
 
     rendering: Rendering
-    model: Model
+    model: ModelRecipe
 
     def to_json(self) -> dict[str, Any]:
         """The recipe as it is saved."""
@@ -61,7 +61,7 @@ class Recipe:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         """The reverse of `to_json`."""
-        return cls(Rendering(**saved["rendering"]), Model(**saved["model"]))
+        return cls(Rendering(**saved["rendering"]), ModelRecipe(**saved["model"]))
 
     def check_fits(self, other: "Recipe", ours: str, theirs: str) -> None:
         """Refuse vectors of another model, and warn of those that were rendered differently."""
@@ -74,7 +74,7 @@ class Recipe:
             log.warning("%s and %s were rendered differently (%s). Results may suffer.", ours, theirs, how)
 
 
-def differences(ours: Model | Rendering, theirs: Model | Rendering) -> str:
+def differences(ours: ModelRecipe | Rendering, theirs: ModelRecipe | Rendering) -> str:
     """Say how two parts of a recipe differ."""
     pairs = ((item.name, getattr(ours, item.name), getattr(theirs, item.name)) for item in fields(ours))
     return "; ".join(

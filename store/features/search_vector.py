@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-__all__ = ["SEARCH", "SearchVector", "unit"]
+__all__ = ["SEARCH", "SearchVector", "unit_length"]
 
 SEARCH = "search"
 """The name of the search vector's array."""
@@ -17,7 +17,7 @@ SEARCH = "search"
 _POOL_PREFERENCE = ("core", "wide", "mean", "cls")
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def unit_length(vectors: np.ndarray) -> np.ndarray:
     """Scale each row to length one, in float32. A row of zeros stays zero."""
     vectors = np.asarray(vectors, dtype=np.float32)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
@@ -46,10 +46,12 @@ class SearchVector:
 
         Without `threads` it keeps off BLAS, which would spin on cores that a backbone is using.
         """
-        joined = np.hstack([unit(features[name]) for name in self.columns])
+        joined = np.hstack([unit_length(features[name]) for name in self.columns])
         if self.method == "whole":
-            return unit(joined)
-        return unit(np.einsum("ij,jk->ik", joined, _signs(joined.shape[1], self.width), optimize=threads))
+            return unit_length(joined)
+        return unit_length(
+            np.einsum("ij,jk->ik", joined, _signs(joined.shape[1], self.width), optimize=threads)
+        )
 
     def to_json(self) -> dict[str, Any]:
         """The definition as it is saved."""

@@ -9,7 +9,7 @@ import numpy as np
 from store.features.recipe import Recipe
 from store.features.search_vector import SearchVector
 
-__all__ = ["FeatureSpec", "by_column"]
+__all__ = ["FeatureSpec", "split_columns"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,6 @@ class FeatureSpec:
         return cls(recipe, saved["columns"], search, saved.get("live", False))
 
 
-def by_column(joined: np.ndarray, widths: Mapping[str, int]) -> dict[str, np.ndarray]:
+def split_columns(joined: np.ndarray, widths: Mapping[str, int]) -> dict[str, np.ndarray]:
     """Take apart columns that were joined end to end."""
     return dict(zip(widths, np.hsplit(joined, np.cumsum(list(widths.values()))[:-1]), strict=True))

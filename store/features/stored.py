@@ -12,12 +12,12 @@ from zarr.codecs import ZstdCodec
 from zarr.storage import FsspecStore, LocalStore
 
 from store.disk.files import is_local, locked, read_json, read_parquet, write_json, write_parquet
-from store.disk.layout import check_name, manifest
+from store.disk.layout import check_name, read_manifest
 from store.features.recipe import IMPORTED
 from store.features.search_vector import SEARCH
 from store.features.shards import DONE, RECORD, Shard
 from store.features.spec import FeatureSpec
-from store.messages.errors import DamageError, UserError, some
+from store.messages.errors import DamageError, UserError, list_names
 from store.messages.log import log
 
 __all__ = ["FeatureSet", "create_features", "feature_names", "open_features", "shard_rows_for"]
@@ -97,8 +97,8 @@ class FeatureSet:
         """Refuse columns that the feature set does not have."""
         if missing := [name for name in columns if name not in self.widths]:
             raise UserError(
-                f"The feature set {self.name} has no column {some(missing)}. It has: "
-                f"{some(self.spec.columns, limit=48)}. Choose among them with --columns, "
+                f"The feature set {self.name} has no column {list_names(missing)}. It has: "
+                f"{list_names(self.spec.columns, limit=48)}. Choose among them with --columns, "
                 "or embed others with `embed run --layers … --pools …`."
             )
         if not columns:
@@ -145,7 +145,7 @@ class FeatureSet:
 
     def resume_command(self) -> str:
         """The command that completes or mends this feature set."""
-        source = manifest(self.root)["source"]
+        source = read_manifest(self.root)["source"]
         if self.spec.recipe.model.backbone == IMPORTED:
             return shlex.join(["store", "import", "VECTORS", "--store", str(self.root), "--name", self.name])
         if source["path"] is None:
@@ -176,9 +176,11 @@ def open_features(root: UPath, name: str | None = None) -> FeatureSet:
     if not names:
         raise UserError(f"{root} has no features yet. Make them with `embed run`.")
     if name is None and len(names) > 1:
-        raise UserError(f"{root} has several feature sets: {some(names)}. Choose one with --features.")
+        raise UserError(f"{root} has several feature sets: {list_names(names)}. Choose one with --features.")
     if name is not None and name not in names:
-        raise UserError(f'{root} has no feature set "{name}". It has: {some(names)}. Choose with --features.')
+        raise UserError(
+            f'{root} has no feature set "{name}". It has: {list_names(names)}. Choose with --features.'
+        )
     return FeatureSet(root, name or names[0])
 
 

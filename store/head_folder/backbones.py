@@ -17,7 +17,7 @@ from store.disk.files import read_json, read_parquet
 from store.features.spec import FeatureSpec
 from store.messages.errors import DamageError
 
-__all__ = ["bring_backbones", "check_backbones", "head_specs", "settle_backbones"]
+__all__ = ["check_backbones", "copy_backbones", "head_specs", "remove_old_backbones"]
 
 _ONLY = "backbone"
 
@@ -53,7 +53,7 @@ def check_backbones(folder: UPath, needs: list[dict[str, Any]]) -> None:
             raise DamageError(f"The backbone in {model.backbone} is damaged. Restore it, or fine-tune again.")
 
 
-def bring_backbones(folder: UPath, specs: dict[str, FeatureSpec]) -> None:
+def copy_backbones(folder: UPath, specs: dict[str, FeatureSpec]) -> None:
     """Before the card is written. Files are never changed in place, so a hard link serves as a copy."""
     for model in (spec.recipe.model for spec in specs.values() if spec.live):
         if not (target := _by_hash(folder, model.weights)).is_dir():
@@ -68,7 +68,7 @@ def bring_backbones(folder: UPath, specs: dict[str, FeatureSpec]) -> None:
             draft.rename(target)
 
 
-def settle_backbones(folder: UPath, specs: dict[str, FeatureSpec]) -> None:
+def remove_old_backbones(folder: UPath, specs: dict[str, FeatureSpec]) -> None:
     """After the card is written, drop those of the head before."""
     kept = {_by_hash(folder, spec.recipe.model.weights) for spec in specs.values() if spec.live}
     for path in list(folder.glob(f"{_ONLY}*")):

@@ -11,7 +11,7 @@ from store.disk.files import read_bytes, read_json, write_bytes, write_json
 from store.disk.layout import FORMAT_VERSION
 from store.messages.errors import DamageError, UserError
 
-__all__ = ["CARD", "head_names", "read_bundle", "write_bundle"]
+__all__ = ["CARD", "head_names", "read_head_files", "write_head_files"]
 
 CARD = "card.json"
 
@@ -31,7 +31,7 @@ def _checksum(card: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def write_bundle(folder: UPath, card: dict[str, Any], files: dict[str, bytes]) -> None:
+def write_head_files(folder: UPath, card: dict[str, Any], files: dict[str, bytes]) -> None:
     """Publish files under a card. Until the card is replaced, what the folder held stays whole."""
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     for name, data in files.items():
@@ -44,7 +44,7 @@ def write_bundle(folder: UPath, card: dict[str, Any], files: dict[str, bytes]) -
                 path.unlink(missing_ok=True)
 
 
-def read_bundle(folder: UPath) -> tuple[dict[str, Any], dict[str, bytes]]:
+def read_head_files(folder: UPath) -> tuple[dict[str, Any], dict[str, bytes]]:
     """A card and its checked files."""
     card = read_json(folder / CARD)
     while True:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from store.features.search_vector import SEARCH, unit
+from store.features.search_vector import SEARCH, unit_length
 from store.features.shards import Shard
 from store.features.stored import FeatureSet
 from store.indexes.exact import ExactIndex, load_faiss
@@ -34,13 +34,13 @@ def empty_index(features: FeatureSet, done: np.ndarray) -> Any:
         return faiss.index_factory(width, "IDMap,Flat")
     log.info("Training an index of %s lists for %s vectors.", f"{lists:,}", f"{len(done):,}")
     drawn = np.random.default_rng(0).choice(done, min(len(done), _SAMPLE_PER_LIST * lists), replace=False)
-    sample = unit(features.read([SEARCH], drawn)[1])
+    sample = unit_length(features.read([SEARCH], drawn)[1])
     means = faiss.Kmeans(
         width, lists, niter=_ROUNDS, spherical=True, min_points_per_centroid=1, gpu=faiss.get_num_gpus() > 0
     )
     means.train(sample)
     index = faiss.index_factory(width, f"IVF{lists},SQ8")
-    index.quantizer.add(unit(means.centroids))
+    index.quantizer.add(unit_length(means.centroids))
     index.sq.rangestat_arg = _MARGIN
     index.train(sample)
     return index
@@ -60,7 +60,7 @@ def fill(index: Any, features: FeatureSet, numbers: Sequence[int]) -> dict[int, 
     with progress("Indexing", sum(shard.stop - shard.start for shard in shards)) as advance:
         for shard in shards:
             rows, [vectors] = shard.read([SEARCH])
-            digests[shard.number], vectors = digest_of(rows, vectors), unit(vectors)
+            digests[shard.number], vectors = digest_of(rows, vectors), unit_length(vectors)
             if centres is None:
                 index.add_with_ids(vectors, rows)
             else:

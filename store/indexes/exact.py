@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from store.features.search_vector import unit
+from store.features.search_vector import unit_length
 
 __all__ = ["MOST_ON_GPU", "ExactIndex", "load_faiss", "nearest_in_blocks"]
 
@@ -35,7 +35,7 @@ class ExactIndex:
     def __init__(self, vectors: np.ndarray) -> None:
         faiss = load_faiss()
         self._index = faiss.IndexFlatIP(vectors.shape[1])
-        self._index.add(unit(vectors))
+        self._index.add(unit_length(vectors))
         self._on_gpus = faiss.index_cpu_to_all_gpus(self._index) if faiss.get_num_gpus() else None
 
     def search(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +43,7 @@ class ExactIndex:
         if not (k := min(k, self._index.ntotal)):
             return np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64)
         index = self._index if self._on_gpus is None or k > MOST_ON_GPU else self._on_gpus
-        cosines, places = index.search(unit(queries), k)
+        cosines, places = index.search(unit_length(queries), k)
         return np.maximum(1 - cosines, 0), places
 
 
@@ -52,10 +52,12 @@ def nearest_in_blocks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same among blocks of row numbers and vectors, one at a time. A row is −1 past the last."""
     faiss = load_faiss()
-    best, queries = faiss.ResultHeap(len(queries), k, keep_max=True), unit(queries)
+    best, queries = faiss.ResultHeap(len(queries), k, keep_max=True), unit_length(queries)
     for rows, vectors in blocks:
         if len(rows):
-            cosines, places = faiss.knn(queries, unit(vectors), min(k, len(rows)), faiss.METRIC_INNER_PRODUCT)
+            cosines, places = faiss.knn(
+                queries, unit_length(vectors), min(k, len(rows)), faiss.METRIC_INNER_PRODUCT
+            )
             best.add_result(cosines, rows[places])
     best.finalize()
     return np.maximum(1 - best.D, 0), best.I

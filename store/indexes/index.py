@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from store.disk.files import locked
-from store.features.search_vector import unit
+from store.features.search_vector import unit_length
 from store.features.stored import FeatureSet
 from store.indexes.building import selector
 from store.indexes.exact import MOST_ON_GPU, load_faiss
@@ -54,9 +54,9 @@ class Index:
         usual = self.card.nprobe if among is None else lists
         # The lists that hold ten neighbours do not hold a thousand.
         wanted = min(lists, nprobe or round(usual * max(1, k / 11) ** 0.5))
-        squares, rows = self._search(unit(queries), k, among, wanted)
+        squares, rows = self._search(unit_length(queries), k, among, wanted)
         if wanted < lists and not nprobe and (rows < 0).any():
-            squares, rows = self._search(unit(queries), k, among, lists)
+            squares, rows = self._search(unit_length(queries), k, among, lists)
         return (squares / 2).clip(0, 2), rows
 
     def _search(

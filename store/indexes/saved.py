@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from upath import UPath
 
-from store.disk.files import aside, is_local, read_bytes, write_json
+from store.disk.files import atomic_write, is_local, read_bytes, write_json
 from store.features.search_vector import SEARCH
 from store.features.stored import FeatureSet
 from store.indexes.exact import load_faiss
@@ -110,7 +110,7 @@ class IndexFolder:
         if index is not None:
             faiss, name, crc = load_faiss(), f"{uuid.uuid4().hex[:12]}.faiss", 0
             failures: list[OSError] = []
-            with aside(self.path / name) as file:
+            with atomic_write(self.path / name) as file:
 
                 def write(data: bytes) -> int:
                     nonlocal crc

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from store.features.search_vector import SEARCH, unit
+from store.features.search_vector import SEARCH, unit_length
 from store.features.stored import FeatureSet
 from store.indexes.exact import load_faiss, nearest_in_blocks
 
@@ -22,7 +22,7 @@ def tune(index: Any, features: FeatureSet, done: np.ndarray, target: float) -> t
 
     def recalls(nprobe: int, part: slice) -> np.ndarray:
         found = index.search(
-            unit(queries[part]), _K + 1, params=load_faiss().SearchParametersIVF(nprobe=nprobe)
+            unit_length(queries[part]), _K + 1, params=load_faiss().SearchParametersIVF(nprobe=nprobe)
         )[1]
         # A query finds itself, which proves nothing.
         others = truth[part] != rows[part, None]

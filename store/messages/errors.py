@@ -5,20 +5,20 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 __all__ = [
-    "MOVED",
+    "RELOCATE_ADVICE",
     "DamageError",
     "UserError",
+    "check_choice",
     "check_keywords",
+    "check_range",
     "did_you_mean",
     "first_line",
-    "flag",
-    "in_range",
+    "flag_name",
     "is_disk_full",
-    "one_of",
-    "some",
+    "list_names",
 ]
 
-MOVED = "If the images have moved, say where with `store relocate PATH`."
+RELOCATE_ADVICE = "If the images have moved, say where with `store relocate PATH`."
 
 
 class UserError(Exception):
@@ -39,12 +39,12 @@ def is_disk_full(error: BaseException) -> bool:
     return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
 
 
-def flag(keyword: str) -> str:
+def flag_name(keyword: str) -> str:
     """A keyword argument as it is typed in a shell."""
     return "-k" if keyword == "k" else f"--{keyword.replace('_', '-')}"
 
 
-def some(names: Iterable[object], limit: int = 12) -> str:
+def list_names(names: Iterable[object], limit: int = 12) -> str:
     """List names for a message, cutting a long list short.
 
     >>> some(range(5), limit=2)
@@ -61,7 +61,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(close)}?" if close else ""
 
 
-def in_range(name: str, value: int, least: int, most: int) -> None:
+def check_range(name: str, value: int, least: int, most: int) -> None:
     """Refuse a flag's number that is too small or too large."""
     if not least <= value <= most:
         raise UserError(f"{name} must be from {least:,} to {most:,}, not {value:,}.")
@@ -73,8 +73,8 @@ def check_keywords(given: Iterable[str], known: type) -> None:
         raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, known.__annotations__)}")
 
 
-def one_of(name: str, value: object, choices: Iterable[object]) -> None:
+def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
     """Refuse a flag's value that is not among its choices."""
     choices = list(choices)
     if value not in choices:
-        raise UserError(f"{name} cannot be {value}. Choose from: {some(choices, limit=20)}.")
+        raise UserError(f"{name} cannot be {value}. Choose from: {list_names(choices, limit=20)}.")

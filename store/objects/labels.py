@@ -7,16 +7,16 @@ from datetime import UTC, datetime
 import polars as pl
 from upath import UPath
 
-from store.disk.files import add_part, locked, parts, read_parquet
+from store.disk.files import append_part, list_parts, locked, read_parquet
 from store.messages.log import log
 
 __all__ = [
     "ASKED",
-    "asked_for",
     "class_counts",
     "label_rows",
-    "one_spelling",
+    "proposed_ids",
     "read_labels",
+    "unify_spelling",
     "with_labels",
     "write_labels",
 ]
@@ -31,7 +31,7 @@ _HUBBLE_TYPE = re.compile(r"s[a-dm]{1,3}", re.IGNORECASE)
 
 
 def _history(root: UPath) -> pl.DataFrame:
-    return pl.concat([_EMPTY, *(read_parquet(path, _EMPTY.columns) for path in parts(root / "labels"))])
+    return pl.concat([_EMPTY, *(read_parquet(path, _EMPTY.columns) for path in list_parts(root / "labels"))])
 
 
 def _latest(history: pl.DataFrame) -> pl.DataFrame:
@@ -43,7 +43,7 @@ def read_labels(root: UPath) -> pl.DataFrame:
     return _latest(_history(root)).drop_nulls("label")
 
 
-def asked_for(root: UPath) -> pl.Series:
+def proposed_ids(root: UPath) -> pl.Series:
     """The ids that a model has ever picked for labelling, whatever became of that label."""
     return _history(root).filter(origin=ASKED)["id"]
 
@@ -69,12 +69,12 @@ def write_labels(root: UPath, labels: pl.DataFrame, origin: str, *, repeated: bo
         history = _history(root)
         before = _latest(history.filter(pl.col("origin") == origin) if repeated else history)
         news = (
-            labels.select("id", one_spelling(labels["label"], _latest(history)["label"]))
+            labels.select("id", unify_spelling(labels["label"], _latest(history)["label"]))
             .join(before, on="id", how="left", suffix="_before", maintain_order="left")
             .filter(pl.col("label").ne_missing(pl.col("label_before")))
         )
         if len(news):
-            add_part(root / "labels", label_rows(news, origin))
+            append_part(root / "labels", label_rows(news, origin))
     return len(news)
 
 
@@ -83,7 +83,7 @@ def label_rows(labels: pl.DataFrame, origin: str) -> pl.DataFrame:
     return labels.select("id", "label", origin=pl.lit(origin), time=pl.lit(datetime.now(UTC)))
 
 
-def one_spelling(labels: pl.Series, known: pl.Series) -> pl.Series:
+def unify_spelling(labels: pl.Series, known: pl.Series) -> pl.Series:
     """Give `Spiral ` and `spiral` one name: the store's, or else the commonest."""
     labels = labels.cast(pl.String)
     chosen = {_key(name): name for name in known.drop_nulls().unique().sort()}

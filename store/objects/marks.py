@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import polars as pl
 from upath import UPath
 
-from store.disk.files import add_part, locked, parts, read_parquet
+from store.disk.files import append_part, list_parts, locked, read_parquet
 from store.disk.layout import check_name
 
 __all__ = ["MARKS", "mark_names", "mark_rows", "read_marks", "write_marks"]
@@ -21,7 +21,8 @@ def mark_names(root: UPath) -> list[str]:
 def read_marks(root: UPath, name: str) -> pl.DataFrame:
     """`id` and `mark` of every marked object."""
     saved = (
-        read_parquet(path, MARKS.names()) for path in parts(root / "marks" / check_name(name, "--question"))
+        read_parquet(path, MARKS.names())
+        for path in list_parts(root / "marks" / check_name(name, "--question"))
     )
     return pl.concat([MARKS.to_frame(), *saved]).unique("id", keep="last", maintain_order=True).drop_nulls()
 
@@ -31,7 +32,7 @@ def write_marks(root: UPath, name: str, marks: pl.DataFrame) -> None:
     with locked(root, "tables"):
         both = marks.join(read_marks(root, name), on="id", how="left", suffix="_before")
         if len(news := both.filter(pl.col("mark").ne_missing(pl.col("mark_before")))):
-            add_part(root / "marks" / name, mark_rows(news))
+            append_part(root / "marks" / name, mark_rows(news))
 
 
 def mark_rows(marks: pl.DataFrame) -> pl.DataFrame:

@@ -7,13 +7,22 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from store.disk.files import add_part, locked, parts, read_parquet
-from store.messages.errors import UserError, in_range, some
+from store.disk.files import append_part, list_parts, locked, read_parquet
+from store.messages.errors import UserError, check_range, list_names
 from store.messages.log import log
 from store.objects.groups import same_object_groups
-from store.objects.labels import asked_for
+from store.objects.labels import proposed_ids
 
-__all__ = ["FIXED_SPLIT", "MAX_SPLITS", "SIDES", "STRATUM", "Split", "deal_splits", "pooled", "saved_sides"]
+__all__ = [
+    "FIXED_SPLIT",
+    "MAX_SPLITS",
+    "SIDES",
+    "STRATUM",
+    "Split",
+    "assign_splits",
+    "pool_splits",
+    "saved_sides",
+]
 
 SIDES = ("train", "val", "test")
 FIXED_SPLIT = "fixed_split"
@@ -39,7 +48,7 @@ class Split:
     test: np.ndarray
 
 
-def deal_splits(
+def assign_splits(
     root: UPath, labelled: pl.DataFrame, count: int, group_column: str | None = None
 ) -> list[Split]:
     """The store's first `count` splits of these objects, dealing in those that have no side yet.
@@ -48,7 +57,7 @@ def deal_splits(
     Splits by a `group_column`, whose values are in `GROUP`, are a family of their own. An object
     whose label was asked for is dealt to train.
     """
-    in_range("--splits", count, 1, MAX_SPLITS)
+    check_range("--splits", count, 1, MAX_SPLITS)
     groups = same_object_groups(labelled)
     _check_class_sizes(labelled["label"], groups, group_column)
     classes = labelled.get_column(STRATUM, default=labelled["label"]).rank("dense").to_numpy() - 1
@@ -65,8 +74,8 @@ def deal_splits(
     family = f"by-{hashlib.sha256(group_column.encode()).hexdigest()[:12]}" if group_column else "default"
     folder = root / "splits" / family
     with locked(root, "tables"):
-        saved = pl.concat([_EMPTY, *map(read_parquet, parts(folder))])
-        asked = labelled["id"].is_in(asked_for(root).implode()).to_numpy()
+        saved = pl.concat([_EMPTY, *map(read_parquet, list_parts(folder))])
+        asked = labelled["id"].is_in(proposed_ids(root).implode()).to_numpy()
         fixed[asked & (fixed == _UNDEALT)] = 0
         dealt, news = [], []
         for number in range(1 if is_fixed else count):
@@ -82,21 +91,21 @@ def deal_splits(
         for split in splits:
             _check_sides(split, labelled["label"])
         if len(new := pl.concat(news)):
-            add_part(folder, new)
+            append_part(folder, new)
     _warn_of_absent_classes(splits, labelled["label"])
     return splits
 
 
 def saved_sides(root: UPath, objects: pl.DataFrame) -> pl.DataFrame:
     """`id`, `split` and `side`, as dealt so far. The dataset's own sides, in `objects`, are split −1."""
-    saved = pl.concat([_EMPTY, *map(read_parquet, parts(root / "splits" / "default"))])
+    saved = pl.concat([_EMPTY, *map(read_parquet, list_parts(root / "splits" / "default"))])
     if FIXED_SPLIT in objects:
         fixed = objects.select("id", split=pl.lit(-1, pl.Int32), side=pl.col(FIXED_SPLIT).cast(pl.String))
         saved = pl.concat([saved, fixed.drop_nulls()])
     return saved.unique(["id", "split"], keep="first")
 
 
-def pooled(dealt: list[list[Split]], tables: list[pl.DataFrame]) -> list[Split]:
+def pool_splits(dealt: list[list[Split]], tables: list[pl.DataFrame]) -> list[Split]:
     """Join several stores' splits, by position in their tables end to end.
 
     One with a fixed split repeats it.
@@ -130,7 +139,7 @@ def _check_class_sizes(labels: pl.Series, groups: np.ndarray, group_column: str 
         fix = "give --group-column a finer column" if group_column else "label more"
         raise UserError(
             f"Too few {what} to split into train, validation and test in "
-            f"{some(f'{name} ({size})' for name, size in small)}. A class needs at least {len(SIDES)}: "
+            f"{list_names(f'{name} ({size})' for name, size in small)}. A class needs at least {len(SIDES)}: "
             f"{fix}, or leave it out with --drop-class NAME."
         )
 
@@ -180,14 +189,14 @@ def _warn_of_absent_classes(splits: list[Split], labels: pl.Series) -> None:
         if any(absent):
             log.warning(
                 "In %d of %d split(s), the %s side has no object of %s. Its scores leave that class out.",
-                *(sum(map(bool, absent)), len(splits), name, some(sorted(set().union(*absent)))),
+                *(sum(map(bool, absent)), len(splits), name, list_names(sorted(set().union(*absent)))),
             )
 
 
 def _check_sides(split: Split, labels: pl.Series) -> None:
     if unseen := sorted(set(labels.unique()) - set(labels.gather(split.train).unique())):
         raise UserError(
-            f"The training side has no object of {some(unseen)}. "
+            f"The training side has no object of {list_names(unseen)}. "
             "Add some, or leave the class out with --drop-class NAME."
         )
     for name, places in (("validation", split.val), ("test", split.test)):

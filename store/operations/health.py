@@ -8,12 +8,12 @@ import polars as pl
 from upath import UPath
 
 from store.disk.activity import running_jobs
-from store.disk.files import parts, read_parquet
-from store.disk.layout import manifest
+from store.disk.files import list_parts, read_parquet
+from store.disk.layout import read_manifest
 from store.features.shards import DONE, FAILED
 from store.features.stored import FeatureSet, feature_names
 from store.head_folder.backbones import check_backbones
-from store.head_folder.card import head_names, read_bundle
+from store.head_folder.card import head_names, read_head_files
 from store.messages.errors import DamageError
 from store.messages.progress import progress
 from store.objects.labels import class_counts, read_labels
@@ -34,7 +34,7 @@ def failures(records: pl.DataFrame, objects: pl.DataFrame) -> list[dict[str, str
 def summarise(root: UPath) -> dict[str, Any]:
     """The result of `store info`."""
     feature_sets = [FeatureSet(root, name) for name in feature_names(root)]
-    objects, about = read_objects(root, []), manifest(root)
+    objects, about = read_objects(root, []), read_manifest(root)
     return {
         "store": str(root),
         "version": about["version"],
@@ -76,7 +76,7 @@ def find_damage(root: UPath) -> list[str]:
     families = (*(root / "splits").glob("*"), *(root / "marks").glob("*"))
     for folder in (root / "objects", root / "amendments", root / "labels", *families):
         with noted():
-            for path in parts(folder):
+            for path in list_parts(folder):
                 with noted():
                     read_parquet(path, ["id"])
     for name in feature_names(root):
@@ -84,7 +84,7 @@ def find_damage(root: UPath) -> list[str]:
             _check_features(FeatureSet(root, name), noted)
     for name in head_names(root):
         with noted():
-            check_backbones(folder := root / "heads" / name, read_bundle(folder)[0]["features"])
+            check_backbones(folder := root / "heads" / name, read_head_files(folder)[0]["features"])
     return list(dict.fromkeys(problems))
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 from upath import UPath
 
-from store.disk.layout import manifest
-from store.messages.errors import UserError, some
+from store.disk.layout import read_manifest
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.messages.notebook import as_html
 from store.objects.catalogs.catalog import Catalog, read_catalog
@@ -49,7 +49,7 @@ def label_from(
         raise UserError("--value is one label for every row. Give it a class's name, and no --label-column.")
     if value is None and "label" not in rows:
         raise UserError(
-            f"{catalog.raw.name} has no label column. It has: {some(rows.columns, 40)}. Choose one with "
+            f"{catalog.raw.name} has no label column. It has: {list_names(rows.columns, 40)}. Choose one with "
             "--label-column, or give every row one label with --value."
         )
     labels = rows["label"] if value is None else pl.repeat(value, len(rows), eager=True)
@@ -69,7 +69,7 @@ def label_from(
     if len(clashing := found.filter(spellings > 1)):
         first = clashing.filter(pl.col("id") == clashing["id"][0])
         raise UserError(
-            f"{catalog.raw.name} gives {first['id'][0]} the labels {some(first['label'].unique().sort())} "
+            f"{catalog.raw.name} gives {first['id'][0]} the labels {list_names(first['label'].unique().sort())} "
             f"({clashing['id'].n_unique():,} object(s) have such a clash). Keep one row for each object."
         )
     changed = write_labels(root, found.unique("id", maintain_order=True), f"table:{catalog.raw.name}")
@@ -78,7 +78,7 @@ def label_from(
 
 
 def _by_name(root: UPath, catalog: Catalog, objects: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
-    folder = UPath(manifest(root)["source"].get("root") or "").name
+    folder = UPath(read_manifest(root)["source"].get("root") or "").name
     columns = [catalog.table[role] for role in ("id", "file") if role in catalog.table]
     places = match_names(columns[0], objects, folder)
     # Only a column as a whole gives way to the other, so that a mistyped id is reported.
@@ -88,8 +88,8 @@ def _by_name(root: UPath, catalog: Catalog, objects: pl.DataFrame) -> tuple[pl.S
         by_position = " or match by position with --match 2arcsec" * ("ra" in catalog.table)
         raise UserError(
             f"No row of {catalog.raw.name} names an object of the store. It has "
-            f"{some(columns[0].head(3))}, and "
-            f"the store has {some(objects['id'].head(3))}. Choose a column with --id-column{by_position}."
+            f"{list_names(columns[0].head(3))}, and "
+            f"the store has {list_names(objects['id'].head(3))}. Choose a column with --id-column{by_position}."
         )
     return places, pl.repeat("no single object has this name", len(places), eager=True)
 

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from store.disk.layout import absolute, as_path, manifest, set_source
+from store.disk.layout import absolute_location, as_path, read_manifest, set_source
 from store.features.stored import FeatureSet, feature_names
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.file_names import BAND
 from store.objects.table import merge_objects, read_objects
@@ -22,7 +22,7 @@ _CHECKED = 500
 
 def relocate(root: UPath, path: str, catalog: str | None) -> dict[str, Any]:
     """Point the store at `path`, the new folder of its images or its one moved file. Returns the source."""
-    source, path = dict(manifest(root)["source"]), absolute(path)
+    source, path = dict(read_manifest(root)["source"]), absolute_location(path)
     if "root" not in source:
         raise UserError(f"{root} was not made from files, so there is nothing to relocate.")
     old, objects = source["root"], read_objects(root, ["file"]).with_row_index("row").drop_nulls("file")
@@ -38,11 +38,11 @@ def relocate(root: UPath, path: str, catalog: str | None) -> dict[str, Any]:
     _check(root, objects, source["root"], old)
 
     if catalog is not None:
-        source["catalog"] = absolute(catalog)
+        source["catalog"] = absolute_location(catalog)
         if not as_path(source["catalog"]).is_file():
             raise UserError(f"There is no catalogue {catalog}. Check --catalog.")
     elif "catalog" in source and not as_path(source["catalog"]).exists():
-        beside = absolute(os.path.join(source["root"], os.path.relpath(source["catalog"], old)))
+        beside = absolute_location(os.path.join(source["root"], os.path.relpath(source["catalog"], old)))
         if as_path(beside).is_file():
             source["catalog"] = beside
         else:
@@ -67,12 +67,12 @@ def _check(root: UPath, objects: pl.DataFrame, folder: str, old: str) -> None:
     wrong = [file for file, size in sample.select("file", "size").rows() if not _is_there(folder, file, size)]
     if len(wrong) > len(sample) / 2:
         raise UserError(
-            f"{folder} does not hold this store's images: {some(wrong, 3)} are missing there, or differ. "
+            f"{folder} does not hold this store's images: {list_names(wrong, 3)} are missing there, or differ. "
             f"Give the folder that now holds what was in {old}."
         )
     if wrong:
         log.warning(
-            "%d of %d files checked are missing or differ: %s.", len(wrong), len(sample), some(wrong, 5)
+            "%d of %d files checked are missing or differ: %s.", len(wrong), len(sample), list_names(wrong, 5)
         )
 
 

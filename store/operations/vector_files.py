@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from store.messages.errors import UserError, first_line, some
+from store.messages.errors import UserError, first_line, list_names
 
 __all__ = ["VectorFile", "open_vectors"]
 
@@ -79,7 +79,9 @@ def _from_parquet(path: Path, column: str | None, copy: Path) -> VectorFile:
     if column is None and (len(choices) == 1 or "embedding" in choices):
         column = "embedding" if "embedding" in choices else next(iter(choices))
     if column not in choices:
-        raise UserError(f"{path.name} has vectors in: {some(choices)}. Choose one with --vector-column.")
+        raise UserError(
+            f"{path.name} has vectors in: {list_names(choices)}. Choose one with --vector-column."
+        )
     names = choices[column]
     rows = scan.select(pl.len()).collect().item()
     if len(names) > 1:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from store.messages.errors import flag
+from store.messages.errors import flag_name
 
 __all__ = ["FeaturesFlag", "JsonFlag", "OutFlag", "RayFlag", "StoreFlag", "with_flags"]
 
@@ -36,7 +36,7 @@ def with_flags(
         parameters = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
         for panel, flags in panels.items():
             for name, (kind, text) in flags.items():
-                option = typer.Option(flag(name), help=text, rich_help_panel=panel)
+                option = typer.Option(flag_name(name), help=text, rich_help_panel=panel)
                 default, annotation = False if kind is bool else None, Annotated[kind, option]
                 parameters.append(
                     inspect.Parameter(

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-__all__ = ["commas", "given"]
+__all__ = ["drop_unset", "split_commas"]
 
 
-def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+def drop_unset(flags: Mapping[str, Any]) -> dict[str, Any]:
     """Those that were set or switched on, so that a function's own defaults hold for the rest."""
     return {name: value for name, value in flags.items() if value is not None and value is not False}
 
 
-def commas(value: str | float | Iterable[object] | None) -> list[str] | None:
+def split_commas(value: str | float | Iterable[object] | None) -> list[str] | None:
     """The items of a flag, as typed with commas between them, or as a list from Python."""
     if value is None:
         return None

@@ -8,7 +8,7 @@ from samples import cloud, save, vector_store
 
 import skyembed
 from analysis.duplicates.candidates import by_phash
-from store.disk.layout import locate
+from store.disk.layout import locate_store
 from store.features.stored import open_features
 
 
@@ -27,7 +27,7 @@ def test_copies_are_found_and_galaxies_that_only_look_alike_are_not(embed, run):
     save("sky/test/round/small.jpg", galaxy(1).resize((64, 64)), quality=80)
     save("sky/train/round/rough.jpg", galaxy(2), quality=60)
     save("sky/train/spiral/same.png", galaxy(3))
-    hashes = open_features(locate(embed("sky"))).done(["phash"])["phash"].to_numpy()
+    hashes = open_features(locate_store(embed("sky"))).done(["phash"])["phash"].to_numpy()
     assert (np.bitwise_count(hashes[:, None] ^ hashes) <= 6).sum() > 200
 
     done = run("analyze", "duplicates", "--out", "pairs.png", "--json").json

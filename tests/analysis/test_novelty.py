@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 
 import skyembed
-from store.disk.layout import locate
+from store.disk.layout import locate_store
 from store.objects.table import merge_objects
 
 
@@ -107,7 +107,7 @@ def test_a_reference_with_another_search_vector_is_projected_as_ours(embed, shap
 
 def test_padded_cutouts_stay_out_unless_asked_for(run):
     store = vector_store(np.vstack([cloud(50), cloud(1, 1, 5)]))
-    merge_objects(locate(store), pl.DataFrame({"id": ["v49", "v50"], "padded": [False, True]}))
+    merge_objects(locate_store(store), pl.DataFrame({"id": ["v49", "v50"], "padded": [False, True]}))
     done = run("analyze", "novelty", "--json")
     assert done.json["objects"] == 50
     assert "1 padded" in done.err

@@ -14,7 +14,7 @@ from cluster.connection import connect
 from cluster.pool import worker_pool
 from cluster.pulse import beat
 from cluster.workers import Workers
-from embedder.inference.placement import place
+from embedder.inference.placement import choose_placement
 from skyembed import UserError
 
 pytestmark = pytest.mark.slow
@@ -117,7 +117,7 @@ def test_gpus_that_the_cluster_lacks_and_another_version_are_refused(nodes, monk
     monkeypatch.setattr(nodes_module, "_SECONDS_FOR_NODES", 1)
     nodes.keep_only(1)
     with connect(nodes.address) as cluster, pytest.raises(UserError, match="has no GPU"):
-        place(cluster, None, "cuda")
+        choose_placement(cluster, None, "cuda")
     Path("other").mkdir()
     Path("other/skyembed.py").touch()
     other = nodes.add(PYTHONPATH=os.path.abspath("other"))

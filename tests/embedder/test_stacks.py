@@ -14,7 +14,7 @@ from astropy.io import fits
 from samples import flux, picture, shown
 
 import skyembed
-from embedder.sources.public.datasets import NAMED
+from embedder.sources.public.datasets import PUBLIC_DATASETS
 from embedder.sources.public.downloads import Download
 from skyembed import UserError
 
@@ -57,11 +57,11 @@ def serve(tmp_path, monkeypatch):
 
     def point(name):
         files = []
-        for download in NAMED[name].files:
+        for download in PUBLIC_DATASETS[name].files:
             file, method = download.url.rpartition("/")[2], download.checksum.partition(":")[0]
             digest = hashlib.new(method, Path("served", file).read_bytes()).hexdigest()
             files.append(Download(f"http://127.0.0.1:{server.server_port}/{file}", f"{method}:{digest}"))
-        monkeypatch.setitem(NAMED, name, replace(NAMED[name], files=tuple(files)))
+        monkeypatch.setitem(PUBLIC_DATASETS, name, replace(PUBLIC_DATASETS[name], files=tuple(files)))
 
     yield point
     server.shutdown()

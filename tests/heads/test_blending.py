@@ -3,7 +3,7 @@ import pytest
 
 from heads.fitting.blending import blend_weights, blended
 from heads.fitting.request import Request
-from heads.fitting.selection import candidates
+from heads.fitting.selection import fit_candidates
 from heads.fitting.trials import trials_of
 from store.features.stored import open_features
 
@@ -18,7 +18,9 @@ def test_a_blend_of_several_pools_gives_the_mean_of_their_logits(store):
     features = open_features(request.roots[0])
     data = request.load({features.name: features})
     trials = trials_of("probe", [features], None, {"c": [0.01, 0.1]})
-    probes = [c.model for trial in trials for c in candidates(trial, data.read(trial.inputs), data, "cpu", 0)]
+    probes = [
+        c.model for trial in trials for c in fit_candidates(trial, data.read(trial.inputs), data, "cpu", 0)
+    ]
     model = blended(probes, [1.0] * len(probes), data, data.splits[0].val)
     columns = data.columns(model.inputs)
     expected = np.mean([probe.on(columns) / probe.temperature for probe in probes], axis=0)

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 import skyembed
 from heads.kinds import regressor
-from heads.kinds.base import Rows, standardiser
+from heads.kinds.base import TrainingRows, standardiser
 from skyembed import UserError
 
 CLASSIFIERS = ["probe", "mlp", "knn", "ensemble"]
@@ -83,7 +83,7 @@ def test_a_head_on_two_backbones_embeds_new_images_with_both(embed, shapes):
 def test_the_regressor_is_scikit_learns_ridge(rows):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(rows, 50)).astype(np.float16), rng.normal(5, 1, (rows, 2))
-    [(settings, tensors)] = regressor.fit(Rows(x, y, None, x, y, ("u", "v"), "", "cpu"), {"c": [0.1]})
+    [(settings, tensors)] = regressor.fit(TrainingRows(x, y, None, x, y, ("u", "v"), "", "cpu"), {"c": [0.1]})
     expected = Ridge(10).fit(standardiser(x)[0], y).predict(standardiser(x)[0])
     np.testing.assert_allclose(regressor.apply(settings, tensors, x.astype(np.float32)), expected, atol=1e-3)
 

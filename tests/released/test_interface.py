@@ -80,12 +80,12 @@ def test_the_values_that_flags_take():
     from embedder.inference.hardware import PRECISIONS
     from embedder.models.network import POOLS
     from heads.kinds.base import KINDS
-    from heads.stats.out_of_distribution import SCORES
+    from heads.stats.out_of_distribution import OOD_SCORES
     from heads.tuning.plans import PRESETS
     from store.disk.tables import TABLE_FORMATS
 
     tables = {"KIND": KINDS, "--method": METHODS, "--stretch": STRETCHES, "--precision": PRECISIONS}
-    tables |= {"--pools": POOLS, "--ood-score": SCORES, "--preset": PRESETS, "--out": TABLE_FORMATS}
+    tables |= {"--pools": POOLS, "--ood-score": OOD_SCORES, "--preset": PRESETS, "--out": TABLE_FORMATS}
     assert_pinned("values", {name: list(table) for name, table in tables.items()})
 
 

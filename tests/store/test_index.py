@@ -9,7 +9,7 @@ import pytest
 from samples import cloud, vector_store
 
 import skyembed
-from store.disk.layout import locate
+from store.disk.layout import locate_store
 from store.features.stored import open_features
 from store.indexes.exact import ExactIndex
 from store.indexes.index import open_index
@@ -32,7 +32,7 @@ def index_file(store):
 def test_the_recorded_recall_holds_for_new_queries(indexed):
     queries, summary = cloud(500, 1), skyembed.open(indexed).index(recall=0.9)
     exact, truth = ExactIndex(cloud(2000)).search(queries, 10)
-    distances, found = open_index(open_features(locate(indexed))).search(queries, 10)
+    distances, found = open_index(open_features(locate_store(indexed))).search(queries, 10)
     recall = (truth[:, :, None] == found[:, None]).any(axis=2).mean()
     assert recall > 0.88
     assert recall == pytest.approx(summary["recall"], abs=0.03)
@@ -116,5 +116,5 @@ def test_the_command_reports_and_refuses(indexed, run):
 
 @pytest.mark.skipif(not faiss.get_num_gpus(), reason="needs FAISS with a GPU")
 def test_gpus_find_each_stored_vector_first(indexed):
-    found = open_index(open_features(locate(indexed))).search(cloud(2000), 1)[1]
+    found = open_index(open_features(locate_store(indexed))).search(cloud(2000), 1)[1]
     assert (found[:, 0] == np.arange(2000)).mean() > 0.99

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from upath import UPath
 
 from store.messages.errors import UserError
-from store.objects.splits import FIXED_SPLIT, SIDES, deal_splits
+from store.objects.splits import FIXED_SPLIT, SIDES, assign_splits
 
 
 def objects(labels, **columns):
@@ -23,7 +23,7 @@ def sides(split):
 
 def test_splits_are_stratified_and_differ(tmp_path):
     table = objects(["a"] * 200 + ["b"] * 20)
-    first, second = deal_splits(UPath(tmp_path), table, 2)
+    first, second = assign_splits(UPath(tmp_path), table, 2)
     assert [np.sum(getattr(first, side) < 200) for side in SIDES] == [140, 30, 30]
     assert [np.sum(getattr(first, side) >= 200) for side in SIDES] == [14, 3, 3]
     assert set(first.test) != set(second.test)
@@ -33,8 +33,8 @@ def test_splits_are_stratified_and_differ(tmp_path):
 def test_new_labels_move_no_old_object(old, new):
     old = [*"aaabbb", *old]
     with tempfile.TemporaryDirectory() as folder:
-        [before] = deal_splits(UPath(folder), objects(old), 1)
-        [after] = deal_splits(UPath(folder), objects(old + new), 1)
+        [before] = assign_splits(UPath(folder), objects(old), 1)
+        [after] = assign_splits(UPath(folder), objects(old + new), 1)
     assert sides(before).items() <= sides(after).items()
     assert len(sides(after)) == len(old + new)
 
@@ -47,24 +47,24 @@ def test_new_labels_move_no_old_object(old, new):
     ],
 )
 def test_copies_and_objects_at_one_position_share_a_side(tmp_path, twins):
-    for split in deal_splits(UPath(tmp_path), objects(["a"] * 40 + ["b"] * 40, **twins), 3):
+    for split in assign_splits(UPath(tmp_path), objects(["a"] * 40 + ["b"] * 40, **twins), 3):
         assert all(sides(split)[n] == sides(split)[n + 1] for n in range(0, 80, 2))
 
 
 def test_a_fixed_test_side_is_kept_and_validation_comes_out_of_train(tmp_path):
     table = objects(list("ab" * 30), **{FIXED_SPLIT: ["train"] * 50 + ["test"] * 10})
-    [split] = deal_splits(UPath(tmp_path), table, 5)
+    [split] = assign_splits(UPath(tmp_path), table, 5)
     assert split.test.tolist() == list(range(50, 60))
     assert 6 <= len(split.val) <= 10
 
 
 def test_a_class_too_small_to_split_is_named(tmp_path):
     with pytest.raises(UserError, match=r"rare \(2\).*--drop-class"):
-        deal_splits(UPath(tmp_path), objects(["a"] * 20 + ["rare"] * 2), 1)
+        assign_splits(UPath(tmp_path), objects(["a"] * 20 + ["rare"] * 2), 1)
 
 
 def test_a_test_folder_that_comes_later_is_the_whole_test_side(tmp_path):
     table = objects(list("ab" * 30), **{FIXED_SPLIT: ["train"] * 50 + ["test"] * 10})
-    [before] = deal_splits(UPath(tmp_path), table.head(50), 1)
-    [after] = deal_splits(UPath(tmp_path), table, 1)
+    [before] = assign_splits(UPath(tmp_path), table.head(50), 1)
+    [after] = assign_splits(UPath(tmp_path), table, 1)
     assert (after.train.tolist(), after.test.tolist()) == (before.train.tolist(), list(range(50, 60)))

@@ -7,7 +7,7 @@ import polars as pl
 from embedder.sources.base import PROBLEM
 from embedder.sources.files.folders import check_unique_files, with_folder_labels
 from embedder.sources.files.listing import Listing
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.objects.catalogs.catalog import Catalog
 from store.objects.file_names import match_names, without_suffix
 
@@ -49,7 +49,7 @@ def with_files(catalog: Catalog, listing: Listing, places: pl.Series) -> tuple[p
     )
     left = listing.files["file"].filter(~pl.int_range(len(listing.files), eager=True).is_in(places.implode()))
     note = (
-        f"Left out {len(left):,} image(s) that are not in the catalogue: {some(left.head(3))}. To have them "
+        f"Left out {len(left):,} image(s) that are not in the catalogue: {list_names(left.head(3))}. To have them "
         "too, add rows for them, or embed into a new --store without --catalog and then use `store label`."
     )
     return table, [note] * (len(left) > 0)
@@ -62,9 +62,9 @@ def _nothing_matches(catalog: Catalog, listing: Listing) -> str:
             advice = f"Add --id-column {shlex.quote(column.name)}."
             return f"{catalog.raw.name} names the images in its column {column.name}. {advice}"
     names = next((table[role] for role in ("file", "id") if role in table), None)
-    has = f"columns {some(table.columns)}" if names is None else some(names.head(3))
+    has = f"columns {list_names(table.columns)}" if names is None else list_names(names.head(3))
     mosaic = " If the images are mosaics to cut its positions from, give --cutout." * ("ra" in table)
     return (
         f"No row of {catalog.raw.name} names an image in {listing.root}. It has {has}, and the images are "
-        f"{some(listing.files['file'].head(3))}. Choose a column with --file-column or --id-column.{mosaic}"
+        f"{list_names(listing.files['file'].head(3))}. Choose a column with --file-column or --id-column.{mosaic}"
     )

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.objects.splits import FIXED_SPLIT
 
 __all__ = ["check_unique_files", "with_folder_labels"]
@@ -20,7 +20,7 @@ def check_unique_files(files: pl.DataFrame) -> None:
     if len(clashing):
         example = clashing.filter(pl.col("id") == clashing["id"][0])["file"]
         raise UserError(
-            f"{some(example)} would share the id {clashing['id'][0]} ({len(clashing):,} files clash in all). "
+            f"{list_names(example)} would share the id {clashing['id'][0]} ({len(clashing):,} files clash in all). "
             f"Rename them, or choose one kind with a glob, "
             f"as in --dataset 'FOLDER/**/*.{example[0].split('.')[-1]}'."
         )

@@ -11,7 +11,7 @@ import polars as pl
 
 from embedder.images.bands import blue_to_red
 from embedder.sources.storage import Root, is_ignored, located, matching, root_and_pattern
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.file_names import BAND, IMAGE_SUFFIX, without_suffix
 
@@ -81,7 +81,9 @@ def _natural(name: str) -> tuple[str, str]:
 def _listing(root: Root, names: list[str], ids: dict[str, str] | None = None) -> Listing:
     undecodable = {name for name in names if re.search("[\ud800-\udfff]", name)}
     if undecodable:
-        log.warning("Leaving out files whose names are not UTF-8: %s.", some(map(ascii, sorted(undecodable))))
+        log.warning(
+            "Leaving out files whose names are not UTF-8: %s.", list_names(map(ascii, sorted(undecodable)))
+        )
     names = sorted(set(names) - undecodable, key=_natural)
     files = {"id": [ids[name] if ids else without_suffix(name) for name in names], "file": names}
     return Listing(root, pl.DataFrame(files, schema={"id": pl.String, "file": pl.String}))
@@ -99,7 +101,7 @@ def _by_pattern(root: Root, pattern: str, names: list[str], bands: tuple[str, ..
         ids[name] = fields.get("id") or without_suffix(re.sub(r"[-_./]?\{band\}", "", name)).strip("-_./")
     if BAND in pattern and ids:
         if missing := [band for band in bands if band not in found]:
-            raise UserError(f"No file matches {pattern} with band {some(missing)}. Check --bands.")
+            raise UserError(f"No file matches {pattern} with band {list_names(missing)}. Check --bands.")
         bands = bands or _in_order(sorted(found))
     listing = _listing(root, list(ids), {name: ids[name] or root.name for name in ids})
     return Listing(root, listing.files, bands if BAND in pattern else ())
@@ -128,6 +130,6 @@ def _in_order(found: list[str]) -> tuple[str, ...]:
     order = blue_to_red(found) if len(found) > 1 else [0]
     if order is None:
         raise UserError(
-            f"The files have the bands {some(found)}. List those you want, blue to red, in --bands."
+            f"The files have the bands {list_names(found)}. List those you want, blue to red, in --bands."
         )
     return tuple(found[place] for place in order)

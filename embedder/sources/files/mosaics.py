@@ -9,10 +9,10 @@ from embedder.images.fits_file import FitsFile
 from embedder.images.pixels import BadImage
 from embedder.images.planes import Plane
 from embedder.images.sky import Sky, quietly
-from embedder.sources.base import PROBLEM, reason
+from embedder.sources.base import PROBLEM, failure_reason
 from embedder.sources.files.listing import Listing
 from embedder.sources.files.reader import FileReader
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.messages.progress import progress
 from store.objects.catalogs.catalog import Catalog, position_names
@@ -47,7 +47,7 @@ def on_tiles(catalog: Catalog, listing: Listing, reader: FileReader) -> tuple[pl
                 step = max(shape) // _COVERAGE_SIDE + 1
                 covered = opened.coverage(plane, step) if len(files) > 1 else np.ones((1, 1), bool)
             except Exception as error:
-                unusable[file] = reason(error)
+                unusable[file] = failure_reason(error)
                 continue
             if (twin := footprints.setdefault((*centre.round(7), *shape), file)) != file:
                 raise UserError(
@@ -65,7 +65,7 @@ def on_tiles(catalog: Catalog, listing: Listing, reader: FileReader) -> tuple[pl
                 better = (room > 0) & (room > margin[near])
                 tile[near[better]], margin[near[better]] = number, room[better]
 
-    reasons = some((f"{file}: {why}" for file, why in unusable.items()), limit=3)
+    reasons = list_names((f"{file}: {why}" for file, why in unusable.items()), limit=3)
     if not footprints:
         raise UserError(f"There is no mosaic to cut from. {reasons}.")
     if unusable:

@@ -18,10 +18,10 @@ from embedder.images.pixels import BadImage, Pixels
 from embedder.sources.flags import Flags
 from embedder.sources.stacks.arrays import Unstacker
 from embedder.sources.storage import Root, on_disk, states_of
-from store.messages.errors import some
+from store.messages.errors import list_names
 from store.objects.file_names import BAND, FITS_SUFFIX
 from store.options.lengths import Length, SizeRule
-from store.options.values import commas
+from store.options.values import split_commas
 
 if TYPE_CHECKING:
     from embedder.images.fits_file import FitsFile
@@ -45,7 +45,7 @@ class FileReader:
         positioned: bool = False,
     ) -> None:
         self._root, self._file_bands, self._size = root, file_bands, size
-        self._hdu, self._bands = commas(flags.hdu) or [], commas(flags.bands) or []
+        self._hdu, self._bands = split_commas(flags.hdu) or [], split_commas(flags.bands) or []
         self._stretched = flags.stretch == "none"
         self._least = (Length.parse(flags.min_cutout, "--min-cutout"),) if flags.min_cutout else ()
         cut_by = [*(("ra", "dec") if positioned else ()), *filter(None, [size.column])] if size else []
@@ -97,10 +97,10 @@ class FileReader:
                     return Unstacker(tuple(self._bands), side, self._stretched)(np.load(path, mmap_mode="r"))
                 return read_picture(path, side)
 
-        from embedder.images.cutouts import Target, cut
+        from embedder.images.cutouts import CutoutRequest, cut
 
         position = where.get("ra"), where.get("dec")
-        target = Target(sides, None if None in position else position)  # type: ignore[arg-type]
+        target = CutoutRequest(sides, None if None in position else position)  # type: ignore[arg-type]
         return cut(self._tile(file) if sides else self.planes(file), target)
 
     def _sides(self, where: dict[str, Any]) -> tuple[Length, ...]:
@@ -124,7 +124,7 @@ class FileReader:
                     missing.append(name)
             if missing:
                 hint = ". A band is missing; --bands says which are needed" * bool(self._file_bands)
-                raise BadImage(f"there is no file {some(missing)}{hint}")
+                raise BadImage(f"there is no file {list_names(missing)}{hint}")
             if not all(map(os.path.getsize, paths)):
                 raise BadImage("the file is empty")
             yield paths

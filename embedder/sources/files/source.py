@@ -10,19 +10,19 @@ from embedder.sources.files.folders import check_unique_files, with_folder_label
 from embedder.sources.files.listing import list_files
 from embedder.sources.files.reader import FileReader
 from embedder.sources.flags import Flags
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.objects.catalogs.catalog import Catalog, position_names, read_catalog
 from store.objects.catalogs.columns import unit_in_name
 from store.objects.catalogs.values import as_number
 from store.options.lengths import Length, SizeRule, parse_size
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["file_source"]
 
 
 def file_source(path: str, flags: Flags) -> Source:
     """With `--cutout` and positions, the files are mosaics unless the catalogue names them."""
-    listing = list_files(path, tuple(commas(flags.bands) or ()))
+    listing = list_files(path, tuple(split_commas(flags.bands) or ()))
     size = parse_size(flags.cutout) if flags.cutout else None
     if flags.min_cutout and not size:
         raise UserError("--min-cutout goes with --cutout, as in --cutout '3*Maj' --min-cutout 30arcsec.")
@@ -65,7 +65,7 @@ def _with_sizes(catalog: Catalog, size: SizeRule, wanted: str) -> tuple[Catalog,
     if name is None or (sizes := as_number(table[name])).is_null().all():
         numeric = [column.name for column in table if column.dtype.is_numeric()]
         raise UserError(
-            f'{catalog.raw.name} has no numbers in "{wanted}" for --cutout. Choose from: {some(numeric, 40)}.'
+            f'{catalog.raw.name} has no numbers in "{wanted}" for --cutout. Choose from: {list_names(numeric, 40)}.'
         )
     unit, length = catalog.raw.units.get(name) or unit_in_name(name), size.length
     if unit and not size.unit_given:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from embedder.sources.public.downloads import Download
 
-__all__ = ["NAMED", "Named"]
+__all__ = ["PUBLIC_DATASETS", "PublicDataset"]
 
 _MNIST_CLASSES = ("smooth_round", "smooth_cigar", "edge_on_disk", "unbarred_spiral")
 
 
 @dataclass(frozen=True)
-class Named:
+class PublicDataset:
     """`classes` name the codes in its label column. `sides` gives the side of the split that each file is."""
 
     summary: str
@@ -19,19 +19,19 @@ class Named:
     sides: tuple[str, ...] = ()
 
 
-def _galaxymnist(size: int, train: tuple[str, str], test: tuple[str, str]) -> Named:
+def _galaxymnist(size: int, train: tuple[str, str], test: tuple[str, str]) -> PublicDataset:
     files = tuple(
         Download(f"https://dl.dropboxusercontent.com/s/{key}/{side}_dataset.hdf5.gz", f"md5:{digest}")
         for side, (key, digest) in (("train", train), ("test", test))
     )
     summary = f"GalaxyMNIST at {size} px: four classes from Galaxy Zoo, with a fixed test side"
-    return Named(summary, files, _MNIST_CLASSES, ("train", "test"))
+    return PublicDataset(summary, files, _MNIST_CLASSES, ("train", "test"))
 
 
-NAMED = {
-    "demo": Named("360 simulated gri cutouts: ellipticals, lenses, spirals and five oddities"),
-    "demo-blurred": Named("360 others of the same kinds, in 1.6 times the seeing"),
-    "galaxy10": Named(
+PUBLIC_DATASETS = {
+    "demo": PublicDataset("360 simulated gri cutouts: ellipticals, lenses, spirals and five oddities"),
+    "demo-blurred": PublicDataset("360 others of the same kinds, in 1.6 times the seeing"),
+    "galaxy10": PublicDataset(
         "Galaxy10 DECaLS: 17,736 galaxies in ten classes from Galaxy Zoo, compiled by Leung and Bovy; 2.5 GB",
         (
             Download(

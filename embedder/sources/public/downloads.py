@@ -10,7 +10,7 @@ from pathlib import Path
 
 from upath import UPath
 
-from store.disk.files import aside
+from store.disk.files import atomic_write
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
@@ -84,7 +84,7 @@ def fetch_file(download: Download, folder: Path) -> Path:
             f"at {path}"
         ) from error
     if unpacked != path:
-        with gzip.open(path) as packed, aside(UPath(unpacked)) as file:
+        with gzip.open(path) as packed, atomic_write(UPath(unpacked)) as file:
             shutil.copyfileobj(packed, file)
     if os.access(folder, os.W_OK):
         marker.write_text(stamp())

@@ -13,12 +13,12 @@ from embedder.images.picture_files import picture_values
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels, centre_square, check_size
 from embedder.sources.base import Source
 from embedder.sources.flags import Flags
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.catalogs.catalog import position_names, read_catalog
 from store.objects.catalogs.columns import ColumnNames
 from store.options.lengths import parse_size
-from store.options.values import commas
+from store.options.values import split_commas
 
 __all__ = ["INDEX", "Unstacker", "array_source", "with_catalog"]
 
@@ -45,7 +45,7 @@ class Unstacker:
         if size and (size.length.angular or size.column):
             raise UserError("A stack of images has no WCS. Give --cutout in pixels, or use --crop.")
         side = round(size.length.value) if size else None
-        return cls(tuple(commas(flags.bands) or ()), side, flags.stretch == "none")
+        return cls(tuple(split_commas(flags.bands) or ()), side, flags.stretch == "none")
 
     def __call__(self, image: np.ndarray) -> Pixels:
         if image.ndim not in (2, 3) or image.dtype.kind not in "uif":
@@ -114,7 +114,9 @@ def array_source(images: Any, flags: Flags) -> Source:
     objects = pl.DataFrame({"id": _texts("ids", range(count) if flags.ids is None else flags.ids, count)})
     if objects["id"].null_count() or objects["id"].is_duplicated().any():
         clashing = objects["id"].filter(objects["id"].is_duplicated() | objects["id"].is_null())
-        raise UserError(f"Every image needs an id of its own, and these are not: {some(clashing.unique())}.")
+        raise UserError(
+            f"Every image needs an id of its own, and these are not: {list_names(clashing.unique())}."
+        )
     if flags.labels is not None:
         objects = objects.with_columns(label=_texts("labels", flags.labels, count))
     unstack = Unstacker.by(flags)

@@ -17,7 +17,7 @@ import polars as pl
 from embedder.images.pixels import Pixels, check_size
 from embedder.sources.stacks.arrays import INDEX, Unstacker
 from embedder.sources.storage import RemoteArray, Root, states_of
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 
 __all__ = ["STACK_SUFFIX", "StackReader", "describe_stack", "is_stack"]
@@ -88,11 +88,11 @@ def describe_stack(path: Root, wanted: str | None) -> tuple[str, int, pl.DataFra
 def _choose(path: Root, arrays: dict[str, Any], wanted: str | None) -> str:
     stacks = [name for name, array in arrays.items() if array.ndim in (3, 4) and array.dtype.kind in "uif"]
     if not stacks:
-        raise UserError(f"{path.name} holds no stack of images. It has: {some(arrays) or 'nothing'}.")
+        raise UserError(f"{path.name} holds no stack of images. It has: {list_names(arrays) or 'nothing'}.")
     usual = [name for name in stacks if name.lower() in _USUAL_NAMES]
     found = (usual or stacks) if wanted is None else [name for name in stacks if name == wanted.strip("/")]
     if len(found) != 1:
-        raise UserError(f"{path.name} has the stacks {some(stacks)}. Choose one with --hdu NAME.")
+        raise UserError(f"{path.name} has the stacks {list_names(stacks)}. Choose one with --hdu NAME.")
     return found[0]
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
-from heads.kinds.base import Input, Model
+from heads.kinds.base import FittedModel, Input
 from heads.predictors.uncertainty.estimator import Estimator
-from heads.predictors.uncertainty.formulas import KINDS, entropy
+from heads.predictors.uncertainty.formulas import UNCERTAINTY_KINDS, entropy
 
 __all__ = ["Explainer", "percentiles"]
 
 _LEAST_PERCENTILE = 80
-_LEAST_VALUES = dict.fromkeys(KINDS, 0.01) | {"boundary": 0.5}
+_LEAST_VALUES = dict.fromkeys(UNCERTAINTY_KINDS, 0.01) | {"boundary": 0.5}
 
 
 def percentiles(values: np.ndarray) -> list[float]:
@@ -32,22 +32,25 @@ class Explainer:
 
     estimator: Estimator
     scales: dict[str, list[float]]
-    families: dict[str, list[Model]] | None = None
+    families: dict[str, list[FittedModel]] | None = None
 
     @property
-    def members(self) -> list[Model]:
+    def members(self) -> list[FittedModel]:
         """The classifiers of all `families`."""
         return [model for family in (self.families or {}).values() for model in family]
 
     def table(self, columns: Mapping[Input, np.ndarray], probabilities: np.ndarray) -> pl.DataFrame:
         """A kind that was not fitted is null."""
         values, empty = self.estimator(columns, probabilities), np.full(len(probabilities), np.nan)
-        table = {"error_risk": values["error"], **{f"u_{kind}": values.get(kind, empty) for kind in KINDS}}
+        table = {
+            "error_risk": values["error"],
+            **{f"u_{kind}": values.get(kind, empty) for kind in UNCERTAINTY_KINDS},
+        }
         table["dominant"] = pl.Series(["none", *self.scales]).gather(self._dominant(values))  # type: ignore[assignment]
         if self.families is not None:
             spreads = {kind: _spread(models, columns) for kind, models in self.families.items()}
             spreads["boundary"] = self.estimator.boundary.entropy(probabilities, probabilities.argmax(axis=1))
-            table |= {f"b_{kind}": spreads.get(kind, empty) for kind in KINDS}
+            table |= {f"b_{kind}": spreads.get(kind, empty) for kind in UNCERTAINTY_KINDS}
         return pl.DataFrame(table, nan_to_null=True)
 
     def _dominant(self, values: dict[str, np.ndarray]) -> np.ndarray:
@@ -60,6 +63,6 @@ class Explainer:
         return np.argmax(ranks, axis=0)
 
 
-def _spread(models: list[Model], columns: Mapping[Input, np.ndarray]) -> np.ndarray:
+def _spread(models: list[FittedModel], columns: Mapping[Input, np.ndarray]) -> np.ndarray:
     each = [softmax(model.on(columns).astype(float) / model.temperature, axis=1) for model in models]
     return entropy(np.mean(each, axis=0))

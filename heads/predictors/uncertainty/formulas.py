@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-__all__ = ["KINDS", "Boundary", "brier", "confused_steps", "entropy"]
+__all__ = ["UNCERTAINTY_KINDS", "Boundary", "brier", "confused_steps", "entropy"]
 
-KINDS = ("model", "data", "modality", "boundary")
+UNCERTAINTY_KINDS = ("model", "data", "modality", "boundary")
 
 
 def brier(probabilities: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -8,13 +8,13 @@ from torch import nn
 
 from store.messages.errors import UserError
 
-__all__ = ["Anatomy"]
+__all__ = ["BlockStructure"]
 
 _BLOCK = re.compile(r"Block|Bottleneck|Residual|SeparableConv|Layer$")
 
 
 @dataclass(frozen=True)
-class Anatomy:
+class BlockStructure:
     """A network's `modules` in the order that they first run, and the `blocks` among them."""
 
     network: nn.Module
@@ -22,7 +22,7 @@ class Anatomy:
     blocks: list[nn.Module]
 
     @classmethod
-    def of(cls, network: nn.Module, run: Callable[[], object]) -> "Anatomy":
+    def of(cls, network: nn.Module, run: Callable[[], object]) -> "BlockStructure":
         """Watch one pass. A block is an innermost member of a list whose class is named like one."""
         order: dict[nn.Module, None] = {}
         hooks = [m.register_forward_pre_hook(lambda own, _: order.setdefault(own)) for m in network.modules()]

@@ -21,19 +21,19 @@ from cluster.pulse import stall_seconds
 from cluster.shipping import with_our_packages
 from cluster.workers import Workers
 from heads.tuning.training.checkpoints import read_progress
-from heads.tuning.training.jobs import Job
+from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.trainer import Diverged, Trainer, log_epoch
-from heads.tuning.training.worker_group import Team
+from heads.tuning.training.worker_group import WorkerGroup
 from store.messages.errors import UserError
 from store.messages.log import log
 
-__all__ = ["train_together"]
+__all__ = ["train_distributed"]
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _MOST_TRIES, _SECONDS_TO_FIND_ROOM = 3, 45
 
 
-def train_together(job: Job, workers: Workers) -> None:
+def train_distributed(job: FinetuneJob, workers: Workers) -> None:
     """Each worker takes its share of every batch, and all apply the summed gradient.
 
     If one dies, those that the cluster still has room for go on from the checkpoint.
@@ -69,7 +69,7 @@ def _room(workers: Workers) -> tuple[int, int]:
     raise UserError("The cluster has no room for the workers: its nodes are gone, or other jobs hold them.")
 
 
-def _fit(job: Job, count: int, share: int) -> None:
+def _fit(job: FinetuneJob, count: int, share: int) -> None:
     from ray.train import RunConfig, ScalingConfig, TrainingFailedError
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
@@ -92,11 +92,11 @@ def _fit(job: Job, count: int, share: int) -> None:
             stop()
 
 
-def _work(job: Job, scratch: Path, threads: int) -> None:
+def _work(job: FinetuneJob, scratch: Path, threads: int) -> None:
     import ray.train
 
     context = ray.train.get_context()
-    team = Team(context.get_world_rank(), context.get_world_size())
+    team = WorkerGroup(context.get_world_rank(), context.get_world_size())
     torch.set_num_threads(threads)
     if context.get_local_world_size() == team.size:
         os.environ.update(GLOO_SOCKET_IFNAME=_LOOPBACK, NCCL_SOCKET_IFNAME=_LOOPBACK)

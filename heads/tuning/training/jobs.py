@@ -11,16 +11,16 @@ from embedder.inference.hardware import Hardware
 from embedder.models.backbone import Backbone, load_backbone
 from heads.kinds.base import Tensors
 from heads.tuning.plans import Plan
-from heads.tuning.training.model import Student
-from heads.tuning.training.pictures import Pictures
-from store.features.recipe import Model
+from heads.tuning.training.model import TrainableNetwork
+from heads.tuning.training.pictures import TrainingPictures
+from store.features.recipe import ModelRecipe
 from store.objects.splits import Split
 
-__all__ = ["Job"]
+__all__ = ["FinetuneJob"]
 
 
 @dataclass(frozen=True)
-class Job:
+class FinetuneJob:
     """It starts from `model`, and from `head` on its `columns`. Validation averages the model's views.
 
     `weights` balance the classes, if they are to be. `folder` holds the checkpoint and up to `cache` bytes of
@@ -28,10 +28,10 @@ class Job:
     """
 
     plan: Plan
-    model: Model
+    model: ModelRecipe
     columns: list[str]
     head: Tensors
-    pictures: Pictures
+    pictures: TrainingPictures
     y: np.ndarray
     split: Split
     weights: np.ndarray | None
@@ -41,7 +41,7 @@ class Job:
     deadline: float = float("inf")
     backbone: Backbone | None = None
 
-    def packed(self) -> "Job":
+    def packed(self) -> "FinetuneJob":
         """With the weights in it, so that no worker has to fetch them."""
         return replace(self, backbone=self._backbone())
 
@@ -50,9 +50,11 @@ class Job:
             self.model.backbone, self.model.size, self.plan.drop_path
         )
 
-    def student(self) -> tuple[Student, Backbone]:
+    def student(self) -> tuple[TrainableNetwork, Backbone]:
         """Untrained, on the CPU. The backbone's module is the student's own."""
         backbone = self._backbone()
         if self.plan.imagenet_statistics:
             backbone = replace(backbone, mean=IMAGENET_DEFAULT_MEAN, std=IMAGENET_DEFAULT_STD)
-        return Student(backbone, self.model.size, self.columns, self.head, self.plan.unfreeze), backbone
+        return TrainableNetwork(
+            backbone, self.model.size, self.columns, self.head, self.plan.unfreeze
+        ), backbone

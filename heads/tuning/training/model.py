@@ -13,20 +13,20 @@ from torch.utils.flop_counter import FlopCounterMode
 from embedder.models.backbone import Backbone
 from embedder.models.network import Network
 from heads.kinds.base import Tensors
-from heads.tuning.training.blocks import Anatomy
+from heads.tuning.training.blocks import BlockStructure
 
-__all__ = ["Frozen", "Student"]
+__all__ = ["FrozenOutput", "TrainableNetwork"]
 
 
-class Frozen(NamedTuple):
+class FrozenOutput(NamedTuple):
     """What the frozen part makes of pictures: its last block's `tokens`, and the `columns` it settles."""
 
     tokens: Tensor
     columns: Tensor
 
 
-class Student(nn.Module):
-    """Logits from pictures, or from their `Frozen`. `head` has the tensors of a probe.
+class TrainableNetwork(nn.Module):
+    """Logits from pictures, or from their `FrozenOutput`. `head` has the tensors of a probe.
 
     `precision` is what the backbone's products run in. Weights, pools and the head stay in float32.
     """
@@ -45,7 +45,7 @@ class Student(nn.Module):
         for name in ("mean", "scale"):
             self.register_buffer(name, torch.tensor(head[name]))
         example = 255 * torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0))
-        self.anatomy = Anatomy.of(self.network.depths, lambda: self._pooled(example))
+        self.anatomy = BlockStructure.of(self.network.depths, lambda: self._pooled(example))
         self.unfrozen = self.anatomy.count(unfreeze, backbone.name)
         self.learners = self.anatomy.learners(self.unfrozen, whole=unfreeze == "all")
         for module in self.learners:
@@ -63,11 +63,11 @@ class Student(nn.Module):
         self._freeze_unused(self._logits(pooled))
         self.can_cache = unfreeze != "all" and self._replays(example, pooled)
 
-    def forward(self, given: Tensor | Frozen) -> Tensor:
-        return self._logits(self._resumed(given) if isinstance(given, Frozen) else self._pooled(given))
+    def forward(self, given: Tensor | FrozenOutput) -> Tensor:
+        return self._logits(self._resumed(given) if isinstance(given, FrozenOutput) else self._pooled(given))
 
     @torch.no_grad()
-    def frozen(self, pictures: Tensor) -> Frozen:
+    def frozen(self, pictures: Tensor) -> FrozenOutput:
         """Tokens are in half precision, as they are cached."""
         kept = [pictures.new_zeros(len(pictures), 0)]
         with ExitStack() as stack:
@@ -81,7 +81,7 @@ class Student(nn.Module):
                         stack.enter_context(patch.object(block, "forward", lambda x, *_, **__: x))
             pooled = self._pooled(pictures)
         columns = torch.cat([kept[0].float(), *(pooled[name] for name in self._settled)], 1)
-        return Frozen(
+        return FrozenOutput(
             kept[-1].to(torch.bfloat16 if self.precision == torch.bfloat16 else torch.float16), columns
         )
 
@@ -116,7 +116,7 @@ class Student(nn.Module):
             depths = self.network.depths(self.network.normalised(pictures))
         return self.network.pool(depths)
 
-    def _resumed(self, given: Frozen) -> dict[str, Tensor]:
+    def _resumed(self, given: FrozenOutput) -> dict[str, Tensor]:
         """The frozen blocks answer from memory, so that the model's own code can run the rest."""
         parts = given.columns.split(list(self._settled.values()), 1) if self._settled else ()
         settled = dict(zip(self._settled, parts, strict=True))

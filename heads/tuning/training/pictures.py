@@ -11,44 +11,44 @@ import polars as pl
 from cluster.local import cores
 from cluster.pulse import beat
 from embedder.images.render import pixel_hash, render, resize
-from embedder.sources.base import fetch, reason
+from embedder.sources.base import failure_reason, fetch
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import stored_dataset
-from heads.data.labelled import Labelled
-from heads.tuning.training.record_cache import Shelf
+from heads.data.labelled import LabelledData
+from heads.tuning.training.record_cache import RecordCache
 from store.features.stored import FeatureSet
-from store.messages.errors import MOVED, UserError, some
+from store.messages.errors import RELOCATE_ADVICE, UserError, list_names
 from store.messages.progress import progress
-from store.objects.table import places_of
+from store.objects.table import indices_of
 
-__all__ = ["Pictures"]
+__all__ = ["TrainingPictures"]
 
 _AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
-class Pictures:
+class TrainingPictures:
     """`objects` has each one's `id`, `pixel_hash`, `part`, and `place` in that part's dataset."""
 
     datasets: list[Dataset]
     objects: pl.DataFrame
     size: int
     crop: float
-    shelf: Shelf = field(default_factory=Shelf)
+    shelf: RecordCache = field(default_factory=RecordCache)
 
     @classmethod
-    def of(cls, data: Labelled, sets: list[FeatureSet]) -> Self:
+    def of(cls, data: LabelledData, sets: list[FeatureSet]) -> Self:
         """As `sets`, one for each store, saw them."""
         datasets, tables = [], []
         for number, (part, features) in enumerate(zip(data.parts, sets, strict=True)):
             whole = stored_dataset(features)
             listed = whole.source.objects.join(part.table, on="id", how="semi", maintain_order="left")
             datasets.append(replace(whole, source=replace(whole.source, objects=listed)))
-            table = part.table.select("id", "pixel_hash", places_of(part.table["id"], listed["id"]))
+            table = part.table.select("id", "pixel_hash", indices_of(part.table["id"], listed["id"]))
             if len(gone := table.filter(pl.col("place").is_null())["id"]):
                 raise UserError(
                     f"{len(gone):,} labelled image(s) are no longer in {whole.source.path}: "
-                    f"{some(gone, 3)}. {MOVED}"
+                    f"{list_names(gone, 3)}. {RELOCATE_ADVICE}"
                 )
             tables.append(table.with_columns(part=number))
         return cls(datasets, pl.concat(tables), (model := sets[0].spec.recipe.model).size, model.crop)
@@ -60,7 +60,9 @@ class Pictures:
 
     def shelved(self, path: Path, budget: float) -> Self:
         """Check every picture, and keep as many as `budget` bytes hold. Stacks are read in order."""
-        shelf = Shelf(path, self.width, min(Shelf.slots_in(budget, self.width), len(self.objects)))
+        shelf = RecordCache(
+            path, self.width, min(RecordCache.slots_in(budget, self.width), len(self.objects))
+        )
         pictures, count = replace(self, shelf=shelf), len(self.objects)
         with progress("Reading images", count) as advance:
             for start in range(0, count, _AT_ONCE):
@@ -83,7 +85,9 @@ class Pictures:
             pixels = fetch(data.source.reader, data.source.objects.row(place, named=True))
             picture = resize(render(pixels, data.rendering), self.size, self.crop)
         except Exception as error:
-            raise UserError(f"Fine-tuning needs the images, and {name} {reason(error)}. {MOVED}") from None
+            raise UserError(
+                f"Fine-tuning needs the images, and {name} {failure_reason(error)}. {RELOCATE_ADVICE}"
+            ) from None
         if pixel_hash(pixels) != expected:
             raise UserError(f"The image of {name} has changed since it was embedded. Run `embed run` first.")
         self.shelf.put(number, record := picture.transpose(2, 0, 1).tobytes())

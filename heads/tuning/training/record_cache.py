@@ -4,11 +4,11 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-__all__ = ["Shelf"]
+__all__ = ["RecordCache"]
 
 
 @dataclass(frozen=True)
-class Shelf:
+class RecordCache:
     """Holds the first `slots` records, of `width` bytes each. One that is unwritten or torn reads as None."""
 
     path: Path = Path()

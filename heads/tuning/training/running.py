@@ -9,27 +9,27 @@ from upath import UPath
 
 from cluster.workers import Workers
 from heads.tuning.training.checkpoints import Progress, load_checkpoint, read_progress
-from heads.tuning.training.jobs import Job
+from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.trainer import Trainer
 from store.disk.files import locked
 from store.messages.errors import is_disk_full
 from store.messages.log import log
 
-__all__ = ["claimed", "discard", "is_team", "run_job"]
+__all__ = ["delete_job", "is_distributed", "lock_job", "run_job"]
 
 
-def claimed(job: Job, *, wait: bool = False) -> AbstractContextManager[None]:
+def lock_job(job: FinetuneJob, *, wait: bool = False) -> AbstractContextManager[None]:
     """Keep other processes out of a job's folder."""
     busy = "Another process is running this very fine-tuning. Wait for it, or stop it."
     return locked(UPath(job.folder.parent.parent), f"training-{job.folder.name}", busy=None if wait else busy)
 
 
-def is_team(workers: Workers) -> bool:
+def is_distributed(workers: Workers) -> bool:
     """On this machine one process trains, whatever its GPUs, unless more are asked for."""
     return workers.cluster is not None or (workers.asked or 1) > 1
 
 
-def run_job(job: Job, workers: Workers | None = None) -> Progress:
+def run_job(job: FinetuneJob, workers: Workers | None = None) -> Progress:
     """Train, or go on from the checkpoint. Scratch files are gone afterwards, and the checkpoint stays."""
     if (before := read_progress(job.folder)) and not before.finished:
         log.info("Going on from the checkpoint in epoch %d.", len(before.history))
@@ -49,10 +49,10 @@ def run_job(job: Job, workers: Workers | None = None) -> Progress:
             *(student.unfrozen, len(student.anatomy.blocks), f"{learning:,}", f"{len(job.split.train):,}"),
             *(job.model.size, job.hardware.device, job.hardware.precision),
         )
-        if workers and is_team(workers):
-            from heads.tuning.training.distributed import train_together
+        if workers and is_distributed(workers):
+            from heads.tuning.training.distributed import train_distributed
 
-            train_together(job, workers)
+            train_distributed(job, workers)
         else:
             trainer = Trainer(job, student=student)
             if trainer.feed.views:
@@ -73,6 +73,6 @@ def run_job(job: Job, workers: Workers | None = None) -> Progress:
     return state
 
 
-def discard(job: Job) -> None:
+def delete_job(job: FinetuneJob) -> None:
     """Delete a job's folder."""
     shutil.rmtree(job.folder, ignore_errors=True)

@@ -12,12 +12,12 @@ from torch import nn
 from embedder.inference.cpu_kernels import use_plain_attention
 from embedder.inference.hardware import PRECISIONS
 from heads.stats.calibration import fit_temperature
-from heads.tuning.training.batches import Feed, Fetched
+from heads.tuning.training.batches import BatchLoader, LoadedBatch
 from heads.tuning.training.checkpoints import Progress, checksum, load_checkpoint, save_checkpoint
-from heads.tuning.training.jobs import Job
-from heads.tuning.training.model import Student
+from heads.tuning.training.jobs import FinetuneJob
+from heads.tuning.training.model import TrainableNetwork
 from heads.tuning.training.schedules import batches_of, best_epoch, is_over, losses, peak_rate, rate_at
-from heads.tuning.training.worker_group import Team
+from heads.tuning.training.worker_group import WorkerGroup
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
@@ -48,13 +48,15 @@ def log_epoch(row: dict[str, Any]) -> None:
 class Trainer:
     """Trains a job's student from its checkpoint, if there is one, and leaves the result there."""
 
-    def __init__(self, job: Job, team: Team | None = None, student: Student | None = None) -> None:
-        self.job, self.team, plan, hardware = job, team or Team(), job.plan, job.hardware
+    def __init__(
+        self, job: FinetuneJob, team: WorkerGroup | None = None, student: TrainableNetwork | None = None
+    ) -> None:
+        self.job, self.team, plan, hardware = job, team or WorkerGroup(), job.plan, job.hardware
         self.student = (student or job.student()[0]).to(hardware.device)
         self.student.precision = PRECISIONS[hardware.precision]
         if (hardware.kind, hardware.precision) == ("cpu", "bf16"):
             use_plain_attention(self.student)
-        self.feed = Feed(job, self.student)
+        self.feed = BatchLoader(job, self.student)
         self._named = {name: own for name, own in self.student.named_parameters() if own.requires_grad}
         self._peak = peak_rate(plan, self.student.network.parameters())
         self._optimiser = torch.optim.AdamW(self._groups(), fused=True)
@@ -136,7 +138,7 @@ class Trainer:
             for (depth, decays), weights in groups.items()
         ]
 
-    def _step(self, fetched: Fetched, size: int, rate: float) -> tuple[float, bool, bool]:
+    def _step(self, fetched: LoadedBatch, size: int, rate: float) -> tuple[float, bool, bool]:
         """The batch's loss, whether the deadline has passed, and whether a checkpoint is due."""
         loss = self._with_gradients(fetched, size)
         learning = [weight for weight in self._named.values() if weight.requires_grad]
@@ -156,7 +158,7 @@ class Trainer:
         self._scaler.update()
         return total, late > 0, overdue > 0
 
-    def _with_gradients(self, fetched: Fetched, size: int) -> torch.Tensor:
+    def _with_gradients(self, fetched: LoadedBatch, size: int) -> torch.Tensor:
         y = torch.from_numpy(self.job.y[fetched.objects]).to(self.student.weight.device)
         while True:
             self._optimiser.zero_grad()

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-__all__ = ["Team"]
+__all__ = ["WorkerGroup"]
 
 
 @dataclass(frozen=True)
-class Team:
+class WorkerGroup:
     """This worker's `rank` among `size`."""
 
     rank: int = 0

@@ -14,7 +14,7 @@ from embedder.images.pixels import BadImage
 from heads.data.toml_files import known_keys, read_toml
 from heads.uegmc.classes.symbols import SYMBOLS, draw
 from store.disk.layout import Location
-from store.messages.errors import UserError, did_you_mean, some
+from store.messages.errors import UserError, did_you_mean, list_names
 
 __all__ = ["Definitions", "define"]
 
@@ -69,7 +69,7 @@ def _class(name: str, classes: Sequence[str], where: str) -> str:
     if len(alike) != 1:
         raise UserError(
             f'{where} names the unknown class "{name}".{did_you_mean(name, classes)} '
-            f"The classes are: {some(classes, 30)}."
+            f"The classes are: {list_names(classes, 30)}."
         )
     return alike[0]
 
@@ -121,6 +121,6 @@ def _symbol(name: str, file: Location | None) -> np.ndarray:
     except (OSError, BadImage) as error:
         raise UserError(
             f'The symbol "{name}" in {file} is no picture ({error}). Give a PNG or JPEG file, '
-            f"or one of: {some(SYMBOLS)}."
+            f"or one of: {list_names(SYMBOLS)}."
         ) from error
     return pixels

@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 
 from embedder.images.render import resize
-from embedder.inference.recipes import ModelFlags, build
+from embedder.inference.recipes import ModelRequest, build_network
 from embedder.models.sentences import embed_sentences
 from heads.uegmc.classes.definitions import Definitions
-from store.features.search_vector import unit
-from store.features.spec import FeatureSpec, by_column
-from store.messages.errors import UserError, some
+from store.features.search_vector import unit_length
+from store.features.spec import FeatureSpec, split_columns
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 
 __all__ = ["Prototypes", "likeness", "prototypes_of"]
@@ -31,7 +31,7 @@ class Prototypes:
         """The classes' `likeness` by text, by symbol and by both, for a classifier that reads `columns`."""
         found = {} if self.text is None else {"text": likeness(self.text)}
         if self.symbols is not None:
-            found["symbol"] = likeness(np.hstack([unit(self.symbols[name]) for name in columns]))
+            found["symbol"] = likeness(np.hstack([unit_length(self.symbols[name]) for name in columns]))
         if len(found) == 2:
             found["both"] = (found["text"] + found["symbol"]) / 2
         return found
@@ -39,7 +39,7 @@ class Prototypes:
 
 def likeness(prototypes: np.ndarray) -> np.ndarray:
     """Their Gram matrix, without what they all share, and at the scale of one-hot classes."""
-    centred = unit(prototypes).astype(np.float64)
+    centred = unit_length(prototypes).astype(np.float64)
     centred -= centred.mean(axis=0)
     gram = centred @ centred.T
     return gram * (len(gram) - 1) / max(np.trace(gram), 1e-12)
@@ -55,7 +55,7 @@ def prototypes_of(
         )
     text, symbols, lacking = None, None, []
     if without := [name for name in classes if name not in definitions.descriptions]:
-        lacking.append(f"There is no description of {some(without)}.")
+        lacking.append(f"There is no description of {list_names(without)}.")
     elif len(set(definitions.descriptions.values())) == 1:
         lacking.append("All classes have the same description.")
     else:
@@ -67,7 +67,7 @@ def prototypes_of(
             log.warning("The descriptions are left out. %s", error)
             lacking.append("The text model could not be loaded.")
     if without := [name for name in classes if name not in definitions.symbols]:
-        lacking.append(f"There is no symbol for {some(without)}.")
+        lacking.append(f"There is no symbol for {list_names(without)}.")
     elif len({symbol.tobytes() for symbol in definitions.symbols.values()}) == 1:
         lacking.append("All classes have the same symbol.")
     else:
@@ -79,8 +79,8 @@ def prototypes_of(
 
 
 def _embedded(pictures: list[np.ndarray], spec: FeatureSpec) -> dict[str, np.ndarray]:
-    network, model = build(ModelFlags(), spec.recipe.rendering, spec)[1], spec.recipe.model
+    network, model = build_network(ModelRequest(), spec.recipe.rendering, spec)[1], spec.recipe.model
     framed = (torch.tensor(resize(Image.fromarray(picture), model.size, 1)) for picture in pictures)
     with torch.no_grad():
         joined = np.vstack([network(picture[None]).numpy() for picture in framed])
-    return by_column(joined, network.columns)
+    return split_columns(joined, network.columns)

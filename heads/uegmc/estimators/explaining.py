@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from heads.data.labelled import Columns
-from heads.fitting.assessment import take
+from heads.fitting.assessment import take_rows
 from heads.kinds.base import Input
 from heads.predictors.uncertainty.explainer import Explainer, percentiles
 from heads.uegmc.estimators.baselines import baselines
@@ -37,7 +37,9 @@ def explain(columns: Columns, evidence: Evidence, split: Split, device: str, *, 
     estimators = {
         plan: learn(columns, plan[0], evidence, split, device, plain=plan[1]) for plan in set(plans.values())
     }
-    val, test = ((take(columns, rows), evidence.base.probabilities[rows]) for rows in (split.val, split.test))
+    val, test = (
+        (take_rows(columns, rows), evidence.base.probabilities[rows]) for rows in (split.val, split.test)
+    )
     estimates = {name: estimators[plan](*test) for name, plan in plans.items()}
     rivals = baselines(np.hstack(list(columns.values())), evidence, split, device)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from heads.kinds import regressor
-from heads.kinds.base import Rows, Tensors
+from heads.kinds.base import Tensors, TrainingRows
 from heads.uegmc.families.evidence import Evidence
 from heads.uegmc.families.members import Member
 from store.objects.splits import Split
@@ -42,7 +42,9 @@ def _stand_in(
         logits = np.log(member.probabilities + 1e-4)
         x, y = features, logits - logits.mean(axis=1, keepdims=True)
         names = tuple(map(str, range(y.shape[1])))
-        rows = Rows(x[split.train], y[split.train], None, x[split.val], y[split.val], names, "", device)
+        rows = TrainingRows(
+            x[split.train], y[split.train], None, x[split.val], y[split.val], names, "", device
+        )
         [(_, tensors)], temperature = regressor.fit(rows, {"c": [1 / x.shape[1]]}), 1
     weight = tensors["weight"].astype(float) / tensors["scale"]
     return np.column_stack([weight, tensors["bias"] - weight @ tensors["mean"]]) / temperature

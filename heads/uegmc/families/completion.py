@@ -11,11 +11,11 @@ from embedder.models.lineage import cost_of, size_for
 from heads.data.targets import Target, with_vectors
 from heads.saved.provenance import command_line
 from heads.uegmc.families.finding import Families
-from store.disk.layout import manifest
+from store.disk.layout import read_manifest
 from store.features.recipe import IMPORTED
 from store.features.shards import DONE, FAILED
 from store.features.stored import FeatureSet
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 
 __all__ = ["Run", "fill_gaps", "missing_runs"]
@@ -57,7 +57,7 @@ def _run(base: FeatureSet, target: Target, objects: pl.DataFrame, **arguments: A
     root, labelled = base.root, objects["label"].count()
     only = not target.columns and target.unlabelled_as is None and labelled < len(objects)
     arguments = {"store": str(root), **arguments, **({"labelled_only": True} if only else {})}
-    return Run(arguments, labelled if only else len(objects), manifest(root)["source"]["path"] is None)
+    return Run(arguments, labelled if only else len(objects), read_manifest(root)["source"]["path"] is None)
 
 
 def missing_runs(families: Families, target: Target) -> dict[str, list[Run]]:
@@ -97,7 +97,7 @@ def fill_gaps(sets: Sequence[FeatureSet], target: Target, device: str, *, comple
             fix = f"`{features.resume_command()}`" if imported else f"`{run}`, or give --complete"
             raise UserError(
                 f"The feature sets cover different objects: {features.name} lacks {len(gap):,} of the "
-                f"{len(needed):,} that {base.name} learns from ({some(gap, 3)}). Run {fix}."
+                f"{len(needed):,} that {base.name} learns from ({list_names(gap, 3)}). Run {fix}."
             )
         log.info("Embedding the %s objects that %s lacks.", f"{len(gap):,}", features.name)
         run.start(device)

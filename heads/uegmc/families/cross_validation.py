@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from heads.data.labelled import Labelled
-from heads.fitting.selection import winners
+from heads.data.labelled import LabelledData
+from heads.fitting.selection import select_models
 from heads.fitting.trials import trials_of
-from heads.kinds.base import Grid, Input, Model
+from heads.kinds.base import FittedModel, Grid, Input
 from heads.predictors.uncertainty.formulas import Boundary, confused_steps
 from heads.uegmc.classes.prototypes import Prototypes
 from heads.uegmc.families.evidence import Evidence
@@ -19,8 +19,8 @@ __all__ = ["choose_probes", "gather"]
 
 
 def choose_probes(
-    data: Labelled, columns: list[str] | None, settings: Grid, device: str
-) -> dict[str, list[Model]]:
+    data: LabelledData, columns: list[str] | None, settings: Grid, device: str
+) -> dict[str, list[FittedModel]]:
     """For each feature set, each split's best single probe. `columns` hold for those that have them."""
     slots = [
         trials_of(
@@ -28,14 +28,14 @@ def choose_probes(
         )
         for features in data.features.values()
     ]
-    by_set = zip(*winners(slots, data, device, blend=False), strict=True)
+    by_set = zip(*select_models(slots, data, device, blend=False), strict=True)
     return dict(zip(data.features, map(list, by_set), strict=True))
 
 
 def gather(
-    data: Labelled,
+    data: LabelledData,
     families: Families,
-    probes: dict[str, list[Model]],
+    probes: dict[str, list[FittedModel]],
     prototypes: Prototypes,
     steps: Sequence[tuple[str, str]] | None,
     folds: list[np.ndarray],

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from upath import UPath
 
 from embedder.models.lineage import Lineage, another_size, lineage_of
-from heads.data.matching import fitting_features
+from heads.data.matching import matching_features
 from store.features.recipe import IMPORTED
 from store.features.stored import FeatureSet, feature_names, open_features
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 
 __all__ = ["Families", "find_families", "warn_of_framings"]
@@ -65,13 +65,13 @@ def find_families(
     every = [features for features in every if features.trained_on() is None] or every
     for name in filter(None, [base, tiny, large, *(pretrainings or ())]):
         if name not in names:
-            raise UserError(f'{root} has no feature set "{name}". It has: {some(names)}.')
+            raise UserError(f'{root} has no feature set "{name}". It has: {list_names(names)}.')
     for other in further:
         models = [open_features(other, name).spec.recipe.model for name in feature_names(other)]
         every = [features for features in every if features.spec.recipe.model in models] or every
     chosen = open_features(root, base) if base else _usual_base(root, every, [large, *(pretrainings or ())])
     pooled = [
-        fitting_features(other, replace(chosen.spec, columns={}), chosen.name, f"The base {chosen.name}")
+        matching_features(other, replace(chosen.spec, columns={}), chosen.name, f"The base {chosen.name}")
         for other in further
     ]
     lines = _lines(every, chosen)

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.objects.catalogs.columns import ColumnNames
 from store.objects.catalogs.formats import Raw, load
 from store.objects.catalogs.text import LINE
@@ -49,7 +49,7 @@ class Catalog:
             return self.table
         if len(absent := ids.filter(~ids.is_in(self.table["id"].implode()))):
             raise UserError(
-                f"The {what} have ids of their own, and {self.raw.name} lacks {some(absent, 3)}. "
+                f"The {what} have ids of their own, and {self.raw.name} lacks {list_names(absent, 3)}. "
                 "Choose its column of the same ids with --id-column."
             )
         return ids.to_frame("id").join(self.table, on="id", maintain_order="left")
@@ -63,8 +63,8 @@ class Catalog:
             names = ids.filter(repeated).unique(maintain_order=True)
             lines = self.raw.table[LINE].filter(ids == names[0])
             raise UserError(
-                f"{self.raw.name} has duplicate ids: {some(names, 5)}. The first is in "
-                f"{'lines' if self.raw.is_text else 'rows'} {some(lines, 5)}. Remove the repeats, or choose "
+                f"{self.raw.name} has duplicate ids: {list_names(names, 5)}. The first is in "
+                f"{'lines' if self.raw.is_text else 'rows'} {list_names(lines, 5)}. Remove the repeats, or choose "
                 "a unique column with --id-column."
             )
 

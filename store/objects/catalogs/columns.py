@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 
 __all__ = ["ColumnNames", "unit_in_name"]
 
@@ -59,13 +59,13 @@ class ColumnNames:
                 # VizieR adds `_RAJ2000` in degrees beside `RAJ2000`, and both say the same.
                 if len(alike) > 1 and role not in ("ra", "dec"):
                     raise UserError(
-                        f"{table} has the columns {some(alike)}. Choose one with --{role}-column."
+                        f"{table} has the columns {list_names(alike)}. Choose one with --{role}-column."
                     )
                 found[role] = alike[0]
         if ("ra" in found) != ("dec" in found):
             missing = "dec" if "ra" in found else "ra"
             raise UserError(
-                f"{table} has half a position, and no {missing} column. It has: {some(names, 40)}. "
+                f"{table} has half a position, and no {missing} column. It has: {list_names(names, 40)}. "
                 f"Choose one with --{missing}-column."
             )
         return ColumnNames(**found)
@@ -75,6 +75,6 @@ def _asked(role: str, wanted: str, names: Sequence[str], table: str) -> str:
     alike = [wanted] if wanted in names else [name for name in names if name.casefold() == wanted.casefold()]
     if len(alike) != 1:
         raise UserError(
-            f'{table} has no column "{wanted}". It has: {some(names, 40)}. Choose one with --{role}-column.'
+            f'{table} has no column "{wanted}". It has: {list_names(names, 40)}. Choose one with --{role}-column.'
         )
     return alike[0]

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 import polars as pl
 
-from store.messages.errors import UserError, some
+from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.catalogs.columns import ColumnNames
 
@@ -90,7 +90,8 @@ def read_text(lines: Iterator[str], name: str, wanted: ColumnNames, *, bare: boo
             raise UserError(f"{name} is empty. It needs a line of column names, and a line for each object.")
         if not bare or wanted.by_role() or re.search(r"[,;\t|]", first):
             asked = (
-                some(f'"{column}"' for column in wanted.by_role().values()) or "id, file, label, ra or dec"
+                list_names(f'"{column}"' for column in wanted.by_role().values())
+                or "id, file, label, ra or dec"
             )
             raise NoHeader(
                 f"No line of {name} names a column {asked}. It starts: {first[:200]!r}. Add a line of column "
@@ -100,7 +101,9 @@ def read_text(lines: Iterator[str], name: str, wanted: ColumnNames, *, bare: boo
         header = _Header(0, "\t", ["id"])
     above = top[: max(header.line - 1, 0)]
     if titles := [n for n, line in enumerate(above, 1) if line.strip(" \t\r\n,;") and not _is_comment(line)]:
-        log.warning("%s: skipped line %s, above the header in line %d.", name, some(titles), header.line)
+        log.warning(
+            "%s: skipped line %s, above the header in line %d.", name, list_names(titles), header.line
+        )
     names = _checked_names(header.names, name)
     rows = _rows(chain(top[header.line :], lines), header, name)
     schema = dict.fromkeys([*names, LINE], pl.String)
@@ -118,7 +121,9 @@ def _checked_names(names: list[str], name: str) -> list[str]:
         raise UserError(f"{name} has {len(names):,} columns, over the limit of {MAX_COLUMNS:,}. Keep fewer.")
     names = [column or f"column_{place}" for place, column in enumerate(names, 1)]
     if repeated := [column for column in dict.fromkeys(names) if [*names, LINE].count(column) > 1]:
-        raise UserError(f"{name} has more than one column called {some(repeated)}. Rename or remove one.")
+        raise UserError(
+            f"{name} has more than one column called {list_names(repeated)}. Rename or remove one."
+        )
     return names
 
 
@@ -168,4 +173,4 @@ def _rows(lines: Iterator[str], header: _Header, name: str) -> Iterator[list[str
     except csv.Error as error:
         raise refusal(f"has a stray quote or an overlong value ({error}). Mend it") from None
     if skipped:
-        log.warning("%s: skipped line %s, as a comment or a repeated header.", name, some(skipped))
+        log.warning("%s: skipped line %s, as a comment or a repeated header.", name, list_names(skipped))

@@ -12,7 +12,7 @@ from embedder.models.backbone import Backbone, load_backbone
 from embedder.models.cvt import Cvt
 from embedder.models.exporting import export_backbone
 from embedder.models.network import Network
-from heads.tuning.training.model import Student
+from heads.tuning.training.model import TrainableNetwork
 
 CVT_21 = {"model_type": "cvt", "depth": [1, 4, 16]}
 
@@ -65,7 +65,9 @@ def student_of(backbone, size, unfreeze, pool="output"):
         "weight": random.normal(size=(3, width)),
         "bias": np.zeros(3),
     }
-    return Student(backbone, size, list(columns), {k: v.astype("f4") for k, v in head.items()}, unfreeze)
+    return TrainableNetwork(
+        backbone, size, list(columns), {k: v.astype("f4") for k, v in head.items()}, unfreeze
+    )
 
 
 QUICK = ("resnet18", "convnextv2_tiny", "cait_s24_224", "cvt-21")

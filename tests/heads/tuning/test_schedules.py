@@ -4,7 +4,7 @@ import torch
 
 from heads.tuning.plans import AUGMENTATIONS, PRESETS, parse_amount
 from heads.tuning.training.augmentations import augmented
-from heads.tuning.training.record_cache import Shelf
+from heads.tuning.training.record_cache import RecordCache
 from heads.tuning.training.schedules import batches_of, is_over, losses, peak_rate, rate_at
 from store.messages.errors import UserError
 
@@ -74,7 +74,7 @@ def test_amounts_are_read_as_people_type_them():
 
 
 def test_a_shelf_gives_back_only_whole_records(tmp_path):
-    shelf = Shelf(tmp_path / "shelf", 4, 3)
+    shelf = RecordCache(tmp_path / "shelf", 4, 3)
     for slot in (1, 2, 3):
         shelf.put(slot, bytes([slot] * 4))
     shelf.path.write_bytes(shelf.path.read_bytes()[:-1])

@@ -8,7 +8,7 @@ from typing import Any
 
 from cluster.nodes import Node
 
-__all__ = ["Seat", "Ticket"]
+__all__ = ["ActorSlot", "Ticket"]
 
 _SECONDS_BETWEEN_PULSES = 5
 
@@ -22,7 +22,7 @@ class Ticket:
 
 
 @dataclass(eq=False)
-class Seat:
+class ActorSlot:
     """One of `among` equal shares of a node. `failures` counts its actors since one last finished a task.
 
     `starting` and the keys of `running` are Ray's references. An actor is `placed` once it has answered,
