@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from heads.predictors.regressor import Regressor
-from heads.saved.head import Head, find_head, load_head
+from heads.saved.head import Head, load_head
 from heads.stats.metrics import auc, classification_metrics, over_splits
 from store.disk.layout import Location, locate_store
-from store.head_folder.card import head_names, read_head_files
+from store.head_folder.backbones import own_backbones
+from store.head_folder.folder import decode_specs, find_head, head_names, head_path, read_card
 from store.messages.errors import DamageError, UserError
 
 __all__ = ["compare", "list_heads"]
@@ -28,15 +29,15 @@ def list_heads(*, store: Location | None = None, plot: Location | None = None) -
     found: list[dict[str, Any]] = []
     for name in head_names(root):
         try:
-            card = read_head_files(root / "heads" / name)[0]
+            card = read_card(head_path(root, name))
         except DamageError as error:
             found.append({"name": name, "problem": str(error)})
             continue
-        features = [spec["name"] for spec in card["features"]]
+        specs = decode_specs(card["features"])
         means = {metric: values["mean"] for metric, values in card["metrics"].items()}
         found.append(
-            {"name": name, "features": features, "metrics": means}
-            | {"reads_images": any(spec.get("live") for spec in card["features"])}
+            {"name": name, "features": list(specs), "metrics": means}
+            | {"reads_images": bool(own_backbones(specs))}
             | {k: card[k] for k in ("kind", "objects", "fitted")}
             | {k: card["training"][k] for k in ("parameters", "gflops") if card.get("training")}
         )
@@ -73,7 +74,7 @@ def _pair(names: str, ours: Head, theirs: Head) -> dict[str, Any]:
         one.held_out.join(other.held_out, on=keys, how="semi").sort(keys)
         for one, other in ((ours, theirs), (theirs, ours))
     )
-    if a.is_empty() or ours.card["target"]["group"] != theirs.card["target"]["group"]:
+    if a.is_empty() or ours.target.group != theirs.target.group:
         raise UserError(
             f"{names} were not tested on the same splits. Fit them on one store, with one --group-column."
         )

@@ -17,13 +17,14 @@ from heads.fitting.result import FitResult
 from heads.fitting.selection import select_models
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import check_settings, trials_of
-from heads.kinds.base import KINDS, Input, Trial
-from heads.saved.head import find_head
+from heads.kinds.base import KINDS, Trial
+from heads.saved.head import load_head
 from heads.saved.provenance import recorded
 from heads.uegmc.options import UegmcOptions
 from store.disk.layout import Location, check_name
-from store.features.stored import FeatureSet, open_features
-from store.head_folder.card import read_head_files
+from store.features.base import Features
+from store.features.stored import open_features
+from store.head_folder.folder import find_head
 from store.messages.errors import UserError, check_choice, check_range, flag_name
 from store.options.values import drop_unset, split_commas
 
@@ -122,7 +123,7 @@ def _slots(
     """For each model of the head but the `fixed` ones, the trials that it is chosen among."""
     root = request.roots[0]
 
-    def feature_sets() -> list[FeatureSet]:
+    def feature_sets() -> list[Features]:
         return [open_features(root, name) for name in dict.fromkeys(features or [None])]  # type: ignore[list-item]
 
     if kind != "ensemble":
@@ -141,11 +142,4 @@ def _slots(
 
 def _saved_slots(head: str, root: UPath) -> list[list[Trial]]:
     """A saved head holds one split's model only, so it joins an ensemble by being fitted again."""
-    card = read_head_files(find_head(head, root))[0]
-    return [
-        [
-            Trial(trial["kind"], tuple(Input(*item) for item in trial["inputs"]), trial["grid"])
-            for trial in trials
-        ]
-        for trials in card["trials"]
-    ]
+    return load_head(find_head(head, root)).trials

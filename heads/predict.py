@@ -13,10 +13,11 @@ from heads.data.targets import Target
 from heads.predictors.cascade import SHARE, cascade_scores
 from heads.predictors.classifier import Classifier
 from heads.saved.applying import on_dataset, on_store
-from heads.saved.head import Head, find_head, load_head, store_of
+from heads.saved.head import Head, load_head
 from heads.stats.priors import Prior
 from store.disk.layout import Location, catalog_of
 from store.disk.tables import check_not_catalog, check_out, tidy_positions, write_table
+from store.head_folder.folder import find_head, store_of
 from store.messages.errors import UserError, flag_name
 from store.messages.log import log
 from store.objects.catalogs.values import as_number
@@ -80,7 +81,7 @@ def predict(
     if share is not None:
         _report_cascade(cascade_scores(table))
     if unlabelled_only:
-        table = _unlabelled(table, Target(**loaded.card["target"]))
+        table = _unlabelled(table, loaded.target)
     if sort is not None:
         [sort] = find_columns([sort], table.columns, "--sort")
         descending = not ascending and table[sort].dtype != pl.String

@@ -10,10 +10,11 @@ import numpy as np
 from cluster.check import require_stores
 from embedder.inference.placement import Placement, connect_and_place
 from heads.data.toml_files import known_keys, read_toml
-from heads.fitting.publishing import describe, publish
+from heads.fitting.publishing import publish
 from heads.fitting.request import FitOptions, Request, listed
 from heads.fitting.result import FitResult
 from heads.fitting.selection import fit_candidates
+from heads.fitting.summary import describe_model
 from heads.fitting.sweep_scores import score_trials
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import NUMERIC_SETTINGS, check_settings, trials_of
@@ -22,7 +23,8 @@ from heads.saved.provenance import recorded
 from heads.tuning.options import PLAN_FLAGS
 from heads.tuning.plans import AXES, PlanOptions
 from store.disk.layout import Location, check_name
-from store.features.stored import FeatureSet, feature_names, open_features
+from store.features.base import Features
+from store.features.stored import feature_names, open_features
 from store.messages.errors import UserError
 from store.options.values import drop_unset, split_commas
 
@@ -111,7 +113,7 @@ def _sweep(own: dict[str, Any], options: Any, started: float, where: Placement) 
     )
     root, settings = request.roots[0], check_settings(request.settings, kinds)
     names = split_commas(own["features"]) or feature_names(root) or [open_features(root).name]
-    sets = {name: open_features(root, name) for name in names}
+    sets: dict[str, Features] = {name: open_features(root, name) for name in names}
     groups = [[features] for features in sets.values()]
     if own["join"] and len(sets) > 1:
         groups.append(list(sets.values()))
@@ -137,7 +139,7 @@ def _sweep(own: dict[str, Any], options: Any, started: float, where: Placement) 
     chosen = []
     for number, (trial, fits) in enumerate(entries[place] for place in best):
         winner = at_hand.get(number)
-        if winner is None or not describe(winner.model).items() <= fits[number].items():
+        if winner is None or not describe_model(winner.model).items() <= fits[number].items():
             alone = replace(trial, grid={key: [value] for key, value in fits[0]["settings"].items()})
             [winner] = fit_candidates(alone, data.read(trial.inputs), data, request.device, number)
         chosen.append([winner.model])
@@ -149,7 +151,7 @@ def _sweep(own: dict[str, Any], options: Any, started: float, where: Placement) 
 
 
 def _where_possible(
-    kind: str, groups: list[list[FeatureSet]], columns: list[str] | None, settings: Grid
+    kind: str, groups: list[list[Features]], columns: list[str] | None, settings: Grid
 ) -> list[Trial]:
     """Feature sets without the columns sit out, unless that is all of them."""
     trials, refusals = [], []

@@ -9,9 +9,11 @@ from upath import UPath
 from heads.compare import list_heads
 from heads.data.matching import matching_features
 from heads.predictors.classifier import Classifier
-from heads.saved.head import Head, find_head, load_head, store_of
+from heads.saved.head import Head, load_head
 from store.disk.layout import Location, read_manifest
+from store.features.base import Features
 from store.features.stored import FeatureSet, feature_names, open_features
+from store.head_folder.folder import find_head, is_previous, store_of
 from store.messages.errors import UserError
 
 __all__ = ["ExaminedHead", "latest_first", "shown_features"]
@@ -37,7 +39,7 @@ class ExaminedHead:
             raise UserError(f"{self.folder.name} predicts numbers. Give a head that predicts classes.")
         return self.head.predictor
 
-    def feature_sets(self, device: str = "auto") -> dict[str, FeatureSet]:
+    def feature_sets(self, device: str = "auto") -> dict[str, Features]:
         """The store's, by the names that the head knows them by."""
         owner = f"The head {self.folder.name}"
         return {
@@ -52,13 +54,13 @@ class ExaminedHead:
 
 def latest_first(root: UPath) -> list[dict]:
     """A store's sound heads, without those that have been replaced."""
-    heads = [h for h in list_heads(store=root) if "problem" not in h and not h["name"].endswith(".previous")]
+    heads = [h for h in list_heads(store=root) if "problem" not in h and not is_previous(h["name"])]
     return sorted(heads, key=lambda head: head["fitted"], reverse=True)
 
 
 def shown_features(root: UPath, name: str | None, subject: ExaminedHead | None) -> FeatureSet:
     """The feature set of that name, or one that the head reads, or the only one."""
     if name is None and subject is not None:
-        read = [need["name"] for need in subject.head.leader(0).card["features"]]
+        read = subject.head.first_stage(0).specs
         name = next((own for own in read if own in feature_names(root)), None)
     return open_features(root, name)

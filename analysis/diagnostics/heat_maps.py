@@ -9,7 +9,7 @@ from PIL import Image
 from analysis.diagnostics.examined_head import ExaminedHead
 from embedder.images.render import resize
 from embedder.inference.hardware import choose_hardware
-from embedder.inference.recipes import ModelRequest, build_network
+from embedder.inference.recipes import rebuild_network
 from embedder.models.grad_cam import GradCam
 from embedder.models.names import Weights
 from heads.kinds.base import FittedModel, Input, inputs_of, kind_named
@@ -43,9 +43,7 @@ class HeatMapper:
         self._networks = {}
         for name in dict.fromkeys(item.features for item in self._inputs):
             spec = specs[name]
-            network = build_network(
-                ModelRequest(None if spec.live else backbone), spec.recipe.rendering, spec
-            )[1]
+            network = rebuild_network(spec, spec.recipe.rendering, backbone)[1]
             self._networks[name] = network.to(self._device), spec.recipe.model
 
     def __call__(self, picture: Image.Image, target: int) -> np.ndarray:

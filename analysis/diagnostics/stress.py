@@ -17,7 +17,7 @@ from embedder.sources.stored import check_has_images, each_picture, stored_datas
 from heads.data.columns import from_pictures
 from heads.stats.metrics import ece
 from store.disk.layout import Location
-from store.features.stored import FeatureSet
+from store.features.base import Features
 from store.messages.errors import UserError, check_choice, check_range
 from store.messages.log import log
 from store.options.values import split_commas
@@ -97,7 +97,7 @@ def _scores(answers: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _tiles(features: FeatureSet, name: str, suite: pl.Series, table: pl.DataFrame) -> list[Tile]:
+def _tiles(features: Features, name: str, suite: pl.Series, table: pl.DataFrame) -> list[Tile]:
     def shown(picture: Any, pixels: Any) -> list[np.ndarray]:
         return [
             resize(degraded(picture, how, pixel_hash(pixels)) if how else picture, SIDE, 1) for how in suite

@@ -10,13 +10,12 @@ from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section
 from heads.data.columns import from_store
 from heads.data.labelled import LabelledData, load_store_objects
-from heads.data.targets import Target
 from heads.fitting.selection import best_of, fit_candidates
 from heads.kinds.base import Input, Trial
 from heads.predictors.classifier import Classifier
 from heads.stats.sampling import even_sample
 from store.disk.layout import Location, locate_store, read_manifest
-from store.features.stored import FeatureSet
+from store.features.base import Features
 from store.messages.progress import progress
 from store.objects.labels import with_labels
 from store.objects.splits import Split
@@ -28,9 +27,9 @@ _MOST_FITTED, _MOST_SCORED, _MOST_READ = 4000, 5000, 200
 _GRID = {"c": (0.001, 0.01, 0.1)}
 
 
-def layers_section(subject: ExaminedHead, features: FeatureSet) -> Section | None:
+def layers_section(subject: ExaminedHead, features: Features) -> Section | None:
     """One small model for each column, scored on validation, so that the test side chooses nothing."""
-    target, names = Target(**subject.head.card["target"]), subject.head.card["classes"]
+    target, names = subject.head.target, subject.head.card["classes"]
     sides = subject.head.sides.filter(pl.col("split") != "test", store=read_manifest(subject.root)["uid"])
     if len(features.spec.columns) < 2 or sides.is_empty():
         return None
@@ -101,7 +100,7 @@ def rejection_section(subject: ExaminedHead, ood_store: Location | None) -> Sect
 
 def _predicted(subject: ExaminedHead, rows: np.ndarray) -> pl.DataFrame:
     sets = subject.feature_sets()
-    most = _MOST_READ if any(features.spec.live for features in sets.values()) else _MOST_SCORED
+    most = _MOST_READ if any(features.reads_images for features in sets.values()) else _MOST_SCORED
     blocks = from_store(sets, subject.head.specs, np.random.default_rng(0).permutation(rows)[:most])
     tables = [subject.head.predictor.table(columns) for _, columns in blocks]
     return pl.concat(tables) if tables else pl.DataFrame()

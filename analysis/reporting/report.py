@@ -22,7 +22,7 @@ from heads.saved.provenance import command_line
 from store.disk.files import write_bytes
 from store.disk.layout import Location, as_path, locate_store
 from store.features.stored import FeatureSet
-from store.head_folder.card import read_head_files
+from store.head_folder.folder import head_path, read_card
 from store.messages.errors import UserError, check_choice
 from store.messages.log import log
 from store.operations.health import summarise
@@ -157,7 +157,7 @@ def _explaining(subject: ExaminedHead) -> tuple[str | None, dict[str, Any]]:
     if subject.head.card["kind"] == "uegmc":
         return subject.folder.name, subject.head.card
     name = next((own["name"] for own in latest_first(subject.root) if own["kind"] == "uegmc"), None)
-    return name, read_head_files(subject.root / "heads" / name)[0] if name else subject.head.card
+    return name, read_card(head_path(subject.root, name)) if name else subject.head.card
 
 
 def _headlines(subject: ExaminedHead | None) -> list[tuple[str, str]]:

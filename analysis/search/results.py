@@ -11,7 +11,7 @@ from embedder.images.contact_sheet import Tile, write_sheet
 from store.disk.figures import FIGURE_FORMATS
 from store.disk.layout import Location, as_path, catalog_of
 from store.disk.tables import TABLE_FORMATS, check_not_catalog, tidy_positions, write_table
-from store.features.stored import FeatureSet
+from store.features.base import Features
 from store.messages.errors import UserError, list_names
 from store.objects.labels import with_labels
 from store.objects.table import kept_columns, read_objects
@@ -35,7 +35,7 @@ class Output:
 
     def __init__(
         self,
-        features: FeatureSet,
+        features: Features,
         out: Location | None,
         keep: str | Sequence[str] | None = None,
         tiles: int = 0,

@@ -81,7 +81,7 @@ class SearchSpace:
 
     def of_reference(self, store: Location) -> Self:
         """The same space in another store."""
-        from heads.data.matching import matching_features
+        from heads.data.matching import matching_stored_features
 
         if not (as_path(store) / "store.json").exists():
             raise UserError(f"{store} is not a store. Give --reference the folder of one.")
@@ -89,5 +89,7 @@ class SearchSpace:
         spec = replace(ours.spec, columns={name: ours.widths[name] for name in self.definition.columns})
         return replace(
             self,
-            features=matching_features(locate_store(store), spec, ours.name, f"{ours.name} of {ours.root}"),
+            features=matching_stored_features(
+                locate_store(store), spec, ours.name, f"{ours.name} of {ours.root}"
+            ),
         )

@@ -47,7 +47,7 @@ class Learner:
         """Predict every object."""
         subject = ExaminedHead.open(head, self._features.root)
         table = predict(subject.folder, store=subject.root, device=self._device)
-        targets = subject.head.card["target"]["columns"]
+        targets = subject.head.target.columns
         table = table.drop("ra", "dec", "label", *targets, strict=False).cast({pl.Float64: pl.Float32})
         self._objects.set_scores("head", table)
         self.subject = subject

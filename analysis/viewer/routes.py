@@ -25,6 +25,7 @@ from analysis.viewer.views import Query
 from embedder.images.pixels import BadImage
 from embedder.images.render import resize
 from store.disk.tables import tidy_positions, write_table
+from store.head_folder.folder import head_path
 from store.messages.errors import DamageError, UserError, check_choice
 
 __all__ = ["application"]
@@ -146,6 +147,6 @@ def _add_work(api: APIRouter, explorer: Explorer) -> None:
         check_choice("The task", task, [*tasks, "head"])
         if task == "head":
             check_choice("The head", head, explorer.heads())
-        folder = explorer.features.root / "heads" / head
+        folder = head_path(explorer.features.root, head)
         explorer.tasks.start(task, tasks.get(task, partial(learner.show_head, folder)))
         return explorer.state()

@@ -13,8 +13,8 @@ from analysis.diagnostics.examined_head import ExaminedHead, latest_first, shown
 from analysis.viewer.explorer import Explorer
 from analysis.viewer.routes import application
 from embedder.models.names import Weights
-from heads.saved.head import find_head, store_of
 from store.disk.layout import Location, absolute_location, check_name, locate_store
+from store.head_folder.folder import find_head, store_of
 from store.messages.errors import UserError, check_range
 
 __all__ = ["Viewer", "serve"]

@@ -10,7 +10,7 @@ import polars as pl
 from cluster.local import cores
 from embedder.inference.hardware import choose_hardware
 from embedder.inference.pipeline import EmbeddingJob, Pipeline
-from embedder.inference.recipes import ModelRequest, build_network
+from embedder.inference.recipes import rebuild_network
 from embedder.models.names import Weights
 from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import Dataset, open_dataset
@@ -45,9 +45,7 @@ class OnDemandEmbedder:
     def blocks(self, data: Dataset, columns: Sequence[str]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
         """The objects that could be embedded, with their joined `columns`, a block at a time."""
         hardware = choose_hardware(self.device)
-        spec, network = build_network(
-            ModelRequest(None if self.spec.live else self.backbone), data.rendering, self.spec
-        )
+        spec, network = rebuild_network(self.spec, data.rendering, self.backbone)
         spec.recipe.check_fits(self.spec.recipe, "The new images", self.owner)
         objects, step = data.source.objects, _ROWS_PER_BLOCK[hardware.kind]
         job = EmbeddingJob(

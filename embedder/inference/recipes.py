@@ -15,14 +15,20 @@ from store.features.recipe import IMPORTED, INT8, ModelRecipe, Recipe, Rendering
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, feature_names
-from store.head_folder.backbones import head_specs
-from store.head_folder.card import CARD, head_names, read_head_files
+from store.head_folder.folder import head_names, head_path, head_specs, is_head, read_card
 from store.messages.errors import UserError, list_names
 
 if TYPE_CHECKING:
     from embedder.models.network import Network
 
-__all__ = ["ModelRequest", "build_network", "check_framing", "specs_of", "with_tuned_backbone"]
+__all__ = [
+    "ModelRequest",
+    "build_network",
+    "check_framing",
+    "rebuild_network",
+    "specs_of",
+    "with_tuned_backbone",
+]
 
 _SMALLEST, _LARGEST = 14, 2048
 
@@ -89,13 +95,23 @@ def build_network(
     return FeatureSpec(Recipe(rendering, model), network.columns, search), network
 
 
+def rebuild_network(
+    spec: FeatureSpec, rendering: Rendering, moved_to: Weights = None
+) -> "tuple[FeatureSpec, Network]":
+    """Load the network that `spec` describes, from `moved_to` if the weights are no longer where it says.
+
+    A head's own backbone travels with the head, so `moved_to` does not apply to it.
+    """
+    return build_network(ModelRequest(None if spec.own_backbone else moved_to), rendering, spec)
+
+
 def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
     """The recipe of a store or of `STORE/features.zarr/NAME`, or those of a head, by path or in `root`."""
     path = as_path(like)
-    if root is not None and str(like) in head_names(root) and not (path / CARD).exists():
-        path = root / "heads" / str(like)
-    if (path / CARD).exists():
-        return list(head_specs(path, read_head_files(path)[0]["features"]).values())
+    if root is not None and str(like) in head_names(root) and not is_head(path):
+        path = head_path(root, str(like))
+    if is_head(path):
+        return list(head_specs(path, read_card(path)).values())
     if path.parent.name == "features.zarr" and path.name in feature_names(path.parent.parent):
         return [FeatureSet(locate_store(path.parent.parent), path.name).spec]
     if not (path / "store.json").exists():
@@ -115,10 +131,10 @@ def with_tuned_backbone(asked: ModelRequest, root: UPath) -> ModelRequest:
     if not isinstance(asked.backbone, str | os.PathLike):
         return asked
     backbone = os.fspath(asked.backbone)
-    path = root / "heads" / backbone if backbone in head_names(root) else UPath(Path(backbone).expanduser())
+    path = head_path(root, backbone) if backbone in head_names(root) else UPath(Path(backbone).expanduser())
     # A head that is named after a backbone does not hide it.
-    if (path / CARD).is_file() and not (backbone in head_names(root) and names.is_known(backbone)):
-        own = [spec.recipe.model.backbone for spec in specs_of(path) if spec.live]
+    if is_head(path) and not (backbone in head_names(root) and names.is_known(backbone)):
+        own = [spec.recipe.model.backbone for spec in specs_of(path) if spec.own_backbone]
         if len(own) != 1:
             raise UserError(
                 f"The head {backbone} has {len(own)} fine-tuned backbones. Give one that has one."

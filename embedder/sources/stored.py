@@ -15,6 +15,7 @@ from embedder.sources.base import failure_reason, fetch
 from embedder.sources.dataset import Dataset, open_dataset
 from embedder.sources.flags import LISTING, Flags
 from store.disk.layout import read_manifest
+from store.features.base import Features
 from store.features.recipe import IMPORTED
 from store.features.stored import FeatureSet, feature_names
 from store.messages.errors import RELOCATE_ADVICE, UserError
@@ -27,7 +28,7 @@ T = TypeVar("T")
 _AT_ONCE = 1024
 
 
-def check_has_images(features: FeatureSet, reader: str) -> None:
+def check_has_images(features: Features, reader: str) -> None:
     """Refuse features that were not made from files, on behalf of a `reader` of those."""
     if (
         features.spec.recipe.model.backbone == IMPORTED
@@ -39,7 +40,7 @@ def check_has_images(features: FeatureSet, reader: str) -> None:
         )
 
 
-def stored_dataset(features: FeatureSet) -> Dataset:
+def stored_dataset(features: Features) -> Dataset:
     """The store's images, shown as this feature set saw them, or if it is imported, as another did."""
     source = read_manifest(features.root)["source"]
     if source["path"] is None:
@@ -49,7 +50,7 @@ def stored_dataset(features: FeatureSet) -> Dataset:
     return open_dataset(source["path"], Flags().over(source, LISTING), recipe.rendering, own=True)
 
 
-def stored_subset(features: FeatureSet, wanted: pl.DataFrame) -> Dataset:
+def stored_subset(features: Features, wanted: pl.DataFrame) -> Dataset:
     """The images of the objects in `wanted` that are still there, in its order and with its columns."""
     if (data := stored_dataset(features).of(wanted)).source.objects.is_empty():
         raise UserError(

@@ -9,8 +9,8 @@ import polars as pl
 from embedder.models.names import Weights
 from heads.data.labelled import Columns
 from heads.kinds.base import Input
+from store.features.base import Features
 from store.features.spec import FeatureSpec, split_columns
-from store.features.stored import FeatureSet
 
 if TYPE_CHECKING:
     from embedder.inference.on_demand import OnDemandEmbedder
@@ -21,10 +21,10 @@ __all__ = ["from_dataset", "from_pictures", "from_store"]
 
 
 def from_store(
-    sets: dict[str, FeatureSet], specs: dict[str, FeatureSpec], among: np.ndarray | None = None
+    sets: dict[str, Features], specs: dict[str, FeatureSpec], among: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, Columns]]:
     """Rows that every feature set has, with their columns."""
-    first, *others = sorted(sets, key=lambda name: not sets[name].spec.live)
+    first, *others = sorted(sets, key=lambda name: not sets[name].reads_images)
     for rows, joined in _gathered(sets[first].blocks(list(specs[first].columns), among)):
         parts = {first: (rows, joined)} | {
             n: sets[n].read(list(specs[n].columns), rows, np.float16) for n in others
@@ -56,7 +56,7 @@ def from_dataset(
 
 
 def from_pictures(
-    sets: dict[str, FeatureSet],
+    sets: dict[str, Features],
     specs: dict[str, FeatureSpec],
     wanted: pl.DataFrame,
     backbone: Weights,

@@ -39,9 +39,8 @@ def hardened(data: LabelledData, copies: int, device: str) -> tuple[LabelledData
 def _copy(part: StoreObjects, number: int, device: str) -> StoreObjects:
     sets = {}
     for name, features in part.features.items():
-        base = features.base if isinstance(features, ComputedFeatures) else features
-        check_has_images(base, "--harden")
-        sets[name] = ComputedFeatures(base, features.spec, name, device, f"{RANDOM}={number}")
+        check_has_images(features, "--harden")
+        sets[name] = ComputedFeatures(features, features.spec, name, device, f"{RANDOM}={number}")
         # Now, or its time would be taken for that of the first fit.
         sets[name].read(list(features.spec.columns)[:1], part.table["row"].to_numpy())
     return StoreObjects(part.root, {**sets}, part.table, dict.fromkeys(part.left_out, 0), part.fingerprints)

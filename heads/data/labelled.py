@@ -12,8 +12,8 @@ from heads.data.leakage import without_leakage
 from heads.data.targets import Target, fingerprints, target_rows, with_vectors
 from heads.kinds.base import Input
 from store.disk.layout import read_manifest
+from store.features.base import Features
 from store.features.spec import split_columns
-from store.features.stored import FeatureSet
 from store.messages.errors import RELOCATE_ADVICE, UserError, list_names
 from store.objects.labels import class_counts, unify_spelling
 from store.objects.splits import Split, assign_splits, pool_splits
@@ -31,7 +31,7 @@ class StoreObjects:
     """One store's share: its feature sets by name, and a `table` of `store`, `id`, `row` and `label`."""
 
     root: UPath
-    features: dict[str, FeatureSet]
+    features: dict[str, Features]
     table: pl.DataFrame
     left_out: dict[str, int]
     fingerprints: dict[str, str]
@@ -49,7 +49,7 @@ class StoreObjects:
                 if len(found) < len(self.table):
                     raise UserError(
                         f"Some labelled images cannot be read. {RELOCATE_ADVICE}"
-                        if features.spec.live
+                        if features.reads_images
                         else "Some images were being embedded again meanwhile. Run the command once more."
                     )
                 parts = split_columns(joined, {column: features.widths[column] for column in names})
@@ -58,7 +58,7 @@ class StoreObjects:
         return {item: wanted[item] for item in inputs}
 
 
-def load_store_objects(root: UPath, features: dict[str, FeatureSet], target: Target) -> StoreObjects:
+def load_store_objects(root: UPath, features: dict[str, Features], target: Target) -> StoreObjects:
     """The objects that have a target, and a vector in every feature set."""
     sets = list(features.values())
     objects = with_vectors(root, sets, [*target.columns, *filter(None, [target.group])])
@@ -86,7 +86,7 @@ class LabelledData:
         return pl.concat(tables, how="diagonal_relaxed")
 
     @property
-    def features(self) -> dict[str, FeatureSet]:
+    def features(self) -> dict[str, Features]:
         """The first store's feature sets, which name the others'."""
         return self.parts[0].features
 
@@ -99,7 +99,7 @@ class LabelledData:
         """The inputs joined end to end."""
         return np.hstack(list(self.columns(inputs).values()))
 
-    def with_features(self, sets: list[dict[str, FeatureSet]]) -> "LabelledData":
+    def with_features(self, sets: list[dict[str, Features]]) -> "LabelledData":
         """The same objects, with other features of the same pictures for each part."""
         parts = [
             replace(

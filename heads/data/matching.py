@@ -1,41 +1,66 @@
-"""Finding, in any store, the feature set that a head's recipe asks for."""
+"""Finding, in any store, the features that a head's recipe asks for."""
 
 from upath import UPath
 
+from store.features.base import Features
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, feature_names, open_features
 from store.messages.errors import UserError, list_names
 
-__all__ = ["matching_features"]
+__all__ = ["matching_features", "matching_stored_features"]
 
 
 def matching_features(
     root: UPath,
     spec: FeatureSpec,
-    called: str,
+    name: str,
     owner: str,
     among: list[str] | None = None,
     device: str = "auto",
-) -> FeatureSet:
-    """The set nearest to `spec`, which `owner` knows as `called`, `among` those named or else all.
+) -> Features:
+    """Return the features of a store that best match `spec`, and refuse if none will do.
 
-    A head's own backbone reads the images on `device`, unless the store has its features.
+    `owner` says in messages who needs them, and `name` is what the owner calls them. `among` limits the
+    choice to some feature sets. If the store lacks the features of a head's own backbone, they are
+    computed from the images on `device`.
     """
-
-    def likeness(features: FeatureSet) -> tuple[bool, ...]:
-        recipe, has_columns = features.spec.recipe, spec.columns.items() <= features.widths.items()
-        return recipe.model == spec.recipe.model, has_columns, recipe == spec.recipe, features.name == called
-
-    names: list[str] | list[None] = among or feature_names(root) or [None]
-    features = max((open_features(root, name) for name in names), key=likeness)
-    if spec.live and not all(likeness(features)[:2]):
+    features: Features = _closest(root, spec, name, among)
+    is_stored = features.spec.recipe.model == spec.recipe.model and _has_columns(features, spec)
+    if spec.own_backbone and not is_stored:
         from embedder.inference.computed_features import ComputedFeatures
 
-        features = ComputedFeatures.in_store(root, spec, called, device)
-    spec.recipe.check_fits(features.spec.recipe, owner, f"the feature set {features.name} of {root}")
+        features = ComputedFeatures.in_store(root, spec, name, device)
+    _check_match(features, spec, owner)
+    return features
+
+
+def matching_stored_features(root: UPath, spec: FeatureSpec, name: str, owner: str) -> FeatureSet:
+    """Return what `matching_features` would, for a caller that needs the vectors to be in the store."""
+    features = _closest(root, spec, name, among=None)
+    _check_match(features, spec, owner)
+    return features
+
+
+def _closest(root: UPath, spec: FeatureSpec, name: str, among: list[str] | None) -> FeatureSet:
+    def closeness(features: FeatureSet) -> tuple[bool, ...]:
+        recipe = features.spec.recipe
+        same_model = recipe.model == spec.recipe.model
+        return same_model, _has_columns(features, spec), recipe == spec.recipe, features.name == name
+
+    # With no feature set at all, opening "the only one" raises the error that says how to make one.
+    candidates = [open_features(root, own) for own in among or feature_names(root)] or [open_features(root)]
+    return max(candidates, key=closeness)
+
+
+def _has_columns(features: Features, spec: FeatureSpec) -> bool:
+    return spec.columns.items() <= features.widths.items()
+
+
+def _check_match(features: Features, spec: FeatureSpec, owner: str) -> None:
+    where = f"{features.name} of {features.root}"
+    spec.recipe.check_fits(features.spec.recipe, owner, f"the feature set {where}")
     if missing := [column for column in spec.columns if column not in features.widths]:
         raise UserError(
-            f"{owner} needs the columns {list_names(missing)}, which {features.name} of {root} lacks. "
+            f"{owner} needs the columns {list_names(missing)}, which {where} lacks. "
             "Make them with `embed run --like HEAD_OR_STORE`."
         )
-    return features

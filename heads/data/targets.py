@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
+from store.features.base import Features
 from store.features.shards import DONE
-from store.features.stored import FeatureSet
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.catalogs.values import as_number
@@ -36,9 +36,7 @@ class Target:
     balanced: bool = False
 
 
-def with_vectors(
-    root: UPath, feature_sets: Sequence[FeatureSet], columns: Sequence[str] = ()
-) -> pl.DataFrame:
+def with_vectors(root: UPath, feature_sets: Sequence[Features], columns: Sequence[str] = ()) -> pl.DataFrame:
     """Every object with its `row`, `label`, `pixel_hash`, and whether it is `done` in all feature sets.
 
     `_hash0`, `_hash1`, … are what each set's vector was made from, or null without one.
@@ -59,7 +57,7 @@ def with_vectors(
 
 
 def target_rows(
-    objects: pl.DataFrame, feature_sets: Sequence[FeatureSet], target: Target
+    objects: pl.DataFrame, feature_sets: Sequence[Features], target: Target
 ) -> tuple[pl.DataFrame, dict[str, int]]:
     """The usable objects, with `label` and any numeric targets `y0`, `y1`, …, and counts of the rest."""
     root = feature_sets[0].root

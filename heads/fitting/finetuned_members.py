@@ -6,8 +6,9 @@ from typing import Self
 
 from heads.fitting.request import Request
 from heads.kinds.base import KINDS, FittedModel
-from heads.saved.head import find_head, load_head
-from store.features.stored import FeatureSet
+from heads.saved.head import load_head
+from store.features.base import Features
+from store.head_folder.folder import find_head
 from store.messages.errors import UserError, list_names
 
 __all__ = ["FinetunedMembers"]
@@ -18,7 +19,7 @@ class FinetunedMembers:
     """The `models` on a backbone of their own, their `features`, and each such head's `classes`."""
 
     models: list[FittedModel] = field(default_factory=list)
-    features: dict[str, FeatureSet] = field(default_factory=dict)
+    features: dict[str, Features] = field(default_factory=dict)
     classes: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
@@ -28,7 +29,7 @@ class FinetunedMembers:
         for member in (name for name in members if name not in KINDS):
             head = load_head(find_head(member, root))
             for name, spec in head.specs.items():
-                if spec.live:
+                if spec.own_backbone:
                     from embedder.inference.computed_features import ComputedFeatures
 
                     if name in found.features:

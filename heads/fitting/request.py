@@ -18,7 +18,7 @@ from heads.predictors.classifier import Classifier, Cutoffs
 from heads.stats.out_of_distribution import OOD_SCORES
 from heads.stats.priors import Prior, true_shares
 from store.disk.layout import Location, locate_store, read_manifest
-from store.features.stored import FeatureSet
+from store.features.base import Features
 from store.messages.errors import UserError, check_choice, check_keywords, flag_name, list_names
 from store.messages.log import log
 from store.options.values import drop_unset, split_commas
@@ -145,14 +145,14 @@ class Request:
             device,
         )
 
-    def features_in(self, root: UPath, features: dict[str, FeatureSet]) -> dict[str, FeatureSet]:
+    def features_in(self, root: UPath, features: dict[str, Features]) -> dict[str, Features]:
         """Another store's counterparts of the first store's feature sets."""
         return {
             name: matching_features(root, ours.spec, name, f"The feature set {name}", device=self.device)
             for name, ours in features.items()
         }
 
-    def load(self, features: dict[str, FeatureSet]) -> LabelledData:
+    def load(self, features: dict[str, Features]) -> LabelledData:
         """The training data of every store."""
         sets = [features, *(self.features_in(root, features) for root in self.roots[1:])]
         parts = [
@@ -171,7 +171,7 @@ class Request:
             true_shares(self.prior, data.names, (np.bincount(data.y) / len(data.y)).tolist())
         return data
 
-    def strangers(self, features: dict[str, FeatureSet]) -> StoreObjects | None:
+    def strangers(self, features: dict[str, Features]) -> StoreObjects | None:
         """The objects of `ood_store`, or a sample of them."""
         if self.ood_store is None:
             return None
@@ -185,7 +185,7 @@ class Request:
             root, theirs, table.sample(min(len(table), _MOST_STRANGERS), seed=0).sort("row"), {}, {}
         )
 
-    def test_parts(self, features: dict[str, FeatureSet]) -> list[StoreObjects]:
+    def test_parts(self, features: dict[str, Features]) -> list[StoreObjects]:
         """The labelled objects of each `test_store`."""
         plain = replace(self.target, group=None, unlabelled_as=None)
         return [

@@ -4,7 +4,6 @@ import hashlib
 import json
 import threading
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -14,9 +13,10 @@ from cluster.pool import worker_pool
 from cluster.pulse import beat
 from cluster.workers import Workers
 from heads.data.labelled import LabelledData
-from heads.fitting.publishing import describe
 from heads.fitting.selection import Candidate, best_of, fit_candidates, map_splits
+from heads.fitting.summary import describe_model
 from heads.kinds.base import Trial
+from heads.saved.format import encode_target, encode_trial
 from store.disk.files import read_json, write_json
 from store.messages.errors import DamageError
 from store.messages.log import log
@@ -44,7 +44,7 @@ class _Worker:
             for number, found in zip(
                 paths, map_splits(work, list(paths), x.nbytes, self._cores), strict=True
             ):
-                scores = [describe(c.model) | {"loss": c.loss, "accuracy": c.accuracy} for c in found]
+                scores = [describe_model(c.model) | {"loss": c.loss, "accuracy": c.accuracy} for c in found]
                 write_json(paths[number], {"candidates": scores})
                 best[number] = best_of(found)
                 beat()
@@ -70,7 +70,7 @@ def score_trials(
             for item in trial.inputs
             for part in data.parts
         ]
-        text = json.dumps([asdict(data.target), sides[number], asdict(trial), sources])
+        text = json.dumps([encode_target(data.target), sides[number], encode_trial(trial), sources])
         key = hashlib.sha256(text.encode()).hexdigest()
         return (data.parts[0].root / "sweeps" / f"{key[:32]}.json").absolute()
 

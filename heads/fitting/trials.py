@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from heads.kinds.base import Grid, Input, Trial, kind_named
-from store.features.stored import FeatureSet
+from store.features.base import Features
 from store.messages.errors import UserError, flag_name, list_names
 from store.options.values import split_commas
 
@@ -48,7 +48,7 @@ def check_settings(given: Mapping[str, Any], kinds: Sequence[str]) -> Grid:
 
 
 def trials_of(
-    kind: str, feature_sets: Sequence[FeatureSet], columns: Sequence[str] | None, settings: Grid
+    kind: str, feature_sets: Sequence[Features], columns: Sequence[str] | None, settings: Grid
 ) -> list[Trial]:
     """The feature sets joined: their given `columns`, or else each pool in turn, at all its depths.
 
@@ -71,7 +71,7 @@ def trials_of(
     return [Trial(kind, inputs, grid) for inputs in dict.fromkeys(choices)]
 
 
-def _named(feature_sets: Sequence[FeatureSet], columns: Sequence[str]) -> tuple[Input, ...]:
+def _named(feature_sets: Sequence[Features], columns: Sequence[str]) -> tuple[Input, ...]:
     known = {name for features in feature_sets for name in features.widths}
     if len(feature_sets) == 1 or not columns or not set(columns) <= known:
         feature_sets[0].check_columns(columns)
@@ -88,7 +88,7 @@ def _named(feature_sets: Sequence[FeatureSet], columns: Sequence[str]) -> tuple[
     )
 
 
-def _by_pool(features: FeatureSet) -> dict[str, list[Input]]:
+def _by_pool(features: Features) -> dict[str, list[Input]]:
     pools: dict[str, list[Input]] = {}
     for name in features.spec.columns:
         pools.setdefault(name.rpartition(".")[2], []).append(Input(features.name, name))

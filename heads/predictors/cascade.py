@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from heads.predictors.classifier import Classifier
+from store.features.spec import FeatureSpec
 
 __all__ = ["ANSWERED_BY", "SHARE", "Cascade", "cascade_scores", "merged"]
 
@@ -18,10 +19,10 @@ _OF_THE_PROBE = ("ood_score", "ood_energy", "rejected")
 
 @dataclass(frozen=True)
 class Cascade:
-    """`features` are the probe's needs, and `confidences` the percentiles of its confidence on validation."""
+    """The `probe`, the features that it reads, and the percentiles of its confidence on the validation set."""
 
     probe: Classifier
-    features: list[dict[str, Any]]
+    specs: dict[str, FeatureSpec]
     confidences: list[float]
 
     def unsure(self, table: pl.DataFrame, share: float) -> np.ndarray:

@@ -19,8 +19,8 @@ from heads.data.targets import Target, fingerprints, with_vectors
 from heads.predictors.cascade import merged
 from heads.saved.head import Head
 from store.disk.layout import read_manifest
+from store.features.base import Features
 from store.features.spec import FeatureSpec
-from store.features.stored import FeatureSet
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
@@ -55,15 +55,15 @@ def on_store(
 ) -> pl.DataFrame:
     """It reads `among` the feature sets named, or any that fit. `share` is that of a cascade."""
 
-    def sets_of(specs: dict[str, FeatureSpec]) -> dict[str, FeatureSet]:
+    def sets_of(specs: dict[str, FeatureSpec]) -> dict[str, Features]:
         return {
             n: matching_features(root, spec, n, f"The head {folder.name}", among, device)
             for n, spec in specs.items()
         }
 
-    leader, sets = head.leader(share), sets_of(head.specs)
+    leader, sets = head.first_stage(share), sets_of(head.specs)
     leading = sets if leader is head else sets_of(leader.specs)
-    target = Target(**head.card["target"])
+    target = head.target
     uid = read_manifest(root)["uid"]
     keep = kept_columns(root, keep)
     objects = with_labels(root, read_objects(root, [*keep, *target.columns]))
@@ -77,8 +77,8 @@ def on_store(
             )
     rows, tables, first = [], [], next(iter(leading.values()))
     # Features that are computed from images have a progress bar of their own.
-    is_live = any(features.spec.live for features in leading.values())
-    with nullcontext(int) if is_live else progress("Predicting", first.rows) as advance:
+    reads_images = any(features.reads_images for features in leading.values())
+    with nullcontext(int) if reads_images else progress("Predicting", first.rows) as advance:
         for found, columns in from_store(leading, leader.specs):
             rows.append(found)
             tables.append(leader.predictor.table(columns))
@@ -102,7 +102,7 @@ def on_store(
     return table.join(head.sides.filter(store=uid).drop("store"), on="id", how="left", maintain_order="left")
 
 
-def _sides_elsewhere(table: pl.DataFrame, rows: np.ndarray, sets: list[FeatureSet]) -> pl.Series:
+def _sides_elsewhere(table: pl.DataFrame, rows: np.ndarray, sets: list[Features]) -> pl.Series:
     """In another store, only a fine-tuned backbone knows its objects again."""
     sides = pl.repeat(None, len(table), dtype=pl.String, eager=True).alias("split")
     if not (seen := [own for features in sets if (own := features.trained_on()) is not None]):
@@ -116,7 +116,7 @@ def _sides_elsewhere(table: pl.DataFrame, rows: np.ndarray, sets: list[FeatureSe
     return sides.scatter(labelled["index"], training_sides(labelled, pl.concat(seen, how="vertical_relaxed")))
 
 
-def _is_stale(root: UPath, sets: list[FeatureSet], target: Target, before: list[str]) -> bool:
+def _is_stale(root: UPath, sets: list[Features], target: Target, before: list[str]) -> bool:
     try:
         return fingerprints(with_vectors(root, sets, target.columns), target) != before
     except UserError:  # What it was fitted on is no longer there at all.
@@ -142,7 +142,7 @@ def on_dataset(
         backbone=backbone,
         device=device,
     )
-    first, listed, tables = head.leader(share), [], []
+    first, listed, tables = head.first_stage(share), [], []
     for objects, columns in read(first.specs):
         keep = find_columns(keep, objects.columns, "--keep")
         listed.append(objects)

@@ -57,7 +57,8 @@ class FinetunedModel:
         widths = {name: student.network.columns[name] for name in job.columns}
         called = short_name(start.backbone)
         data = study.with_live(
-            FeatureSpec(recipe, widths, SearchVector.default(job.columns)), name := f"{called}-{weights[:8]}"
+            FeatureSpec(recipe, widths, SearchVector.default(job.columns), own_backbone=True),
+            name := f"{called}-{weights[:8]}",
         )
         settings = {"unfreeze": plan.unfreeze, "preset": plan.preset, "epoch": state.best}
         model = FittedModel(

@@ -4,6 +4,7 @@ from typing import Any
 
 from store.disk.figures import check_figure_path, write_figure
 from store.disk.layout import Location
+from store.head_folder.folder import is_previous
 from store.messages.errors import UserError
 
 __all__ = ["plot_costs"]
@@ -17,9 +18,7 @@ def plot_costs(heads: list[dict[str, Any]], out: Location) -> None:
     from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
     check_figure_path(out, "--plot")
-    tuned = [
-        h for h in heads if "gflops" in h and "auc" in h["metrics"] and not h["name"].endswith(".previous")
-    ]
+    tuned = [h for h in heads if "gflops" in h and "auc" in h["metrics"] and not is_previous(h["name"])]
     if not tuned:
         raise UserError("--plot draws fine-tuned heads, and there are none. Make some with `heads finetune`.")
     figure = Figure(figsize=(9, 3.8), layout="constrained")

@@ -32,9 +32,10 @@ from heads.tuning.plans import Plan, parse_amount
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.pictures import TrainingPictures
 from store.disk.files import is_local
+from store.features.base import Features
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec
-from store.features.stored import FeatureSet, open_features
+from store.features.stored import open_features
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.options.values import split_commas
@@ -54,7 +55,7 @@ class Study:
 
     request: Request
     data: LabelledData
-    base: FeatureSet
+    base: Features
     hardware: Hardware
     workers: Workers
     cache: float
@@ -186,7 +187,7 @@ class Study:
             require_images(self.workers.cluster, data.source)
         return pictures
 
-    def _bases(self) -> list[FeatureSet]:
+    def _bases(self) -> list[Features]:
         return [part.features[self.base.name] for part in self.data.parts]
 
     def _start(self, plan: Plan, given: Mapping[str, Any]) -> FeatureSpec:

@@ -1,7 +1,7 @@
 """A recipe as plain data: how files become pictures, and pictures become numbers."""
 
 import math
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from store.messages.errors import UserError
@@ -55,13 +55,61 @@ class Recipe:
     model: ModelRecipe
 
     def to_json(self) -> dict[str, Any]:
-        """The recipe as it is saved."""
-        return asdict(self)
+        """Return the recipe as it is saved. The keys are part of the store's format."""
+        rendering, model = self.rendering, self.model
+        return {
+            "rendering": {
+                "pixels": rendering.pixels,
+                "stretch": rendering.stretch,
+                "version": rendering.version,
+                "bands": rendering.bands,
+                "hdu": rendering.hdu,
+                "cutout": rendering.cutout,
+                "min_cutout": rendering.min_cutout,
+                "noise_clip": rendering.noise_clip,
+                "per_band": rendering.per_band,
+                "found_bands": rendering.found_bands,
+                "field_of_view": rendering.field_of_view,
+            },
+            "model": {
+                "backbone": model.backbone,
+                "architecture": model.architecture,
+                "weights": model.weights,
+                "size": model.size,
+                "crop": model.crop,
+                "views": model.views,
+                "quantisation": model.quantisation,
+            },
+        }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        """The reverse of `to_json`."""
-        return cls(Rendering(**saved["rendering"]), ModelRecipe(**saved["model"]))
+        """Read a recipe that `to_json` wrote."""
+        rendering, model = saved["rendering"], saved["model"]
+        return cls(
+            Rendering(
+                pixels=rendering["pixels"],
+                stretch=rendering["stretch"],
+                version=rendering["version"],
+                bands=rendering["bands"],
+                hdu=rendering["hdu"],
+                cutout=rendering["cutout"],
+                min_cutout=rendering["min_cutout"],
+                noise_clip=rendering["noise_clip"],
+                per_band=rendering["per_band"],
+                found_bands=rendering["found_bands"],
+                field_of_view=rendering["field_of_view"],
+            ),
+            ModelRecipe(
+                backbone=model["backbone"],
+                architecture=model["architecture"],
+                weights=model["weights"],
+                size=model["size"],
+                crop=model["crop"],
+                views=model["views"],
+                quantisation=model["quantisation"],
+            ),
+        )
 
     def check_fits(self, other: "Recipe", ours: str, theirs: str) -> None:
         """Refuse vectors of another model, and warn of those that were rendered differently."""

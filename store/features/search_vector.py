@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
 
@@ -55,7 +55,7 @@ class SearchVector:
 
     def to_json(self) -> dict[str, Any]:
         """The definition as it is saved."""
-        return asdict(self)
+        return {"columns": self.columns, "width": self.width, "method": self.method}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:

@@ -7,16 +7,15 @@ so they pass under the old record and the new, at whatever moment the writer die
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import polars as pl
+import zarr
+from upath import UPath
 
 from store.disk.files import is_local, locked, read_parquet, write_parquet
 from store.messages.errors import DamageError
-
-if TYPE_CHECKING:
-    from store.features.stored import FeatureSet
 
 __all__ = ["DONE", "FAILED", "PENDING", "RECORD", "STAMP", "Shard"]
 
@@ -59,10 +58,26 @@ def _set_pending(record: pl.DataFrame, where: np.ndarray) -> pl.DataFrame:
     return record.with_columns(state=pl.when(pl.Series(where)).then(pl.lit(PENDING)).otherwise("state"))
 
 
+class ShardedArrays(Protocol):
+    """What a shard needs to know of the feature set that it belongs to. `FeatureSet` explains each member."""
+
+    root: UPath
+    name: str
+    rows: int
+    shard_rows: int
+    widths: dict[str, int]
+
+    def array(self, column: str, rows: int = 0) -> zarr.Array: ...
+
+    def shard_file(self, column: str, number: int) -> UPath: ...
+
+    def resume_command(self) -> str: ...
+
+
 class Shard:
     """Reads and writes the rows `start` to `stop` of a feature set."""
 
-    def __init__(self, features: "FeatureSet", number: int) -> None:
+    def __init__(self, features: ShardedArrays, number: int) -> None:
         self.features, self.number = features, number
         self.start = number * features.shard_rows
         self.stop = min(self.start + features.shard_rows, features.rows)

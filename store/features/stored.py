@@ -13,12 +13,12 @@ from zarr.storage import FsspecStore, LocalStore
 
 from store.disk.files import is_local, locked, read_json, read_parquet, write_json, write_parquet
 from store.disk.layout import check_name, read_manifest
+from store.features.base import Features
 from store.features.recipe import IMPORTED
 from store.features.search_vector import SEARCH
-from store.features.shards import DONE, RECORD, Shard
+from store.features.shards import Shard
 from store.features.spec import FeatureSpec
 from store.messages.errors import DamageError, UserError, list_names
-from store.messages.log import log
 
 __all__ = ["FeatureSet", "create_features", "feature_names", "open_features", "shard_rows_for"]
 
@@ -26,22 +26,21 @@ _GROUP = {"zarr_format": 3, "node_type": "group"}
 _ROWS_PER_CHUNK = 1024
 
 
-class FeatureSet:
+class FeatureSet(Features):
     """A feature set with the rows that it had when it was opened.
 
     Open it before reading the objects table, which is then sure to be at least as long.
     """
 
     def __init__(self, root: UPath, name: str) -> None:
-        self.root, self.name = root, name
         self._folder = root / "features.zarr" / name
         attributes = read_json(self._folder / "zarr.json")["attributes"]
-        self.spec = FeatureSpec.from_json(attributes)
         self.shard_rows: int = attributes["shard_rows"]
         self._is_finetuned: bool = attributes.get("finetuned", False)
-        self.widths = {**self.spec.columns, SEARCH: self.spec.search.width}
         self._arrays: dict[str, zarr.Array] = {}
-        self.rows: int = self.array(SEARCH).shape[0]
+        spec = FeatureSpec.from_json(attributes)
+        widths = {**spec.columns, SEARCH: spec.search.width}
+        super().__init__(root, name, spec, widths, rows=self.array(SEARCH).shape[0])
 
     def array(self, column: str, rows: int = 0) -> zarr.Array:
         """A column's raw array, opened anew if it has grown to `rows` since. Shards check what it holds."""
@@ -70,21 +69,8 @@ class FeatureSet:
                     self.array(column).resize((rows, width))
         self.rows = max(self.rows, rows)
 
-    def records(self) -> pl.DataFrame:
-        """The state of every row."""
-        return pl.concat([RECORD.to_frame(), *(s.record().select(RECORD.names()) for s in self.shards())])
-
-    def done(self, columns: Sequence[str] = ()) -> pl.DataFrame:
-        """The `row` of each object that has vectors, with some `columns` of its record."""
-        records = (
-            RECORD.to_frame(),
-            *(shard.record().filter(state=DONE).select("row", *columns) for shard in self.shards()),
-        )
-        return pl.concat(record.select("row", *columns) for record in records)
-
-    def done_rows(self) -> np.ndarray:
-        """The same, as bare numbers."""
-        return self.done()["row"].to_numpy()
+    def record_blocks(self) -> Iterator[pl.DataFrame]:
+        return (shard.record() for shard in self.shards())
 
     def trained_on(self) -> pl.DataFrame | None:
         """The objects that its backbone was fine-tuned on, if it was."""
@@ -92,17 +78,6 @@ class FeatureSet:
         if self._is_finetuned and not path.exists():
             raise DamageError(f"{path} is missing. Copy trained_on.parquet there from the backbone's folder.")
         return read_parquet(path) if self._is_finetuned else None
-
-    def check_columns(self, columns: Sequence[str]) -> None:
-        """Refuse columns that the feature set does not have."""
-        if missing := [name for name in columns if name not in self.widths]:
-            raise UserError(
-                f"The feature set {self.name} has no column {list_names(missing)}. It has: "
-                f"{list_names(self.spec.columns, limit=48)}. Choose among them with --columns, "
-                "or embed others with `embed run --layers … --pools …`."
-            )
-        if not columns:
-            raise UserError("--columns is empty. Name at least one, or leave it out.")
 
     def blocks(
         self, columns: Sequence[str], rows: np.ndarray | None = None
@@ -117,31 +92,6 @@ class FeatureSet:
             found, vectors = Shard(self, number).read(columns)
             kept = np.isin(found, wanted)
             yield found[kept], np.hstack(vectors)[kept]
-
-    def read(
-        self, columns: Sequence[str], rows: np.ndarray | None = None, dtype: type = np.float32
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """All of `blocks` at once, in row order."""
-        self.check_columns(columns)
-        most = self.rows if rows is None else len(rows)
-        found = np.empty(most, np.int64)
-        matrix: np.ndarray = np.empty((most, sum(self.widths[name] for name in columns)), dtype)
-        filled = 0
-        for numbers, vectors in self.blocks(columns, rows):
-            found[filled : filled + len(numbers)] = numbers
-            matrix[filled : filled + len(numbers)] = vectors
-            filled += len(numbers)
-        return found[:filled], matrix[:filled]
-
-    def check_coverage(self, found: int, wanted: int, what: str = "objects") -> None:
-        """Say how many objects a result leaves out for want of a vector, and refuse if that is all."""
-        if not found:
-            raise UserError(f"None of the {what} has a vector yet. Run `{self.resume_command()}`.")
-        if found < wanted:
-            log.warning(
-                "%s of %s %s have no vector in %s and are left out. `store info` says why.",
-                *(f"{wanted - found:,}", f"{wanted:,}", what, self.name),
-            )
 
     def resume_command(self) -> str:
         """The command that completes or mends this feature set."""

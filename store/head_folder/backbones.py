@@ -1,78 +1,89 @@
 """The fine-tuned backbones that a head carries in its folder.
 
-One is at `backbone/`. Several, and one that is being published, are at `backbone-HASH/`, which is looked for
-first. So a card always finds its weights, whenever the writer dies.
+A head with one such backbone has it at `backbone/`. A head with several has each at `backbone-HASH/`, and
+so does a head that is being saved. The hashed name is looked for first, so a card always finds its own
+weights, at whatever moment the writer dies.
 """
 
 import hashlib
 import os
 import shutil
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from upath import UPath
 
 from store.disk.files import read_json, read_parquet
+from store.features.recipe import ModelRecipe
 from store.features.spec import FeatureSpec
 from store.messages.errors import DamageError
 
-__all__ = ["check_backbones", "copy_backbones", "head_specs", "remove_old_backbones"]
+__all__ = [
+    "BACKBONE",
+    "check_backbones",
+    "copy_backbones",
+    "find_backbone",
+    "own_backbones",
+    "remove_old_backbones",
+]
 
-_ONLY = "backbone"
-
-
-def _by_hash(folder: UPath, weights: str) -> Path:
-    return Path(folder.path, f"{_ONLY}-{weights[:12]}")
-
-
-def head_specs(folder: UPath, needs: list[dict[str, Any]]) -> dict[str, FeatureSpec]:
-    """A card's `features` by name, with its own backbones where they are now."""
-    specs = {need["name"]: FeatureSpec.from_json(need) for need in needs}
-    for name, spec in specs.items():
-        if spec.live:
-            path = _by_hash(folder, spec.recipe.model.weights)
-            if not (path := path if path.is_dir() else path.with_name(_ONLY)).is_dir():
-                raise DamageError(f"The head in {folder} has lost {_ONLY}/. Copy it whole, or fit it again.")
-            model = replace(spec.recipe.model, backbone=str(path.resolve()))
-            specs[name] = replace(spec, recipe=replace(spec.recipe, model=model))
-    return specs
+BACKBONE = "backbone"
 
 
-def check_backbones(folder: UPath, needs: list[dict[str, Any]]) -> None:
+def own_backbones(specs: Mapping[str, FeatureSpec]) -> list[ModelRecipe]:
+    """Return the backbones, among those that a head reads from, that it carries itself."""
+    return [spec.recipe.model for spec in specs.values() if spec.own_backbone]
+
+
+def find_backbone(folder: UPath, model: ModelRecipe) -> Path:
+    """Return the absolute path of a backbone in a head's folder."""
+    for path in (_hashed_path(folder, model), Path(folder.path, BACKBONE)):
+        if path.is_dir():
+            return path.resolve()
+    raise DamageError(f"The head in {folder} has lost {BACKBONE}/. Copy it whole, or fit it again.")
+
+
+def check_backbones(specs: Mapping[str, FeatureSpec]) -> None:
     """Read a head's own backbones against their checksums."""
-    for model in (spec.recipe.model for spec in head_specs(folder, needs).values() if spec.live):
+    for model in own_backbones(specs):
         try:
             with Path(model.backbone, "model.safetensors").open("rb") as file:
-                sound = hashlib.file_digest(file, "sha256").hexdigest() == model.weights
+                is_intact = hashlib.file_digest(file, "sha256").hexdigest() == model.weights
             read_json(UPath(model.backbone, "config.json"))
             read_parquet(UPath(model.backbone, "trained_on.parquet"))
         except FileNotFoundError:
-            sound = False
-        if not sound:
+            is_intact = False
+        if not is_intact:
             raise DamageError(f"The backbone in {model.backbone} is damaged. Restore it, or fine-tune again.")
 
 
-def copy_backbones(folder: UPath, specs: dict[str, FeatureSpec]) -> None:
-    """Before the card is written. Files are never changed in place, so a hard link serves as a copy."""
-    for model in (spec.recipe.model for spec in specs.values() if spec.live):
-        if not (target := _by_hash(folder, model.weights)).is_dir():
-            draft = target.with_name(f"{_ONLY}.partial")
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir(parents=True)
-            for file in Path(model.backbone).iterdir():
-                try:
-                    os.link(file, draft / file.name)
-                except OSError:  # Another file system, or one without links.
-                    shutil.copyfile(file, draft / file.name)
-            draft.rename(target)
+def copy_backbones(folder: UPath, specs: Mapping[str, FeatureSpec]) -> None:
+    """Put a head's own backbones into its folder. Call this before the card is written."""
+    for model in own_backbones(specs):
+        target = _hashed_path(folder, model)
+        if target.is_dir():
+            continue
+        draft = target.with_name(f"{BACKBONE}.partial")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        for file in Path(model.backbone).iterdir():
+            try:
+                # These files are never changed in place, so a hard link serves as a copy.
+                os.link(file, draft / file.name)
+            except OSError:  # The file is on another file system, or on one without links.
+                shutil.copyfile(file, draft / file.name)
+        draft.rename(target)
 
 
-def remove_old_backbones(folder: UPath, specs: dict[str, FeatureSpec]) -> None:
-    """After the card is written, drop those of the head before."""
-    kept = {_by_hash(folder, spec.recipe.model.weights) for spec in specs.values() if spec.live}
-    for path in list(folder.glob(f"{_ONLY}*")):
+def remove_old_backbones(folder: UPath, specs: Mapping[str, FeatureSpec]) -> None:
+    """Delete the backbones of the head that was replaced. Call this after the new card is written."""
+    kept = {_hashed_path(folder, model) for model in own_backbones(specs)}
+    for path in list(folder.glob(f"{BACKBONE}*")):
         if Path(path.path) not in kept:
             shutil.rmtree(path.path)
     if len(kept) == 1:
-        kept.pop().rename(Path(folder.path, _ONLY))
+        kept.pop().rename(Path(folder.path, BACKBONE))
+
+
+def _hashed_path(folder: UPath, model: ModelRecipe) -> Path:
+    return Path(folder.path, f"{BACKBONE}-{model.weights[:12]}")

@@ -11,14 +11,9 @@ from store.disk.files import read_bytes, read_json, write_bytes, write_json
 from store.disk.layout import FORMAT_VERSION
 from store.messages.errors import DamageError, UserError
 
-__all__ = ["CARD", "head_names", "read_head_files", "write_head_files"]
+__all__ = ["CARD", "read_head_files", "write_head_files"]
 
 CARD = "card.json"
-
-
-def head_names(root: UPath) -> list[str]:
-    """The names of a store's heads."""
-    return sorted(path.parent.name for path in (root / "heads").glob(f"*/{CARD}"))
 
 
 def _stored_name(name: str, digest: str) -> str:

@@ -13,7 +13,7 @@ from store.disk.layout import read_manifest
 from store.features.shards import DONE, FAILED
 from store.features.stored import FeatureSet, feature_names
 from store.head_folder.backbones import check_backbones
-from store.head_folder.card import head_names, read_head_files
+from store.head_folder.folder import head_names, head_path, head_specs, read_card
 from store.messages.errors import DamageError
 from store.messages.progress import progress
 from store.objects.labels import class_counts, read_labels
@@ -84,7 +84,8 @@ def find_damage(root: UPath) -> list[str]:
             _check_features(FeatureSet(root, name), noted)
     for name in head_names(root):
         with noted():
-            check_backbones(folder := root / "heads" / name, read_head_files(folder)[0]["features"])
+            folder = head_path(root, name)
+            check_backbones(head_specs(folder, read_card(folder)))
     return list(dict.fromkeys(problems))
 
 

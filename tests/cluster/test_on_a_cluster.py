@@ -12,7 +12,8 @@ import pytest
 from samples import script, write_classes, write_crowded
 
 import skyembed
-from heads.saved.head import find_head, load_head
+from heads.saved.head import load_head
+from store.head_folder.folder import find_head
 
 pytestmark = pytest.mark.slow
 

@@ -16,7 +16,7 @@ from embedder.sources.dataset import Dataset
 from embedder.sources.stored import stored_dataset
 from heads.data.labelled import LabelledData
 from heads.tuning.training.record_cache import RecordCache
-from store.features.stored import FeatureSet
+from store.features.base import Features
 from store.messages.errors import RELOCATE_ADVICE, UserError, list_names
 from store.messages.progress import progress
 from store.objects.table import indices_of
@@ -37,7 +37,7 @@ class TrainingPictures:
     shelf: RecordCache = field(default_factory=RecordCache)
 
     @classmethod
-    def of(cls, data: LabelledData, sets: list[FeatureSet]) -> Self:
+    def of(cls, data: LabelledData, sets: list[Features]) -> Self:
         """As `sets`, one for each store, saw them."""
         datasets, tables = [], []
         for number, (part, features) in enumerate(zip(data.parts, sets, strict=True)):

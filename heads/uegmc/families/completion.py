@@ -12,9 +12,9 @@ from heads.data.targets import Target, with_vectors
 from heads.saved.provenance import command_line
 from heads.uegmc.families.finding import Families
 from store.disk.layout import read_manifest
+from store.features.base import Features
 from store.features.recipe import IMPORTED
 from store.features.shards import DONE, FAILED
-from store.features.stored import FeatureSet
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 
@@ -53,7 +53,7 @@ class Run:
         embed(**self.arguments, device=device)
 
 
-def _run(base: FeatureSet, target: Target, objects: pl.DataFrame, **arguments: Any) -> Run:
+def _run(base: Features, target: Target, objects: pl.DataFrame, **arguments: Any) -> Run:
     root, labelled = base.root, objects["label"].count()
     only = not target.columns and target.unlabelled_as is None and labelled < len(objects)
     arguments = {"store": str(root), **arguments, **({"labelled_only": True} if only else {})}
@@ -64,7 +64,7 @@ def missing_runs(families: Families, target: Target) -> dict[str, list[Run]]:
     """By kind, the runs that would add its feature sets to every store, framed as the base is."""
     bases = [(base, with_vectors(base.root, [base])) for base in (families.base, *families.pooled)]
 
-    def run(backbone: str, base: FeatureSet, objects: pl.DataFrame) -> Run:
+    def run(backbone: str, base: Features, objects: pl.DataFrame) -> Run:
         like, size = str(base.root / "features.zarr" / base.name), base.spec.recipe.model.size
         resized = {} if size_for(backbone, size) == size else {"size": size_for(backbone, size)}
         return _run(base, target, objects, backbone=backbone, like=like, **resized)
@@ -75,7 +75,7 @@ def missing_runs(families: Families, target: Target) -> dict[str, list[Run]]:
     }
 
 
-def fill_gaps(sets: Sequence[FeatureSet], target: Target, device: str, *, complete: bool) -> None:
+def fill_gaps(sets: Sequence[Features], target: Target, device: str, *, complete: bool) -> None:
     """Refuse a store's sets that have yet to embed objects that the first has, or else `complete` them.
 
     Leaving those objects out would quietly give a worse classifier than the base alone.

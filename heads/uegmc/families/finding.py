@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from upath import UPath
 
 from embedder.models.lineage import Lineage, another_size, lineage_of
-from heads.data.matching import matching_features
+from heads.data.matching import matching_stored_features
+from store.features.base import Features
 from store.features.recipe import IMPORTED
 from store.features.stored import FeatureSet, feature_names, open_features
 from store.messages.errors import UserError, list_names
@@ -31,7 +32,7 @@ class Families:
     pooled: list[FeatureSet]
 
     @property
-    def sets(self) -> dict[str, FeatureSet]:
+    def sets(self) -> dict[str, Features]:
         """Each one once, the base first."""
         return {features.name: features for features in (self.base, *self.sizes, *self.pretrainings)}
 
@@ -71,7 +72,9 @@ def find_families(
         every = [features for features in every if features.spec.recipe.model in models] or every
     chosen = open_features(root, base) if base else _usual_base(root, every, [large, *(pretrainings or ())])
     pooled = [
-        matching_features(other, replace(chosen.spec, columns={}), chosen.name, f"The base {chosen.name}")
+        matching_stored_features(
+            other, replace(chosen.spec, columns={}), chosen.name, f"The base {chosen.name}"
+        )
         for other in further
     ]
     lines = _lines(every, chosen)

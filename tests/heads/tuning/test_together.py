@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from heads.saved.head import find_head, load_head
+from heads.saved.head import load_head
+from store.head_folder.folder import find_head
 
 pytestmark = pytest.mark.slow
 

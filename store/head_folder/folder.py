@@ -1,0 +1,136 @@
+"""Where a store keeps its heads, and how a head's folder is found, read and replaced.
+
+Code outside `store.head_folder` goes through this module, and never builds a path into a head.
+"""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from upath import UPath
+
+from store.disk.files import locked
+from store.disk.layout import Location, as_path, locate_store
+from store.features.spec import FeatureSpec
+from store.head_folder.backbones import BACKBONE, copy_backbones, find_backbone, remove_old_backbones
+from store.head_folder.card import CARD, read_head_files, write_head_files
+from store.messages.errors import DamageError, UserError, list_names
+from store.messages.log import log
+
+__all__ = [
+    "decode_specs",
+    "encode_specs",
+    "find_head",
+    "head_names",
+    "head_path",
+    "head_specs",
+    "is_head",
+    "is_previous",
+    "read_card",
+    "replace_head",
+    "store_of",
+]
+
+_HEADS = "heads"
+_PREVIOUS = ".previous"
+
+
+def head_path(root: UPath, name: str) -> UPath:
+    """Return the folder that a store's head has, or would have."""
+    return root / _HEADS / name
+
+
+def head_names(root: UPath) -> list[str]:
+    """Return the names of a store's heads, in alphabetical order."""
+    return sorted(path.parent.name for path in (root / _HEADS).glob(f"*/{CARD}"))
+
+
+def is_head(folder: UPath) -> bool:
+    """Return whether a folder holds a saved head."""
+    return (folder / CARD).is_file()
+
+
+def is_previous(name: str) -> bool:
+    """Return whether a name is that of the backup which is kept when a head is replaced."""
+    return name.endswith(_PREVIOUS)
+
+
+def find_head(head: Location, store: Location | None) -> UPath:
+    """Return the folder of a head that is given by its path, or by its name in the store."""
+    path = as_path(head)
+    if is_head(path):
+        return path
+    if len(path.parts) > 1:
+        raise UserError(f"{path} is not a head: it has no {CARD}. Give a head's name, or its folder.")
+    root = locate_store(store)
+    names = head_names(root)
+    if path.name in names:
+        return head_path(root, path.name)
+    if path.name and head_path(root, path.name).is_dir():
+        raise UserError(f"The head {head} has no {CARD}: it is damaged, or was never finished. Fit it again.")
+    others = f"It has: {list_names(names)}." if names else "Fit one with `heads fit probe`."
+    raise UserError(f'{root} has no head "{head}". {others}')
+
+
+def store_of(folder: UPath, store: Location | None) -> UPath:
+    """Return the store to apply a head to: the one given or the default, or else the one that it lies in."""
+    try:
+        return locate_store(store)
+    except UserError:
+        around = folder.parent.parent
+        if store is None and (around / "store.json").exists():
+            return locate_store(around)
+        raise
+
+
+def read_card(folder: UPath) -> dict[str, Any]:
+    """Return a head's card, after checking the files that it lists."""
+    return read_head_files(folder)[0]
+
+
+def encode_specs(specs: Mapping[str, FeatureSpec]) -> list[dict[str, Any]]:
+    """Return the features that a head reads, in the form that its card lists them."""
+    return [{"name": name, **spec.to_json()} for name, spec in specs.items()]
+
+
+def decode_specs(saved: Iterable[dict[str, Any]]) -> dict[str, FeatureSpec]:
+    """Read a list that `encode_specs` wrote."""
+    return {entry["name"]: FeatureSpec.from_json(entry) for entry in saved}
+
+
+def head_specs(folder: UPath, card: Mapping[str, Any]) -> dict[str, FeatureSpec]:
+    """Return the features that a saved head reads, by name, with its own backbones where they are now."""
+    specs = decode_specs(card["features"])
+    for name, spec in specs.items():
+        if spec.own_backbone:
+            specs[name] = spec.with_backbone_at(str(find_backbone(folder, spec.recipe.model)))
+    return specs
+
+
+def replace_head(
+    root: UPath, name: str, card: dict[str, Any], files: dict[str, bytes], specs: Mapping[str, FeatureSpec]
+) -> UPath:
+    """Save a head that reads the features in `specs`, and return its folder.
+
+    A head that had the name before is kept as `NAME.previous`.
+    """
+    folder = head_path(root, name)
+    with locked(root, "heads"):
+        with suppress(DamageError, FileNotFoundError):
+            old_card, old_files = read_head_files(folder)
+            _write(head_path(root, name + _PREVIOUS), old_card, old_files, head_specs(folder, old_card))
+            log.info("Replacing the head %s. The old one is kept as %s%s.", name, name, _PREVIOUS)
+        _write(folder, card, files, specs)
+    return folder
+
+
+def _write(
+    folder: UPath, card: dict[str, Any], files: dict[str, bytes], specs: Mapping[str, FeatureSpec]
+) -> None:
+    # A head's own backbone is wherever the head is, so the card must not hold its present path.
+    portable = {
+        name: spec.with_backbone_at(BACKBONE) if spec.own_backbone else spec for name, spec in specs.items()
+    }
+    copy_backbones(folder, specs)
+    write_head_files(folder, card | {"features": encode_specs(portable)}, files)
+    remove_old_backbones(folder, specs)
