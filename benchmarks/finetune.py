@@ -16,10 +16,11 @@ import numpy as np
 import torch
 
 import skyembed
+from embedder.inference.placement import choose_placement
 from embedder.models.backbone import load_backbone
-from heads.finetune import request_for
+from heads.tuning.context import TuningContext, request_for
 from heads.tuning.plans import Plan
-from heads.tuning.study import Study
+from heads.tuning.preparing import prepare_job
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.trainer import Trainer
 
@@ -65,7 +66,10 @@ def main() -> None:
         store = skyembed.embed(
             options.dataset, backbone="dinov2-small", size=options.size, store=Path(scratch, "a.store")
         )
-        job = Study.of(request_for(store, plan, {}), None, {}).job(plan, {})
+        context = TuningContext.load(
+            request_for(store, plan, {}), None, choose_placement(None, None, "auto"), "10GB"
+        )
+        job = prepare_job(context, plan, {})
         job.folder.mkdir(parents=True)
         train = np.random.default_rng(0).permutation(job.split.train)[: options.images]
         job = replace(

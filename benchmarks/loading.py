@@ -17,8 +17,10 @@ from upath import UPath
 
 from embedder.sources.base import fetch
 from embedder.sources.dataset import open_dataset
-from embedder.sources.flags import Flags
 from embedder.sources.opening import open_source
+from embedder.sources.options import (
+    source_options,
+)
 
 CHUNKS = (555, 16, 16, 1)
 
@@ -35,7 +37,7 @@ def stack_rates(path: Path) -> tuple[float, float]:
         rows = [file["images"][row] for row in range(10)]
     plain = len(rows) / (time.perf_counter() - started)
     started = time.perf_counter()
-    source = open_source(path, Flags())
+    source = open_source(path, source_options())
     same = [
         np.array_equal(fetch(source.reader, where).data, noise[where["index"]])
         for where in source.where.to_dicts()
@@ -62,7 +64,7 @@ def take_in_survey(folder: Path) -> tuple[float, float]:
     """Parse, place on the mosaic, and write the objects and labels."""
     from embedder.run.intake import register_dataset
 
-    flags, started = Flags.checked({"catalog": folder / "catalog.csv", "cutout": 64}), time.perf_counter()
+    flags, started = source_options(catalog=folder / "catalog.csv", cutout=64), time.perf_counter()
     register_dataset(
         UPath(folder / "survey.store"), open_dataset(folder / "mosaic.fits", flags).source, flags
     )

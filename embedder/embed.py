@@ -33,9 +33,14 @@ from embedder.run.parts import ShardSelection
 from embedder.run.resume import invalidate_other_sets, plan_tasks
 from embedder.sources.base import Source
 from embedder.sources.dataset import open_dataset
-from embedder.sources.flags import LISTING, Flags, SourceFlags
 from embedder.sources.opening import dataset_name, dataset_path
-from store.disk.layout import Location, as_path, check_name, locate_store
+from embedder.sources.options import (
+    LISTING,
+    SourceOptions,
+    fill_unset,
+    source_options,
+)
+from store.disk.layout import as_path, check_name, locate_store
 from store.features.recipe import INT8
 from store.features.shards import DONE, FAILED
 from store.features.spec import FeatureSpec
@@ -46,6 +51,8 @@ from store.messages.notebook import as_html
 from store.objects.labels import read_labels
 from store.objects.table import read_objects
 from store.operations.health import failures
+from store.options.signatures import with_options
+from store.options.types import Location
 from store.options.values import split_commas
 
 __all__ = ["EmbedResult", "embed"]
@@ -83,6 +90,7 @@ class EmbedResult:
         )
 
 
+@with_options
 def embed(
     dataset: Any = None,
     *,
@@ -104,7 +112,7 @@ def embed(
     ray: str | None = None,
     part: str | None = None,
     dry_run: bool = False,
-    **source: Unpack[SourceFlags],
+    **source: Unpack[SourceOptions],
 ) -> EmbedResult:
     """Embed what is new, changed or failed in `dataset`: a name, a path, a pattern, or images in memory.
 
@@ -113,7 +121,7 @@ def embed(
     `ray` is a cluster's address. `part`, as in "3/10", does a share of the work, beside other such calls.
     """
     started = time.perf_counter()
-    flags = Flags.checked(source)
+    options = source_options(**source)
     if batch_size is not None and batch_size < 1:
         raise UserError(f"--batch-size must be at least 1, not {batch_size}.")
     share = ShardSelection.parse(part)
@@ -127,7 +135,7 @@ def embed(
         asked, precision = replace(asked, quantisation=INT8), "auto"
     if dataset is None and name is None and like is None and asked == ModelRequest():
         name = _only_feature_set(store)
-    root, dataset, flags = _store_and_dataset(store, dataset, flags)
+    root, dataset, options = _store_and_dataset(store, dataset, options)
     asked = with_tuned_backbone(asked, root)
 
     models: Sequence[FeatureSpec | None] = specs_of(like, root) if like else [None]
@@ -142,7 +150,7 @@ def embed(
             raise UserError("--precision int8 is faster on CPUs only. Leave it out, or give --device cpu.")
         hardware = replace(hardware, batch_size=batch_size, compile=compile)
         manner = _Manner(hardware, crew, share, labelled_only, dry_run, precision.lower() != "auto")
-        runs = [_embed_one(root, dataset, flags, name, asked, model, manner) for model in models]
+        runs = [_embed_one(root, dataset, options, name, asked, model, manner) for model in models]
     counts: dict[str, Any] = {key: sum(getattr(run, key) for run in runs) for key in ("embedded", "reused")}
     if dry_run:
         costs = [run.estimate for run in runs if run.estimate]
@@ -166,7 +174,7 @@ class _Manner:
 def _embed_one(
     root: UPath,
     dataset: Any,
-    flags: Flags,
+    options: SourceOptions,
     name: str | None,
     asked: ModelRequest,
     like: FeatureSpec | None,
@@ -174,7 +182,7 @@ def _embed_one(
 ) -> EmbedResult:
     own = name is not None and check_name(name) in feature_names(root) and like is None
     model = FeatureSet(root, str(name)).spec if own else like
-    data = open_dataset(dataset, flags, model.recipe.rendering if model else None, own=own)
+    data = open_dataset(dataset, options, model.recipe.rendering if model else None, own=own)
     data.announce()
     spec, network = build_network(asked, data.rendering, model)
     if spec.recipe.model.quantisation and manner.wants_floats:
@@ -194,7 +202,7 @@ def _embed_one(
     if manner.dry_run:
         return _dry_run(root, name, data.source, job, manner)
 
-    rows = register_dataset(root, data.source, flags)
+    rows = register_dataset(root, data.source, options)
     require_stores(workers.cluster, [root])
     features = _open(root, name, spec, rows)
     if features.spec.columns != spec.columns:  # It holds more than was asked for, and all must be filled.
@@ -253,7 +261,9 @@ def _existing_store(store: Location | None) -> UPath:
         raise UserError(f"Give --dataset, or a store to bring up to date. {error}") from None
 
 
-def _store_and_dataset(store: Location | None, dataset: Any, flags: Flags) -> tuple[UPath, Any, Flags]:
+def _store_and_dataset(
+    store: Location | None, dataset: Any, options: SourceOptions
+) -> tuple[UPath, Any, SourceOptions]:
     """Either one implies the other. A store remembers how its dataset is listed."""
     path = dataset_path(dataset)
     if dataset is None:
@@ -262,13 +272,13 @@ def _store_and_dataset(store: Location | None, dataset: Any, flags: Flags) -> tu
         root = as_path(store or os.environ.get("SKYEMBED_STORE") or f"{dataset_name(path)}.store")
     saved = saved_source(root)
     if saved is None:
-        return root, dataset, flags
+        return root, dataset, options
     if dataset is None and saved["path"] is None:
         raise UserError(f"{root} was made from arrays or imported vectors. Pass them in again.")
     if dataset is not None:
         check_same_dataset(root, saved, path)
     remembered = [name for name in LISTING if dataset is None or name != "no_labels"]
-    return root, saved["path"] if dataset is None else dataset, flags.over(saved, remembered)
+    return root, saved["path"] if dataset is None else dataset, fill_unset(options, saved, remembered)
 
 
 def _open(root: UPath, name: str, spec: FeatureSpec, rows: int) -> FeatureSet:

@@ -10,17 +10,22 @@ from embedder.images.contact_sheet import write_sheet
 from embedder.inference.recipes import check_framing, specs_of
 from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import open_dataset
-from embedder.sources.flags import Flags, SourceFlags
+from embedder.sources.options import (
+    SourceOptions,
+    source_options,
+)
 from embedder.sources.stored import tiles_of
 from store.disk.figures import check_figure_path
-from store.disk.layout import Location
 from store.messages.errors import check_range
+from store.options.signatures import with_options
+from store.options.types import Location
 
 __all__ = ["preview"]
 
 _MOST = 400
 
 
+@with_options
 def preview(
     dataset: Any,
     out: Location = "preview.png",
@@ -29,14 +34,14 @@ def preview(
     size: int | None = None,
     crop: float | None = None,
     like: Location | None = None,
-    **source: Unpack[SourceFlags],
+    **source: Unpack[SourceOptions],
 ) -> list[str]:
     """Draw a `sample` of objects, spread over the classes and the dataset, into `out`. Returns their ids."""
     check_range("--sample", sample, 1, _MOST)
     check_figure_path(out)
     recipe = specs_of(like)[0].recipe if like else None
     size, crop = check_framing(size, crop, recipe.model if recipe else None)
-    data = open_dataset(dataset, Flags.checked(source), recipe.rendering if recipe else None)
+    data = open_dataset(dataset, source_options(**source), recipe.rendering if recipe else None)
     data.announce()
     objects = data.source.objects
     labels = objects.get_column("label", default=pl.repeat(None, len(objects), eager=True))

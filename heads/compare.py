@@ -10,10 +10,11 @@ import polars as pl
 from heads.predictors.regressor import Regressor
 from heads.saved.head import Head, load_head
 from heads.stats.metrics import auc, classification_metrics, over_splits
-from store.disk.layout import Location, locate_store
+from store.disk.layout import locate_store
 from store.head_folder.backbones import own_backbones
 from store.head_folder.folder import decode_specs, find_head, head_names, head_path, read_card
 from store.messages.errors import DamageError, UserError
+from store.options.types import Location
 
 __all__ = ["compare", "list_heads"]
 

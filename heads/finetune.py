@@ -1,4 +1,4 @@
-"""`finetune`: train a backbone's last blocks, or all of it, with a head."""
+"""`finetune`: train a backbone's last blocks, or all of it, together with a head."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -7,41 +7,28 @@ from typing import Any, Unpack
 
 from embedder.inference.placement import connect_and_place
 from heads.fitting.assessment import assess
-from heads.fitting.request import HeadOptions, Request
+from heads.fitting.loading import load_test_stores
 from heads.fitting.result import FitResult
 from heads.fitting.transfer import matrix_row
 from heads.saved.provenance import recorded
+from heads.tuning.context import TuningContext, request_for
+from heads.tuning.options import FinetuneOptions
 from heads.tuning.outcome import FinetunedModel, publish_finetuned
-from heads.tuning.plans import Plan, PlanOptions, parse_amount, plan_of
-from heads.tuning.study import Study
+from heads.tuning.plans import Plan, parse_amount, plan_of
+from heads.tuning.preparing import prepare_job
 from heads.tuning.training.running import delete_job, lock_job, run_job
-from store.disk.layout import Location, check_name
-from store.messages.errors import UserError, check_keywords
+from store.disk.layout import check_name
+from store.messages.errors import UserError
 from store.messages.log import log
+from store.options.signatures import with_options
+from store.options.types import Location
+from store.options.values import split_commas
 
-__all__ = ["finetune", "request_for"]
-
-
-class FinetuneOptions(HeadOptions, PlanOptions, total=False):
-    """Those of any head, and those of a plan."""
-
-    learning_rate: float | str | None
-
-
-def request_for(store: Any, plan: Plan, options: Mapping[str, Any]) -> Request:
-    """The options that are a fit's, checked."""
-    own = {
-        key: value
-        for key, value in options.items()
-        if key not in (*PlanOptions.__annotations__, "learning_rate")
-    }
-    if own.get("splits") not in (None, 1):
-        raise UserError("Fine-tuning uses the first split only. Leave out --splits.")
-    weight = own.get("class_weight") or ("balanced" if plan.balanced else "none")
-    return Request.checked(store, own | {"class_weight": weight}, numeric=False)
+__all__ = ["finetune"]
 
 
 @recorded("heads finetune")
+@with_options
 def finetune(
     *,
     store: Location | Sequence[Location] | None = None,
@@ -56,66 +43,107 @@ def finetune(
     matrix: bool = False,
     **options: Unpack[FinetuneOptions],
 ) -> FitResult:
-    """Fine-tune on the first split's training side, keep the best epoch by validation, and save it as a head.
+    """Fine-tune a backbone on a store's labelled images, and save it as a head.
 
-    `unfreeze` is head, a number of blocks, half or all. `preset` is default, celestial-eye or gravit. The
-    backbone and its framing are those of `features`, unless `backbone`, `size` or `crop` say otherwise.
-    Training stops when the time in `budget` is up, and a second call goes on from the checkpoint. `cache`
-    bounds the scratch files. With `matrix`, each of several stores is also trained on alone.
+    It trains on the first split's training set, keeps the epoch that is best on the validation set, and
+    scores that on the test set. If it is interrupted, a second call goes on from the checkpoint.
+
+    Parameters
+    ----------
+    store : str or path or list of them, optional
+        The store. The labels of several stores are pooled, and the head is saved in the first. By default it
+        is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working folder.
+    features : str, optional
+        The feature set whose backbone, picture size and crop to start from. It need not be named if the store
+        has only one.
+    columns : str or list of str, optional
+        The columns that the head reads, as in "12.cls,12.core". By default the preset decides.
+    name : str, optional
+        The name under which the head is saved. The default is "finetuned".
+    budget : str or float, optional
+        Stop training after this long, as in "20m", or in seconds. The best epoch so far is saved.
+    cache : str or float, default '10GB'
+        The disk space that scratch files of pictures and tokens may take, as in "500MB", or in bytes.
+    precision : str, default 'auto'
+        The precision of the training: 'auto', 'fp32', 'bf16' or 'fp16'.
+    workers : int, optional
+        How many Ray Train workers share each batch. The default is 1, or with `ray` all that there are.
+    ray : str, optional
+        The address of a running Ray cluster to work on, as HOST:PORT or "auto".
+    matrix : bool, default False
+        With several stores, also fine-tune on each alone, and score every model on every store.
+
+    Returns
+    -------
+    FitResult
+        The test scores, and in `training` the plan, the history of the epochs and the frozen probe's scores.
+
+    Examples
+    --------
+    This uses the store that the example of `embed` makes.
+
+    >>> head = skyembed.finetune(store="demo.store", unfreeze=1, epochs=1, views=1)
+    >>> [epoch["epoch"] for epoch in head.training["history"]]
+    [0, 1]
     """
-    check_keywords(options, FinetuneOptions)
-    started, began = time.perf_counter(), time.time()
-    deadline = float("inf") if budget is None else began + parse_amount("--budget", budget)
-    name, plan, flags = check_name(name or "finetuned"), plan_of(options), dict[str, Any](options)
-    with connect_and_place(ray, workers, precision, flags) as where:
-        request = request_for(store, plan, flags)
+    started = time.perf_counter()
+    deadline = float("inf") if budget is None else time.time() + parse_amount("--budget", budget)
+    name = check_name(name or "finetuned")
+    plan = plan_of(options)
+    given: dict[str, Any] = {**options}
+    with connect_and_place(ray, workers, precision, given) as placement:
+        request = request_for(store, plan, given)
         if matrix and len(request.roots) < 2:
             raise UserError("--matrix trains on each of several stores. Give --store twice or more.")
-        study = Study.of(request, features, {"cache": cache, "columns": columns}, where)
-        return _finetune(study, plan, flags, name, started, deadline, matrix=matrix)
+        context = TuningContext.load(request, features, placement, cache, split_commas(columns))
+        context.check_other_stores()
+        return _train_and_save(context, plan, given, name, started, deadline, each_store_alone=matrix)
 
 
-def _finetune(
-    study: Study,
+def _train_and_save(
+    context: TuningContext,
     plan: Plan,
     options: Mapping[str, Any],
     name: str,
     started: float,
     deadline: float,
     *,
-    matrix: bool,
+    each_store_alone: bool,
 ) -> FitResult:
-    # What is wrong with these should be said before the work, and not after it.
-    study.request.strangers(study.data.features), study.request.test_parts(study.data.features)
-    workers, rows, jobs, states = study.workers, dict[str, Any](), [], []
-    for part in study.data.parts if matrix else ():
-        log.info("Fine-tuning on %s alone.", part.root)
-        jobs.append(job := replace((alone := study.alone(part)).job(plan, options), deadline=deadline))
-        with lock_job(job):
-            states.append(run_job(job, workers))
-            rows |= _matrix_row(study, FinetunedModel.of(alone, job))
-    jobs.append(job := replace(study.job(plan, options), deadline=deadline))
+    """Run the jobs, save the one on all stores as a head, and delete their checkpoints if all finished."""
+    jobs = []
+    states = []
+    matrix: dict[str, Any] = {}
+    if each_store_alone:
+        for part in context.data.parts:
+            log.info("Fine-tuning on %s alone.", part.root)
+            alone = context.of_one_store(part)
+            job = replace(prepare_job(alone, plan, options), deadline=deadline)
+            jobs.append(job)
+            with lock_job(job):
+                states.append(run_job(job, context.workers))
+                matrix |= _scores_on_every_store(context, FinetunedModel.of(alone, job))
+
+    job = replace(prepare_job(context, plan, options), deadline=deadline)
+    jobs.append(job)
     with lock_job(job):
-        states.append(run_job(job, workers))
-        cut_short = [state for state in states if not state.finished]
-        result = publish_finetuned(
-            name, "finetuned", study, FinetunedModel.of(study, job), started, matrix=rows
-        )
-        for done in () if cut_short else jobs:
-            delete_job(done)
-    if cut_short:
-        log.warning(
-            "The time ran out in epoch %d. Run the command again to go on from there.",
-            len(cut_short[0].history),
-        )
+        states.append(run_job(job, context.workers))
+        finetuned = FinetunedModel.of(context, job)
+        result = publish_finetuned(name, "finetuned", context, finetuned, started, matrix=matrix)
+        unfinished = [state for state in states if not state.finished]
+        if not unfinished:
+            for finished in jobs:
+                delete_job(finished)
+    if unfinished:
+        epoch = len(unfinished[0].history)
+        log.warning("The time ran out in epoch %d. Run the command again to go on from there.", epoch)
     return result
 
 
-def _matrix_row(study: Study, tuned: FinetunedModel) -> dict[str, Any]:
-    [(name, features)] = tuned.data.features.items()
-    fit = assess(
-        tuned.data, tuned.data.splits[0], [tuned.model], replace(study.request.cutoffs, positive=None)
-    )
-    return matrix_row(
-        tuned.data, [fit], study.with_live(features.spec, name), study.request.test_parts({name: features})
-    )
+def _scores_on_every_store(context: TuningContext, finetuned: FinetunedModel) -> dict[str, Any]:
+    """Return the row of the matrix of scores by test set, for a model that was trained on one store."""
+    [(name, features)] = finetuned.data.features.items()
+    cutoffs = replace(context.request.cutoffs, positive=None)  # One store alone may lack that class.
+    fit = assess(finetuned.data, finetuned.data.splits[0], [finetuned.model], cutoffs)
+    pooled = context.with_computed(features.spec, name)
+    return matrix_row(finetuned.data, [fit], pooled, load_test_stores(context.request, {name: features}))

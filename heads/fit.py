@@ -5,39 +5,38 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from upath import UPath
-
 from heads.data.hardening import hardened
-from heads.data.labelled import load_labelled
-from heads.fitting.assessment import assess
+from heads.data.labelled import LabelledData, StoreObjects, load_labelled
+from heads.fitting.assessment import assess, assess_splits
+from heads.fitting.ensembles import ensemble_trials, open_feature_sets
 from heads.fitting.finetuned_members import FinetunedMembers
+from heads.fitting.loading import load_ood_examples, load_test_stores, load_training_data
 from heads.fitting.publishing import publish
-from heads.fitting.request import FitOptions, Request
+from heads.fitting.request import FitRequest
 from heads.fitting.result import FitResult
 from heads.fitting.selection import select_models
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import check_settings, trials_of
-from heads.kinds.base import KINDS, Trial
-from heads.saved.head import load_head
+from heads.kinds.base import Trial, kind_named
+from heads.options import KINDS
 from heads.saved.provenance import recorded
-from heads.uegmc.options import UegmcOptions
-from store.disk.layout import Location, check_name
-from store.features.base import Features
+from heads.uegmc.options import AnyKindOptions, UegmcOptions
+from store.disk.layout import check_name
 from store.features.stored import open_features
-from store.head_folder.folder import find_head
 from store.messages.errors import UserError, check_choice, check_range, flag_name
+from store.options.declaration import checked_options
+from store.options.signatures import with_options
+from store.options.types import Location
 from store.options.values import drop_unset, split_commas
 
 __all__ = ["fit"]
 
-_COPIES = 3
-
-
-class AllOptions(FitOptions, UegmcOptions):
-    """Those of every kind of head."""
+_DEFAULT_COPIES = 3
+_MOST_COPIES = 32
 
 
 @recorded("heads fit")
+@with_options
 def fit(
     kind: str = "probe",
     *,
@@ -48,98 +47,132 @@ def fit(
     harden: bool = False,
     copies: int | None = None,
     name: str | None = None,
-    **options: Unpack[AllOptions],
+    **options: Unpack[AnyKindOptions],
 ) -> FitResult:
-    """Fit a probe, mlp, knn, ensemble, regressor, zeroshot or uegmc head in each split, and save the first.
+    """Fit a head on a store's labels, score it on held-out objects, and save it.
 
-    Each split chooses its own settings, and its own pool unless `columns` are given. Several `features` are
-    joined, except that an ensemble lets them vote, with `members` that are kinds or saved heads. Several
-    stores are pooled, and the head is saved in the first. With `harden`, it also learns from three degraded
-    `copies` of each image.
+    The labelled objects are split several times into training, validation and test sets. Each split chooses
+    its own settings without its test set, and is then scored on it. The first split's model is saved.
+
+    Parameters
+    ----------
+    kind : str, default 'probe'
+        The kind of head: 'probe' (logistic regression), 'mlp', 'knn', 'regressor' (for numbers), 'zeroshot'
+        (from class names, with CLIP), 'ensemble' (a vote of several), or 'uegmc' (a probe that also says why
+        it is uncertain).
+    store : str or path or list of them, optional
+        The store. The labels of several stores are pooled, and the head is saved in the first. By default it
+        is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working folder.
+    features : str or list of str, optional
+        The feature set, which need not be named if the store has only one. Several are joined end to end,
+        except that in an ensemble each gets a vote.
+    columns : str or list of str, optional
+        The columns of the feature set to read, as in "12.cls,12.core". By default each pool is tried.
+    members : str or list of str, optional
+        For an ensemble, the kinds of head or the saved heads that vote.
+    harden : bool, default False
+        Also learn from degraded copies of the images, to cope better with noise, blur and the like.
+    copies : int, optional
+        With `harden`, how many degraded copies to make of each image. The default is 3.
+    name : str, optional
+        The name under which the head is saved. By default it is the kind.
+
+    Returns
+    -------
+    FitResult
+        The test scores. It can be passed wherever a head is wanted.
+
+    Examples
+    --------
+    This uses the store that the example of `embed` makes.
+
+    >>> head = skyembed.fit("probe", store="demo.store", splits=2)
+    >>> head.classes
+    ['elliptical', 'lens', 'spiral']
+    >>> head.metrics["accuracy"]["mean"] > 0.8
+    True
     """
     started = time.perf_counter()
     check_choice("The kind of head", kind, [*KINDS, "ensemble", "uegmc"])
     if members and kind != "ensemble":
         raise UserError("--members goes with `heads fit ensemble`.")
-    copies = _copies(kind, harden, copies)
-    flags = drop_unset(options)
-    own: Any = {key: flags.pop(key) for key in UegmcOptions.__annotations__ if key in flags}
-    if own and kind != "uegmc":
-        raise UserError(f"{flag_name(min(own))} goes with `heads fit uegmc`.")
-    name, request = check_name(name or kind), Request.checked(store, flags, numeric=kind == "regressor")
+    copies = _number_of_copies(kind, harden, copies)
+    if kind != "uegmc" and (stray := drop_unset(options).keys() & UegmcOptions.__annotations__):
+        raise UserError(f"{flag_name(min(stray))} goes with `heads fit uegmc`.")
+    name = check_name(name or kind)
+    numeric = kind in KINDS and kind_named(kind).TRAITS.predicts_numbers
+    request = FitRequest.from_options(store, options, numeric=numeric)
+    feature_names = split_commas(features) or []
+    column_names = split_commas(columns)
+    member_names = split_commas(members) or []
+
     if kind == "uegmc":
         from heads.uegmc.fitting import fit_uegmc
 
-        return fit_uegmc(name, request, split_commas(features) or [], split_commas(columns), own, started)
-    tuned = FinetunedMembers.among(split_commas(members) or [], request)
-    slots = _slots(
-        kind, request, split_commas(features), split_commas(columns), split_commas(members), len(tuned.models)
-    )
-    used = dict.fromkeys(item.features for trials in slots for trial in trials for item in trial.inputs)
-    feature_sets = {name: open_features(request.roots[0], name) for name in used} | tuned.features
-    data, strange = request.load(feature_sets), request.strangers(feature_sets)
-    others = request.test_parts(feature_sets)
-    tuned.check_classes(data.names)
-    choosing, assessed = hardened(data, copies, request.device)
-    fits = request.assess_all(
-        assessed,
-        [[*models, *tuned.models] for models in select_models(slots, choosing, request.device)],
-        strange,
-    )
+        own_options = checked_options(UegmcOptions, options)
+        return fit_uegmc(name, request, feature_names, column_names, own_options, started)
 
-    matrix: dict[str, Any] = {}
-    for part in data.parts if len(data.parts) > 1 and not (tuned.models or copies) else ():
-        if request.target.numeric or part.table["label"].n_unique() > 1:
-            alone = load_labelled([part], request.target, request.splits)
-            chosen = zip(alone.splits, select_models(slots, alone, request.device), strict=True)
-            own = [
-                assess(alone, split, models, replace(request.cutoffs, positive=None))
-                for split, models in chosen
-            ]
-            matrix |= matrix_row(alone, own, data, others)
-    matrix |= matrix_row(data, fits, data, others)
-    return publish(name, kind, data, fits, slots, started, matrix=matrix)
+    finetuned = FinetunedMembers.among(member_names, request)
+    if kind == "ensemble":
+        trials = ensemble_trials(request, feature_names, column_names, member_names, len(finetuned.models))
+    else:
+        feature_sets = open_feature_sets(request, feature_names)
+        trials = [trials_of(kind, feature_sets, column_names, check_settings(request.settings, [kind]))]
+    return _fit_and_save(name, kind, request, trials, finetuned, copies, started)
 
 
-def _copies(kind: str, harden: bool, copies: int | None) -> int:
-    if not harden and copies is not None:
-        raise UserError("--copies goes with --harden.")
+def _number_of_copies(kind: str, harden: bool, copies: int | None) -> int:
+    """Return how many degraded copies of each image to learn from, which is 0 without `harden`."""
     if not harden:
+        if copies is not None:
+            raise UserError("--copies goes with --harden.")
         return 0
-    if kind in ("uegmc", "zeroshot"):
+    if kind == "uegmc" or (kind in KINDS and not kind_named(kind).TRAITS.learns_from_rows):
         raise UserError(f"A {kind} head cannot be hardened. Leave out --harden.")
-    check_range("--copies", copies := _COPIES if copies is None else copies, 1, 32)
+    copies = _DEFAULT_COPIES if copies is None else copies
+    check_range("--copies", copies, 1, _MOST_COPIES)
     return copies
 
 
-def _slots(
+def _fit_and_save(
+    name: str,
     kind: str,
-    request: Request,
-    features: list[str] | None,
-    columns: list[str] | None,
-    members: list[str] | None,
-    fixed: int,
-) -> list[list[Trial]]:
-    """For each model of the head but the `fixed` ones, the trials that it is chosen among."""
-    root = request.roots[0]
+    request: FitRequest,
+    trials: list[list[Trial]],
+    finetuned: FinetunedMembers,
+    copies: int,
+    started: float,
+) -> FitResult:
+    """Choose a model from each list of `trials` in every split, let them vote with `finetuned`, and save."""
+    used = dict.fromkeys(item.features for own in trials for trial in own for item in trial.inputs)
+    features = {own: open_features(request.roots[0], own) for own in used} | finetuned.features
+    data = load_training_data(request, features)
+    ood_examples = load_ood_examples(request, features)
+    test_stores = load_test_stores(request, features)
+    finetuned.check_classes(data.names)
 
-    def feature_sets() -> list[Features]:
-        return [open_features(root, name) for name in dict.fromkeys(features or [None])]  # type: ignore[list-item]
+    for_choosing, for_scoring = hardened(data, copies, request.device)
+    chosen = [[*models, *finetuned.models] for models in select_models(trials, for_choosing, request.device)]
+    fits = assess_splits(request, for_scoring, chosen, ood_examples)
 
-    if kind != "ensemble":
-        return [trials_of(kind, feature_sets(), columns, check_settings(request.settings, [kind]))]
-    members = members or (["probe"] if len(features or ()) > 1 else ["probe", "mlp", "knn"])
-    kinds = [member for member in members if member in KINDS]
-    settings = check_settings(request.settings, kinds)
-    slots = [trials_of(member, [one], columns, settings) for member in kinds for one in feature_sets()]
-    slots += [trials for member in members if member not in KINDS for trials in _saved_slots(member, root)]
-    if len(slots) + fixed < 2 or any(trial.kind == "regressor" for trials in slots for trial in trials):
-        raise UserError(
-            "An ensemble needs two or more classifiers. Give several --features, or --members probe,mlp."
-        )
-    return slots
+    matrix: dict[str, Any] = {}
+    if len(data.parts) > 1 and not finetuned.models and not copies:
+        matrix |= _scores_of_each_store_alone(request, trials, data, test_stores)
+    matrix |= matrix_row(data, fits, data, test_stores)
+    return publish(name, kind, data, fits, trials, started, matrix=matrix)
 
 
-def _saved_slots(head: str, root: UPath) -> list[list[Trial]]:
-    """A saved head holds one split's model only, so it joins an ensemble by being fitted again."""
-    return load_head(find_head(head, root)).trials
+def _scores_of_each_store_alone(
+    request: FitRequest, trials: list[list[Trial]], pooled: LabelledData, test_stores: list[StoreObjects]
+) -> dict[str, Any]:
+    """Fit on each of the pooled stores by itself, and return its row of the matrix of scores by test set."""
+    cutoffs = replace(request.cutoffs, positive=None)  # One store alone may lack that class.
+    rows: dict[str, Any] = {}
+    for part in pooled.parts:
+        if not request.target.numeric and part.table["label"].n_unique() < 2:
+            continue
+        alone = load_labelled([part], request.target, request.splits)
+        chosen = zip(alone.splits, select_models(trials, alone, request.device), strict=True)
+        fits = [assess(alone, split, models, cutoffs) for split, models in chosen]
+        rows |= matrix_row(alone, fits, pooled, test_stores)
+    return rows

@@ -1,73 +1,199 @@
-"""The flags that `heads fit` and `heads sweep` share, and those of `heads fit uegmc`."""
+"""The kinds of head, and the options of every function and command that fits one.
 
-from typing import Any
+Commands import this module to build their flags, so it imports nothing heavy.
+"""
 
-from store.options.flags import with_flags
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Annotated, Any, TypedDict
 
-__all__ = ["with_classifier_flags", "with_fit_flags", "with_uegmc_flags"]
+from store.messages.errors import UserError
+from store.options.declaration import Option, fraction, one_of
+from store.options.types import Location
+from store.options.values import split_commas
 
-_FIT: dict[str, dict[str, tuple[Any, str]]] = {
-    "Labels": {
-        "label_column": (str | None, "Learn this column of the objects table; for a regressor, several."),
-        "group_column": (
-            str | None,
-            "Keep objects with one value of this column on one side of a split.",
+__all__ = [
+    "KINDS",
+    "OOD_SCORES",
+    "ClassOptions",
+    "FitOptions",
+    "HeadOptions",
+    "Prior",
+    "SettingOptions",
+]
+
+KINDS = ("probe", "mlp", "knn", "regressor", "zeroshot")
+"""The modules of `heads.kinds`. A saved head can name no other code than these."""
+
+OOD_SCORES = ("knn", "mahalanobis", "energy", "msp")
+"""The measures of how far out of distribution an object is."""
+
+Prior = str | float | Mapping[str, float]
+"""The true shares of classes: "lens=0.001", a dictionary of them, or the share of the rarest class alone."""
+
+_Numbers = float | str | Sequence[float | str] | None
+
+_labels = partial(Option, "Labels")
+_calibration = partial(Option, "Calibration and rejection")
+_setting = partial(Option, "Settings to choose among, separated by commas")
+
+
+def _numbers(kind: type, least: float, most: float) -> Callable[[str, Any], list[Any]]:
+    """Return a check for one or more numbers of a `kind`, int or float, from `least` to `most`."""
+
+    def check(flag: str, value: Any) -> list[Any]:
+        try:
+            numbers = [kind(text) for text in split_commas(value) or ()]
+        except ValueError:
+            numbers = []
+        if not numbers or not all(least <= number <= most for number in numbers):
+            raise UserError(
+                f"{flag} takes numbers from {least:g} to {most:g}, separated by commas, not {value}."
+            )
+        return numbers
+
+    return check
+
+
+def _prompts(flag: str, value: str | Sequence[str]) -> list[str]:
+    prompts = [value] if isinstance(value, str) else list(value)
+    if not all("{}" in prompt for prompt in prompts):
+        raise UserError(f"{flag} needs {{}} where the class's name goes, as in 'an image of {{}}'.")
+    return prompts
+
+
+class _TargetOptions(TypedDict, total=False):
+    """What is learnt, and where it is tested."""
+
+    label_column: Annotated[
+        str | Sequence[str] | None,
+        _labels("Learn this catalogue column in place of the store's labels. A regressor takes several."),
+    ]
+    group_column: Annotated[
+        str | None,
+        _labels(
+            "Keep objects that share a value of this column together, in the training, validation or "
+            "test set."
         ),
-        "drop_class": (list[str] | None, "Leave a class out. Repeatable."),
-        "unlabelled_as": (str | None, "Take unlabelled objects, up to 50,000, as a class of this name."),
-        "class_weight": (str | None, "none (the default) or balanced."),
-        "test_store": (list[str] | None, "Also score on this store. Repeatable."),
-        "splits": (int | None, "How many 70/15/15 splits to score on; 5 by default."),
-    },
-    "Calibration and rejection": {
-        "coverage": (float | None, "How often a set or interval should hold the truth; 0.9 by default."),
-        "per_class_sets": (bool, "Give that coverage to every class, and not only overall."),
-        "prior": (str | None, "Correct probabilities to true shares, as in lens=0.001."),
-        "positive": (str | None, "The class that is searched for; the rarest by default."),
-        "fpr": (float | None, "The false-positive rate of recall_at_fpr: 0.01, or the least that shows."),
-        "ood_score": (
-            str | None,
-            "What rejection goes by: knn (the default), mahalanobis, energy or msp.",
+    ]
+    test_store: Annotated[
+        Location | Sequence[Location] | None,
+        _labels("Also score the head on the labelled objects of these stores.", repeatable=True),
+    ]
+
+
+class ClassOptions(TypedDict, total=False):
+    """The options that mean something only for a classifier."""
+
+    drop_class: Annotated[
+        str | Sequence[str] | None, _labels("Leave out the objects of these classes.", repeatable=True)
+    ]
+    unlabelled_as: Annotated[
+        str | None, _labels("Take unlabelled objects, up to 50,000, as a class of this name.")
+    ]
+    class_weight: Annotated[
+        str | None,
+        _labels(
+            "none (the default), or balanced to give every class the same total weight.",
+            check=one_of(["none", "balanced"]),
         ),
-        "false_alarms": (float | None, "The share of validation objects to reject; 0.05 by default."),
-        "ood_store": (str | None, "A store of objects that should be rejected, to measure that on."),
-        "youden": (bool, "Set the threshold by Youden's J, on half of --ood-store."),
-    },
-    "Settings to choose among, separated by commas": {
-        "c": (str | None, "Inverse strength of a probe's or regressor's penalty."),
-        "k": (str | None, "Neighbours of a knn head."),
-        "hidden": (str | None, "Width of an mlp's layers."),
-        "dropout": (str | None, "Of an mlp."),
-        "learning_rate": (str | None, "Of an mlp, or of a fine-tuning."),
-        "prompt": (list[str] | None, "A zeroshot sentence, with {} for the class. Repeatable."),
-    },
-    "Speed": {"device": (str | None, "auto, cpu, cuda, cuda:N or mps.")},
-}
+    ]
+    per_class_sets: Annotated[
+        bool | None, _calibration("Make prediction sets reach --coverage in every class, not only overall.")
+    ]
+    prior: Annotated[
+        Prior | None, _calibration("Correct the probabilities to the classes' true shares, as in lens=0.001.")
+    ]
+    positive: Annotated[
+        str | None, _calibration("The class that you are searching for. By default it is the rarest.")
+    ]
+    ood_score: Annotated[
+        str | None,
+        _calibration(
+            f"The out-of-distribution score by which objects are rejected: {', '.join(OOD_SCORES)}.",
+            default="knn",
+            check=one_of(OOD_SCORES),
+        ),
+    ]
+    ood_store: Annotated[
+        Location | None,
+        _calibration("A store of objects that should be rejected, on which rejection is measured."),
+    ]
 
-_OF_OTHER_KINDS = ("splits", "c", "k", "hidden", "dropout", "learning_rate", "prompt")
 
-with_fit_flags = with_flags(_FIT)
-with_classifier_flags = with_flags(
-    {
-        panel: {n: flag for n, flag in flags.items() if n not in _OF_OTHER_KINDS}
-        for panel, flags in _FIT.items()
-    }
-)
+class HeadOptions(_TargetOptions, ClassOptions, total=False):
+    """The options of everything that makes a head: `fit`, `sweep`, `finetune` and `auto`."""
 
-with_uegmc_flags = with_flags(
-    {
-        "uegmc": {
-            "tiny": (str | None, "The feature set of the smallest model."),
-            "large": (str | None, "The feature set of the largest model."),
-            "pretraining": (list[str] | None, "A feature set with other pretraining. Repeatable."),
-            "complete": (bool, "State the cost of the missing feature sets, and embed them."),
-            "classes": (str | None, "A TOML file of class descriptions, symbols and evolution paths."),
-            "text_model": (str | None, "What embeds the descriptions: a folder, or a Hugging Face name."),
-            "plain": (bool, "Estimate from the features alone, as the paper does."),
-            "boundary": (str | None, "The formula of u_boundary: weighted (the default) or paper."),
-            "folds": (int | None, "Folds for the out-of-fold Brier scores; 5 by default."),
-            "keep_families": (bool, "Also predict UEGMC-B, which needs every feature set."),
-            "curves": (str | None, "Draw the replacement curves: .png, .pdf or .svg."),
-        }
-    }
-)
+    coverage: Annotated[
+        float | None,
+        _calibration(
+            "How often a prediction set or interval should hold the truth.", default=0.9, check=fraction
+        ),
+    ]
+    fpr: Annotated[
+        float | None,
+        _calibration(
+            "The false-positive rate at which recall_at_fpr is read. It is raised if the test set is too "
+            "small to show it.",
+            default=0.01,
+            check=fraction,
+        ),
+    ]
+    false_alarms: Annotated[
+        float | None,
+        _calibration(
+            "The share of validation objects that are rejected as out of distribution.",
+            default=0.05,
+            check=fraction,
+        ),
+    ]
+    youden: Annotated[
+        bool | None,
+        _calibration("Set the rejection threshold by Youden's J statistic, on half of --ood-store."),
+    ]
+    device: Annotated[str | None, Option("Speed", "auto, cpu, cuda, cuda:N or mps.", default="auto")]
+
+
+class SettingOptions(TypedDict, total=False):
+    """The hyperparameters of all kinds of head. A kind lists those that it has in its `GRID`."""
+
+    c: Annotated[
+        _Numbers,
+        _setting(
+            "The inverse strengths of the penalty to try, for a probe or a regressor.",
+            check=_numbers(float, 1e-8, 1e8),
+        ),
+    ]
+    k: Annotated[
+        _Numbers, _setting("The numbers of neighbours to try, for a knn head.", check=_numbers(int, 1, 1000))
+    ]
+    hidden: Annotated[
+        _Numbers, _setting("The widths of hidden layer to try, for an mlp.", check=_numbers(int, 1, 16_384))
+    ]
+    dropout: Annotated[
+        _Numbers, _setting("The dropout rates to try, for an mlp.", check=_numbers(float, 0, 0.95))
+    ]
+    learning_rate: Annotated[
+        _Numbers,
+        _setting(
+            "The learning rates to try, for an mlp or a sweep of fine-tunings.",
+            check=_numbers(float, 1e-7, 1),
+        ),
+    ]
+    prompt: Annotated[
+        str | Sequence[str] | None,
+        _setting(
+            "The sentences to try, for a zeroshot head, each with {} where the class's name goes.",
+            check=_prompts,
+            repeatable=True,
+        ),
+    ]
+
+
+class FitOptions(HeadOptions, SettingOptions, total=False):
+    """The options of `fit` and `sweep`, which choose among settings in several splits."""
+
+    splits: Annotated[
+        int | None,
+        _labels("How many 70/15/15 splits into training, validation and test sets to score on.", default=5),
+    ]

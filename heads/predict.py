@@ -8,25 +8,31 @@ import numpy as np
 import polars as pl
 
 from embedder.models.names import Weights
-from embedder.sources.flags import Flags, SourceFlags
+from embedder.sources.options import (
+    SourceOptions,
+    source_options,
+)
 from heads.data.targets import Target
+from heads.options import Prior
 from heads.predictors.cascade import SHARE, cascade_scores
 from heads.predictors.classifier import Classifier
 from heads.saved.applying import on_dataset, on_store
 from heads.saved.head import Head, load_head
-from heads.stats.priors import Prior
-from store.disk.layout import Location, catalog_of
+from store.disk.layout import catalog_of
 from store.disk.tables import check_not_catalog, check_out, tidy_positions, write_table
 from store.head_folder.folder import find_head, store_of
 from store.messages.errors import UserError, flag_name
 from store.messages.log import log
 from store.objects.catalogs.values import as_number
 from store.objects.table import find_columns
-from store.options.values import split_commas
+from store.options.signatures import with_options
+from store.options.types import Location
+from store.options.values import drop_unset, split_commas
 
 __all__ = ["predict"]
 
 
+@with_options
 def predict(
     head: Location,
     *,
@@ -44,7 +50,7 @@ def predict(
     keep: Sequence[str] = (),
     backbone: Weights = None,
     device: str = "auto",
-    **source: Unpack[SourceFlags],
+    **source: Unpack[SourceOptions],
 ) -> pl.DataFrame:
     """Predictions for the objects of `store`, or for `dataset`, which is embedded by the head's recipe.
 
@@ -54,10 +60,10 @@ def predict(
     the images that the probe is least sure of: about a `share` of 0.35.
     """
     check_out(out)
-    flags = Flags.checked(source)
+    options = source_options(**source)
     if top is not None and top < 1:
         raise UserError(f"--top must be at least 1, not {top}.")
-    if dataset is None and (given := flags.given(list(vars(flags)))):
+    if dataset is None and (given := drop_unset(options)):
         raise UserError(f"{flag_name(min(given))} goes with --dataset. A store is already embedded.")
     folder = find_head(head, store)
     loaded, keep = load_head(folder), split_commas(keep) or []
@@ -75,8 +81,8 @@ def predict(
         check_not_catalog(out, catalog_of(root))
         table = on_store(loaded, folder, root, split_commas(features), keep, device, share)
     else:
-        check_not_catalog(out, flags.catalog)
-        table = on_dataset(loaded, folder, dataset, flags, keep, backbone, device, share)
+        check_not_catalog(out, options["catalog"])
+        table = on_dataset(loaded, folder, dataset, options, keep, backbone, device, share)
     _warn_of_shift(table["rejected"], loaded.predictor.false_alarms)
     if share is not None:
         _report_cascade(cascade_scores(table))

@@ -1,55 +1,39 @@
 """`sweep`: try many heads, and report the test score of the winner that each split chose for itself."""
 
+import inspect
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Unpack
-
-import numpy as np
 
 from cluster.check import require_stores
 from embedder.inference.placement import Placement, connect_and_place
-from heads.data.toml_files import known_keys, read_toml
+from heads.fitting.assessment import assess_splits
+from heads.fitting.leaderboard import run_trials, trials_to_sweep
+from heads.fitting.loading import load_ood_examples, load_test_stores, load_training_data
 from heads.fitting.publishing import publish
-from heads.fitting.request import FitOptions, Request, listed
+from heads.fitting.request import FitRequest
 from heads.fitting.result import FitResult
-from heads.fitting.selection import fit_candidates
-from heads.fitting.summary import describe_model
-from heads.fitting.sweep_scores import score_trials
 from heads.fitting.transfer import matrix_row
-from heads.fitting.trials import NUMERIC_SETTINGS, check_settings, trials_of
-from heads.kinds.base import Grid, Trial
+from heads.fitting.trials import check_settings
+from heads.kinds.base import kind_named
+from heads.options import KINDS
 from heads.saved.provenance import recorded
-from heads.tuning.options import PLAN_FLAGS
-from heads.tuning.plans import AXES, PlanOptions
-from store.disk.layout import Location, check_name
-from store.features.base import Features
+from heads.tuning.options import PlanOptions, ResourceOptions, SweepOptions
+from store.disk.layout import check_name
+from store.disk.toml_files import read_arguments
 from store.features.stored import feature_names, open_features
 from store.messages.errors import UserError
-from store.options.values import drop_unset, split_commas
+from store.options.signatures import with_options
+from store.options.types import Location
+from store.options.values import as_list, drop_unset, split_commas
 
 __all__ = ["sweep"]
 
-_OWN_KEYS = ("store", "kinds", "features", "columns", "join", "name", "workers", "ray")
-_TUNING_KEYS = (*PLAN_FLAGS, "cache", "precision")
-_LISTS = ("store", "test_store", "kinds", "features", "columns", "label_column", "drop_class", "prompt")
-_TYPES: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("splits", "workers", "size", "epochs", "patience", "batch_size", "views"), (int,)),
-    **dict.fromkeys(("coverage", "fpr", "false_alarms", "crop"), (float,)),
-    **dict.fromkeys(("join", "per_class_sets", "youden"), (bool,)),
-    "prior": (str, float, dict),
-}
-_WORDS = {str: "text in quotes", int: "a whole number", float: "a fraction", bool: "true or false"}
-
-
-class SweepOptions(FitOptions, PlanOptions, total=False):
-    """Those of a fit, and those of a fine-tuning."""
-
-    cache: str | float
-    precision: str
+_FINETUNING_OPTIONS = {*PlanOptions.__annotations__, *ResourceOptions.__annotations__}
 
 
 @recorded("heads sweep", "columns")
+@with_options
 def sweep(
     config: Location | None = None,
     *,
@@ -63,112 +47,123 @@ def sweep(
     ray: str | None = None,
     **options: Unpack[SweepOptions],
 ) -> FitResult:
-    """Try `features` × `columns` × `kinds` × settings in every split, and save the first split's winner.
+    """Try many heads, let each split choose its own winner, and save the winner of the first split.
 
-    The defaults are every feature set, every pool, and probes. `columns` is a list of choices, each like
-    "6.core,12.core". `join` also tries all the feature sets together. `config` is a TOML file with the same
-    keys, which arguments override. Finished fits are kept, so a second call goes on where the first stopped.
+    Every combination of `features`, `columns`, `kinds` and settings is tried. Finished fits are kept in the
+    store, so a second call goes on where the first stopped.
 
-    With `kinds="finetune"`, or any option of `finetune`, it tries `backbone` × `unfreeze` × `augment` ×
-    `loss` × `learning_rate` × `seed` on the first split.
+    With ``kinds="finetune"``, or with any option of a fine-tuning, it tries fine-tunings instead, on the
+    first split only. Each of `backbone`, `unfreeze`, `augment`, `loss`, `learning_rate` and `seed` may then
+    be a list.
+
+    Parameters
+    ----------
+    config : str or path, optional
+        A TOML file whose keys are the other parameters. Arguments of the call override it.
+    store : str or path or list of them, optional
+        The store. The labels of several stores are pooled, and the head is saved in the first. By default it
+        is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working folder.
+    kinds : str or list of str, optional
+        The kinds of head to try, as in "probe,mlp,knn", or "finetune". By default only probes are tried.
+    features : str or list of str, optional
+        The feature sets to try. By default all are tried.
+    columns : str or list, optional
+        The choices of columns to try, each like "6.core,12.core". By default each pool is a choice.
+    join : bool, default False
+        Also try all the feature sets joined end to end.
+    name : str, optional
+        The name under which the winner is saved. The default is "sweep".
+    workers : int, optional
+        How many Ray workers share the fits. By default there is one for each GPU.
+    ray : str, optional
+        The address of a running Ray cluster to work on, as HOST:PORT or "auto".
+
+    Returns
+    -------
+    FitResult
+        The winners' test scores, and in `leaderboard` every candidate's validation scores.
+
+    Examples
+    --------
+    This uses the store that the example of `embed` makes.
+
+    >>> best = skyembed.sweep(store="demo.store", kinds="probe,knn", columns="12.core", splits=2)
+    >>> sorted({entry["kind"] for entry in best.leaderboard})
+    ['knn', 'probe']
     """
     started = time.perf_counter()
-    own: dict[str, Any] = dict(
-        zip(_OWN_KEYS, (store or None, kinds, features, columns, join, name, workers, ray), strict=True)
-    )
-    flags = _read(config) | drop_unset({**own, **options})
-    own = {key: flags.pop(key, None) for key in _OWN_KEYS}
-    with connect_and_place(own["ray"], own["workers"], flags.get("precision", "auto"), flags) as where:
-        return _sweep(own, flags, started, where)
-
-
-def _read(config: Location | None) -> dict[str, Any]:
-    if config is None:
-        return {}
-    content = known_keys(read_toml(config), [*_OWN_KEYS, *FitOptions.__annotations__, *_TUNING_KEYS], config)
-    for key, value in content.items():
-        kinds = _TYPES.get(key, (str, list) if key in _LISTS else (str,))
-        items = {str, list} if key == "columns" else {str}
-        fits = type(value) in kinds and (type(value) is not list or {*map(type, value)} <= items)
-        if not (fits or key in (*NUMERIC_SETTINGS, *AXES)):
-            raise UserError(f"{key} in {config} must be {_WORDS[kinds[0]]}, not {value!r}.")
-    return content
-
-
-def _sweep(own: dict[str, Any], options: Any, started: float, where: Placement) -> FitResult:
-    kinds = split_commas(own["kinds"]) or ["probe"]
-    if "regressor" in kinds and len(set(kinds)) > 1:
-        raise UserError("A regressor cannot compete with classifiers. Sweep it by itself.")
-    if "finetune" in kinds or options.keys() & _TUNING_KEYS:
-        if own["kinds"] is not None and set(kinds) != {"finetune"}:
+    in_call = {
+        "store": store or None,
+        "kinds": kinds,
+        "features": features,
+        "columns": columns,
+        "join": join,
+        "name": name,
+        "workers": workers,
+        "ray": ray,
+        **options,
+    }
+    arguments = _read_config(config) | drop_unset(in_call)
+    precision = arguments.get("precision", "auto")
+    with connect_and_place(arguments.get("ray"), arguments.get("workers"), precision, arguments) as placement:
+        name = check_name(arguments.get("name") or "sweep")
+        kinds = split_commas(arguments.get("kinds")) or ["probe"]
+        numeric = _predict_numbers(kinds)
+        if "finetune" not in kinds and _FINETUNING_OPTIONS.isdisjoint(arguments):
+            request = FitRequest.from_options(arguments.get("store"), arguments, numeric=numeric)
+            return _sweep_heads(name, kinds, request, arguments, started, placement)
+        if "kinds" in arguments and set(kinds) != {"finetune"}:
             raise UserError(
                 "Fine-tunings are swept by themselves. Give their flags with --kinds finetune alone."
             )
         from heads.tuning.grids import sweep_finetunings
 
-        return sweep_finetunings(check_name(own["name"] or "sweep"), own, options, started, where)
-    name, request = (
-        check_name(own["name"] or "sweep"),
-        Request.checked(own["store"], options, numeric="regressor" in kinds),
-    )
-    root, settings = request.roots[0], check_settings(request.settings, kinds)
-    names = split_commas(own["features"]) or feature_names(root) or [open_features(root).name]
-    sets: dict[str, Features] = {name: open_features(root, name) for name in names}
-    groups = [[features] for features in sets.values()]
-    if own["join"] and len(sets) > 1:
-        groups.append(list(sets.values()))
-    choices = [split_commas(choice) for choice in listed(own["columns"])] or [None]
-    trials = [
-        trial
-        for kind in kinds
-        for choice in choices
-        for trial in _where_possible(kind, groups, choice, settings)
-    ]
-    trials.sort(key=lambda trial: trial.inputs)  # A worker then reads each choice of columns once.
+        return sweep_finetunings(name, arguments, started, placement)
+
+
+def _read_config(config: Location | None) -> dict[str, Any]:
+    """Return the arguments in a sweep's TOML file, which may give any but `config` itself."""
+    if config is None:
+        return {}
+    parameters = dict(inspect.signature(sweep).parameters)
+    del parameters["config"]
+    return read_arguments(config, parameters)
+
+
+def _predict_numbers(kinds: Sequence[str]) -> bool:
+    """Return whether the kinds are regressors, and refuse a mix of those and others."""
+    is_regressor = {kind in KINDS and kind_named(kind).TRAITS.predicts_numbers for kind in kinds}
+    if len(is_regressor) > 1:
+        raise UserError("A regressor cannot compete with classifiers. Sweep it by itself.")
+    return is_regressor == {True}
+
+
+def _sweep_heads(
+    name: str,
+    kinds: list[str],
+    request: FitRequest,
+    arguments: dict[str, Any],
+    started: float,
+    placement: Placement,
+) -> FitResult:
+    """Sweep over heads on stored features, and save the first split's winner."""
+    root = request.roots[0]
+    settings = check_settings(request.settings, kinds)
+    # With no feature set at all, opening "the only one" raises the error that says how to make one.
+    names = split_commas(arguments.get("features")) or feature_names(root) or [open_features(root).name]
+    offered = {own: open_features(root, own) for own in names}
+    choices = [split_commas(choice) for choice in as_list(arguments.get("columns"))] or [None]
+    trials = trials_to_sweep(kinds, offered, choices, settings, join=bool(arguments.get("join")))
+
     used = {item.features for trial in trials for item in trial.inputs}
-    sets = {name: features for name, features in sets.items() if name in used}
-    data, strange, others = request.load(sets), request.strangers(sets), request.test_parts(sets)
+    features = {own: feature_set for own, feature_set in offered.items() if own in used}
+    data = load_training_data(request, features)
+    ood_examples = load_ood_examples(request, features)
+    test_stores = load_test_stores(request, features)
 
-    hardware, workers = where
+    hardware, workers = placement
     require_stores(workers.cluster, list(request.roots))
-    scores, at_hand = score_trials(trials, data, hardware.device, workers)
-    entries = [
-        (trial, fits) for trial, row in zip(trials, scores, strict=True) for fits in zip(*row, strict=True)
-    ]
-    best = np.argmin([[fit["loss"] for fit in fits] for _, fits in entries], axis=0)
-    chosen = []
-    for number, (trial, fits) in enumerate(entries[place] for place in best):
-        winner = at_hand.get(number)
-        if winner is None or not describe_model(winner.model).items() <= fits[number].items():
-            alone = replace(trial, grid={key: [value] for key, value in fits[0]["settings"].items()})
-            [winner] = fit_candidates(alone, data.read(trial.inputs), data, request.device, number)
-        chosen.append([winner.model])
-    board = [_entry(fits, int((best == place).sum())) for place, (_, fits) in enumerate(entries)]
-    leaderboard = sorted(board, key=lambda entry: entry["val_loss"])
-    assessed = request.assess_all(data, chosen, strange)
-    matrix = matrix_row(data, assessed, data, others)
-    return publish(name, "sweep", data, assessed, [trials], started, leaderboard=leaderboard, matrix=matrix)
-
-
-def _where_possible(
-    kind: str, groups: list[list[Features]], columns: list[str] | None, settings: Grid
-) -> list[Trial]:
-    """Feature sets without the columns sit out, unless that is all of them."""
-    trials, refusals = [], []
-    for group in groups:
-        try:
-            trials += trials_of(kind, group, columns, settings)
-        except UserError as refusal:
-            refusals.append(refusal)
-    if not trials:
-        raise refusals[0]
-    return list({trial.inputs: trial for trial in trials}.values())
-
-
-def _entry(fits: Sequence[dict[str, Any]], wins: int) -> dict[str, Any]:
-    means = {
-        f"val_{key}": float(np.mean([fit[key] for fit in fits]))
-        for key in ("loss", "accuracy")
-        if fits[0][key] is not None
-    }
-    return {key: fits[0][key] for key in ("kind", "features", "columns", "settings")} | means | {"wins": wins}
+    winners, leaderboard = run_trials(trials, data, request.device, workers, hardware.device)
+    fits = assess_splits(request, data, [[winner] for winner in winners], ood_examples)
+    matrix = matrix_row(data, fits, data, test_stores)
+    return publish(name, "sweep", data, fits, [trials], started, leaderboard=leaderboard, matrix=matrix)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from store.disk.layout import Location, catalog_of, locate_store
+from store.disk.layout import catalog_of, locate_store
 from store.disk.tables import check_not_catalog, check_out, write_table
 from store.features.search_vector import SEARCH
 from store.features.shards import PENDING
@@ -21,6 +21,7 @@ from store.objects.table import read_objects
 from store.operations.health import find_damage, summarise
 from store.operations.labelling import LabelResult, label_from
 from store.operations.relocation import relocate
+from store.options.types import Location
 from store.options.values import split_commas
 
 __all__ = ["Store", "open"]

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from store.disk.layout import Location, as_path, check_name, create_store
+from store.disk.layout import as_path, check_name, create_store
 from store.features.recipe import IMPORTED, ModelRecipe, Recipe, Rendering
 from store.features.search_vector import SEARCH, SearchVector
 from store.features.shards import DONE, FAILED, PENDING
@@ -28,6 +28,7 @@ from store.objects.file_names import without_suffix
 from store.objects.labels import write_labels
 from store.objects.table import indices_of, merge_objects, read_objects
 from store.operations.vector_files import VectorFile, open_vectors
+from store.options.types import Location
 
 __all__ = ["ImportResult", "import_vectors"]
 

@@ -101,9 +101,11 @@ def shown(dataset, row=0, **flags):
     from embedder.images.render import render
     from embedder.sources.base import fetch
     from embedder.sources.dataset import open_dataset
-    from embedder.sources.flags import Flags
+    from embedder.sources.options import (
+        source_options,
+    )
 
-    data = open_dataset(dataset, Flags.checked(flags))
+    data = open_dataset(dataset, source_options(**flags))
     return np.asarray(
         render(fetch(data.source.reader, data.source.where.row(row, named=True)), data.rendering)
     )

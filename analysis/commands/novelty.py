@@ -1,16 +1,15 @@
 """`analyze novelty`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from analysis.commands.shared import PRINTED, OutFlag, PaddedFlag, show, with_search_flags
+from analysis.commands.shared import PRINTED, ColumnsFlag, KeepFlag, OutFlag, PaddedFlag, WhereFlag, show
 from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
 
 
-@with_search_flags
 def command(
     method: Annotated[str, typer.Option(help="knn, mahalanobis or isolation-forest.")] = "knn",
     k: Annotated[int, typer.Option("-k", help="How many neighbours knn averages over.")] = 10,
@@ -22,20 +21,27 @@ def command(
     store: StoreFlag = None,
     features: FeaturesFlag = None,
     json: JsonFlag = False,
-    **flags: Any,
+    where: WhereFlag = None,
+    columns: ColumnsFlag = None,
+    keep: KeepFlag = None,
 ) -> None:
     """Rank every object by how unlike the others it is."""
     from analysis.search.novelty import novelty
 
-    flags |= {
-        "method": method,
-        "k": k,
-        "reference": reference,
-        "sample": sample,
-        "top": top,
-        "padded": padded,
-    }
-    table = novelty(store=store, features=features, out=out, **flags)
+    table = novelty(
+        method=method,
+        k=k,
+        reference=reference,
+        sample=sample,
+        top=top,
+        padded=padded,
+        where=where,
+        columns=columns,
+        keep=keep,
+        store=store,
+        features=features,
+        out=out,
+    )
     show(
         table.filter(table["repeat_of"].is_null()).head(top or PRINTED).drop("repeat_of"),
         out,

@@ -1,27 +1,19 @@
 """`analyze rank`."""
 
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import typer
 
-from analysis.commands.shared import OutFlag, PaddedFlag, QuestionFlag, show, with_search_flags
-from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag, with_flags
-from store.options.values import drop_unset
+from analysis.commands.shared import ColumnsFlag, KeepFlag, OutFlag, PaddedFlag, QuestionFlag, WhereFlag, show
+from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
 
 
-@with_search_flags
-@with_flags(
-    {
-        "Marks, which are kept in the store": {
-            "yes": (list[str] | None, "An interesting object's id. Repeatable."),
-            "no": (list[str] | None, "A dull object's id. Repeatable."),
-            "forget": (list[str] | None, "Take an object's mark away. Repeatable."),
-            "marks": (str | None, "A table with the columns id and mark."),
-        }
-    }
-)
+_mark = partial(typer.Option, rich_help_panel="Marks, which are kept in the store")
+
+
 def command(
     propose: Annotated[int, typer.Option(help="How many to look at next.")] = 10,
     question: QuestionFlag = "interesting",
@@ -30,7 +22,13 @@ def command(
     store: StoreFlag = None,
     features: FeaturesFlag = None,
     json: JsonFlag = False,
-    **flags: Any,
+    yes: Annotated[list[str] | None, _mark(help="An interesting object's id. Repeatable.")] = None,
+    no: Annotated[list[str] | None, _mark(help="A dull object's id. Repeatable.")] = None,
+    forget: Annotated[list[str] | None, _mark(help="Take an object's mark away. Repeatable.")] = None,
+    marks: Annotated[str | None, _mark(help="A table with the columns id and mark.")] = None,
+    where: WhereFlag = None,
+    columns: ColumnsFlag = None,
+    keep: KeepFlag = None,
 ) -> None:
     """Learn from yes and no marks what is interesting, and propose what to look at next."""
     from analysis.search.rank import rank
@@ -38,17 +36,25 @@ def command(
     from store.objects.marks import read_marks
 
     table = rank(
+        yes=yes or (),
+        no=no or (),
+        forget=forget or (),
+        marks=marks,
         propose=propose,
         question=question,
         padded=padded,
         store=store,
         features=features,
         out=out,
-        **drop_unset(flags),
+        where=where,
+        columns=columns,
+        keep=keep,
     )
     saved = read_marks(locate_store(store), question)["mark"]
-    yes, no = int(saved.sum()), int((~saved).sum())
+    counts = {"yes": int(saved.sum()), "no": int((~saved).sum())}
     if not json:
-        lead = "Look next at:\n" if yes else "The most novel come first:\n"
-        print(f"{yes:,} marked yes and {no:,} no. {lead if table['next'].count() else 'Nothing is left.'}")
-    show(table.drop_nulls("next").drop("next", "mark"), out, json, objects=len(table), yes=yes, no=no)
+        lead = "Look next at:\n" if counts["yes"] else "The most novel come first:\n"
+        if not table["next"].count():
+            lead = "Nothing is left."
+        print(f"{counts['yes']:,} marked yes and {counts['no']:,} no. {lead}")
+    show(table.drop_nulls("next").drop("next", "mark"), out, json, objects=len(table), **counts)

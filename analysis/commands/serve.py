@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from analysis.commands.shared import QuestionFlag
-from embedder.options import BackboneFlag, DeviceFlag
+from embedder.commands.flags import BackboneFlag, DeviceFlag
 from store.messages.printing import print_json
 from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 

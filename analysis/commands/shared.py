@@ -1,16 +1,26 @@
 """The flags and the output that several subcommands of `analyze` have."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from store.messages.printing import print_json, print_table
-from store.options.flags import with_flags
 
 if TYPE_CHECKING:
     import polars as pl
 
-__all__ = ["PRINTED", "HeadArgument", "OutFlag", "PaddedFlag", "QuestionFlag", "show", "with_search_flags"]
+__all__ = [
+    "PRINTED",
+    "ColumnsFlag",
+    "HeadArgument",
+    "KeepFlag",
+    "OutFlag",
+    "PaddedFlag",
+    "QuestionFlag",
+    "WhereFlag",
+    "show",
+]
 
 PRINTED = 10
 
@@ -24,18 +34,15 @@ QuestionFlag = Annotated[str, typer.Option(help="What the yes and no marks answe
 
 PaddedFlag = Annotated[bool, typer.Option("--padded", help="Also take cutouts from a mosaic's edge.")]
 
-with_search_flags = with_flags(
-    {
-        "What is searched": {
-            "where": (
-                str | None,
-                "An SQL test of catalogue columns, as in \"z < 0.1 AND label = 'spiral'\".",
-            ),
-            "columns": (str | None, "Compare these features, as in 12.cls, in place of the search vector."),
-            "keep": (str | None, "Catalogue columns to add to the result."),
-        }
-    }
-)
+_searched = partial(typer.Option, rich_help_panel="What is searched")
+
+WhereFlag = Annotated[
+    str | None, _searched(help="An SQL test of catalogue columns, as in \"z < 0.1 AND label = 'spiral'\".")
+]
+ColumnsFlag = Annotated[
+    str | None, _searched(help="Compare these features, as in 12.cls, in place of the search vector.")
+]
+KeepFlag = Annotated[str | None, _searched(help="Catalogue columns to add to the result.")]
 
 
 def show(shown: "pl.DataFrame", out: str | None, json: bool, **counts: int) -> None:

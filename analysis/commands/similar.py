@@ -1,34 +1,21 @@
 """`analyze similar`."""
 
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import typer
 
-from analysis.commands.shared import OutFlag, show, with_search_flags
-from embedder.options import BackboneFlag, DeviceFlag
-from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag, with_flags
-from store.options.values import drop_unset
+from analysis.commands.shared import ColumnsFlag, KeepFlag, OutFlag, WhereFlag, show
+from embedder.commands.flags import BackboneFlag, DeviceFlag
+from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
 
 
-@with_search_flags
-@with_flags(
-    {
-        "Examples, each repeatable": {
-            "id": (list[str] | None, "An object of the store."),
-            "coord": (list[str] | None, "The object at RA,DEC, in degrees or sexagesimal."),
-            "image": (list[str] | None, "A picture or FITS file."),
-            "not_id": (list[str] | None, "A counter-example, by id."),
-            "not_coord": (list[str] | None, "A counter-example, by position."),
-            "not_image": (list[str] | None, "A counter-example, as a file."),
-        },
-        "FITS examples": {
-            "bands": (str | None, "Their bands from blue to red, if not those of the store."),
-            "hdu": (str | None, "Their extensions, if not those of the store."),
-        },
-    }
-)
+_example = partial(typer.Option, rich_help_panel="Examples, each repeatable")
+_fits = partial(typer.Option, rich_help_panel="FITS examples")
+
+
 def command(
     k: Annotated[int, typer.Option("-k", help="How many neighbours to list.")] = 20,
     match: Annotated[str, typer.Option(help="How far from --coord its object may lie.")] = "5arcsec",
@@ -38,12 +25,34 @@ def command(
     backbone: BackboneFlag = None,
     device: DeviceFlag = "auto",
     json: JsonFlag = False,
-    **flags: Any,
+    id: Annotated[list[str] | None, _example(help="An object of the store.")] = None,
+    coord: Annotated[
+        list[str] | None, _example(help="The object at RA,DEC, in degrees or sexagesimal.")
+    ] = None,
+    image: Annotated[list[str] | None, _example(help="A picture or FITS file.")] = None,
+    not_id: Annotated[list[str] | None, _example(help="A counter-example, by id.")] = None,
+    not_coord: Annotated[list[str] | None, _example(help="A counter-example, by position.")] = None,
+    not_image: Annotated[list[str] | None, _example(help="A counter-example, as a file.")] = None,
+    bands: Annotated[
+        str | None, _fits(help="Their bands from blue to red, if not those of the store.")
+    ] = None,
+    hdu: Annotated[str | None, _fits(help="Their extensions, if not those of the store.")] = None,
+    where: WhereFlag = None,
+    columns: ColumnsFlag = None,
+    keep: KeepFlag = None,
 ) -> None:
     """List the objects that look most like the examples, by cosine distance."""
     from analysis.search.similar import similar
 
     table = similar(
+        id=id or (),
+        coord=coord or (),
+        image=image or (),
+        not_id=not_id or (),
+        not_coord=not_coord or (),
+        not_image=not_image or (),
+        bands=bands,
+        hdu=hdu,
         k=k,
         match=match,
         store=store,
@@ -51,6 +60,8 @@ def command(
         out=out,
         backbone=backbone,
         device=device,
-        **drop_unset(flags),
+        where=where,
+        columns=columns,
+        keep=keep,
     )
     show(table, out, json, objects=len(table))

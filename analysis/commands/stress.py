@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from analysis.commands.shared import HeadArgument, OutFlag, show
-from embedder.options import BackboneFlag, DeviceFlag
+from embedder.commands.flags import BackboneFlag, DeviceFlag
 from store.options.flags import JsonFlag, StoreFlag
 
 __all__ = ["command"]

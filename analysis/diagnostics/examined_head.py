@@ -10,11 +10,12 @@ from heads.compare import list_heads
 from heads.data.matching import matching_features
 from heads.predictors.classifier import Classifier
 from heads.saved.head import Head, load_head
-from store.disk.layout import Location, read_manifest
+from store.disk.layout import read_manifest
 from store.features.base import Features
 from store.features.stored import FeatureSet, feature_names, open_features
 from store.head_folder.folder import find_head, is_previous, store_of
 from store.messages.errors import UserError
+from store.options.types import Location
 
 __all__ = ["ExaminedHead", "latest_first", "shown_features"]
 

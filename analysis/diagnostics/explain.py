@@ -15,12 +15,12 @@ from embedder.models.names import Weights
 from embedder.sources.stored import check_has_images, each_picture, stored_dataset
 from heads.data.columns import from_store
 from store.disk.figures import check_figure_path
-from store.disk.layout import Location
 from store.messages.errors import RELOCATE_ADVICE, UserError, check_choice, check_range
 from store.messages.log import log
 from store.messages.progress import progress
 from store.objects.labels import with_labels
 from store.objects.table import read_objects, rows_of
+from store.options.types import Location
 
 __all__ = ["explain"]
 

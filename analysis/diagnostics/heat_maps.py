@@ -20,15 +20,13 @@ __all__ = ["SIDE", "HeatMapper", "overlay"]
 
 SIDE = 112
 
-_DIFFERENTIABLE = ("probe", "mlp")
-
 
 class HeatMapper:
     """Holds the networks that a classifier reads from."""
 
     def __init__(self, subject: ExaminedHead, backbone: Weights = None, device: str = "auto") -> None:
         models = subject.classifier.models
-        self._models = [model for model in models if model.kind in _DIFFERENTIABLE]
+        self._models = [model for model in models if kind_named(model.kind).TRAITS.differentiable]
         if not self._models:
             raise UserError(
                 f"A {models[0].kind} head has no heat map. Use a probe, an mlp or a fine-tuned head."

@@ -16,10 +16,10 @@ from embedder.sources.base import DEGRADATION
 from embedder.sources.stored import check_has_images, each_picture, stored_dataset
 from heads.data.columns import from_pictures
 from heads.stats.metrics import ece
-from store.disk.layout import Location
 from store.features.base import Features
 from store.messages.errors import UserError, check_choice, check_range
 from store.messages.log import log
+from store.options.types import Location
 from store.options.values import split_commas
 
 __all__ = ["stress"]

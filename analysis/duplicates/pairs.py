@@ -8,7 +8,6 @@ from analysis.duplicates.copies import are_copies
 from analysis.search.results import Output
 from analysis.search.space import SearchSpace
 from embedder.sources.stored import stored_dataset
-from store.disk.layout import Location
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.objects.groups import arcseconds, sky_vectors
@@ -16,6 +15,7 @@ from store.objects.labels import with_labels
 from store.objects.splits import FIXED_SPLIT, saved_sides
 from store.objects.table import read_objects
 from store.options.lengths import parse_angle
+from store.options.types import Location
 
 __all__ = ["duplicates"]
 

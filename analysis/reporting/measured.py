@@ -14,12 +14,13 @@ from heads.fitting.selection import best_of, fit_candidates
 from heads.kinds.base import Input, Trial
 from heads.predictors.classifier import Classifier
 from heads.stats.sampling import even_sample
-from store.disk.layout import Location, locate_store, read_manifest
+from store.disk.layout import locate_store, read_manifest
 from store.features.base import Features
 from store.messages.progress import progress
 from store.objects.labels import with_labels
 from store.objects.splits import Split
 from store.objects.table import read_objects
+from store.options.types import Location
 
 __all__ = ["layers_section", "rejection_section"]
 

@@ -13,7 +13,7 @@ from analysis.search.projection import PALETTE, projection
 from analysis.search.results import caption
 from analysis.search.space import SearchSpace
 from embedder.sources.dataset import Dataset
-from embedder.sources.flags import LISTING, READING, SHOWING
+from embedder.sources.options import LISTING, READING, SHOWING
 from heads.saved.provenance import command_line, versions
 from store.features.recipe import IMPORTED
 from store.features.spec import FeatureSpec

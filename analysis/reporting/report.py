@@ -20,12 +20,13 @@ from embedder.sources.stored import stored_dataset
 from heads.predictors.classifier import Classifier
 from heads.saved.provenance import command_line
 from store.disk.files import write_bytes
-from store.disk.layout import Location, as_path, locate_store
+from store.disk.layout import as_path, locate_store
 from store.features.stored import FeatureSet
 from store.head_folder.folder import head_path, read_card
 from store.messages.errors import UserError, check_choice
 from store.messages.log import log
 from store.operations.health import summarise
+from store.options.types import Location
 from store.options.values import split_commas
 
 __all__ = ["ReportResult", "report"]

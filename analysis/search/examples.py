@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +12,13 @@ import polars as pl
 
 from analysis.search.space import SearchSpace
 from embedder.models.names import Weights
-from embedder.sources.flags import Flags
+from embedder.sources.options import (
+    SourceOptions,
+)
 from store.messages.errors import UserError
 from store.objects.groups import arcseconds, sky_vectors
 from store.objects.table import rows_of
+from store.options.lengths import parse_angle
 
 if TYPE_CHECKING:
     from embedder.sources.dataset import Dataset
@@ -41,12 +44,12 @@ def as_ids(given: Any) -> list[str]:
     )
 
 
-def example_rows(objects: pl.DataFrame, ids: Any, coords: Any, match: float) -> np.ndarray:
-    """The rows of `ids`, and of the objects within `match` arcseconds of `coords`."""
+def example_rows(objects: pl.DataFrame, ids: Any, coords: Any, match: str | float) -> np.ndarray:
+    """The rows of `ids`, and of the objects within the angle `match` of `coords`."""
     if hasattr(coords, "icrs"):
         coords = list(zip(np.ravel(coords.icrs.ra.deg), np.ravel(coords.icrs.dec.deg), strict=True))
     single = isinstance(coords, str) or (len(coords) and isinstance(coords[0], Real))
-    near = [_nearest(objects, coord, match) for coord in ([coords] if single else coords)]
+    near = [_nearest(objects, coord, parse_angle(match)) for coord in ([coords] if single else coords)]
     return np.unique(np.array([*rows_of(objects, as_ids(ids)), *near], np.int64))
 
 
@@ -99,7 +102,7 @@ def with_vectors(
     images: Any,
     backbone: Weights,
     device: str,
-    flags: Flags,
+    options: SourceOptions,
 ) -> Examples:
     """Images are embedded by the store's own recipe."""
     found, vectors = space.read(rows)
@@ -108,12 +111,12 @@ def with_vectors(
             f"{objects['id'][row]} has no vector in {space.features.name}. `store info` says why."
         )
     listed = images if isinstance(images, list | tuple) else [images]
-    embedded = [_embedded(image, space, backbone, device, flags) for image in listed]
+    embedded = [_embedded(image, space, backbone, device, options) for image in listed]
     return Examples(rows, [data for data, _ in embedded], np.vstack([vectors, *(own for _, own in embedded)]))
 
 
 def _embedded(
-    image: Any, space: SearchSpace, backbone: Weights, device: str, flags: Flags
+    image: Any, space: SearchSpace, backbone: Weights, device: str, options: SourceOptions
 ) -> tuple["Dataset", np.ndarray]:
     from embedder.inference.on_demand import OnDemandEmbedder
 
@@ -124,5 +127,5 @@ def _embedded(
     # Floats from 0 to 1 are a picture, if the store holds pictures.
     rendering = features.spec.recipe.rendering
     shown = not is_path and rendering.pixels == "display" and 0 <= np.min(image) <= np.max(image) <= 1
-    data = embedder.open(image if is_path else [image], replace(flags, stretch="none" if shown else None))
+    data = embedder.open(image if is_path else [image], {**options, "stretch": "none" if shown else None})
     return data, space.of(np.vstack([vectors for _, vectors in embedder.blocks(data, space.columns)]))

@@ -10,10 +10,11 @@ from analysis.search.novelty_scores import METHODS, NoveltyScorer
 from analysis.search.results import Output, caption
 from analysis.search.shortlist import groups_of, shortlist
 from analysis.search.space import SearchSpace
-from store.disk.layout import Location, read_manifest
+from store.disk.layout import read_manifest
 from store.messages.errors import UserError, check_choice, check_range
 from store.messages.progress import progress
 from store.objects.table import read_objects
+from store.options.types import Location
 
 __all__ = ["novelty"]
 

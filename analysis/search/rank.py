@@ -13,11 +13,11 @@ from analysis.search.novelty_scores import NoveltyScorer
 from analysis.search.results import Output, caption
 from analysis.search.shortlist import shortlist
 from analysis.search.space import SearchSpace
-from store.disk.layout import Location
 from store.messages.errors import check_range, list_names
 from store.messages.log import log
 from store.messages.progress import progress
 from store.objects.marks import mark_names, read_marks, write_marks
+from store.options.types import Location
 
 __all__ = ["rank"]
 

@@ -9,12 +9,13 @@ from upath import UPath
 
 from embedder.images.contact_sheet import Tile, write_sheet
 from store.disk.figures import FIGURE_FORMATS
-from store.disk.layout import Location, as_path, catalog_of
+from store.disk.layout import as_path, catalog_of
 from store.disk.tables import TABLE_FORMATS, check_not_catalog, tidy_positions, write_table
 from store.features.base import Features
 from store.messages.errors import UserError, list_names
 from store.objects.labels import with_labels
 from store.objects.table import kept_columns, read_objects
+from store.options.types import Location
 from store.options.values import split_commas
 
 if TYPE_CHECKING:

@@ -11,18 +11,21 @@ from analysis.search.filters import matching
 from analysis.search.results import Output, caption
 from analysis.search.space import SearchSpace
 from embedder.models.names import Weights
-from embedder.sources.flags import Flags
-from store.disk.layout import Location
+from embedder.sources.options import (
+    source_options,
+)
 from store.indexes.exact import nearest_in_blocks
 from store.indexes.index import Index, open_index
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.options.lengths import parse_angle
+from store.options.types import Location
 
 __all__ = ["similar"]
 
 # How far the query moves on from the examples, as a share of the way from the counter-examples to them.
 _PUSH = 0.5
+_DEFAULT_MATCH = "5arcsec"
 
 
 def similar(
@@ -35,7 +38,7 @@ def similar(
     not_coord: Any = (),
     bands: str | None = None,
     hdu: str | None = None,
-    match: str | float = "5arcsec",
+    match: str | float = _DEFAULT_MATCH,
     k: int = 20,
     where: str | None = None,
     columns: str | Sequence[str] | None = None,
@@ -54,14 +57,16 @@ def similar(
     """
     if k < 1:
         raise UserError(f"-k must be at least 1, not {k}.")
-    space, radius = SearchSpace.open(store, features, columns), parse_angle(match)
+    if match != _DEFAULT_MATCH:  # Reading an angle loads astropy, which a search by id should not wait for.
+        parse_angle(match)
+    space = SearchSpace.open(store, features, columns)
     output = Output(space.features, out, keep, tiles=min(k, space.features.rows))
     objects, among = output.objects(), None if where is None else matching(space.features.root, where)
-    rows = [example_rows(objects, *given, radius) for given in ((id, coord), (not_id, not_coord))]
+    rows = [example_rows(objects, *given, match) for given in ((id, coord), (not_id, not_coord))]
     for row in np.intersect1d(rows[0], rows[1]).tolist():
         raise UserError(f"{objects['id'][row]} is both an example and a counter-example. Keep one.")
     like, unlike = (
-        with_vectors(space, objects, *given, backbone, device, Flags.checked({"bands": bands, "hdu": hdu}))
+        with_vectors(space, objects, *given, backbone, device, source_options(bands=bands, hdu=hdu))
         for given in zip(rows, (image, not_image), strict=True)
     )
     if not len(like.vectors):

@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from store.disk.layout import Location, as_path, locate_store
+from store.disk.layout import as_path, locate_store
 from store.features.search_vector import SEARCH, SearchVector, unit_length
 from store.features.spec import split_columns
 from store.features.stored import FeatureSet, open_features
 from store.messages.errors import UserError
+from store.options.types import Location
 from store.options.values import split_commas
 
 __all__ = ["SearchSpace"]

@@ -11,7 +11,9 @@ from analysis.search.examples import nearest_object, sky_position, with_vectors
 from analysis.search.space import SearchSpace
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
-from embedder.sources.flags import Flags
+from embedder.sources.options import (
+    source_options,
+)
 from store.features.stored import FeatureSet
 from store.indexes.index import Index, open_index
 from store.messages.errors import UserError
@@ -30,7 +32,7 @@ class Finder:
 
     def __init__(self, features: FeatureSet, objects: Objects, backbone: Weights, device: str) -> None:
         self._space, self._objects = SearchSpace(features, features.spec.search), objects
-        self._embedding = (backbone, device, Flags())
+        self._embedding = (backbone, device, source_options())
         self._index: Index | None = None
         self._indexing, self._running_network = threading.Lock(), threading.Lock()
 

@@ -15,9 +15,9 @@ from analysis.search.space import SearchSpace
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
 from heads.predict import predict
-from store.disk.layout import Location
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError, check_choice, list_names
+from store.options.types import Location
 
 if TYPE_CHECKING:
     from analysis.diagnostics.heat_maps import HeatMapper

@@ -13,9 +13,10 @@ from analysis.diagnostics.examined_head import ExaminedHead, latest_first, shown
 from analysis.viewer.explorer import Explorer
 from analysis.viewer.routes import application
 from embedder.models.names import Weights
-from store.disk.layout import Location, absolute_location, check_name, locate_store
+from store.disk.layout import absolute_location, check_name, locate_store
 from store.head_folder.folder import find_head, store_of
 from store.messages.errors import UserError, check_range
+from store.options.types import Location
 
 __all__ = ["Viewer", "serve"]
 

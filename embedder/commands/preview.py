@@ -5,14 +5,14 @@ from typing import Annotated, Any
 import typer
 
 from embedder.commands.shared import DATASET, CropFlag, LikeFlag, SizeFlag
-from embedder.options import with_source_flags
+from embedder.sources.options import SourceOptions
 from store.messages.printing import print_json
-from store.options.flags import JsonFlag
+from store.options.flags import JsonFlag, with_option_flags
 
 __all__ = ["command"]
 
 
-@with_source_flags
+@with_option_flags(SourceOptions)
 def command(
     dataset: Annotated[str, typer.Option(help=DATASET)],
     out: Annotated[str, typer.Option(help="Picture to write: .png, .jpg, .pdf or .svg.")] = "preview.png",

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
+from embedder.commands.flags import DeviceFlag
 from embedder.commands.shared import DATASET, CropFlag, LikeFlag, SizeFlag, recipe_option
-from embedder.options import DeviceFlag, with_source_flags
+from embedder.sources.options import SourceOptions
 from store.messages.log import log
 from store.messages.printing import print_json
-from store.options.flags import JsonFlag, RayFlag
+from store.options.flags import JsonFlag, RayFlag, with_option_flags
 
 __all__ = ["command"]
 
@@ -19,7 +20,7 @@ def _speed(text: str, *names: str, default: str | bool = True) -> Any:
     return typer.Option(*names, help=text, show_default=default, rich_help_panel="Speed")
 
 
-@with_source_flags
+@with_option_flags(SourceOptions)
 def command(
     dataset: Annotated[str | None, typer.Option(help=DATASET, show_default="the store's own")] = None,
     store: Annotated[

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from store.disk.figures import write_figure
-from store.disk.layout import Location
+from store.options.types import Location
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

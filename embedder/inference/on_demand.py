@@ -14,7 +14,9 @@ from embedder.inference.recipes import rebuild_network
 from embedder.models.names import Weights
 from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import Dataset, open_dataset
-from embedder.sources.flags import Flags
+from embedder.sources.options import (
+    SourceOptions,
+)
 from store.features.shards import FAILED
 from store.features.spec import FeatureSpec
 from store.messages.errors import UserError, list_names
@@ -38,9 +40,9 @@ class OnDemandEmbedder:
     backbone: Weights = None
     device: str = "auto"
 
-    def open(self, dataset: Any, flags: Flags) -> Dataset:
+    def open(self, dataset: Any, options: SourceOptions) -> Dataset:
         """List a dataset, with the recipe's rendering wherever that applies."""
-        return open_dataset(dataset, flags, self.spec.recipe.rendering)
+        return open_dataset(dataset, options, self.spec.recipe.rendering)
 
     def blocks(self, data: Dataset, columns: Sequence[str]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
         """The objects that could be embedded, with their joined `columns`, a block at a time."""

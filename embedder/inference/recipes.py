@@ -10,13 +10,14 @@ from upath import UPath
 
 from embedder.models import names
 from embedder.models.names import Weights
-from store.disk.layout import Location, as_path, locate_store
+from store.disk.layout import as_path, locate_store
 from store.features.recipe import IMPORTED, INT8, ModelRecipe, Recipe, Rendering
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, feature_names
 from store.head_folder.folder import head_names, head_path, head_specs, is_head, read_card
 from store.messages.errors import UserError, list_names
+from store.options.types import Location
 
 if TYPE_CHECKING:
     from embedder.models.network import Network

@@ -8,7 +8,11 @@ import polars as pl
 from upath import UPath
 
 from embedder.sources.base import PROBLEM, Source
-from embedder.sources.flags import LISTING, Flags
+from embedder.sources.options import (
+    LISTING,
+    SourceOptions,
+    options_set,
+)
 from store.disk.layout import create_store, read_manifest, set_source
 from store.features.recipe import IMPORTED
 from store.features.shards import DONE
@@ -45,9 +49,11 @@ def check_same_dataset(root: UPath, saved: dict[str, Any], path: str | None) -> 
         )
 
 
-def register_dataset(root: UPath, source: Source, flags: Flags) -> int:
+def register_dataset(root: UPath, source: Source, options: SourceOptions) -> int:
     """Create the store if need be, and add what is new. Returns how many objects it then has."""
-    listing = {name: value for name, value in flags.given(LISTING).items() if isinstance(value, str | bool)}
+    listing = {
+        name: value for name, value in options_set(options, LISTING).items() if isinstance(value, str | bool)
+    }
     described = {"path": source.path, **({"root": str(source.root)} if source.root else {}), **listing}
     check_same_dataset(root, create_store(root, described)["source"], source.path)
     known = len(read_objects(root, []))

@@ -9,7 +9,7 @@ from upath import UPath
 
 from embedder.images.render import DEFAULT_STRETCH, stretch_for
 from embedder.models import names
-from embedder.sources.flags import READING
+from embedder.sources.options import READING
 from store.features.recipe import Rendering, differences
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, feature_names

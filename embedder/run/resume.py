@@ -9,7 +9,7 @@ import polars as pl
 from embedder.inference.pipeline import KNOWN_HASH
 from embedder.run.screening import FATAL
 from embedder.sources.base import PROBLEM, Source
-from embedder.sources.flags import READING
+from embedder.sources.options import READING
 from store.features.shards import DONE, FAILED, PENDING, STAMP, Shard
 from store.features.stored import FeatureSet, feature_names
 from store.messages.errors import UserError

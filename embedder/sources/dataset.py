@@ -10,8 +10,14 @@ import polars as pl
 from embedder.images.pixels import FLUX, Pixels
 from embedder.images.render import DEFAULT_STRETCH, VERSION, render
 from embedder.sources.base import PROBLEM, Source, failure_reason, fetch
-from embedder.sources.flags import READING, SHOWING, Flags
 from embedder.sources.opening import open_source
+from embedder.sources.options import (
+    READING,
+    SHOWING,
+    SourceOptions,
+    fill_unset,
+    options_set,
+)
 from store.features.recipe import Rendering
 from store.messages.errors import UserError, flag_name, list_names
 from store.messages.log import log
@@ -61,29 +67,31 @@ def _like_classes(objects: pl.DataFrame) -> list[str]:
     return [one.name for one in texts if 1 < one.drop_nulls().n_unique() <= len(one) / 4]
 
 
-def open_dataset(dataset: Any, flags: Flags, like: Rendering | None = None, *, own: bool = False) -> Dataset:
-    """List a dataset and settle its rendering, copying from `like` what `flags` leave open.
+def open_dataset(
+    dataset: Any, options: SourceOptions, like: Rendering | None = None, *, own: bool = False
+) -> Dataset:
+    """List a dataset and settle its rendering, copying from `like` what `options` leave open.
 
     Settings that the files cannot follow, such as bands that they lack, are not copied. `own` means that
     `like` was made for this very dataset, which is then not tried: its files may all have gone.
     """
     if like is None:
-        return _tried(open_source(dataset, flags), flags, None)
-    copied = flags.over(like, READING)
+        return _tried(open_source(dataset, options), options, None)
+    copied = fill_unset(options, vars(like), READING)
     if own:
-        settings = {**vars(like), "version": VERSION, **flags.given([*READING, *SHOWING])}
-        return Dataset(open_source(dataset, copied.over(like, SHOWING)), Rendering(**settings))
-    if copied.given(READING) != flags.given(READING):
+        settings = {**vars(like), "version": VERSION, **options_set(options, [*READING, *SHOWING])}
+        return Dataset(open_source(dataset, fill_unset(copied, vars(like), SHOWING)), Rendering(**settings))
+    if options_set(copied, READING) != options_set(options, READING):
         try:
             found = _tried(open_source(dataset, copied), copied, like)
             if found.rendering.pixels == like.pixels:
                 return found
         except UserError:
             pass  # Tried again below, with the user's flags alone.
-    return _tried(open_source(dataset, flags), flags, like)
+    return _tried(open_source(dataset, options), options, like)
 
 
-def _tried(source: Source, flags: Flags, like: Rendering | None) -> Dataset:
+def _tried(source: Source, options: SourceOptions, like: Rendering | None) -> Dataset:
     """Go by the first image that works, and refuse a dataset in which none seems to."""
     usable = np.arange(len(source.objects))
     if PROBLEM in source.objects and source.objects[PROBLEM].has_nulls():
@@ -94,7 +102,7 @@ def _tried(source: Source, flags: Flags, like: Rendering | None) -> Dataset:
     for name, where in zip(source.objects["id"].gather(rows), source.where[rows].to_dicts(), strict=True):
         try:
             pixels = fetch(source.reader, where)
-            rendering = _rendering(pixels, flags, like)
+            rendering = _rendering(pixels, options, like)
             render(pixels, rendering)
         except Exception as error:
             reasons[name] = failure_reason(error)
@@ -106,13 +114,13 @@ def _tried(source: Source, flags: Flags, like: Rendering | None) -> Dataset:
     raise UserError(f"{others}{name}: {commonest}.")
 
 
-def _rendering(pixels: Pixels, flags: Flags, like: Rendering | None) -> Rendering:
-    if pixels.kind != FLUX and (unused := flags.given(["bands", "hdu", "noise_clip"])):
+def _rendering(pixels: Pixels, options: SourceOptions, like: Rendering | None) -> Rendering:
+    if pixels.kind != FLUX and (unused := options_set(options, ["bands", "hdu", "noise_clip"])):
         log.warning("%s is for FITS and other flux, and leaves pictures as they are.", flag_name(min(unused)))
     if like is not None and like.pixels == pixels.kind:
-        flags = flags.over(like, SHOWING)
+        options = fill_unset(options, vars(like), SHOWING)
     return Rendering(
-        **{"stretch": DEFAULT_STRETCH[pixels.kind], **flags.given([*READING, *SHOWING])},
+        **{"stretch": DEFAULT_STRETCH[pixels.kind], **options_set(options, [*READING, *SHOWING])},
         pixels=pixels.kind,
         version=VERSION,
         found_bands=pixels.band_names,

@@ -11,7 +11,9 @@ from upath import UPath
 
 from embedder.sources.base import Source
 from embedder.sources.files.source import file_source
-from embedder.sources.flags import Flags
+from embedder.sources.options import (
+    SourceOptions,
+)
 from embedder.sources.public.datasets import PUBLIC_DATASETS
 from embedder.sources.public.demo import DEMOS, demo_folder
 from embedder.sources.public.downloads import cache_folder, fetch_file
@@ -49,26 +51,32 @@ def dataset_name(path: str | None) -> str:
     return STACK_SUFFIX.sub("", without_suffix(next(plain, "images")))
 
 
-def open_source(dataset: Any, flags: Flags) -> Source:
+def open_source(dataset: Any, options: SourceOptions) -> Source:
     """List a dataset."""
     path = dataset_path(dataset)
     if path is None:
-        source = array_source(dataset, flags)
-    elif flags.ids is not None or flags.labels is not None:
+        source = array_source(dataset, options)
+    elif options["ids"] is not None or options["labels"] is not None:
         raise UserError("ids and labels go with arrays. For files, give a catalog.")
     else:
-        source = replace(_named(path, flags) if path in PUBLIC_DATASETS else _on_disk(path, flags), path=path)
-    return replace(source, objects=source.objects.drop("label", strict=False)) if flags.no_labels else source
+        source = replace(
+            _named(path, options) if path in PUBLIC_DATASETS else _on_disk(path, options), path=path
+        )
+    return (
+        replace(source, objects=source.objects.drop("label", strict=False))
+        if options["no_labels"]
+        else source
+    )
 
 
-def _named(name: str, flags: Flags) -> Source:
+def _named(name: str, options: SourceOptions) -> Source:
     if name in DEMOS:
-        return file_source(str(demo_folder(name)), flags)
+        return file_source(str(demo_folder(name)), options)
     named, folder = PUBLIC_DATASETS[name], cache_folder() / name
     files = [fetch_file(download, folder) for download in named.files]
-    source = stack_source(str(files[0]), folder, [file.name for file in files], flags)
+    source = stack_source(str(files[0]), folder, [file.name for file in files], options)
     objects = source.objects
-    if named.classes and flags.catalog is None:
+    if named.classes and options["catalog"] is None:
         codes = {str(code): label for code, label in enumerate(named.classes)}
         objects = objects.with_columns(pl.col("label").replace(codes)).drop("labels", strict=False)
     if named.sides:
@@ -77,7 +85,7 @@ def _named(name: str, flags: Flags) -> Source:
     return replace(source, objects=objects)
 
 
-def _on_disk(path: str, flags: Flags) -> Source:
+def _on_disk(path: str, options: SourceOptions) -> Source:
     place = located(path)
     if is_file := place.is_file():
         root, files = place.parent, [place.name]
@@ -87,7 +95,7 @@ def _on_disk(path: str, flags: Flags) -> Source:
     else:
         files = []
     if files and is_stack(root / files[0], alone=is_file):
-        return stack_source(path, root, files, flags)
+        return stack_source(path, root, files, options)
     if is_file and not IMAGE_SUFFIX.search(path):
         raise UserError(
             f"{path} is not an image or a stack that can be read. Give JPEG, PNG, TIFF, WebP, FITS, "
@@ -95,7 +103,7 @@ def _on_disk(path: str, flags: Flags) -> Source:
             "unpacked from any archive. A table goes to --catalog."
         )
     try:
-        return file_source(path, flags)
+        return file_source(path, options)
     except FileNotFoundError:
         near = [
             *PUBLIC_DATASETS,

@@ -13,7 +13,11 @@ from embedder.images.pixels import Pixels
 from embedder.images.render import render, resize
 from embedder.sources.base import failure_reason, fetch
 from embedder.sources.dataset import Dataset, open_dataset
-from embedder.sources.flags import LISTING, Flags
+from embedder.sources.options import (
+    LISTING,
+    fill_unset,
+    source_options,
+)
 from store.disk.layout import read_manifest
 from store.features.base import Features
 from store.features.recipe import IMPORTED
@@ -47,7 +51,9 @@ def stored_dataset(features: Features) -> Dataset:
         raise UserError(f"{features.root} was made from arrays or vectors, so it has no pictures to read.")
     sets = [features, *(FeatureSet(features.root, name) for name in feature_names(features.root))]
     recipe = min((other.spec.recipe for other in sets), key=lambda recipe: recipe.model.backbone == IMPORTED)
-    return open_dataset(source["path"], Flags().over(source, LISTING), recipe.rendering, own=True)
+    return open_dataset(
+        source["path"], fill_unset(source_options(), source, LISTING), recipe.rendering, own=True
+    )
 
 
 def stored_subset(features: Features, wanted: pl.DataFrame) -> Dataset:

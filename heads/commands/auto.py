@@ -5,16 +5,16 @@ from typing import Annotated, Any
 import typer
 
 from heads.commands.shared import StoresFlag, WorkersFlag, each_of, print_result
-from heads.options import with_classifier_flags
-from heads.tuning.options import with_resource_flags
-from store.options.flags import JsonFlag, RayFlag
+from heads.options import HeadOptions
+from heads.tuning.options import ResourceOptions
+from store.options.flags import JsonFlag, RayFlag, with_option_flags
 from store.options.values import drop_unset
 
 __all__ = ["command"]
 
 
-@with_resource_flags
-@with_classifier_flags
+@with_option_flags(ResourceOptions)
+@with_option_flags(HeadOptions)
 def command(
     target: Annotated[float, typer.Option(help="The validation score that is good enough.")] = 0.9,
     metric: Annotated[str, typer.Option(help="accuracy, balanced_accuracy, macro_f1 or auc.")] = "accuracy",

@@ -5,25 +5,20 @@ from typing import Annotated, Any
 import typer
 
 from heads.commands.shared import StoresFlag, WorkersFlag, print_result
-from heads.options import with_classifier_flags
-from heads.tuning.options import with_plan_flags, with_resource_flags
-from store.options.flags import FeaturesFlag, JsonFlag, RayFlag
+from heads.tuning.options import FinetuneOptions, ResourceOptions
+from store.options.flags import FeaturesFlag, JsonFlag, RayFlag, with_option_flags
 from store.options.values import drop_unset
 
 __all__ = ["command"]
 
 
-@with_resource_flags
-@with_classifier_flags
-@with_plan_flags
+@with_option_flags(ResourceOptions)
+@with_option_flags(FinetuneOptions)
 def command(
     store: StoresFlag = None,
     features: FeaturesFlag = None,
     columns: Annotated[
         str | None, typer.Option(help="What the head reads.", show_default="as the preset has it")
-    ] = None,
-    learning_rate: Annotated[
-        float | None, typer.Option(help="Of the last block.", rich_help_panel="Fine-tuning")
     ] = None,
     budget: Annotated[str | None, typer.Option(help="Stop training after this long, as in 20m.")] = None,
     matrix: Annotated[bool, typer.Option("--matrix", help="Also train on each pooled store alone.")] = False,
@@ -38,7 +33,6 @@ def command(
 
     options |= {
         "columns": columns,
-        "learning_rate": learning_rate,
         "budget": budget,
         "workers": workers,
         "ray": ray,

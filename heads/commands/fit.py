@@ -5,18 +5,16 @@ from typing import Annotated, Any
 import typer
 
 from heads.commands.shared import StoresFlag, each_of, print_result
-from heads.options import with_fit_flags, with_uegmc_flags
-from store.options.flags import JsonFlag
+from heads.options import KINDS
+from heads.uegmc.options import AnyKindOptions
+from store.options.flags import JsonFlag, with_option_flags
 
 __all__ = ["command"]
 
 
-@with_uegmc_flags
-@with_fit_flags
+@with_option_flags(AnyKindOptions)
 def command(
-    kind: Annotated[
-        str, typer.Argument(help="probe, mlp, knn, ensemble, regressor, zeroshot or uegmc.")
-    ] = "probe",
+    kind: Annotated[str, typer.Argument(help=f"{', '.join(KINDS)}, ensemble or uegmc.")] = "probe",
     store: StoresFlag = None,
     features: Annotated[
         list[str] | None,

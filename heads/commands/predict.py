@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from embedder.options import BackboneFlag, DeviceFlag, with_source_flags
+from embedder.commands.flags import BackboneFlag, DeviceFlag
+from embedder.sources.options import SourceOptions
 from heads.commands.shared import each_of
 from store.messages.printing import print_json, print_table
-from store.options.flags import JsonFlag, OutFlag, StoreFlag
+from store.options.flags import JsonFlag, OutFlag, StoreFlag, with_option_flags
 from store.options.values import split_commas
 
 __all__ = ["command"]
@@ -15,7 +16,7 @@ __all__ = ["command"]
 _ROWS_SHOWN = 20
 
 
-@with_source_flags
+@with_option_flags(SourceOptions)
 def command(
     head: Annotated[str, typer.Argument(help="A head's name in the store, or its folder.")],
     out: OutFlag = None,

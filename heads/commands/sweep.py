@@ -5,16 +5,13 @@ from typing import Annotated, Any
 import typer
 
 from heads.commands.shared import StoresFlag, each_of, print_result
-from heads.options import with_fit_flags
-from heads.tuning.options import with_plan_flags, with_resource_flags
-from store.options.flags import JsonFlag, RayFlag
+from heads.tuning.options import SweepOptions
+from store.options.flags import JsonFlag, RayFlag, with_option_flags
 
 __all__ = ["command"]
 
 
-@with_resource_flags
-@with_plan_flags
-@with_fit_flags
+@with_option_flags(SweepOptions)
 def command(
     config: Annotated[str | None, typer.Argument(help="A TOML file whose keys are these flags.")] = None,
     store: StoresFlag = None,

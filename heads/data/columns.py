@@ -15,7 +15,9 @@ from store.features.spec import FeatureSpec, split_columns
 if TYPE_CHECKING:
     from embedder.inference.on_demand import OnDemandEmbedder
     from embedder.sources.dataset import Dataset
-    from embedder.sources.flags import Flags
+    from embedder.sources.options import (
+        SourceOptions,
+    )
 
 __all__ = ["from_dataset", "from_pictures", "from_store"]
 
@@ -38,7 +40,7 @@ def from_dataset(
     specs: dict[str, FeatureSpec],
     owner: str,
     dataset: Any,
-    flags: "Flags",
+    options: "SourceOptions",
     backbone: Weights,
     device: str,
     ids: pl.Series | None = None,
@@ -47,7 +49,7 @@ def from_dataset(
     from embedder.inference.on_demand import OnDemandEmbedder
 
     embedders = {n: OnDemandEmbedder(spec, owner, backbone, device) for n, spec in specs.items()}
-    datasets = {name: embedder.open(dataset, flags) for name, embedder in embedders.items()}
+    datasets = {name: embedder.open(dataset, options) for name, embedder in embedders.items()}
     if ids is None:
         next(iter(datasets.values())).announce()
     else:

@@ -7,17 +7,20 @@ import numpy as np
 import polars as pl
 
 from heads.data.labelled import Columns, LabelledData, StoreObjects
+from heads.fitting.request import FitRequest
 from heads.kinds.base import FittedModel, inputs_of
+from heads.options import OOD_SCORES
 from heads.predictors.classifier import Classifier, Cutoffs
 from heads.predictors.regressor import Regressor
 from heads.stats.calibration import prediction_sets
 from heads.stats.detection import completeness, detection_scores, recall_at, youden_threshold
 from heads.stats.intervals import details, ece_of_a_calibrated_model, resampled
 from heads.stats.metrics import classification_metrics
-from heads.stats.out_of_distribution import OOD_SCORES
+from store.messages.errors import list_names
+from store.messages.log import log
 from store.objects.splits import Split
 
-__all__ = ["Assessment", "assess", "classifier_scores", "take_rows"]
+__all__ = ["Assessment", "assess", "assess_splits", "classifier_scores", "take_rows"]
 
 _MOST_RESAMPLED = 10_000
 
@@ -44,16 +47,45 @@ def classifier_scores(classifier: Classifier, probabilities: np.ndarray, y: np.n
     return classification_metrics(probabilities, y, sets, np.ones((1, len(y))))
 
 
+def assess_splits(
+    request: FitRequest,
+    data: LabelledData,
+    chosen: list[list[FittedModel]],
+    ood_examples: StoreObjects | None,
+) -> list[Assessment]:
+    """Calibrate and score the models `chosen` in each split.
+
+    The scores are taken before any prior, which is then applied to the first split's predictor.
+    """
+    fits = [
+        assess(data, split, models, request.cutoffs, ood_examples=ood_examples, in_detail=number == 0)
+        for number, (split, models) in enumerate(zip(data.splits, chosen, strict=True))
+    ]
+    first = fits[0].predictor
+    if not isinstance(first, Classifier):
+        return fits
+    if in_every_set := [name for name, floor in zip(first.classes, first.floors, strict=True) if not floor]:
+        log.warning(
+            "There are too few validation objects for a coverage of %g, so every set holds %s. "
+            "Label more, or lower --coverage.",
+            request.cutoffs.coverage,
+            list_names(in_every_set),
+        )
+    if request.prior is not None:
+        fits[0] = replace(fits[0], predictor=first.with_prior(request.prior))
+    return fits
+
+
 def assess(
     data: LabelledData,
     split: Split,
     models: list[FittedModel],
     cutoffs: Cutoffs,
     *,
-    strange: StoreObjects | None = None,
+    ood_examples: StoreObjects | None = None,
     in_detail: bool = False,
 ) -> Assessment:
-    """`strange` holds objects that ought to be rejected."""
+    """`ood_examples` holds objects that ought to be rejected."""
     columns = data.columns(inputs_of(models))
     train, val, (test, y) = (
         (take_rows(columns, places), data.y[places]) for places in (split.train, split.val, split.test)
@@ -79,7 +111,7 @@ def assess(
         )
 
     classifier = Classifier.calibrated(models, data.names, train, val, data.class_weights(split.val), cutoffs)
-    probabilities, strangeness = classifier.assess(test, list(OOD_SCORES) if strange else [])
+    probabilities, strangeness = classifier.assess(test, list(OOD_SCORES) if ood_examples else [])
     scores = classifier_scores(classifier, probabilities, y)
     scores["ece_if_calibrated"] = ece_of_a_calibrated_model(probabilities.max(axis=1))
     sets = prediction_sets(probabilities, np.array(classifier.floors))
@@ -101,10 +133,10 @@ def assess(
                 part.left_out["unlabelled"] for part in data.parts
             )
             curve = completeness(hits, probabilities[y == rest, positive], population)
-    if strange:
-        outside = classifier.assess(strange.columns(list(columns)), list(OOD_SCORES))[1]
+    if ood_examples:
+        outside = classifier.assess(ood_examples.columns(list(columns)), list(OOD_SCORES))[1]
         inside = classifier.assess(val[0], list(OOD_SCORES))[1]
-        classifier, more, intervals = _against_strangers(
+        classifier, more, intervals = _score_rejection(
             classifier, outside, strangeness, inside, cutoffs, in_detail
         )
         scores |= more
@@ -122,7 +154,7 @@ def _positive_class(data: LabelledData, cutoffs: Cutoffs) -> int | None:
     return min(range(len(counts)), key=lambda c: (data.names[c] == data.target.unlabelled_as, counts[c], -c))
 
 
-def _against_strangers(
+def _score_rejection(
     classifier: Classifier,
     outside: dict[str, np.ndarray],
     test: dict[str, np.ndarray],

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from heads.fitting.request import Request
-from heads.kinds.base import KINDS, FittedModel
+from heads.fitting.request import FitRequest
+from heads.kinds.base import FittedModel
+from heads.options import KINDS
 from heads.saved.head import load_head
 from store.features.base import Features
 from store.head_folder.folder import find_head
@@ -23,7 +24,7 @@ class FinetunedMembers:
     classes: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
-    def among(cls, members: Sequence[str], request: Request) -> Self:
+    def among(cls, members: Sequence[str], request: FitRequest) -> Self:
         """Those in the saved heads that `members` names."""
         found, root = cls(), request.roots[0]
         for member in (name for name in members if name not in KINDS):

@@ -6,43 +6,17 @@ from typing import Any
 from heads.kinds.base import Grid, Input, Trial, kind_named
 from store.features.base import Features
 from store.messages.errors import UserError, flag_name, list_names
-from store.options.values import split_commas
 
-__all__ = ["NUMERIC_SETTINGS", "check_settings", "trials_of"]
-
-# Each setting's type, and its least and greatest value.
-NUMERIC_SETTINGS: dict[str, tuple[type, float, float]] = {
-    "c": (float, 1e-8, 1e8),
-    "k": (int, 1, 1000),
-    "hidden": (int, 1, 16_384),
-    "dropout": (float, 0, 0.95),
-    "learning_rate": (float, 1e-7, 1),
-}
+__all__ = ["check_settings", "trials_of"]
 
 
 def check_settings(given: Mapping[str, Any], kinds: Sequence[str]) -> Grid:
-    """Each given setting as a list of values. One that none of `kinds` has is refused."""
-    settings: dict[str, list[Any]] = {}
-    for name, value in given.items():
-        if value is None:
-            continue
+    """Return the settings for which values are `given`, and refuse one that none of the `kinds` has."""
+    settings = {name: values for name, values in given.items() if values is not None}
+    for name in settings:
         if not any(name in kind_named(kind).GRID for kind in kinds):
             raise UserError(
                 f"{flag_name(name)} is no setting of {list_names(dict.fromkeys(kinds))}. Leave it out."
-            )
-        if name == "prompt":
-            settings[name] = [value] if isinstance(value, str) else list(value)
-            if not all("{}" in prompt for prompt in settings[name]):
-                raise UserError("--prompt needs {} where the class's name goes, as in 'an image of {}'.")
-            continue
-        kind, low, high = NUMERIC_SETTINGS[name]
-        try:
-            settings[name] = [kind(text) for text in split_commas(value) or ()]
-        except ValueError:
-            settings[name] = []
-        if not settings[name] or not all(low <= number <= high for number in settings[name]):
-            raise UserError(
-                f"{flag_name(name)} takes numbers from {low:g} to {high:g}, separated by commas, not {value}."
             )
     return settings
 
@@ -56,11 +30,8 @@ def trials_of(
     """
     grid = {name: list(settings.get(name, values)) for name, values in kind_named(kind).GRID.items()}
     every = [Input(features.name, name) for features in feature_sets for name in features.spec.columns]
-    if kind == "zeroshot":
-        projected = [item for item in every if item.column.endswith(".clip")]
-        if len(projected) != 1:
-            raise UserError("Zero-shot needs one CLIP feature set. Make it with `embed run --backbone clip`.")
-        return [Trial(kind, tuple(projected), grid)]
+    if choose_inputs := kind_named(kind).TRAITS.choose_inputs:
+        return [Trial(kind, choose_inputs(every), grid)]
     if columns is not None:
         return [Trial(kind, _named(feature_sets, columns), grid)]
     by_set = [_by_pool(features) for features in feature_sets]

@@ -1,29 +1,29 @@
 """What a kind of head must supply, and the plain data that it produces."""
 
 import importlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
+from heads.options import KINDS
 from store.messages.errors import check_choice
 
 __all__ = [
-    "KINDS",
     "FittedModel",
     "Grid",
     "Input",
     "Kind",
     "Tensors",
     "TrainingRows",
+    "Traits",
     "Trial",
     "inputs_of",
     "kind_named",
     "standardiser",
 ]
 
-KINDS = ("probe", "mlp", "knn", "regressor", "zeroshot")
 
 Grid = Mapping[str, Sequence[Any]]
 Tensors = dict[str, np.ndarray]
@@ -61,8 +61,32 @@ class TrainingRows:
         return len(self.names)
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What sets a kind of head apart, so that no other code need ask for a kind by its name.
+
+    Attributes
+    ----------
+    predicts_numbers : bool
+        Whether it is a regressor, and not a classifier.
+    learns_from_rows : bool
+        Whether it looks at the training rows. If not, hardening could teach it nothing.
+    differentiable : bool
+        Whether `apply` also takes torch's tensors, which heat maps need.
+    choose_inputs : callable, optional
+        For a kind that reads particular columns: picks them from all there are, or raises `UserError`.
+    """
+
+    predicts_numbers: bool = False
+    learns_from_rows: bool = True
+    differentiable: bool = False
+    choose_inputs: Callable[[Sequence[Input]], tuple[Input, ...]] | None = None
+
+
 class Kind(Protocol):
-    """A module of this package."""
+    """What a module of this package supplies, to be a kind of head. Its name goes into `KINDS`."""
+
+    TRAITS: Traits
 
     GRID: Grid
     """The settings that are tried unless the user gives others."""

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Tensors, TrainingRows, standardiser
+from heads.kinds.base import Grid, Tensors, TrainingRows, Traits, standardiser
 from heads.stats.sampling import even_sample
 from store.features.search_vector import unit_length
 
-__all__ = ["GRID", "apply", "fit"]
+__all__ = ["GRID", "TRAITS", "apply", "fit"]
 
+TRAITS = Traits()
 GRID: Grid = {"k": (5, 15, 45)}
 
 _MOST_KEPT = 16_384

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Tensors, TrainingRows, standardiser
+from heads.kinds.base import Grid, Tensors, TrainingRows, Traits, standardiser
 
-__all__ = ["GRID", "apply", "fit"]
+__all__ = ["GRID", "TRAITS", "apply", "fit"]
 
+TRAITS = Traits(differentiable=True)
 GRID: Grid = {"hidden": (256,), "dropout": (0.3,), "learning_rate": (0.001,)}
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Tensors, TrainingRows, standardiser
+from heads.kinds.base import Grid, Tensors, TrainingRows, Traits, standardiser
 
-__all__ = ["GRID", "apply", "fit"]
+__all__ = ["GRID", "TRAITS", "apply", "fit"]
 
+TRAITS = Traits(differentiable=True)
 GRID: Grid = {"c": (0.001, 0.003, 0.01, 0.03, 0.1)}
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Tensors, TrainingRows, standardiser
+from heads.kinds.base import Grid, Tensors, TrainingRows, Traits, standardiser
 from heads.kinds.probe import apply
 
-__all__ = ["GRID", "apply", "fit"]
+__all__ = ["GRID", "TRAITS", "apply", "fit"]
 
+TRAITS = Traits(predicts_numbers=True)
 GRID: Grid = {"c": (0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.1, 1.0)}
 
 

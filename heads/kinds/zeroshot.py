@@ -1,15 +1,26 @@
 """Classes from their names alone: the cosine between CLIP's embeddings of an image and of a sentence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Tensors, TrainingRows
+from heads.kinds.base import Grid, Input, Tensors, TrainingRows, Traits
 from store.features.search_vector import unit_length
+from store.messages.errors import UserError
 
-__all__ = ["GRID", "apply", "fit"]
+__all__ = ["GRID", "TRAITS", "apply", "fit"]
 
+
+def _clip_column(inputs: Sequence[Input]) -> tuple[Input, ...]:
+    """Return the one column that CLIP has projected into the space that it shares with text."""
+    projected = tuple(item for item in inputs if item.column.endswith(".clip"))
+    if len(projected) != 1:
+        raise UserError("Zero-shot needs one CLIP feature set. Make it with `embed run --backbone clip`.")
+    return projected
+
+
+TRAITS = Traits(learns_from_rows=False, choose_inputs=_clip_column)
 GRID: Grid = {"prompt": ("an astronomical image of {}",)}
 
 _LOGIT_SCALE = 100

@@ -9,11 +9,12 @@ from scipy.special import softmax
 
 from heads.data.labelled import Columns
 from heads.kinds.base import FittedModel, Tensors, inputs_of
+from heads.options import Prior
 from heads.predictors.short_vectors import short_vectors
 from heads.predictors.uncertainty.explainer import Explainer
 from heads.stats.calibration import fit_temperature, prediction_sets, set_floors
 from heads.stats.out_of_distribution import OodReference, energy
-from heads.stats.priors import Prior, true_shares
+from heads.stats.priors import true_shares
 from store.messages.errors import UserError
 
 __all__ = ["SET_SEPARATOR", "Classifier", "Cutoffs"]
@@ -25,13 +26,13 @@ SET_SEPARATOR = "|"
 class Cutoffs:
     """How sets are made and objects rejected, and where the recall of which class is read."""
 
-    coverage: float = 0.9
-    per_class: bool = False
-    ood_score: str = "knn"
-    false_alarms: float = 0.05
-    youden: bool = False
-    fpr: float = 0.01
-    positive: str | None = None
+    coverage: float
+    per_class: bool
+    ood_score: str
+    false_alarms: float
+    youden: bool
+    fpr: float
+    positive: str | None
 
 
 @dataclass(frozen=True)

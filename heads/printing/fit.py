@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from heads.options import OOD_SCORES
 from heads.printing.tuning import print_tuning
 from heads.printing.uncertainty import print_uncertainty
 from heads.stats.text import interval_text, mean_text
@@ -14,7 +15,6 @@ __all__ = ["print_fit"]
 
 _BOARD_ROWS = 15
 _MOST_CLASSES_IN_CONFUSION = 20
-_OOD_SCORES = ("knn", "mahalanobis", "energy", "msp")
 
 
 def _choice(model: dict[str, Any]) -> list[str]:
@@ -55,7 +55,7 @@ def print_fit(result: "FitResult") -> None:
             "caught_5": "caught at 5%",
             "caught_1": "at 1%",
         }
-        rows = ([score, *(mean_text(metrics[f"ood_{m}_{score}"]) for m in measures)] for score in _OOD_SCORES)
+        rows = ([score, *(mean_text(metrics[f"ood_{m}_{score}"]) for m in measures)] for score in OOD_SCORES)
         _section("Finding the objects of the OOD store", ["score", *measures.values()], rows)
     if result.completeness:
         rows = ([f"{int(length):,}", mean_text(share)] for length, share in result.completeness.items())
@@ -72,7 +72,7 @@ def print_fit(result: "FitResult") -> None:
                 for train, row in result.matrix.items()
             )
             _section(f"{name}, by test set", ["trained on", *tests], rows)
-    shown = [name for name in metrics if not name.endswith(_OOD_SCORES) or name == "ood_auroc_energy"]
+    shown = [name for name in metrics if not name.endswith(OOD_SCORES) or name == "ood_auroc_energy"]
     shown = [name for name in shown if name != "fpr" and (name != "top5_accuracy" or len(result.classes) > 5)]
     shown = [name for name in shown if not name.startswith(("area_", "changed_", "pearson_", "error_auroc_"))]
     if "ece_if_calibrated" in shown:

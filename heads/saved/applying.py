@@ -10,7 +10,9 @@ import polars as pl
 from upath import UPath
 
 from embedder.models.names import Weights
-from embedder.sources.flags import Flags
+from embedder.sources.options import (
+    SourceOptions,
+)
 from heads.data.columns import from_dataset, from_store
 from heads.data.labelled import Columns
 from heads.data.leakage import training_sides
@@ -127,7 +129,7 @@ def on_dataset(
     head: Head,
     folder: UPath,
     dataset: Any,
-    flags: Flags,
+    options: SourceOptions,
     keep: list[str],
     backbone: Weights,
     device: str,
@@ -138,7 +140,7 @@ def on_dataset(
         from_dataset,
         owner=f"the head {folder.name}",
         dataset=dataset,
-        flags=flags,
+        options=options,
         backbone=backbone,
         device=device,
     )

@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 from upath import UPath
 
 from store.messages.errors import flag_name
+from store.options.signatures import repeatable_options
 
 __all__ = ["command_line", "provenance", "recorded", "versions"]
 
@@ -30,7 +31,7 @@ _LIBRARIES = (
     "astropy",
     "pillow",
 )
-_REPEATED = ("store", "features", "drop_class", "test_store", "prompt", "pretraining")
+_REPEATED = ("store", "features")
 _POSITIONAL = ("kind", "config", "head")
 
 _command: ContextVar[str | None] = ContextVar("command", default=None)
@@ -74,13 +75,17 @@ def recorded(command: str, *repeated: str) -> Callable[[Callable[P, T]], Callabl
     """Let `provenance` know, while the function runs, what it was called with apart from its defaults."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        declared = repeatable_options(function)
+
         @wraps(function)
         def run(*args: P.args, **kwargs: P.kwargs) -> T:
             parameters = inspect.signature(function).parameters
             given = dict(zip(parameters, args, strict=False)) | kwargs
             usual = {name: str(one.default) for name, one in parameters.items() if name not in _POSITIONAL}
             given = {name: value for name, value in given.items() if str(value) != usual.get(name)}
-            token = _command.set(_command.get() or command_line(command, given, (*_REPEATED, *repeated)))
+            token = _command.set(
+                _command.get() or command_line(command, given, (*_REPEATED, *repeated, *declared))
+            )
             try:
                 return function(*args, **kwargs)
             finally:

@@ -10,9 +10,8 @@ from heads.kinds.base import Tensors
 from heads.stats.sampling import even_sample
 from store.indexes.exact import ExactIndex
 
-__all__ = ["OOD_SCORES", "OodReference", "energy"]
+__all__ = ["OodReference", "energy"]
 
-OOD_SCORES = ("knn", "mahalanobis", "energy", "msp")
 
 _MOST_KEPT = 4096
 _NEIGHBOURS = 5

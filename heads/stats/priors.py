@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from heads.options import Prior
 from store.messages.errors import UserError, list_names
 
-__all__ = ["Prior", "true_shares"]
-
-Prior = str | float | Mapping[str, float]
+__all__ = ["true_shares"]
 
 
 def true_shares(prior: Prior, classes: Sequence[str], shares: Sequence[float]) -> list[float]:

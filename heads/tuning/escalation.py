@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from heads.fitting.validation import Validation
+from heads.tuning.context import TuningContext
 from heads.tuning.outcome import FinetunedModel
 from heads.tuning.plans import Plan
-from heads.tuning.study import Study
+from heads.tuning.preparing import prepare_job
+from heads.tuning.starting_point import supports_framing
 from heads.tuning.timing import seconds_of
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.running import lock_job, run_job
@@ -27,7 +29,7 @@ _LEAST_SHARE = 0.6
 class Escalation:
     """`best` is validation's word on what is kept so far: the probe, or `tuned`, alone or in a `vote`."""
 
-    study: Study
+    context: TuningContext
     metric: str
     target: float
     deadline: float
@@ -62,7 +64,7 @@ class Escalation:
 
     def run(self, claims: ExitStack) -> None:
         """Each step keeps the best framing so far. Jobs stay claimed until `claims` is closed."""
-        plan, framing = Plan(balanced=self.study.data.target.balanced), self._closer()
+        plan, framing = Plan(balanced=self.context.data.target.balanced), self._closer()
         frozen = self._try(
             f"frozen, crop {framing['crop']:g} at {framing['size']} px",
             replace(plan, unfreeze="head", epochs=0),
@@ -74,7 +76,7 @@ class Escalation:
             if self.is_met:
                 return
             blocks = blocks or len(
-                self.study.job(replace(plan, unfreeze="all", from_probe=False), framing)
+                prepare_job(self.context, replace(plan, unfreeze="all", from_probe=False), framing)
                 .student()[0]
                 .anatomy.blocks
             )
@@ -90,9 +92,11 @@ class Escalation:
 
     def _closer(self) -> dict[str, Any]:
         """A cutout is mostly sky. Its middle at half the size costs a quarter, which pays for four views."""
-        model = self.study.base.spec.recipe.model
+        model = self.context.base.spec.recipe.model
         framing = {"crop": round(model.crop * _CLOSER, 3), "size": model.size}
-        if model.size // 2 >= _SMALLEST and self.study.takes(half := {**framing, "size": model.size // 2}):
+        if model.size // 2 >= _SMALLEST and supports_framing(
+            self.context, half := {**framing, "size": model.size // 2}
+        ):
             return half
         return framing
 
@@ -102,28 +106,30 @@ class Escalation:
         if not left:
             self.note(step, "not run, as the budget is spent")
             return None
-        training, finishing = seconds_of(self.study, replace(plan, from_probe=False), framing)
+        training, finishing = seconds_of(self.context, replace(plan, from_probe=False), framing)
         if _LEAST_SHARE * training + finishing > left:
             needs = (training + finishing) / 60
             self.note(step, f"not run, as it needs about {needs:.1f} min and {left / 60:.1f} are left")
             return None
         claims.enter_context(
-            lock_job(job := replace(self.study.job(plan, framing), deadline=self.deadline - finishing))
+            lock_job(
+                job := replace(prepare_job(self.context, plan, framing), deadline=self.deadline - finishing)
+            )
         )
         self.jobs.append(job)
         try:
-            run_job(job, self.study.workers if plan.epochs or self.study.workers.cluster else None)
+            run_job(job, self.context.workers if plan.epochs or self.context.workers.cluster else None)
         except Diverged:
             self.note(step, "dropped, as its loss turned NaN", seconds=time.perf_counter() - started)
             return False
-        tuned = FinetunedModel.of(self.study, job)
+        tuned = FinetunedModel.of(self.context, job)
         if kept := self._judge(step, Validation.of(tuned.data, [tuned.model], self.metric), started):
             self.tuned = tuned
         return kept
 
     def _try_voting(self, tuned: FinetunedModel) -> None:
-        started, probe = time.perf_counter(), self.study.probe()[1]
-        found = Validation.of(tuned.data.beside(self.study.data), [tuned.model, probe], self.metric)
+        started, probe = time.perf_counter(), self.context.probes.on_stored()
+        found = Validation.of(tuned.data.beside(self.context.data), [tuned.model, probe], self.metric)
         self.vote = self._judge("vote with the probe", found, started)
 
     def _judge(self, step: str, found: Validation, started: float) -> bool:

@@ -12,17 +12,19 @@ from upath import UPath
 from cluster.pool import worker_pool
 from cluster.workers import Workers
 from embedder.inference.placement import Placement
-from heads.finetune import request_for
 from heads.fitting.result import FitResult
+from heads.tuning.context import TuningContext, request_for
+from heads.tuning.options import AXES, ResourceOptions
 from heads.tuning.outcome import FinetunedModel, publish_finetuned
-from heads.tuning.plans import AXES, plan_of
-from heads.tuning.study import Study
+from heads.tuning.plans import plan_of
+from heads.tuning.preparing import prepare_job
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.running import delete_job, lock_job, run_job
 from heads.tuning.training.trainer import Diverged
 from store.disk.files import read_json, write_json
 from store.messages.errors import DamageError, UserError
 from store.messages.log import log
+from store.options.declaration import checked_options
 from store.options.values import split_commas
 
 __all__ = ["sweep_finetunings"]
@@ -63,7 +65,7 @@ class _Worker:
 
 
 def sweep_finetunings(
-    name: str, own: Mapping[str, Any], options: dict[str, Any], started: float, where: Placement
+    name: str, options: Mapping[str, Any], started: float, placement: Placement
 ) -> FitResult:
     """Train each on the first split, and save the one with the least validation loss."""
     axes = {axis: list(dict.fromkeys(values)) for axis in AXES if (values := split_commas(options.get(axis)))}
@@ -73,15 +75,22 @@ def sweep_finetunings(
     ]
     if len(points) > _MOST_JOBS:
         raise UserError(f"A sweep may have {_MOST_JOBS:,} fine-tunings. Give fewer values.")
-    plans, features = [plan_of(options | point) for point in points], split_commas(own["features"]) or []
-    if len(features) > 1 or own["join"] or own["columns"]:
+    plans, features = (
+        [plan_of({**options, **point}) for point in points],
+        split_commas(options.get("features")) or [],
+    )
+    if len(features) > 1 or options.get("join") or options.get("columns"):
         raise UserError(
             "A sweep of fine-tunings varies --backbone. Give one --features, and no --join or --columns."
         )
-    running: dict[str, Any] = {key: options.pop(key) for key in ("precision", "cache") if key in options}
-    study = Study.of(request_for(own["store"], plans[0], options), next(iter(features), None), running, where)
-    study.request.strangers(study.data.features), study.request.test_parts(study.data.features)
-    jobs = [study.job(plan, options | point) for plan, point in zip(plans, points, strict=True)]
+    request = request_for(options.get("store"), plans[0], options)
+    cache = checked_options(ResourceOptions, options)["cache"]
+    assert cache is not None
+    context = TuningContext.load(request, next(iter(features), None), placement, cache)
+    context.check_other_stores()
+    jobs = [
+        prepare_job(context, plan, {**options, **point}) for plan, point in zip(plans, points, strict=True)
+    ]
     for job in {(job.model, job.plan.unfreeze): job for job in jobs}.values():
         job.student()  # A depth that a model lacks is refused before any is trained.
     distinct = {job.folder: (number, job) for number, job in enumerate(jobs)}
@@ -89,9 +98,9 @@ def sweep_finetunings(
     tasks = [task for folder, task in distinct.items() if folder not in scores]
     if len(tasks) < len(jobs):
         log.info("Reusing %s finished fine-tunings.", f"{len(jobs) - len(tasks):,}")
-    at_once = min(study.workers.count, len(tasks))
+    at_once = min(context.workers.count, len(tasks))
     shared = [(number, replace(job, cache=job.cache / at_once)) for number, job in tasks]
-    for count, number in enumerate(_finished(shared, study.workers), 1):
+    for count, number in enumerate(_finished(shared, context.workers), 1):
         log.info(
             "Finished %d of %d: %s",
             count,
@@ -106,9 +115,9 @@ def sweep_finetunings(
     if board[0]["val_loss"] is None:
         raise UserError("The loss turned NaN in every fine-tuning. Give a lower --learning-rate.")
     with lock_job(winner := jobs[ranked[0]]):
-        run_job(winner, Workers(1, study.workers.gpus, study.workers.cluster))
+        run_job(winner, Workers(1, context.workers.gpus, context.workers.cluster))
         result = publish_finetuned(
-            name, "sweep", study, FinetunedModel.of(study, winner), started, leaderboard=board
+            name, "sweep", context, FinetunedModel.of(context, winner), started, leaderboard=board
         )
         delete_job(winner)
     return result

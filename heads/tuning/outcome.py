@@ -9,7 +9,8 @@ import polars as pl
 from embedder.models.exporting import export_backbone, trained_on
 from embedder.models.names import short_name
 from heads.data.labelled import LabelledData
-from heads.fitting.assessment import assess, take_rows
+from heads.fitting.assessment import assess, assess_splits, take_rows
+from heads.fitting.loading import load_ood_examples, load_test_stores
 from heads.fitting.publishing import publish, required_features
 from heads.fitting.result import FitResult
 from heads.fitting.transfer import matrix_row
@@ -18,7 +19,7 @@ from heads.kinds.base import FittedModel, Input, inputs_of
 from heads.predictors.cascade import SHARE, Cascade, cascade_scores, merged
 from heads.predictors.classifier import Classifier
 from heads.stats.calibration import fit_temperature
-from heads.tuning.study import Study
+from heads.tuning.context import TuningContext
 from heads.tuning.training.checkpoints import load_checkpoint
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.schedules import peak_rate
@@ -39,7 +40,7 @@ class FinetunedModel:
     training: dict[str, Any]
 
     @classmethod
-    def of(cls, study: Study, job: FinetuneJob) -> Self:
+    def of(cls, context: TuningContext, job: FinetuneJob) -> Self:
         """Export the best epoch into the job's folder, and calibrate it as it will be run."""
         if (found := load_checkpoint(job.folder)) is None:
             raise DamageError(f"The checkpoint in {job.folder} has been lost. Run the command again.")
@@ -48,15 +49,15 @@ class FinetunedModel:
         student.load_state_dict(groups["best"], strict=False)
         folder, start = job.folder / "backbone", job.model
         weights = export_backbone(
-            backbone, folder, start.size, start.crop, plan.views, _seen(study.data, job)
+            backbone, folder, start.size, start.crop, plan.views, _seen(context.data, job)
         )
         recipe = Recipe(
-            study.base.spec.recipe.rendering,
+            context.base.spec.recipe.rendering,
             replace(start, backbone=str(folder), weights=weights, views=plan.views),
         )
         widths = {name: student.network.columns[name] for name in job.columns}
         called = short_name(start.backbone)
-        data = study.with_live(
+        data = context.with_computed(
             FeatureSpec(recipe, widths, SearchVector.default(job.columns), own_backbone=True),
             name := f"{called}-{weights[:8]}",
         )
@@ -99,7 +100,7 @@ def _seen(data: LabelledData, job: FinetuneJob) -> pl.DataFrame:
 def publish_finetuned(
     name: str,
     kind: str,
-    study: Study,
+    context: TuningContext,
     tuned: FinetunedModel,
     started: float,
     *,
@@ -107,12 +108,13 @@ def publish_finetuned(
     **extra: Any,
 ) -> FitResult:
     """Save the fine-tuned model, or its `vote` with the stored features' probe, which leads its cascade."""
-    request, (_, probe) = study.request, study.probe()
-    data = tuned.data.beside(study.data)
+    request = context.request
+    probe = context.probes.on_stored()
+    data = tuned.data.beside(context.data)
     models = [tuned.model, *[probe] * vote]
     used = {item.features: data.features[item.features] for item in inputs_of(models)}
-    [fit] = request.assess_all(data, [models], request.strangers(used))
-    extra["matrix"] = extra.get("matrix", {}) | matrix_row(data, [fit], data, request.test_parts(used))
+    [fit] = assess_splits(request, data, [models], load_ood_examples(request, used))
+    extra["matrix"] = extra.get("matrix", {}) | matrix_row(data, [fit], data, load_test_stores(request, used))
 
     split = data.splits[0]
     plain = assess(data, split, [probe], request.cutoffs)
@@ -136,7 +138,7 @@ def publish_finetuned(
         kind,
         data,
         [fit],
-        [trials_of("probe", [study.base], None, {})] * vote,
+        [trials_of("probe", [context.base], None, {})] * vote,
         started,
         cascade=cascade,
         training=training,

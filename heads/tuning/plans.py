@@ -3,38 +3,18 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any
 
-from store.messages.errors import UserError, check_choice, check_range, flag_name
+from heads.tuning.options import SingleRunOptions
+from store.messages.errors import UserError, check_choice
+from store.options.declaration import given_options
 
-__all__ = ["AUGMENTATIONS", "AXES", "LOSSES", "PRESETS", "Plan", "PlanOptions", "parse_amount", "plan_of"]
-
-AUGMENTATIONS = ("sky", "flips", "none", "weak", "strong", "rand", "trivial", "gravit")
-LOSSES = ("cross-entropy", "smoothed", "focal")
-AXES = ("backbone", "unfreeze", "augment", "loss", "learning_rate", "seed")
-"""What a sweep of fine-tunings may vary."""
+__all__ = ["PRESETS", "Plan", "parse_amount", "plan_of"]
 
 _UNITS: dict[str, tuple[dict[str, float], str]] = {
     "--budget": ({"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}, "90s, 20m or 2h"),
     "--cache": ({"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "m": 1e6, "g": 1e9}, "500MB, 10GB or 0"),
 }
-
-
-class PlanOptions(TypedDict, total=False):
-    """Keyword arguments of `finetune` that override its preset. See docs/finetuning.md."""
-
-    preset: str
-    unfreeze: Any
-    augment: Any
-    loss: Any
-    epochs: int
-    patience: int
-    batch_size: int
-    seed: Any
-    backbone: Any
-    size: int
-    crop: float
-    views: int
 
 
 @dataclass(frozen=True)
@@ -105,32 +85,15 @@ PRESETS = {
 }
 
 
-def plan_of(given: Mapping[str, Any]) -> Plan:
-    """The preset, changed by those of `given` that are its fields."""
-    own = {key: given[key] for key in Plan.__dataclass_fields__ if given.get(key) is not None}
-    for key in own.keys() & {"preset", "unfreeze", "augment", "loss"}:
-        own[key] = str(own[key]).strip().lower().replace("_", "-")
-    check_choice("--preset", own.get("preset", "default"), PRESETS)
-    for key in own.keys() & {"epochs", "patience", "batch_size", "seed", "views", "learning_rate"}:
-        try:
-            own[key] = (float if key == "learning_rate" else int)(str(own[key]))
-        except ValueError:
-            raise UserError(f"{flag_name(key)} takes one number, not {own[key]}.") from None
-    if given.get("class_weight") is not None:
-        own["balanced"] = given["class_weight"] == "balanced"
-    plan = replace(PRESETS[own.get("preset", "default")], **own)
-    if not (plan.unfreeze.isdecimal() or plan.unfreeze in ("head", "half", "all")):
-        raise UserError(f"--unfreeze takes head, a number of blocks, half or all, not {plan.unfreeze}.")
-    check_choice("--augment", plan.augment, AUGMENTATIONS)
-    check_choice("--loss", plan.loss, LOSSES)
-    check_choice("--views", plan.views, (1, 2, 4, 8))
-    check_range("--epochs", plan.epochs, 0, 10_000)
-    check_range("--patience", plan.patience, 1, 10_000)
-    check_range("--batch-size", plan.batch_size, 2, 65_536)
-    check_range("--seed", plan.seed, 0, 2**32 - 1)
-    if plan.learning_rate is not None and not 0 < plan.learning_rate < float("inf"):
-        raise UserError(f"--learning-rate must be above 0, not {plan.learning_rate}.")
-    return plan
+def plan_of(options: Mapping[str, Any]) -> Plan:
+    """Return the plan of the chosen preset, with the changes that the other `options` ask for."""
+    given = given_options(SingleRunOptions, options)
+    changes: dict[str, Any] = {name: value for name, value in given.items() if name in Plan.__annotations__}
+    preset = changes.get("preset", "default")
+    check_choice("--preset", preset, PRESETS)
+    if options.get("class_weight") is not None:
+        changes["balanced"] = options["class_weight"] == "balanced"
+    return replace(PRESETS[preset], **changes)
 
 
 def parse_amount(flag: str, value: str | float) -> float:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from store.disk.figures import check_figure_path, write_figure
-from store.disk.layout import Location
 from store.head_folder.folder import is_previous
 from store.messages.errors import UserError
+from store.options.types import Location
 
 __all__ = ["plot_costs"]
 

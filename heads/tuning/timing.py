@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from embedder.inference.hardware import PRECISIONS, choose_hardware
+from heads.tuning.context import TuningContext
 from heads.tuning.plans import Plan
-from heads.tuning.study import Study
+from heads.tuning.preparing import prepare_job
 from heads.tuning.training.batches import MOST_VIEWS
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.running import is_distributed
@@ -22,11 +23,11 @@ _TRIED = {"cpu": 8, "mps": 16, "cuda": 32}
 _LEARNING = 3
 
 
-def seconds_of(study: Study, plan: Plan, framing: Mapping[str, Any]) -> tuple[float, float]:
+def seconds_of(context: TuningContext, plan: Plan, framing: Mapping[str, Any]) -> tuple[float, float]:
     """For the training, and for the passes over all labelled objects that this machine makes around it."""
-    job, workers = study.job(plan, framing), study.workers
+    job, workers = prepare_job(context, plan, framing), context.workers
     there, share = _trial(
-        replace(job, hardware=choose_hardware(study.request.device)) if workers.cluster else job
+        replace(job, hardware=choose_hardware(context.request.device)) if workers.cluster else job
     )
     here = there
     if workers.cluster:

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from embedder.models.sentences import DEFAULT_TEXT_MODEL
 from heads.data.labelled import Columns, LabelledData
-from heads.fitting.assessment import Assessment
+from heads.fitting.assessment import Assessment, assess_splits
+from heads.fitting.loading import counterparts_in, load_ood_examples, load_test_stores, load_training_data
 from heads.fitting.publishing import publish
-from heads.fitting.request import Request
+from heads.fitting.request import FitRequest
 from heads.fitting.result import FitResult
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import check_settings, trials_of
@@ -24,33 +25,34 @@ from heads.uegmc.options import UegmcOptions
 from heads.uegmc.plotting import plot_curves
 from heads.uegmc.report import report
 from store.disk.figures import check_figure_path
-from store.messages.errors import UserError, check_choice, check_range
+from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
 from store.options.values import split_commas
 
 __all__ = ["fit_uegmc"]
 
-_FOLDS, _MOST_FOLDS = 5, 20
-
 
 def fit_uegmc(
     name: str,
-    request: Request,
+    request: FitRequest,
     features: list[str],
     columns: list[str] | None,
     options: UegmcOptions,
     started: float,
 ) -> FitResult:
     """Fit every kind that the store allows. All that can be refused is, before anything is embedded."""
-    base, count = _checked(request, features, options)
+    _check_request(request, features, options)
+    base = features[0] if features else None
+    count = options["folds"]
+    assert count is not None
     settings, device = check_settings(request.settings, ["probe"]), request.device
     families = _families(request, base, options)
     trials = trials_of("probe", [families.base], columns, settings)
-    alone = request.load({families.base.name: families.base})
+    alone = load_training_data(request, {families.base.name: families.base})
     deal_folds(alone, count)
-    definitions = define(alone.names, options.get("classes"), request.target.drop)
-    text_model = options.get("text_model")
+    definitions = define(alone.names, options["classes"], request.target.drop)
+    text_model = options["text_model"]
     prototypes = prototypes_of(
         alone.names,
         definitions,
@@ -58,29 +60,32 @@ def fit_uegmc(
         text_model or DEFAULT_TEXT_MODEL,
         insist=bool(text_model),
     )
-    strange, others = request.strangers(alone.features), request.test_parts(alone.features)
+    ood_examples, others = (
+        load_ood_examples(request, alone.features),
+        load_test_stores(request, alone.features),
+    )
     families = _completed(families, request, options)
 
-    data = request.load(families.sets) if len(families.sets) > 1 else alone
+    data = load_training_data(request, families.sets) if len(families.sets) > 1 else alone
     probes = choose_probes(data, columns, settings, device)
-    paper = options.get("boundary") == "paper"
+    paper = options["boundary"] == "paper"
     evidence = gather(
         data, families, probes, prototypes, definitions.steps, deal_folds(data, count), device, paper=paper
     )
-    explained = _explain_all(data, evidence, device, plain=options.get("plain", False))
-    fits = request.assess_all(data, [[one.base.model] for one in evidence], strange)
-    kept = _models(evidence[0]) if options.get("keep_families") else None
+    explained = _explain_all(data, evidence, device, plain=bool(options["plain"]))
+    fits = assess_splits(request, data, [[one.base.model] for one in evidence], ood_examples)
+    kept = _models(evidence[0]) if options["keep_families"] else None
     fits = [_joined(fit, more, kept) for fit, more in zip(fits, explained, strict=True)]
     found = report(data, families, prototypes, definitions, explained)
     matrix = matrix_row(data, fits, data, others)
     result = publish(name, "uegmc", data, fits, [trials], started, matrix=matrix, uncertainty=found)
-    if curves := options.get("curves"):
+    if curves := options["curves"]:
         plot_curves(found, result.metrics, curves)
     return result
 
 
-def _checked(request: Request, features: list[str], options: UegmcOptions) -> tuple[str | None, int]:
-    """The name of the base, if one is given, and the number of folds."""
+def _check_request(request: FitRequest, features: list[str], options: UegmcOptions) -> None:
+    """Refuse the options of a fit that UEGMC cannot follow."""
     if len(set(features)) > 1:
         raise UserError(
             "uegmc has one base. Name it with --features, and the other feature sets with "
@@ -88,28 +93,27 @@ def _checked(request: Request, features: list[str], options: UegmcOptions) -> tu
         )
     if request.prior is not None:
         raise UserError("--prior would make error_risk wrong. Leave it out, or use `heads fit probe`.")
-    check_choice("--boundary", options.get("boundary") or "weighted", ["weighted", "paper"])
-    count = _FOLDS if (folds := options.get("folds")) is None else folds
-    check_range("--folds", count, 2, _MOST_FOLDS)
-    if curves := options.get("curves"):
+    if curves := options["curves"]:
         check_figure_path(curves, "--curves")
-    return next(iter(features), None), count
 
 
-def _families(request: Request, base: str | None, options: UegmcOptions) -> Families:
-    others = split_commas(options.get("pretraining"))
-    return find_families(request.roots, base, options.get("tiny"), options.get("large"), others)
+def _families(request: FitRequest, base: str | None, options: UegmcOptions) -> Families:
+    others = split_commas(options["pretraining"])
+    return find_families(request.roots, base, options["tiny"], options["large"], others)
 
 
-def _completed(families: Families, request: Request, options: UegmcOptions) -> Families:
-    if complete := options.get("complete", False):
+def _completed(families: Families, request: FitRequest, options: UegmcOptions) -> Families:
+    if complete := bool(options["complete"]):
         runs = {str(run): run for own in missing_runs(families, request.target).values() for run in own}
         for run in runs.values():
             log.info("To embed: %s.", run.cost(families))
         for run in runs.values():
             run.start(request.device)
         families = _families(request, families.base.name, options)
-    for sets in (families.sets, *(request.features_in(root, families.sets) for root in request.roots[1:])):
+    for sets in (
+        families.sets,
+        *(counterparts_in(root, families.sets, request.device) for root in request.roots[1:]),
+    ):
         fill_gaps(list(sets.values()), request.target, request.device, complete=complete)
     warn_of_framings(families)
     # A feature set has the rows that it had when it was opened.

@@ -6,8 +6,8 @@ import numpy as np
 
 from heads.uegmc.methods import BASELINES, METHODS, metric
 from store.disk.figures import write_figure
-from store.disk.layout import Location
 from store.messages.log import log
+from store.options.types import Location
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

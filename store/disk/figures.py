@@ -4,8 +4,9 @@ import warnings
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from store.disk.files import atomic_write
-from store.disk.layout import Location, as_path
+from store.disk.layout import as_path
 from store.messages.errors import UserError, list_names
+from store.options.types import Location
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

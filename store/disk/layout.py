@@ -10,10 +10,10 @@ from upath import UPath
 
 from store.disk.files import is_local, locked, read_json, write_json
 from store.messages.errors import UserError, list_names
+from store.options.types import Location
 
 __all__ = [
     "FORMAT_VERSION",
-    "Location",
     "absolute_location",
     "as_path",
     "catalog_of",
@@ -25,8 +25,6 @@ __all__ = [
 ]
 
 FORMAT_VERSION = 1
-
-Location = str | os.PathLike[str] | UPath
 
 
 def as_path(location: Location) -> UPath:

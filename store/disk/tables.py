@@ -13,8 +13,9 @@ import polars as pl
 from upath import UPath
 
 from store.disk.files import atomic_write
-from store.disk.layout import Location, absolute_location, as_path
+from store.disk.layout import absolute_location, as_path
 from store.messages.errors import UserError, list_names
+from store.options.types import Location
 
 if TYPE_CHECKING:
     from astropy.table import Column

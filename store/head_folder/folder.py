@@ -10,12 +10,13 @@ from typing import Any
 from upath import UPath
 
 from store.disk.files import locked
-from store.disk.layout import Location, as_path, locate_store
+from store.disk.layout import as_path, locate_store
 from store.features.spec import FeatureSpec
 from store.head_folder.backbones import BACKBONE, copy_backbones, find_backbone, remove_old_backbones
 from store.head_folder.card import CARD, read_head_files, write_head_files
 from store.messages.errors import DamageError, UserError, list_names
 from store.messages.log import log
+from store.options.types import Location
 
 __all__ = [
     "decode_specs",

@@ -9,7 +9,6 @@ __all__ = [
     "DamageError",
     "UserError",
     "check_choice",
-    "check_keywords",
     "check_range",
     "did_you_mean",
     "first_line",
@@ -65,12 +64,6 @@ def check_range(name: str, value: int, least: int, most: int) -> None:
     """Refuse a flag's number that is too small or too large."""
     if not least <= value <= most:
         raise UserError(f"{name} must be from {least:,} to {most:,}, not {value:,}.")
-
-
-def check_keywords(given: Iterable[str], known: type) -> None:
-    """Refuse what the TypedDict `known` lacks, as Python would if these were plain parameters."""
-    for name in set(given) - known.__annotations__.keys():
-        raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, known.__annotations__)}")
 
 
 def check_choice(name: str, value: object, choices: Iterable[object]) -> None:

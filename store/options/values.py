@@ -1,9 +1,10 @@
 """Reading the values that users give to options."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-__all__ = ["drop_unset", "split_commas"]
+__all__ = ["as_list", "drop_unset", "split_commas"]
 
 
 def drop_unset(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -17,3 +18,11 @@ def split_commas(value: str | float | Iterable[object] | None) -> list[str] | No
         return None
     items = str(value).split(",") if isinstance(value, str) or not isinstance(value, Iterable) else value
     return [text for item in items if (text := str(item).strip())]
+
+
+def as_list(value: Any) -> list[Any]:
+    """One value or several, as a list. Commas mean nothing here, since paths and classes may hold them."""
+    if value is None:
+        return []
+    is_single = isinstance(value, str | os.PathLike) or not isinstance(value, Iterable)
+    return [value] if is_single else list(value)

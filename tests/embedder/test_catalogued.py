@@ -12,8 +12,10 @@ from samples import flux, picture, save, wcs_header
 import skyembed
 from embedder.images.fits_file import FitsFile
 from embedder.sources.base import fetch
-from embedder.sources.flags import Flags
 from embedder.sources.opening import open_source
+from embedder.sources.options import (
+    source_options,
+)
 from skyembed import UserError
 from store.objects.catalogs.catalog import read_catalog
 from store.objects.catalogs.columns import ColumnNames
@@ -23,7 +25,7 @@ WORLD = WCS(wcs_header(200))
 
 
 def listed(dataset, **flags):
-    return open_source(dataset, Flags.checked(flags))
+    return open_source(dataset, source_options(**flags))
 
 
 def cutouts(dataset, **flags):

@@ -8,13 +8,15 @@ from PIL import Image
 from samples import picture, save, script, shown, write_classes
 
 import skyembed
-from embedder.sources.flags import Flags
 from embedder.sources.opening import open_source
+from embedder.sources.options import (
+    source_options,
+)
 from skyembed import UserError
 
 
 def listed(dataset, *columns, **flags):
-    return open_source(dataset, Flags.checked(flags)).objects.select("id", *columns).rows()
+    return open_source(dataset, source_options(**flags)).objects.select("id", *columns).rows()
 
 
 def test_ids_are_paths_without_their_extension_in_natural_order():

@@ -15,7 +15,9 @@ import skyembed
 from embedder.run.screening import FATAL, screened
 from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import open_dataset
-from embedder.sources.flags import Flags
+from embedder.sources.options import (
+    source_options,
+)
 from store.disk import activity
 from store.disk.layout import locate_store
 
@@ -82,7 +84,7 @@ def test_info_shows_a_running_job_and_not_a_dead_one(store, run, monkeypatch):
 
 def test_screening_singles_out_images_that_crash_or_hang(shapes, poisoned, monkeypatch):
     monkeypatch.setenv("SKYEMBED_STALL_SECONDS", "4")
-    data = open_dataset(shapes, Flags())
+    data = open_dataset(shapes, source_options())
     where = data.source.where.with_columns(pl.lit(None, pl.String).alias(PROBLEM))
     found = screened(data.source.reader, data.rendering, where).drop_nulls(PROBLEM)
     assert found.rows() == list(zip(("ring/3.png", "ring/5.png"), FATAL, strict=True))

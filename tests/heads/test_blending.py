@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from heads.fitting.blending import blend_weights, blended
-from heads.fitting.request import Request
+from heads.fitting.loading import load_training_data
+from heads.fitting.request import FitRequest
 from heads.fitting.selection import fit_candidates
 from heads.fitting.trials import trials_of
 from store.features.stored import open_features
@@ -14,9 +15,9 @@ def test_more_validation_objects_leave_fewer_probes_in_the_blend():
 
 
 def test_a_blend_of_several_pools_gives_the_mean_of_their_logits(store):
-    request = Request.checked(store, {}, numeric=False)
+    request = FitRequest.from_options(store, {}, numeric=False)
     features = open_features(request.roots[0])
-    data = request.load({features.name: features})
+    data = load_training_data(request, {features.name: features})
     trials = trials_of("probe", [features], None, {"c": [0.01, 0.1]})
     probes = [
         c.model for trial in trials for c in fit_candidates(trial, data.read(trial.inputs), data, "cpu", 0)

@@ -79,8 +79,7 @@ def test_the_values_that_flags_take():
     from embedder.images.stretch import STRETCHES
     from embedder.inference.hardware import PRECISIONS
     from embedder.models.network import POOLS
-    from heads.kinds.base import KINDS
-    from heads.stats.out_of_distribution import OOD_SCORES
+    from heads.options import KINDS, OOD_SCORES
     from heads.tuning.plans import PRESETS
     from store.disk.tables import TABLE_FORMATS
 

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import skyembed
-from heads.kinds.base import KINDS
+from heads.options import KINDS
 from store.disk.layout import FORMAT_VERSION
 
 

@@ -15,7 +15,9 @@ import polars as pl
 
 from embedder.images.picture_files import read_picture
 from embedder.images.pixels import BadImage, Pixels
-from embedder.sources.flags import Flags
+from embedder.sources.options import (
+    SourceOptions,
+)
 from embedder.sources.stacks.arrays import Unstacker
 from embedder.sources.storage import Root, on_disk, states_of
 from store.messages.errors import list_names
@@ -39,15 +41,15 @@ class FileReader:
     def __init__(
         self,
         root: Root,
-        flags: Flags,
+        options: SourceOptions,
         file_bands: tuple[str, ...] = (),
         size: SizeRule | None = None,
         positioned: bool = False,
     ) -> None:
         self._root, self._file_bands, self._size = root, file_bands, size
-        self._hdu, self._bands = split_commas(flags.hdu) or [], split_commas(flags.bands) or []
-        self._stretched = flags.stretch == "none"
-        self._least = (Length.parse(flags.min_cutout, "--min-cutout"),) if flags.min_cutout else ()
+        self._hdu, self._bands = split_commas(options["hdu"]) or [], split_commas(options["bands"]) or []
+        self._stretched = options["stretch"] == "none"
+        self._least = (Length.parse(options["min_cutout"], "--min-cutout"),) if options["min_cutout"] else ()
         cut_by = [*(("ra", "dec") if positioned else ()), *filter(None, [size.column])] if size else []
         self.columns = ("file", *cut_by)
         self.is_remote = not isinstance(root, Path)

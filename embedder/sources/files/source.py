@@ -9,7 +9,10 @@ from embedder.sources.files.catalogued import find_files, with_files
 from embedder.sources.files.folders import check_unique_files, with_folder_labels
 from embedder.sources.files.listing import list_files
 from embedder.sources.files.reader import FileReader
-from embedder.sources.flags import Flags
+from embedder.sources.options import (
+    SourceOptions,
+    column_names,
+)
 from store.messages.errors import UserError, list_names
 from store.objects.catalogs.catalog import Catalog, position_names, read_catalog
 from store.objects.catalogs.columns import unit_in_name
@@ -20,26 +23,26 @@ from store.options.values import split_commas
 __all__ = ["file_source"]
 
 
-def file_source(path: str, flags: Flags) -> Source:
+def file_source(path: str, options: SourceOptions) -> Source:
     """With `--cutout` and positions, the files are mosaics unless the catalogue names them."""
-    listing = list_files(path, tuple(split_commas(flags.bands) or ()))
-    size = parse_size(flags.cutout) if flags.cutout else None
-    if flags.min_cutout and not size:
+    listing = list_files(path, tuple(split_commas(options["bands"]) or ()))
+    size = parse_size(options["cutout"]) if options["cutout"] else None
+    if options["min_cutout"] and not size:
         raise UserError("--min-cutout goes with --cutout, as in --cutout '3*Maj' --min-cutout 30arcsec.")
-    if flags.catalog is None:
-        if needs := [f"{role}-column" for role in flags.columns.by_role()] or ["cutout"] * bool(
+    if options["catalog"] is None:
+        if needs := [f"{role}-column" for role in column_names(options).by_role()] or ["cutout"] * bool(
             size and size.column
         ):
             raise UserError(f"--{needs[0]} names a column, so it needs a --catalog.")
         check_unique_files(listing.files)
-        reader = FileReader(listing.root, flags, listing.bands, size)
+        reader = FileReader(listing.root, options, listing.bands, size)
         return Source(path, with_folder_labels(listing.files), reader, listing.root)
 
-    catalog = read_catalog(flags.catalog, flags.columns)
+    catalog = read_catalog(options["catalog"], column_names(options))
     if size and size.column:
         catalog, size = _with_sizes(catalog, size, size.column)
     positioned = bool(size) and "ra" in catalog.table
-    reader = FileReader(listing.root, flags, listing.bands, size, positioned)
+    reader = FileReader(listing.root, options, listing.bands, size, positioned)
     places = find_files(catalog, listing)
     matched = len(places) - places.null_count()
     if positioned and ("{tile}" in path or matched < min(len(places), len(listing.files)) / 2):

@@ -12,7 +12,10 @@ from PIL import Image
 from embedder.images.picture_files import picture_values
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels, centre_square, check_size
 from embedder.sources.base import Source
-from embedder.sources.flags import Flags
+from embedder.sources.options import (
+    SourceOptions,
+    column_names,
+)
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.catalogs.catalog import position_names, read_catalog
@@ -39,13 +42,13 @@ class Unstacker:
     stretched: bool
 
     @classmethod
-    def by(cls, flags: Flags) -> Self:
+    def by(cls, options: SourceOptions) -> Self:
         """Follow the source flags."""
-        size = parse_size(flags.cutout) if flags.cutout else None
+        size = parse_size(options["cutout"]) if options["cutout"] else None
         if size and (size.length.angular or size.column):
             raise UserError("A stack of images has no WCS. Give --cutout in pixels, or use --crop.")
         side = round(size.length.value) if size else None
-        return cls(tuple(split_commas(flags.bands) or ()), side, flags.stretch == "none")
+        return cls(tuple(split_commas(options["bands"]) or ()), side, options["stretch"] == "none")
 
     def __call__(self, image: np.ndarray) -> Pixels:
         if image.ndim not in (2, 3) or image.dtype.kind not in "uif":
@@ -103,7 +106,7 @@ class _ArrayReader:
         return self.unstack(_as_array(self.images[where[INDEX]]))
 
 
-def array_source(images: Any, flags: Flags) -> Source:
+def array_source(images: Any, options: SourceOptions) -> Source:
     """Images in memory: an array, or a list of arrays or Pillow images."""
     shape: tuple[int, ...] = getattr(images, "shape", ())
     if isinstance(images, Image.Image) or len(shape) == 2 or (len(shape) == 3 and shape[-1] <= 4):
@@ -111,21 +114,25 @@ def array_source(images: Any, flags: Flags) -> Source:
     if not hasattr(images, "__len__") or not len(images) or np.ndim(images[0]) < 2:
         raise UserError("A dataset is one path or glob, or a stack or list of images as arrays.")
     count = len(images)
-    objects = pl.DataFrame({"id": _texts("ids", range(count) if flags.ids is None else flags.ids, count)})
+    objects = pl.DataFrame(
+        {"id": _texts("ids", range(count) if options["ids"] is None else options["ids"], count)}
+    )
     if objects["id"].null_count() or objects["id"].is_duplicated().any():
         clashing = objects["id"].filter(objects["id"].is_duplicated() | objects["id"].is_null())
         raise UserError(
             f"Every image needs an id of its own, and these are not: {list_names(clashing.unique())}."
         )
-    if flags.labels is not None:
-        objects = objects.with_columns(label=_texts("labels", flags.labels, count))
-    unstack = Unstacker.by(flags)
-    if flags.stretch is None:
+    if options["labels"] is not None:
+        objects = objects.with_columns(label=_texts("labels", options["labels"], count))
+    unstack = Unstacker.by(options)
+    if options["stretch"] is None:
         unstack.check(lambda: _as_array(images[0]))
-    objects, numbered = objects.with_columns(pl.int_range(count).alias(INDEX)), flags.ids is None
+    objects, numbered = objects.with_columns(pl.int_range(count).alias(INDEX)), options["ids"] is None
     notes: list[str] = []
-    if flags.catalog is not None:
-        objects, numbered, notes = with_catalog(objects, flags.catalog, flags.columns, numbered, not numbered)
+    if options["catalog"] is not None:
+        objects, numbered, notes = with_catalog(
+            objects, options["catalog"], column_names(options), numbered, not numbered
+        )
     return Source(None, objects, _ArrayReader(images, unstack), None, numbered, notes)
 
 

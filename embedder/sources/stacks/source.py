@@ -3,7 +3,10 @@
 import polars as pl
 
 from embedder.sources.base import Source
-from embedder.sources.flags import Flags
+from embedder.sources.options import (
+    SourceOptions,
+    column_names,
+)
 from embedder.sources.stacks.arrays import INDEX, Unstacker, with_catalog
 from embedder.sources.stacks.galaxy10 import GALAXY10_CLASSES, GALAXY10_COLUMNS
 from embedder.sources.stacks.reader import STACK_SUFFIX, StackReader, describe_stack
@@ -14,11 +17,12 @@ from store.objects.catalogs.columns import ColumnNames
 __all__ = ["stack_source"]
 
 
-def stack_source(path: str, root: Root, files: list[str], flags: Flags) -> Source:
+def stack_source(path: str, root: Root, files: list[str], options: SourceOptions) -> Source:
     """An image's id is its row number, after its file's name if there are several, or from a column."""
+    hdu = options["hdu"]
     keys, places, tables = set(), [], []
     for file in files:
-        key, count, columns = describe_stack(root / file, flags.hdu)
+        key, count, columns = describe_stack(root / file, None if hdu is None else str(hdu))
         prefix = f"{STACK_SUFFIX.sub('', file)}/" * (len(files) > 1 or not located(path).is_file())
         index = pl.int_range(count)
         places.append(pl.select(index.alias(INDEX), id=prefix + index.cast(pl.String), file=pl.lit(file)))
@@ -30,11 +34,11 @@ def stack_source(path: str, root: Root, files: list[str], flags: Flags) -> Sourc
     )
     if len(keys) > 1 or objects.is_empty():
         raise UserError(f"{path} must hold images, under one name in every file. Choose it with --hdu NAME.")
-    reader = StackReader(root, keys.pop(), Unstacker.by(flags))
+    reader = StackReader(root, keys.pop(), Unstacker.by(options))
     numbered = len(files) == 1
     notes: list[str] = []
     # With a catalogue, the flags are about its columns, and not the file's own.
-    wanted = flags.columns if flags.catalog is None else ColumnNames()
+    wanted = column_names(options) if options["catalog"] is None else ColumnNames()
     named = False
     if set(GALAXY10_COLUMNS) <= set(columns.columns) and wanted in (ColumnNames(), ColumnNames(label="ans")):
         # Some of its positions occur twice, so they cannot serve as names.
@@ -44,8 +48,10 @@ def stack_source(path: str, root: Root, files: list[str], flags: Flags) -> Sourc
     elif len(columns) == len(objects) or wanted.by_role():
         named = wanted.find(columns.columns, path).id is not None
         objects, numbered, notes = with_catalog(objects, columns, wanted, numbered, named=False)
-    if flags.catalog is not None:
-        objects, numbered, notes = with_catalog(objects, flags.catalog, flags.columns, numbered, named)
-    if (first := objects.row(0, named=True)) and flags.stretch is None:
+    if options["catalog"] is not None:
+        objects, numbered, notes = with_catalog(
+            objects, options["catalog"], column_names(options), numbered, named
+        )
+    if (first := objects.row(0, named=True)) and options["stretch"] is None:
         reader.unstack.check(lambda: reader.image(first["file"], first[INDEX]))
     return Source(path, objects, reader, root, numbered, notes)

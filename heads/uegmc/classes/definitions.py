@@ -11,10 +11,10 @@ import numpy as np
 
 from embedder.images.picture_files import read_picture
 from embedder.images.pixels import BadImage
-from heads.data.toml_files import known_keys, read_toml
 from heads.uegmc.classes.symbols import SYMBOLS, draw
-from store.disk.layout import Location
+from store.disk.toml_files import known_keys, read_toml
 from store.messages.errors import UserError, did_you_mean, list_names
+from store.options.types import Location
 
 __all__ = ["Definitions", "define"]
 

@@ -149,7 +149,7 @@ def _lineage(features: FeatureSet) -> Lineage:
     return lineage_of(model.backbone, model.architecture)
 
 
-def _is_imported(features: FeatureSet) -> bool:
+def _is_imported(features: Features) -> bool:
     return features.spec.recipe.model.backbone == IMPORTED
 
 
@@ -158,7 +158,7 @@ def _same_weights(a: FeatureSet, b: FeatureSet) -> bool:
     return a.name == b.name or (same and not _is_imported(a))
 
 
-def _framed_alike(a: FeatureSet, b: FeatureSet) -> bool:
+def _framed_alike(a: Features, b: Features) -> bool:
     ours, theirs = a.spec.recipe.model, b.spec.recipe.model
     # Sizes differ by a few pixels where one backbone needs whole patches.
     near = abs(ours.size - theirs.size) <= 8

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from heads.tuning.plans import AUGMENTATIONS, PRESETS, parse_amount
+from heads.tuning.options import AUGMENTATIONS
+from heads.tuning.plans import PRESETS, parse_amount
 from heads.tuning.training.augmentations import augmented
 from heads.tuning.training.record_cache import RecordCache
 from heads.tuning.training.schedules import batches_of, is_over, losses, peak_rate, rate_at
