@@ -15,12 +15,12 @@ from astropy.io import fits
 from measuring import alone, peak_gigabytes
 from upath import UPath
 
-from embedder.sources.base import fetch
 from embedder.sources.dataset import open_dataset
 from embedder.sources.opening import open_source
 from embedder.sources.options import (
     source_options,
 )
+from embedder.sources.pictures import read_pixels
 
 CHUNKS = (555, 16, 16, 1)
 
@@ -39,7 +39,7 @@ def stack_rates(path: Path) -> tuple[float, float]:
     started = time.perf_counter()
     source = open_source(path, source_options())
     same = [
-        np.array_equal(fetch(source.reader, where).data, noise[where["index"]])
+        np.array_equal(read_pixels(source.reader, where).data, noise[where["index"]])
         for where in source.where.to_dicts()
     ]
     assert all(same)

@@ -98,17 +98,13 @@ def wcs_header(side=48, ra=150.0, dec=2.0, scale=0.5, **cards):
 
 def shown(dataset, row=0, **flags):
     """The picture that an object gives, before resizing."""
-    from embedder.images.render import render
-    from embedder.sources.base import fetch
     from embedder.sources.dataset import open_dataset
     from embedder.sources.options import (
         source_options,
     )
 
     data = open_dataset(dataset, source_options(**flags))
-    return np.asarray(
-        render(fetch(data.source.reader, data.source.where.row(row, named=True)), data.rendering)
-    )
+    return np.asarray(data.picture(data.source.where.row(row, named=True)).image())
 
 
 def cosines(a, b):

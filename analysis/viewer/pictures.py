@@ -12,8 +12,6 @@ from PIL import Image
 
 from analysis.viewer.objects import Objects
 from embedder.images.pixels import BadImage
-from embedder.images.render import render
-from embedder.sources.base import failure_reason, fetch
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import stored_dataset
 from store.features.stored import FeatureSet
@@ -39,9 +37,9 @@ class Pictures:
         if places[row] < 0:
             raise BadImage(f"The image is no longer in the dataset. {RELOCATE_ADVICE}")
         try:
-            return render(fetch(data.source.reader, where.row(int(places[row]), named=True)), data.rendering)
-        except Exception as error:
-            raise BadImage(f"No picture: {failure_reason(error)}.") from error
+            return data.picture(where.row(int(places[row]), named=True)).image()
+        except BadImage as error:
+            raise BadImage(f"No picture: {error}.") from error
 
     def _listing(self) -> tuple[Dataset, pl.DataFrame, np.ndarray]:
         with self._lock:

@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 
 from cluster.pulse import beat
-from embedder.images.degradations import degraded
-from embedder.images.render import perceptual_hash, pixel_hash, render, resize
+from embedder.images.pixels import BadImage
+from embedder.images.render import perceptual_hash, pixel_hash, resize
 from embedder.inference.engine import Engine
 from embedder.inference.hardware import Hardware
 from embedder.models.network import Network
-from embedder.sources.base import DEGRADATION, Reader, failure_reason, fetch
+from embedder.sources.base import Reader
+from embedder.sources.pictures import load_picture
 from store.features.search_vector import SEARCH
 from store.features.shards import DONE, FAILED, RECORD, STAMP
 from store.features.spec import FeatureSpec, split_columns
@@ -122,19 +123,18 @@ class Pipeline:
     def _decode(self, where: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray | None]:
         recipe, hardware = self._job.spec.recipe, self._job.hardware
         try:
-            pixels = fetch(self._job.reader, where)
+            picture = load_picture(self._job.reader, where, recipe.rendering)
+            pixels = picture.pixels
             record: dict[str, Any] = {**_BLANK, "state": DONE, "pixel_hash": pixel_hash(pixels)}
             if record["pixel_hash"] == where.get(KNOWN_HASH):
                 return record, None
-            picture = render(pixels, recipe.rendering)
-            if where.get(DEGRADATION):
-                picture = degraded(picture, where[DEGRADATION], record["pixel_hash"])
-        except Exception as error:
-            return {**_BLANK, "state": FAILED, "reason": failure_reason(error)}, None
+            image = picture.image()
+        except BadImage as error:
+            return {**_BLANK, "state": FAILED, "reason": str(error)}, None
         record |= {
-            "phash": perceptual_hash(picture),
+            "phash": perceptual_hash(image),
             "device": hardware.kind,
             "precision": self._job.precision,
         }
         record |= {"bands": pixels.band_names, "ra": pixels.ra, "dec": pixels.dec, "padded": pixels.padded}
-        return record, resize(picture, recipe.model.size, recipe.model.crop)
+        return record, resize(image, recipe.model.size, recipe.model.crop)

@@ -10,8 +10,8 @@ from contextlib import suppress
 import polars as pl
 
 from cluster.pulse import beat, stall_seconds
-from embedder.images.render import render
-from embedder.sources.base import PROBLEM, Reader, fetch
+from embedder.sources.base import PROBLEM, Reader
+from embedder.sources.pictures import load_picture
 from store.features.recipe import Rendering
 
 __all__ = ["FATAL", "screened"]
@@ -63,7 +63,7 @@ def _read_each() -> None:
     os.write(marks, b".")
     for row in where.iter_rows(named=True):
         with suppress(Exception):  # The worker will meet and record these itself.
-            render(fetch(reader, row), rendering)
+            load_picture(reader, row, rendering).image()
         os.write(marks, b".")
 
 

@@ -1,15 +1,16 @@
 """What every kind of dataset comes down to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import polars as pl
 
-from embedder.images.pixels import BadImage, Pixels
+from embedder.images.pixels import Pixels
+from embedder.sources.options import SourceOptions
 from embedder.sources.storage import Root
-from store.messages.errors import first_line, is_disk_full
 
-__all__ = ["DEGRADATION", "PROBLEM", "Reader", "Source", "failure_reason", "fetch"]
+__all__ = ["DEGRADATION", "PROBLEM", "Reader", "Source", "SourceKind"]
 
 PROBLEM = "_problem"
 """A column of a listing, not kept in the store, that says why an object has no image."""
@@ -55,24 +56,25 @@ class Source:
 
     @property
     def where(self) -> pl.DataFrame:
-        """The columns that `fetch` needs."""
+        """The columns that `load_picture` needs."""
         return self.objects.select(
             *self.reader.columns, *({PROBLEM, DEGRADATION} & set(self.objects.columns))
         )
 
 
-def fetch(reader: Reader, where: dict[str, Any]) -> Pixels:
-    """Read a row of `Source.where`."""
-    if where.get(PROBLEM):
-        raise BadImage(where[PROBLEM])
-    return reader.read(where)
+@dataclass(frozen=True)
+class SourceKind:
+    """One kind of dataset, as the table in `opening.py` lists it.
 
+    Attributes
+    ----------
+    open : callable
+        Takes a dataset and the source options. It returns the listed `Source`, or None if the dataset is of
+        another kind. The dataset is a name from `name_of`, an absolute path or URL, or an object in memory.
+    name_of : callable, optional
+        For a kind whose datasets have names and not paths. It takes what the user typed, and returns the name
+        in the spelling that a store remembers, or None if the text is no such name.
+    """
 
-def failure_reason(error: Exception) -> str:
-    """Why an image failed. Decoders raise all kinds of error on a bad file, and none should end a run."""
-    if isinstance(error, MemoryError) or is_disk_full(error):
-        raise error  # The machine's fault, and not the file's.
-    if isinstance(error, BadImage):
-        return str(error)
-    cause = getattr(error, "strerror", None) or first_line(error) or type(error).__name__
-    return f"cannot be read: {cause}"
+    open: Callable[[Any, SourceOptions], Source | None]
+    name_of: Callable[[str], str | None] | None = None

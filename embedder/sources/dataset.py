@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from embedder.images.pixels import FLUX, Pixels
-from embedder.images.render import DEFAULT_STRETCH, VERSION, render
-from embedder.sources.base import PROBLEM, Source, failure_reason, fetch
+from embedder.images.pixels import FLUX, BadImage, Pixels
+from embedder.images.render import DEFAULT_STRETCH, VERSION
+from embedder.sources.base import PROBLEM, Source
 from embedder.sources.opening import open_source
 from embedder.sources.options import (
     READING,
@@ -18,6 +18,7 @@ from embedder.sources.options import (
     fill_unset,
     options_set,
 )
+from embedder.sources.pictures import Picture, load_picture, read_pixels
 from store.features.recipe import Rendering
 from store.messages.errors import UserError, flag_name, list_names
 from store.messages.log import log
@@ -34,6 +35,10 @@ class Dataset:
 
     source: Source
     rendering: Rendering
+
+    def picture(self, row: dict[str, Any]) -> Picture:
+        """Read the object in a `row` of `source.where`. A failure raises `BadImage`."""
+        return load_picture(self.source.reader, row, self.rendering)
 
     def of(self, wanted: pl.DataFrame) -> "Dataset":
         """The objects of `wanted` that it has, in that order and with those columns too."""
@@ -101,11 +106,11 @@ def _tried(source: Source, options: SourceOptions, like: Rendering | None) -> Da
     reasons = {}
     for name, where in zip(source.objects["id"].gather(rows), source.where[rows].to_dicts(), strict=True):
         try:
-            pixels = fetch(source.reader, where)
+            pixels = read_pixels(source.reader, where)
             rendering = _rendering(pixels, options, like)
-            render(pixels, rendering)
-        except Exception as error:
-            reasons[name] = failure_reason(error)
+            Picture(pixels, rendering).image()
+        except BadImage as error:
+            reasons[name] = str(error)
         else:
             return Dataset(source, rendering)
     commonest = Counter(reasons.values()).most_common(1)[0][0]

@@ -9,9 +9,8 @@ from PIL import Image
 
 from cluster.local import cores
 from embedder.images.contact_sheet import SIDE, Tile
-from embedder.images.pixels import Pixels
-from embedder.images.render import render, resize
-from embedder.sources.base import failure_reason, fetch
+from embedder.images.pixels import BadImage, Pixels
+from embedder.images.render import resize
 from embedder.sources.dataset import Dataset, open_dataset
 from embedder.sources.options import (
     LISTING,
@@ -75,10 +74,10 @@ def each_picture(
         if place is None:
             return "is no longer in the dataset"
         try:
-            pixels = fetch(data.source.reader, where)
-            return use(render(pixels, data.rendering), pixels)
-        except Exception as error:
-            return failure_reason(error)
+            picture = data.picture(where)
+            return use(picture.image(), picture.pixels)
+        except BadImage as error:
+            return str(error)
 
     with ThreadPoolExecutor(cores()) as pool:
         for part in places.iter_slices(_AT_ONCE):

@@ -11,11 +11,11 @@ from samples import flux, picture, save, wcs_header
 
 import skyembed
 from embedder.images.fits_file import FitsFile
-from embedder.sources.base import fetch
 from embedder.sources.opening import open_source
 from embedder.sources.options import (
     source_options,
 )
+from embedder.sources.pictures import read_pixels
 from skyembed import UserError
 from store.objects.catalogs.catalog import read_catalog
 from store.objects.catalogs.columns import ColumnNames
@@ -30,7 +30,7 @@ def listed(dataset, **flags):
 
 def cutouts(dataset, **flags):
     source = listed(dataset, **flags)
-    return [fetch(source.reader, where) for where in source.where.to_dicts()]
+    return [read_pixels(source.reader, where) for where in source.where.to_dicts()]
 
 
 def at(*pixels, **columns):

@@ -9,9 +9,10 @@ from embedder.images.fits_file import FitsFile
 from embedder.images.pixels import BadImage
 from embedder.images.planes import Plane
 from embedder.images.sky import Sky, quietly
-from embedder.sources.base import PROBLEM, failure_reason
+from embedder.sources.base import PROBLEM
 from embedder.sources.files.listing import Listing
 from embedder.sources.files.reader import FileReader
+from embedder.sources.pictures import failure_reason
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.messages.progress import progress

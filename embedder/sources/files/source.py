@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from embedder.sources.base import Source
+from embedder.sources.base import Source, SourceKind
 from embedder.sources.files.catalogued import find_files, with_files
 from embedder.sources.files.folders import check_unique_files, with_folder_labels
 from embedder.sources.files.listing import list_files
@@ -13,14 +13,32 @@ from embedder.sources.options import (
     SourceOptions,
     column_names,
 )
+from embedder.sources.storage import located
 from store.messages.errors import UserError, list_names
 from store.objects.catalogs.catalog import Catalog, position_names, read_catalog
 from store.objects.catalogs.columns import unit_in_name
 from store.objects.catalogs.values import as_number
+from store.objects.file_names import IMAGE_SUFFIX
 from store.options.lengths import Length, SizeRule, parse_size
 from store.options.values import split_commas
 
-__all__ = ["file_source"]
+__all__ = ["FILES", "file_source"]
+
+
+def open_files(path: str, options: SourceOptions) -> Source | None:
+    """List a folder, a file or a pattern of image files."""
+    if located(path).is_file() and not IMAGE_SUFFIX.search(path):
+        raise UserError(
+            f"{path} is not an image or a stack that can be read. Give JPEG, PNG, TIFF, WebP, FITS, "
+            "HDF5 or .npy, unpacked from any archive. A table goes to --catalog."
+        )
+    try:
+        return file_source(path, options)
+    except FileNotFoundError:
+        return None
+
+
+FILES = SourceKind(open_files)
 
 
 def file_source(path: str, options: SourceOptions) -> Source:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from embedder.images.picture_files import picture_values
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels, centre_square, check_size
-from embedder.sources.base import Source
+from embedder.sources.base import Source, SourceKind
 from embedder.sources.options import (
     SourceOptions,
     column_names,
@@ -23,7 +23,7 @@ from store.objects.catalogs.columns import ColumnNames
 from store.options.lengths import parse_size
 from store.options.values import split_commas
 
-__all__ = ["INDEX", "Unstacker", "array_source", "with_catalog"]
+__all__ = ["ARRAYS", "INDEX", "Unstacker", "with_catalog"]
 
 INDEX = "index"
 _MOST_BANDS = 12
@@ -106,8 +106,10 @@ class _ArrayReader:
         return self.unstack(_as_array(self.images[where[INDEX]]))
 
 
-def array_source(images: Any, options: SourceOptions) -> Source:
-    """Images in memory: an array, or a list of arrays or Pillow images."""
+def open_arrays(images: Any, options: SourceOptions) -> Source | None:
+    """List images in memory: an array, or a list of arrays or Pillow images."""
+    if isinstance(images, str):
+        return None
     shape: tuple[int, ...] = getattr(images, "shape", ())
     if isinstance(images, Image.Image) or len(shape) == 2 or (len(shape) == 3 and shape[-1] <= 4):
         images = [images]  # One plane, or height × width × colour.
@@ -163,3 +165,6 @@ def _texts(name: str, values: Any, count: int) -> pl.Series:
     values = values.tolist() if hasattr(values, "tolist") else values
     values = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
     return pl.Series([None if v is None or v != v else str(v) for v in values], dtype=pl.String)
+
+
+ARRAYS = SourceKind(open_arrays)

@@ -2,19 +2,38 @@
 
 import polars as pl
 
-from embedder.sources.base import Source
+from embedder.sources.base import Source, SourceKind
 from embedder.sources.options import (
     SourceOptions,
     column_names,
 )
 from embedder.sources.stacks.arrays import INDEX, Unstacker, with_catalog
 from embedder.sources.stacks.galaxy10 import GALAXY10_CLASSES, GALAXY10_COLUMNS
-from embedder.sources.stacks.reader import STACK_SUFFIX, StackReader, describe_stack
-from embedder.sources.storage import Root, located
+from embedder.sources.stacks.reader import STACK_SUFFIX, StackReader, describe_stack, is_stack
+from embedder.sources.storage import Root, located, matching, root_and_pattern
 from store.messages.errors import UserError
 from store.objects.catalogs.columns import ColumnNames
 
-__all__ = ["stack_source"]
+__all__ = ["STACKS", "stack_source"]
+
+
+def open_stacks(path: str, options: SourceOptions) -> Source | None:
+    """List an HDF5 or `.npy` stack, or all those that a pattern matches."""
+    location = located(path)
+    is_file = location.is_file()
+    if is_file:
+        root, files = location.parent, [location.name]
+    elif STACK_SUFFIX.search(path) and not location.is_dir():
+        root, pattern = root_and_pattern(location)
+        files = sorted(matching(root, pattern))
+    else:
+        return None
+    if not files or not is_stack(root / files[0], alone=is_file):
+        return None
+    return stack_source(path, root, files, options)
+
+
+STACKS = SourceKind(open_stacks)
 
 
 def stack_source(path: str, root: Root, files: list[str], options: SourceOptions) -> Source:

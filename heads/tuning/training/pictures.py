@@ -10,8 +10,8 @@ import polars as pl
 
 from cluster.local import cores
 from cluster.pulse import beat
-from embedder.images.render import pixel_hash, render, resize
-from embedder.sources.base import failure_reason, fetch
+from embedder.images.pixels import BadImage
+from embedder.images.render import pixel_hash, resize
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import stored_dataset
 from heads.data.labelled import LabelledData
@@ -82,13 +82,11 @@ class TrainingPictures:
         name, expected, place, part = self.objects.row(number)
         data = self.datasets[part]
         try:
-            pixels = fetch(data.source.reader, data.source.objects.row(place, named=True))
-            picture = resize(render(pixels, data.rendering), self.size, self.crop)
-        except Exception as error:
-            raise UserError(
-                f"Fine-tuning needs the images, and {name} {failure_reason(error)}. {RELOCATE_ADVICE}"
-            ) from None
-        if pixel_hash(pixels) != expected:
+            picture = data.picture(data.source.objects.row(place, named=True))
+            framed = resize(picture.image(), self.size, self.crop)
+        except BadImage as error:
+            raise UserError(f"Fine-tuning needs the images, and {name} {error}. {RELOCATE_ADVICE}") from None
+        if pixel_hash(picture.pixels) != expected:
             raise UserError(f"The image of {name} has changed since it was embedded. Run `embed run` first.")
-        self.shelf.put(number, record := picture.transpose(2, 0, 1).tobytes())
+        self.shelf.put(number, record := framed.transpose(2, 0, 1).tobytes())
         return record

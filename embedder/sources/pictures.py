@@ -1,0 +1,72 @@
+"""From a row of a listed dataset to the picture that a backbone sees.
+
+Everything that shows or embeds an object goes through here, so all of them see the same picture, and all
+get a `BadImage` that says why if there is none.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image
+
+from embedder.images.degradations import degraded
+from embedder.images.pixels import BadImage, Pixels
+from embedder.images.render import pixel_hash, render
+from embedder.sources.base import DEGRADATION, PROBLEM, Reader
+from store.features.recipe import Rendering
+from store.messages.errors import first_line, is_disk_full
+
+__all__ = ["Picture", "failure_reason", "load_picture", "read_pixels"]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An object's `pixels` as they were read, with the `rendering` and any `degradation` to show them by."""
+
+    pixels: Pixels
+    rendering: Rendering
+    degradation: str | None = None
+
+    def image(self) -> Image.Image:
+        """Render the pixels in 8-bit RGB. A caller that only compares pixels need not pay for this."""
+        with _failing_as_bad_image():
+            image = render(self.pixels, self.rendering)
+            if self.degradation:
+                return degraded(image, self.degradation, pixel_hash(self.pixels))
+            return image
+
+
+def load_picture(reader: Reader, row: dict[str, Any], rendering: Rendering) -> Picture:
+    """Read the object in a `row` of `Source.where`."""
+    return Picture(read_pixels(reader, row), rendering, row.get(DEGRADATION))
+
+
+def read_pixels(reader: Reader, row: dict[str, Any]) -> Pixels:
+    """Read the object in a `row` of `Source.where`, before it is known how to render it."""
+    if row.get(PROBLEM):
+        raise BadImage(row[PROBLEM])
+    with _failing_as_bad_image():
+        return reader.read(row)
+
+
+@contextmanager
+def _failing_as_bad_image() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise BadImage(failure_reason(error)) from error
+
+
+def failure_reason(error: Exception) -> str:
+    """Say why an image failed. Decoders raise all kinds of error on a bad file, and none should end a run.
+
+    Running out of memory or disk is the machine's fault and not the file's, so that error is raised again.
+    """
+    if isinstance(error, MemoryError) or is_disk_full(error):
+        raise error
+    if isinstance(error, BadImage):
+        return str(error)
+    cause = getattr(error, "strerror", None) or first_line(error) or type(error).__name__
+    return f"cannot be read: {cause}"

@@ -1,0 +1,44 @@
+"""Opening a dataset by its name: a simulated demo, or a public one that is downloaded once."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from embedder.sources.base import Source, SourceKind
+from embedder.sources.files.source import file_source
+from embedder.sources.options import SourceOptions
+from embedder.sources.public.datasets import PUBLIC_DATASETS
+from embedder.sources.public.demo import DEMOS, demo_folder
+from embedder.sources.public.downloads import cache_folder, fetch_file
+from embedder.sources.stacks.source import stack_source
+from store.objects.splits import FIXED_SPLIT
+
+__all__ = ["PUBLIC"]
+
+
+def public_name(text: str) -> str | None:
+    """Return the dataset that a text names, in any letter case."""
+    return text.lower() if text.lower() in PUBLIC_DATASETS else None
+
+
+def open_public(name: str, options: SourceOptions) -> Source | None:
+    """List a named dataset, after simulating or downloading it if it is not in the cache."""
+    if name not in PUBLIC_DATASETS:
+        return None
+    if name in DEMOS:
+        return file_source(str(demo_folder(name)), options)
+    dataset = PUBLIC_DATASETS[name]
+    folder = cache_folder() / name
+    files = [fetch_file(download, folder) for download in dataset.files]
+    source = stack_source(str(files[0]), folder, [file.name for file in files], options)
+    objects = source.objects
+    if dataset.classes and options["catalog"] is None:
+        codes = {str(code): label for code, label in enumerate(dataset.classes)}
+        objects = objects.with_columns(pl.col("label").replace(codes)).drop("labels", strict=False)
+    if dataset.sides:
+        sides = {file.name: side for file, side in zip(files, dataset.sides, strict=True)}
+        objects = objects.with_columns(pl.col("file").replace_strict(sides).alias(FIXED_SPLIT))
+    return replace(source, objects=objects)
+
+
+PUBLIC = SourceKind(open_public, name_of=public_name)
