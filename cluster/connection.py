@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from cluster.local import QUIET
 from cluster.nodes import Cluster
+from cluster.overrides import environment, ray_cluster_mode
 from store.messages.errors import UserError
 
 __all__ = ["connect"]
@@ -29,12 +29,12 @@ def connect(address: str | None) -> Iterator[Cluster | None]:
         yield None
         return
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, QUIET))
+        stack.enter_context(environment(QUIET))
         import ray
 
         if not ray.is_initialized():
             host, address = _reached(address.strip())
-            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", not host.is_loopback))
+            stack.enter_context(ray_cluster_mode(enabled=not host.is_loopback))
             _check_entry(address)
             stack.callback(ray.shutdown)
             try:

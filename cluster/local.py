@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
+
+from cluster.overrides import environment, ray_cluster_mode
 
 __all__ = ["LOOPBACK_ONLY", "QUIET", "USERS_HOME", "cores", "local_ray", "private_home", "private_settings"]
 
@@ -49,19 +50,18 @@ def private_home() -> Iterator[dict[str, str]]:
 @contextmanager
 def local_ray(cpus: int, gpus: int) -> Iterator[None]:
     """Run a private Ray for the length of the block, unless the program has connected to one itself."""
-    with patch.dict(os.environ, private_settings()):
+    with environment(private_settings()):
         import ray
     if ray.is_initialized():
         yield
         return
     with (
         private_home() as home,
-        patch.dict(os.environ, private_settings()),
-        # Ray reads the variable on import, which may have happened before it was set.
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        environment(private_settings()),
+        ray_cluster_mode(enabled=False),
     ):
         try:
-            with patch.dict(os.environ, home):
+            with environment(home):
                 ray.init(
                     address="local",
                     num_cpus=cpus,

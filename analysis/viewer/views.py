@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from cachetools import LRUCache
 from pydantic import BaseModel, Field
 
 from analysis.search.filters import passing
@@ -48,13 +49,12 @@ class Views:
 
     def __init__(self, objects: Objects) -> None:
         self._objects, self._lock = objects, threading.Lock()
-        self._views: dict[str, View] = {}
+        self._views: LRUCache[str, View] = LRUCache(_KEPT)
 
     def __getitem__(self, key: str) -> View:
         with self._lock:
             if key not in self._views:
                 raise UserError("This list is no longer held. Reload the page.")
-            self._views[key] = self._views.pop(key)
             return self._views[key]
 
     def add(self, query: Query) -> str:
@@ -62,8 +62,6 @@ class Views:
         view = self._made(query)
         with self._lock:
             self._views[key := secrets.token_hex(8)] = view
-            if len(self._views) > _KEPT:
-                del self._views[next(iter(self._views))]
         return key
 
     def _made(self, query: Query) -> View:

@@ -3,7 +3,6 @@
 import os
 import threading
 import zlib
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from cachetools import LRUCache
 
 from embedder.images.picture_files import read_picture
 from embedder.images.pixels import BadImage, Pixels
@@ -61,7 +61,7 @@ class FileReader:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._lock = threading.Lock()
-        self._open: OrderedDict[str, list[tuple[FitsFile, Plane]]] = OrderedDict()
+        self._open: LRUCache[str, list[tuple[FitsFile, Plane]]] = LRUCache(_OPEN_TILES)
 
     def _names(self, file: str) -> list[str]:
         return [file.replace(BAND, band) for band in self._file_bands] or [file]
@@ -133,9 +133,8 @@ class FileReader:
 
     def _tile(self, file: str) -> "list[tuple[FitsFile, Plane]]":
         with self._lock:
-            self._open[file] = self._open.pop(file, []) or self.planes(file)
-            if len(self._open) > _OPEN_TILES:
-                self._open.popitem(last=False)
+            if file not in self._open:
+                self._open[file] = self.planes(file)
             return self._open[file]
 
     def planes(self, file: str) -> "list[tuple[FitsFile, Plane]]":

@@ -4,7 +4,6 @@ import math
 import os
 import re
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from cachetools import LRUCache
 
 from embedder.images.pixels import Pixels, check_size
 from embedder.sources.stacks.arrays import INDEX, Unstacker
@@ -115,7 +115,9 @@ class StackReader:
     unstack: Unstacker
     # One thread fetches a whole block, so more would not help.
     columns, is_remote = ("file", INDEX), False
-    _blocks: OrderedDict[tuple[str, int, int], np.ndarray] = field(default_factory=OrderedDict, init=False)
+    _blocks: LRUCache[tuple[str, int, int], np.ndarray] = field(
+        default_factory=lambda: LRUCache(_BLOCKS_KEPT), init=False
+    )
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -138,12 +140,11 @@ class StackReader:
         with self._lock:
             held = next((key for key in self._blocks if key[0] == file and key[1] <= index < key[2]), None)
             held = held or self._load(file, index)
-            self._blocks.move_to_end(held)
             return self._blocks[held][index - held[1]]
 
     def _load(self, file: str, index: int) -> tuple[str, int, int]:
         if len(self._blocks) == _BLOCKS_KEPT:
-            self._blocks.popitem(last=False)
+            self._blocks.popitem()  # A block can be a gigabyte, so the oldest goes before the next is read.
         with _opened(self.root / file) as opened:
             stack = opened[self.key] if self.key else opened
             check_size(*sorted(stack.shape[1:])[-2:])

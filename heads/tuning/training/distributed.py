@@ -11,12 +11,12 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
 
 from cluster.local import cores, local_ray
 from cluster.nodes import Node
+from cluster.overrides import environment
 from cluster.pulse import stall_seconds
 from cluster.shipping import with_our_packages
 from cluster.workers import Workers
@@ -43,7 +43,7 @@ def train_distributed(job: FinetuneJob, workers: Workers) -> None:
             f"{workers.count} workers need --device cpu, or --device cuda and a GPU each. Lower --workers."
         )
     job, cpus = job.packed(), max(1, cores() // workers.count) * workers.count
-    with patch.dict(os.environ, RAY_TRAIN_ENABLE_STATE_TRACKING="0"), local_ray(cpus, workers.gpus):
+    with environment({"RAY_TRAIN_ENABLE_STATE_TRACKING": "0"}), local_ray(cpus, workers.gpus):
         for left in reversed(range(_MOST_TRIES)):
             try:
                 return _fit(job, *_room(workers))

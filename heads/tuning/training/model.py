@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -78,7 +77,7 @@ class TrainableNetwork(nn.Module):
                 # A block that keeps its input's shape need not run: what follows it is not used.
                 for block, (before, after) in self._shapes.items():
                     if before == after and block in self.learners:
-                        stack.enter_context(patch.object(block, "forward", lambda x, *_, **__: x))
+                        stack.enter_context(_replacing_forward(block, lambda x, *_, **__: x))
             pooled = self._pooled(pictures)
         columns = torch.cat([kept[0].float(), *(pooled[name] for name in self._settled)], 1)
         return FrozenOutput(
@@ -126,7 +125,7 @@ class TrainableNetwork(nn.Module):
         answers = {block: blank.expand(count, *self._shapes[block][1][1:]) for block in self._skipped}
         with ExitStack() as stack:
             for block, answer in (answers | {self._skipped[-1]: given.tokens.float()}).items():
-                stack.enter_context(patch.object(block, "forward", _returning(answer)))
+                stack.enter_context(_replacing_forward(block, _returning(answer)))
             return self._pooled(blank.expand(count, 3, side, side)) | settled
 
     def _logits(self, pooled: dict[str, Tensor]) -> Tensor:
@@ -154,6 +153,20 @@ def _watching(blocks: Sequence[nn.Module], see: Callable[[nn.Module, Any, Any], 
         for block in blocks:
             stack.enter_context(block.register_forward_hook(see))
         yield
+
+
+@contextmanager
+def _replacing_forward(block: nn.Module, forward: Callable[..., Tensor]) -> Iterator[None]:
+    """Run `forward` in place of a block's own computation. The hooks on the block still run."""
+    attributes = vars(block)
+    before = attributes.get("forward")
+    attributes["forward"] = forward
+    try:
+        yield
+    finally:
+        del attributes["forward"]
+        if before is not None:
+            attributes["forward"] = before
 
 
 def _returning(answer: Tensor) -> Callable[..., Tensor]:
