@@ -46,7 +46,7 @@ def version_probe() -> Callable[[], str]:
         found = importlib.util.find_spec("skyembed")
         if found is None or found.origin is None:
             return "none"
-        home, digest = Path(found.origin).parent, hashlib.sha256()
+        home, digest = Path(found.origin).parents[1], hashlib.sha256()
         for path in sorted(path for package in _PACKAGES for path in (home / package).rglob("*.py")):
             digest.update(path.read_bytes())
         return f"{importlib.metadata.version('skyembed')} ({digest.hexdigest()[:8]})"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, cast
 import numpy as np
 
 from heads.options import KINDS
+from heads.stats.tensors import Tensors
 from store.messages.errors import check_choice
 
 __all__ = [
@@ -15,18 +16,15 @@ __all__ = [
     "Grid",
     "Input",
     "Kind",
-    "Tensors",
     "TrainingRows",
     "Traits",
     "Trial",
     "inputs_of",
     "kind_named",
-    "standardiser",
 ]
 
 
 Grid = Mapping[str, Sequence[Any]]
-Tensors = dict[str, np.ndarray]
 
 
 class Input(NamedTuple):
@@ -133,17 +131,6 @@ class FittedModel:
 def inputs_of(models: Sequence[FittedModel]) -> tuple[Input, ...]:
     """The columns that any of them reads."""
     return tuple(dict.fromkeys(item for model in models for item in model.inputs))
-
-
-def standardiser(x: np.ndarray) -> tuple[np.ndarray, Tensors]:
-    """A float32 copy with zero mean and unit variance, and the `mean` and `scale` that made it."""
-    x = x.astype(np.float32)
-    mean = x.mean(axis=0, dtype=np.float64).astype(np.float32)
-    x -= mean
-    scale = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
-    scale[scale < 1e-6] = 1
-    x /= scale
-    return x, {"mean": mean, "scale": scale}
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Tensors, TrainingRows, Traits, standardiser
+from heads.kinds.base import Grid, TrainingRows, Traits
 from heads.stats.sampling import even_sample
+from heads.stats.tensors import Tensors, standardiser
 from store.features.search_vector import unit_length
 
 __all__ = ["GRID", "TRAITS", "apply", "fit"]

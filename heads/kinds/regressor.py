@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Tensors, TrainingRows, Traits, standardiser
+from heads.kinds.base import Grid, TrainingRows, Traits
 from heads.kinds.probe import apply
+from heads.stats.tensors import Tensors, standardiser
 
 __all__ = ["GRID", "TRAITS", "apply", "fit"]
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from heads.kinds.base import Grid, Input, Tensors, TrainingRows, Traits
+from heads.kinds.base import Grid, Input, TrainingRows, Traits
+from heads.stats.tensors import Tensors
 from store.features.search_vector import unit_length
 from store.messages.errors import UserError
 

@@ -8,13 +8,14 @@ import polars as pl
 from scipy.special import softmax
 
 from heads.data.labelled import Columns
-from heads.kinds.base import FittedModel, Tensors, inputs_of
+from heads.kinds.base import FittedModel, inputs_of
 from heads.options import Prior
 from heads.predictors.short_vectors import short_vectors
 from heads.predictors.uncertainty.explainer import Explainer
 from heads.stats.calibration import fit_temperature, prediction_sets, set_floors
 from heads.stats.out_of_distribution import OodReference, energy
 from heads.stats.priors import true_shares
+from heads.stats.tensors import Tensors
 from store.messages.errors import UserError
 
 __all__ = ["SET_SEPARATOR", "Classifier", "Cutoffs"]

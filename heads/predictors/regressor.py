@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from heads.data.labelled import Columns
-from heads.kinds.base import FittedModel, Tensors, inputs_of
+from heads.kinds.base import FittedModel, inputs_of
 from heads.predictors.short_vectors import short_vectors
 from heads.stats.calibration import conformal_quantile
 from heads.stats.out_of_distribution import OodReference
+from heads.stats.tensors import Tensors
 from store.messages.errors import UserError
 
 __all__ = ["Regressor"]

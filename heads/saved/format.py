@@ -14,13 +14,14 @@ import numpy as np
 import safetensors.numpy
 
 from heads.data.targets import Target
-from heads.kinds.base import FittedModel, Input, Tensors, Trial
+from heads.kinds.base import FittedModel, Input, Trial
 from heads.predictors.cascade import Cascade
 from heads.predictors.classifier import Classifier
 from heads.predictors.regressor import Regressor
 from heads.predictors.uncertainty.estimator import Estimator
 from heads.predictors.uncertainty.explainer import Explainer
 from heads.predictors.uncertainty.formulas import Boundary
+from heads.stats.tensors import Tensors
 from store.head_folder.folder import decode_specs, encode_specs
 
 __all__ = [

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp
 
-from heads.kinds.base import Tensors
 from heads.stats.sampling import even_sample
+from heads.stats.tensors import Tensors
 from store.indexes.exact import ExactIndex
 
 __all__ = ["OodReference", "energy"]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heads.kinds.base import Tensors
+from heads.stats.tensors import Tensors
 
 __all__ = ["Perceptron"]
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from embedder.inference.recipes import ModelRequest, build_network, with_tuned_backbone
-from heads.kinds.base import FittedModel, Tensors, standardiser
+from heads.kinds.base import FittedModel
+from heads.stats.tensors import Tensors, standardiser
 from heads.tuning.context import TuningContext
 from heads.tuning.plans import Plan
 from store.features.search_vector import SearchVector

@@ -52,5 +52,5 @@ def _has_type(value: Any, annotation: Any) -> bool:
         item_types = [typing.get_args(one)[0] for one in members if typing.get_origin(one) is Sequence]
         return any(all(_has_type(item, item_type) for item in value) for item_type in item_types)
     if isinstance(value, dict):
-        return Mapping in map(typing.get_origin, members)
+        return any(typing.get_origin(one) is Mapping for one in members)
     return type(value) in members or (type(value) is int and float in members)

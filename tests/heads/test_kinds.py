@@ -8,7 +8,8 @@ from sklearn.linear_model import Ridge
 
 import skyembed
 from heads.kinds import regressor
-from heads.kinds.base import TrainingRows, standardiser
+from heads.kinds.base import TrainingRows
+from heads.stats.tensors import standardiser
 from skyembed import UserError
 
 CLASSIFIERS = ["probe", "mlp", "knn", "ensemble"]

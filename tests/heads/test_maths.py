@@ -5,10 +5,10 @@ from sklearn import metrics
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 
-from heads.kinds.base import standardiser
 from heads.stats.calibration import fit_temperature, prediction_sets, set_floors
 from heads.stats.logistic import fit_logistic_path
 from heads.stats.metrics import classification_metrics, ece
+from heads.stats.tensors import standardiser
 
 
 def drawn(count, classes=7, seed=0):

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from heads.kinds.base import Input, Tensors
+from heads.kinds.base import Input
 from heads.predictors.uncertainty.formulas import Boundary, entropy
+from heads.stats.tensors import Tensors
 
 __all__ = ["Estimator", "forecast", "forward", "hints", "network"]
 

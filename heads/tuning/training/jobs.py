@@ -9,7 +9,7 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from embedder.inference.hardware import Hardware
 from embedder.models.backbone import Backbone, load_backbone
-from heads.kinds.base import Tensors
+from heads.stats.tensors import Tensors
 from heads.tuning.plans import Plan
 from heads.tuning.training.model import TrainableNetwork
 from heads.tuning.training.pictures import TrainingPictures

@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from embedder.models.backbone import Backbone
 from embedder.models.network import Network
-from heads.kinds.base import Tensors
+from heads.stats.tensors import Tensors
 from heads.tuning.training.blocks import BlockStructure
 
 __all__ = ["FrozenOutput", "TrainableNetwork"]

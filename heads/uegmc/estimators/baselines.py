@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot, softplus
 
-from heads.kinds.base import standardiser
 from heads.predictors.uncertainty.formulas import entropy
 from heads.stats.perceptron import Perceptron
+from heads.stats.tensors import standardiser
 from heads.uegmc.families.evidence import Evidence
 from store.objects.splits import Split
 

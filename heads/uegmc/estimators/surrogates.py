@@ -3,7 +3,8 @@
 import numpy as np
 
 from heads.kinds import regressor
-from heads.kinds.base import Tensors, TrainingRows
+from heads.kinds.base import TrainingRows
+from heads.stats.tensors import Tensors
 from heads.uegmc.families.evidence import Evidence
 from heads.uegmc.families.members import Member
 from store.objects.splits import Split

@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from heads.data.labelled import Columns
-from heads.kinds.base import Input, Tensors, standardiser
+from heads.kinds.base import Input
 from heads.predictors.uncertainty.estimator import Estimator, forecast, hints, network
 from heads.predictors.uncertainty.formulas import brier
 from heads.stats.perceptron import Perceptron
+from heads.stats.tensors import Tensors, standardiser
 from heads.uegmc.estimators.surrogates import imitate
 from heads.uegmc.families.evidence import Evidence
 from store.objects.splits import Split

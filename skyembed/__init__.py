@@ -90,7 +90,8 @@ def __dir__() -> list[str]:
 
 def _check_not_shadowed(package: str) -> None:
     found = importlib.util.find_spec(package)
-    ours = os.path.join(os.path.dirname(os.path.realpath(__file__)), package, "__init__.py")
+    home = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+    ours = os.path.join(home, package, "__init__.py")
     if found is not None and os.path.realpath(found.origin or "") != ours:
         raise ImportError(
             f"{found.origin or package} shadows skyembed's own package `{package}`. "
