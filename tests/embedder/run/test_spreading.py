@@ -75,7 +75,7 @@ def test_a_dry_run_writes_nothing_and_foresees_the_disk(embed, run, tiny):
 
 
 def test_info_shows_a_running_job_and_not_a_dead_one(store, run, monkeypatch):
-    with activity.announced(locate_store(store), "tiny", 500):
+    with activity.report_progress(locate_store(store), "tiny", 500):
         assert ": 0 of 500, starting" in run("store", "info").out
         monkeypatch.setattr(activity, "_SECONDS_TO_GO_STALE", -1)
         assert skyembed.open().info()["running"] == []
