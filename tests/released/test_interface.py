@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 import tomllib
-import typing
 from pathlib import Path
 
 import httpx
@@ -33,11 +32,8 @@ def parameters(function):
     for place, one in enumerate(
         (p for p in inspect.signature(function).parameters.values() if p.name != "self"), 1
     ):
-        if one.kind is one.VAR_KEYWORD:
-            yield from typing.get_args(one.annotation)[0].__annotations__
-        else:
-            default = "" if one.default in (None, one.empty) else f"={one.default}"
-            yield f"{place}:" * (one.kind is not one.KEYWORD_ONLY) + one.name + default
+        default = "" if one.default in (None, one.empty) else f"={one.default}"
+        yield f"{place}:" * (one.kind is not one.KEYWORD_ONLY) + one.name + default
 
 
 def subcommands():

@@ -9,19 +9,36 @@ import polars as pl
 import pytest
 
 import skyembed
-from heads.options import KINDS
-from store.disk.layout import FORMAT_VERSION
+from heads.saved.head import load_head, save_head
+from store.disk.layout import FORMAT_VERSION, locate_store
+from store.head_folder.folder import head_names, head_path
+
+# What each archive holds. A kind that is added later belongs to no archive before its own.
+KINDS_IN_FORMAT_1 = {"probe", "mlp", "knn", "regressor", "zeroshot", "ensemble", "uegmc", "finetuned"}
 
 
-def assert_answers(name, table, agreeing=1.0):
-    """Where a network runs, CPUs round differently, and a few objects near a threshold may cross it."""
+def assert_answers(name, table, agreeing=1.0, floors=()):
+    """Compare a table with the archive's, in at least the share `agreeing` of its rows.
+
+    Where a network runs, CPUs round differently, and a few objects near a threshold may cross it. The
+    validation object that set the `floors` of the prediction sets lies exactly on one, so its set is decided
+    by rounding even without a network.
+    """
     then = pl.read_parquet(f"answers/{name}.parquet")
     for column in then.columns:
         before, now = then[column].to_numpy(), table[column].to_numpy()
         close = (
             np.isclose(now, before, atol=0.03, equal_nan=True) if before.dtype.kind == "f" else now == before
         )
+        if column == "prediction_set" and floors:
+            on_a_floor = np.isclose(then.select("^p_.*$").to_numpy(), floors, rtol=1e-6, atol=0).any(axis=1)
+            assert on_a_floor.sum() <= 1
+            close |= on_a_floor
         assert close.mean() >= agreeing, (name, column)
+
+
+def saved_card(name):
+    return json.loads(Path("images.store/heads", name, "card.json").read_text())
 
 
 def test_the_present_format_has_an_archive():
@@ -40,10 +57,23 @@ def test_objects_labels_vectors_marks_and_the_index_are_whole(released):
 
 def test_every_kind_of_head_predicts_as_it_did(released):
     heads = skyembed.list_heads()
-    assert {head["kind"] for head in heads} >= {*KINDS, "ensemble", "uegmc", "finetuned"}
+    assert {head["kind"] for head in heads} >= KINDS_IN_FORMAT_1
     for head in heads:
-        assert_answers(head["name"], skyembed.predict(head["name"]), 0.9 if head["reads_images"] else 1)
+        name = head["name"]
+        floors = saved_card(name)["predictor"].get("floors")
+        assert_answers(name, skyembed.predict(name), 0.9 if head["reads_images"] else 1, floors)
     assert_answers("cascade", skyembed.predict("finetuned", cascade=True), 0.9)
+
+
+def test_every_kind_of_head_is_saved_again_under_the_keys_that_it_had(released):
+    root = locate_store(released)
+    for name in head_names(root):
+        save_head(root, "again", load_head(head_path(root, name)))
+        then, now = saved_card(name), saved_card("again")
+        # The tables are written anew, and their bytes depend on the version of polars.
+        for card in (then, now):
+            del card["checksum"], card["files"]["split.parquet"], card["files"]["held_out.parquet"]
+        assert now == then, name
 
 
 @pytest.mark.parametrize(("name", "precision"), [("small", "fp32"), ("small-int8", "int8")])
