@@ -1,1 +1,1 @@
-"""Files to pictures: decoding, cutting and stretching."""
+"""Turning files into pictures: decoding, cutting out and stretching."""

@@ -1,4 +1,4 @@
-"""Drawing a contact sheet."""
+"""Drawing a contact sheet: a grid of small pictures with captions."""
 
 import math
 import textwrap
@@ -15,16 +15,41 @@ if TYPE_CHECKING:
 
 __all__ = ["SIDE", "Tile", "write_sheet"]
 
-# In pixels of the sheet.
-SIDE, _CAPTION, _GAP = 224, 38, 8
+SIDE = 224
+"""The side of one picture. This and the other lengths are in pixels of the sheet."""
+
+_CAPTION_HEIGHT = 38
+_GAP = 8
 _DPI = 100
-_LETTERS = 31
-_PAPER, _INK, _FAINT, _ALERT = "#14161a", "#e8e8e8", "#9aa4b2", "#ff9d8a"
+_ASPECT_RATIO = 1.5  # A sheet has about this many times as many columns as rows.
+_CHARACTERS_PER_LINE = 31
+_MOST_TILT_WITHOUT_ARROW = 2  # In degrees.
+
+_BACKGROUND_COLOUR = "#14161a"
+_TEXT_COLOUR = "#e8e8e8"
+_SUBTITLE_COLOUR = "#9aa4b2"
+_PROBLEM_COLOUR = "#ff9d8a"
 
 
 @dataclass(frozen=True)
 class Tile:
-    """A picture, or the `problem` that there is in its place. `tilt` is as in `Pixels`."""
+    """One cell of a contact sheet.
+
+    Attributes
+    ----------
+    title : str
+        The first line of the caption.
+    subtitle : str or None
+        The second line of the caption.
+    picture : ndarray, optional
+        The RGB picture.
+    problem : str
+        Why there is no picture. It is written where the picture would be.
+    tilt : float, optional
+        The angle from up to north, counter-clockwise, in degrees.
+    padded : bool
+        Whether the cutout crosses the edge of its image, which the caption then says.
+    """
 
     title: str
     subtitle: str | None
@@ -35,51 +60,76 @@ class Tile:
 
 
 def write_sheet(tiles: list[Tile], out: Location, together: int = 1) -> None:
-    """Lay tiles out in rows, each above its caption. Each so many `together` stay in one row."""
+    """Lay the tiles out in rows, each above its caption, and write the sheet to `out`.
+
+    The tiles come in groups of `together`, and a group is never divided between two rows.
+    """
     from matplotlib.figure import Figure
 
-    columns = min(len(tiles), math.ceil(math.sqrt(1.5 * len(tiles)) / together) * together)
-    width = columns * (SIDE + _GAP) + _GAP
-    height = math.ceil(len(tiles) / columns) * (SIDE + _CAPTION + _GAP) + _GAP
-    figure = Figure(figsize=(width / _DPI, height / _DPI), dpi=_DPI, facecolor=_PAPER)
-    for place, tile in enumerate(tiles):
-        row, column = divmod(place, columns)
-        left, top = _GAP + column * (SIDE + _GAP), _GAP + row * (SIDE + _CAPTION + _GAP)
-        _draw(figure.add_axes((left / width, 1 - (top + SIDE) / height, SIDE / width, SIDE / height)), tile)
+    groups_per_row = math.ceil(math.sqrt(_ASPECT_RATIO * len(tiles)) / together)
+    columns = min(len(tiles), groups_per_row * together)
+    rows = math.ceil(len(tiles) / columns)
+    cell_width = SIDE + _GAP
+    cell_height = SIDE + _CAPTION_HEIGHT + _GAP
+    width = columns * cell_width + _GAP
+    height = rows * cell_height + _GAP
+    figure = Figure(figsize=(width / _DPI, height / _DPI), dpi=_DPI, facecolor=_BACKGROUND_COLOUR)
+    for index, tile in enumerate(tiles):
+        row, column = divmod(index, columns)
+        left = _GAP + column * cell_width
+        top = _GAP + row * cell_height
+        axes = figure.add_axes((left / width, 1 - (top + SIDE) / height, SIDE / width, SIDE / height))
+        _draw_tile(axes, tile)
     write_figure(figure, out)
 
 
-def _draw(axes: "Axes", tile: Tile) -> None:
-    def write(x: float, y: float, text: str, colour: str, along: str = "left", height: str = "top") -> None:
-        # Without parse_math, an id with two dollar signs would be read as a formula.
-        axes.text(
-            x, y, text, color=colour, size=8, ha=along, va=height, transform=axes.transAxes, parse_math=False
-        )
-
+def _draw_tile(axes: "Axes", tile: Tile) -> None:
     axes.set(xticks=[], yticks=[], facecolor="black")
-    write(0, -0.02, _shortened(tile.title), _INK)
-    write(
-        0,
-        -0.09,
-        _shortened(", ".join(filter(None, ["padded" * tile.padded, tile.subtitle])), keep_end=False),
-        _FAINT,
-    )
+    subtitle = tile.subtitle or ""
+    if tile.padded:
+        subtitle = f"padded, {subtitle}" if subtitle else "padded"
+    _write_text(axes, 0, -0.02, _shortened(tile.title), _TEXT_COLOUR)
+    _write_text(axes, 0, -0.09, _shortened(subtitle, keep_end=False), _SUBTITLE_COLOUR)
     if tile.picture is None:
-        write(0.5, 0.5, textwrap.fill(tile.problem, _LETTERS - 2, max_lines=12), _ALERT, "center", "center")
+        problem = textwrap.fill(tile.problem, _CHARACTERS_PER_LINE - 2, max_lines=12)
+        _write_text(axes, 0.5, 0.5, problem, _PROBLEM_COLOUR, centred=True)
         return
     axes.imshow(tile.picture)
-    if tile.tilt is not None and abs(tile.tilt) > 2:
-        foot = np.array([0.88, 0.04])
-        towards = np.array([-math.sin(math.radians(tile.tilt)), math.cos(math.radians(tile.tilt))])
-        arrow = {"arrowstyle": "->", "color": _INK}
-        axes.annotate(
-            "", tuple(foot + 0.12 * towards), tuple(foot), xycoords="axes fraction", arrowprops=arrow
-        )
-        write(foot[0] + 0.15 * towards[0], foot[1] + 0.15 * towards[1], "N", _INK, "center", "center")
+    if tile.tilt is not None and abs(tile.tilt) > _MOST_TILT_WITHOUT_ARROW:
+        _draw_north_arrow(axes, tile.tilt)
+
+
+def _draw_north_arrow(axes: "Axes", tilt: float) -> None:
+    """Draw an arrow that points north, in the lower right corner of a picture."""
+    north = np.array([-math.sin(math.radians(tilt)), math.cos(math.radians(tilt))])
+    tail = np.array([0.88, 0.04])
+    tip = tail + 0.12 * north
+    style = {"arrowstyle": "->", "color": _TEXT_COLOUR}
+    axes.annotate("", tuple(tip), tuple(tail), xycoords="axes fraction", arrowprops=style)
+    x, y = tail + 0.15 * north
+    _write_text(axes, x, y, "N", _TEXT_COLOUR, centred=True)
+
+
+def _write_text(axes: "Axes", x: float, y: float, text: str, colour: str, *, centred: bool = False) -> None:
+    """Write text with its top left corner, or its centre, at a position given in fractions of the picture."""
+    axes.text(
+        x,
+        y,
+        text,
+        color=colour,
+        size=8,
+        ha="center" if centred else "left",
+        va="center" if centred else "top",
+        transform=axes.transAxes,
+        parse_math=False,  # Otherwise an id with two dollar signs would be read as a formula.
+    )
 
 
 def _shortened(text: str, *, keep_end: bool = True) -> str:
-    text = text if text.isprintable() else ascii(text)
-    if len(text) <= _LETTERS:
+    """Return printable text that fits one line of a caption, by cutting off its start or else its end."""
+    if not text.isprintable():
+        text = ascii(text)
+    if len(text) <= _CHARACTERS_PER_LINE:
         return text
-    return "…" + text[1 - _LETTERS :] if keep_end else text[: _LETTERS - 1] + "…"
+    kept = _CHARACTERS_PER_LINE - 1
+    return "…" + text[-kept:] if keep_end else text[:kept] + "…"

@@ -3,8 +3,9 @@
 import math
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
@@ -12,35 +13,36 @@ from astropy.utils.data import get_readable_fileobj
 
 from embedder.images.pixels import BadImage
 from embedder.images.planes import Plane, choose_planes
-from embedder.images.sky import Sky, quietly, read_sky
+from embedder.images.sky import CelestialWcs, quiet_astropy, read_wcs
 
-__all__ = ["FitsFile"]
+__all__ = ["FilePlane", "FitsFile"]
 
-_ZERO_POINTS = ("MAGZERO", "MAGZP", "PHOTZP", "ZP_STACK")
+_ZERO_POINT_KEYWORDS = ("MAGZERO", "MAGZP", "PHOTZP", "ZP_STACK")
+_SCALING_KEYWORDS = ("BSCALE", "BZERO", "BLANK", "BSOFTEN", "BOFFSET")
 
 
 class FitsFile:
-    """Its memory map, and any unpacked copy, last as long as the object."""
+    """An open FITS file. Its memory map, and any decompressed copy on disk, last as long as this object."""
 
     def __init__(self, path: str) -> None:
-        with open(path, "rb") as file, quietly():
+        with open(path, "rb") as file, quiet_astropy():
             try:
                 self._hdus = self._open(path, file)
             except OSError as error:
-                if error.errno is not None:
+                if error.errno is not None:  # The error is the system's, and not about the content.
                     raise
                 raise BadImage("not a FITS file, or its header is damaged") from error
-        self._skies: dict[int, Sky | None] = {}
+        self._wcs_by_hdu: dict[int, CelestialWcs | None] = {}
 
     def _open(self, path: str, file: object) -> fits.HDUList:
         if Path(path).suffix.lower() in (".gz", ".bz2"):
-            # A packed stream cannot be read from the middle, so it is unpacked to disk once.
-            self._unpacked = tempfile.NamedTemporaryFile(prefix="skyembed-")  # noqa: SIM115
-            with get_readable_fileobj(file, encoding="binary") as packed:
-                shutil.copyfileobj(packed, self._unpacked)
-            self._unpacked.flush()
-            path = self._unpacked.name
-        # Scaled data cannot be mapped, so `square` scales what it reads.
+            # A compressed stream cannot be read from the middle, so it is decompressed to disk once.
+            self._decompressed = tempfile.NamedTemporaryFile(prefix="skyembed-")  # noqa: SIM115
+            with get_readable_fileobj(file, encoding="binary") as stream:
+                shutil.copyfileobj(stream, self._decompressed)
+            self._decompressed.flush()
+            path = self._decompressed.name
+        # Scaled data cannot be memory-mapped, so `read_square` scales what it reads.
         return fits.open(path, do_not_scale_image_data=True, lazy_load_hdus=False)
 
     def __del__(self) -> None:
@@ -48,62 +50,88 @@ class FitsFile:
             self._hdus.close()
 
     def planes(self, hdu: Sequence[str], bands: Sequence[str]) -> list[Plane]:
-        """The planes to show, from blue to red."""
-        with quietly():
+        """Return the planes to show, from blue to red. `hdu` and `bands` hold the values of those flags."""
+        with quiet_astropy():
             return choose_planes(self._hdus, hdu, bands)
 
     def shape(self, plane: Plane) -> tuple[int, int]:
-        """Rows and columns."""
+        """Return a plane's numbers of rows and columns."""
         return self._hdus[plane.hdu].shape[-2:]
 
-    def sky(self, plane: Plane) -> Sky | None:
-        """The plane's WCS, if it has a celestial one."""
-        if plane.hdu not in self._skies:
-            with quietly():
-                self._skies[plane.hdu] = read_sky(self._hdus, plane.hdu)
-        return self._skies[plane.hdu]
+    def wcs(self, plane: Plane) -> CelestialWcs | None:
+        """Return a plane's WCS, if it has a celestial one. The planes of one HDU share the same object."""
+        if plane.hdu not in self._wcs_by_hdu:
+            with quiet_astropy():
+                self._wcs_by_hdu[plane.hdu] = read_wcs(self._hdus, plane.hdu)
+        return self._wcs_by_hdu[plane.hdu]
 
     def zero_point(self, plane: Plane) -> float | None:
-        """The magnitude of one unit of flux, if the header gives it."""
+        """Return the magnitude of one unit of flux, if the header gives it."""
         header = self._hdus[plane.hdu].header
-        with quietly():
-            return next(
-                (value for key in _ZERO_POINTS if isinstance(value := header.get(key), int | float)), None
-            )
+        with quiet_astropy():
+            for key in _ZERO_POINT_KEYWORDS:
+                value = header.get(key)
+                if isinstance(value, int | float):
+                    return value
+        return None
 
     def coverage(self, plane: Plane, step: int) -> np.ndarray:
-        """Whether every `step`th pixel of every `step`th row holds data, and is not NaN or zero."""
-        unit = self._hdus[plane.hdu]
-        with quietly():
-            whole = unit.section if isinstance(unit, fits.CompImageHDU) else unit.data
-            rows = np.array([whole[(*plane.index, row)][::step] for row in range(0, unit.shape[-2], step)])
-            return np.isfinite(rows) & (rows != 0) & (rows != unit.header.get("BLANK", 0))
+        """Return a mask of where a plane holds data, for every `step`th pixel of every `step`th row.
 
-    def square(self, plane: Plane, x: float, y: float, side: int) -> tuple[np.ndarray, bool]:
-        """Physical values about a pixel, as astropy's Cutout2D cuts them, and whether NaN pads an edge."""
-        starts = math.ceil(y - side / 2), math.ceil(x - side / 2)
-        inside = [
-            slice(max(start, 0), min(start + side, length))
-            for start, length in zip(starts, self.shape(plane), strict=True)
-        ]
-        if any(part.start >= part.stop for part in inside):
+        A pixel that is NaN, zero or BLANK holds no data.
+        """
+        hdu = self._hdus[plane.hdu]
+        with quiet_astropy():
+            array = _lazy_array(hdu)
+            sample = np.array([array[(*plane.index, row)][::step] for row in range(0, hdu.shape[-2], step)])
+            return np.isfinite(sample) & (sample != 0) & (sample != hdu.header.get("BLANK", 0))
+
+    def read_square(self, plane: Plane, x: float, y: float, side: int) -> tuple[np.ndarray, bool]:
+        """Return the physical values in a square about a pixel, and whether the square crosses an edge.
+
+        The pixels are those that astropy's `Cutout2D` would give. Beyond an edge they are NaN.
+        """
+        first_row = math.ceil(y - side / 2)
+        first_column = math.ceil(x - side / 2)
+        height, width = self.shape(plane)
+        rows = slice(max(first_row, 0), min(first_row + side, height))
+        columns = slice(max(first_column, 0), min(first_column + side, width))
+        if rows.start >= rows.stop or columns.start >= columns.stop:
             raise BadImage("its position is outside the image")
-        unit = self._hdus[plane.hdu]
-        with quietly():
+        hdu = self._hdus[plane.hdu]
+        with quiet_astropy():
             try:
-                whole = unit.section if isinstance(unit, fits.CompImageHDU) else unit.data
-                stored = whole[(*plane.index, *inside)]
-            except TypeError as error:  # numpy's "buffer is too small"
+                stored = _lazy_array(hdu)[(*plane.index, rows, columns)]
+            except TypeError as error:  # This is numpy's "buffer is too small".
                 raise BadImage("the file is truncated") from error
-            scale, zero, blank = (unit.header.get(key) for key in ("BSCALE", "BZERO", "BLANK"))
-            softening, offset = (unit.header.get(key) for key in ("BSOFTEN", "BOFFSET"))
-        values = stored.astype(np.float64) * (scale or 1) + (zero or 0) if scale or zero else stored
-        if softening and offset is not None and stored.dtype.kind != "f":
-            values = offset + 2 * softening * np.sinh(0.4 * np.log(10) * values)  # Pan-STARRS packs flux so.
-        if blank is not None and stored.dtype.kind != "f":
-            values = np.where(stored == blank, np.nan, values)
-        data = np.full((side, side), np.nan, np.float32)
-        rows, columns = (slice(p.start - s, p.stop - s) for p, s in zip(inside, starts, strict=True))
+            scaling = {key: hdu.header.get(key) for key in _SCALING_KEYWORDS}
+        values = _physical_values(stored, scaling)
+        square = np.full((side, side), np.nan, np.float32)
+        rows_in_square = slice(rows.start - first_row, rows.stop - first_row)
+        columns_in_square = slice(columns.start - first_column, columns.stop - first_column)
         with np.errstate(over="ignore"):
-            data[rows, columns] = values
-        return data, stored.shape != data.shape
+            square[rows_in_square, columns_in_square] = values
+        return square, stored.shape != square.shape
+
+
+FilePlane = tuple[FitsFile, Plane]
+"""A plane, with the open file that holds it."""
+
+
+def _lazy_array(hdu: fits.ImageHDU) -> Any:
+    """Return an HDU's stored values, as an array that reads only what is sliced from it."""
+    return hdu.section if isinstance(hdu, fits.CompImageHDU) else hdu.data
+
+
+def _physical_values(stored: np.ndarray, scaling: Mapping[str, Any]) -> np.ndarray:
+    """Convert stored values to physical ones, by the header's values of the `_SCALING_KEYWORDS`."""
+    values = stored
+    if scaling["BSCALE"] or scaling["BZERO"]:
+        values = stored.astype(np.float64) * (scaling["BSCALE"] or 1) + (scaling["BZERO"] or 0)
+    if stored.dtype.kind == "f":
+        return values
+    if scaling["BSOFTEN"] and scaling["BOFFSET"] is not None:  # Pan-STARRS stores the asinh of its flux.
+        values = scaling["BOFFSET"] + 2 * scaling["BSOFTEN"] * np.sinh(0.4 * np.log(10) * values)
+    if scaling["BLANK"] is not None:
+        values = np.where(stored == scaling["BLANK"], np.nan, values)
+    return values

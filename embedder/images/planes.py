@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from astropy.io import fits
 
-from embedder.images.bands import band_name, blue_to_red, plane_names
+from embedder.images.bands import band_name, blue_to_red_order, cube_band_names
 from embedder.images.pixels import BadImage
 from store.messages.errors import list_names
 
 __all__ = ["Plane", "choose_planes"]
 
-# Words by which an extension says that it is not the sky.
-_AUXILIARY = {
+# An extension with one of these words in a role keyword is not a science image.
+_AUXILIARY_WORDS = {
     *("VAR", "VARIANCE", "INVVAR", "IVAR", "WEIGHT", "WEIGHTS", "WHT", "WGT", "STAT"),
     *("RMS", "ERR", "ERROR", "SIGMA", "STD", "STDDEV", "UNCERT", "UNCERTAINTY", "NOISE"),
     *("MASK", "MSK", "MASKBITS", "DQ", "DQMASK", "FLAG", "FLAGS", "QUALITY", "BPM", "SEG", "SEGMAP"),
@@ -28,109 +28,159 @@ _MOST_UNNAMED_BANDS = 12
 
 @dataclass(frozen=True)
 class Plane:
-    """One 2-D image: an HDU's number, the index along its other axes, and the band if it is known."""
+    """One 2-D image in a FITS file.
+
+    Attributes
+    ----------
+    hdu : int
+        The number of its HDU, from 0.
+    index : tuple of int
+        Its index along the axes of a cube that are not rows or columns. It is empty for a 2-D HDU.
+    band : str or None
+        The name of its band, if that is known.
+    """
 
     hdu: int
     index: tuple[int, ...]
     band: str | None
 
 
-def choose_planes(hdus: fits.HDUList, hdu: Sequence[str], bands: Sequence[str]) -> list[Plane]:
-    """The planes to show, from blue to red: by the headers, unless `hdu` or `bands` say otherwise."""
-    images = [number for number, unit in enumerate(hdus) if unit.is_image and _is_2d(unit.shape)]
-    if not images:
-        raise BadImage("holds no image; if it is a table, give it as --catalog")
-    if hdu:
-        numbers = [number for wanted in hdu for number in _named(hdus, images, wanted)]
-    else:
-        numbers = [number for number in images if not _is_auxiliary(hdus[number].header)] or images
-    planes = [plane for number in numbers for plane in _planes(hdus, number)]
+def choose_planes(hdus: fits.HDUList, wanted_hdus: Sequence[str], wanted_bands: Sequence[str]) -> list[Plane]:
+    """Return the planes to show, from blue to red.
+
+    The headers decide, except where the user has given `--hdu` or `--bands`.
+    """
+    numbers = _choose_hdus(hdus, wanted_hdus)
+    planes = [plane for number in numbers for plane in _planes_of(hdus, number)]
     names = [plane.band or "" for plane in planes]
-    named = all(names) and len(set(names)) == len(names)
-    chips = {tuple(hdus[number].header.get(key) for key in _CHIP_KEYWORDS) for number in numbers}
-    if len(chips) > 1 and not named:
-        raise BadImage(f"its images are different chips: {_listing(hdus, numbers)}. Choose one with --hdu")
-    if bands:
-        return _asked_for(planes, bands, named=named)
-    if len(numbers) > 1 and not hdu and not named:
-        raise BadImage(
-            f"its headers do not tell its images apart: {_listing(hdus, numbers)}. "
-            "Choose one with --hdu, or list several from blue to red"
-        )
-    if not named and len(planes) > _MOST_UNNAMED_BANDS:
-        raise BadImage(f"is a cube of {len(planes)} planes. Choose some by number, as in --bands 1,5,9")
-    if not named:
-        return [replace(plane, band=None) for plane in planes]
-    if len(hdu) > 1:
+    has_band_names = all(names) and len(set(names)) == len(names)
+    chips = {_chip(hdus[number].header) for number in numbers}
+    if len(chips) > 1 and not has_band_names:
+        raise BadImage(f"its images are different chips: {_list_hdus(hdus, numbers)}. Choose one with --hdu")
+    if wanted_bands:
+        return _choose_bands(planes, wanted_bands, has_band_names=has_band_names)
+
+    if not has_band_names:
+        if len(numbers) > 1 and not wanted_hdus:
+            raise BadImage(
+                f"its headers do not tell its images apart: {_list_hdus(hdus, numbers)}. "
+                "Choose one with --hdu, or list several from blue to red"
+            )
+        if len(planes) > _MOST_UNNAMED_BANDS:
+            raise BadImage(f"is a cube of {len(planes)} planes. Choose some by number, as in --bands 1,5,9")
+        return _without_band_names(planes)
+
+    if len(wanted_hdus) > 1:  # The user has listed them from blue to red.
         return planes
-    order = blue_to_red(names, hdus[0].header)
+    order = blue_to_red_order(names, hdus[0].header)
     if order is None and len(numbers) > 1:
         raise BadImage(
             f"has the bands {list_names(names)}, whose order is not known. List them, blue to red, in --bands"
         )
-    return [planes[place] for place in order or range(len(planes))]
+    return [planes[index] for index in order] if order else planes
 
 
-def _is_2d(shape: tuple[int, ...]) -> bool:
+def _choose_hdus(hdus: fits.HDUList, wanted_hdus: Sequence[str]) -> list[int]:
+    """Return the numbers of the wanted HDUs, or else of the science images, or else of all images."""
+    images = [number for number, hdu in enumerate(hdus) if hdu.is_image and _holds_planes(hdu.shape)]
+    if not images:
+        raise BadImage("holds no image; if it is a table, give it as --catalog")
+    if wanted_hdus:
+        return [number for wanted in wanted_hdus for number in _find_hdus(hdus, images, wanted)]
+    science_images = [number for number in images if not _is_auxiliary(hdus[number].header)]
+    return science_images or images
+
+
+def _holds_planes(shape: tuple[int, ...]) -> bool:
     return len(shape) >= 2 and min(shape[-2:]) > 1 and min(shape) > 0
 
 
 def _is_auxiliary(header: fits.Header) -> bool:
-    words = re.split(r"[\W_]+", " ".join(str(header.get(key, "")) for key in _ROLE_KEYWORDS).upper())
-    return not _AUXILIARY.isdisjoint(words)
+    """Return whether a header is that of a variance map, a mask, a PSF or the like."""
+    roles = " ".join(str(header.get(key, "")) for key in _ROLE_KEYWORDS)
+    return not _AUXILIARY_WORDS.isdisjoint(re.split(r"[\W_]+", roles.upper()))
 
 
-def _listing(hdus: fits.HDUList, numbers: Sequence[int]) -> str:
+def _chip(header: fits.Header) -> tuple[object, ...]:
+    """Return the values that identify the detector chip which took an image."""
+    return tuple(header.get(key) for key in _CHIP_KEYWORDS)
+
+
+def _list_hdus(hdus: fits.HDUList, numbers: Sequence[int]) -> str:
+    """List HDUs by number and name, for a message."""
     return list_names(f"{number} {hdus[number].name}".strip() for number in numbers)
 
 
-def _named(hdus: fits.HDUList, images: list[int], wanted: str) -> list[int]:
-    found = [number for number in images if wanted.upper() in (str(number), hdus[number].name.upper())]
-    if not found:
-        raise BadImage(f"has no image in HDU {wanted}. Choose --hdu from: {_listing(hdus, images)}")
-    return found
+def _find_hdus(hdus: fits.HDUList, images: list[int], wanted: str) -> list[int]:
+    """Return the numbers of the `images` whose name or number is `wanted`."""
+    matches = [number for number in images if wanted.upper() in (str(number), hdus[number].name.upper())]
+    if not matches:
+        raise BadImage(f"has no image in HDU {wanted}. Choose --hdu from: {_list_hdus(hdus, images)}")
+    return matches
 
 
-def _planes(hdus: fits.HDUList, number: int) -> list[Plane]:
-    header, other_axes = hdus[number].header, hdus[number].shape[:-2]
-    indices = list(np.ndindex(other_axes))
-    kinds = [str(header.get(f"CTYPE{axis}", "")).upper() for axis in range(len(other_axes) + 2, 2, -1)]
-    if "STOKES" in kinds:  # The first is the total intensity.
-        indices = [index for index in indices if not index[kinds.index("STOKES")]]
+def _planes_of(hdus: fits.HDUList, number: int) -> list[Plane]:
+    """Return the planes of one HDU. Without band names, a cube's spectral axis puts them blue to red."""
+    header = hdus[number].header
+    extra_shape = hdus[number].shape[:-2]
+    indices = list(np.ndindex(extra_shape))
+    # FITS numbers its axes from 1, in the opposite order to numpy.
+    extra_axes = range(len(extra_shape) + 2, 2, -1)
+    axis_types = [str(header.get(f"CTYPE{axis}", "")).upper() for axis in extra_axes]
+    if "STOKES" in axis_types:  # Only the first Stokes plane is kept, which is the total intensity.
+        stokes_axis = axis_types.index("STOKES")
+        indices = [index for index in indices if index[stokes_axis] == 0]
     if len(indices) == 1:
         return [Plane(number, indices[0], band_name(header) or band_name(hdus[0].header))]
-    names = plane_names(header, len(indices)) or plane_names(hdus[0].header, len(indices))
-    if names is None and _runs_red_to_blue(header, other_axes):
+    names = cube_band_names(header, len(indices)) or cube_band_names(hdus[0].header, len(indices))
+    if names:
+        return [Plane(number, index, name) for index, name in zip(indices, names, strict=True)]
+    if _runs_red_to_blue(header, extra_shape):
         indices.reverse()
-    return [Plane(number, index, names[place] if names else None) for place, index in enumerate(indices)]
+    return [Plane(number, index, None) for index in indices]
 
 
-def _runs_red_to_blue(header: fits.Header, other_axes: tuple[int, ...]) -> bool:
-    axis = 2 + len(other_axes) - int(np.argmax(other_axes))
+def _runs_red_to_blue(header: fits.Header, extra_shape: tuple[int, ...]) -> bool:
+    """Return whether the longest of a cube's extra axes runs from red to blue."""
+    axis = 2 + len(extra_shape) - int(np.argmax(extra_shape))
     step = header.get(f"CD{axis}_{axis}", header.get(f"CDELT{axis}", 1))
-    kind = str(header.get(f"CTYPE{axis}", "")).upper()[:4]
-    return kind == "RGB" or (kind in ("FREQ", "ENER") and step > 0) or (kind in ("WAVE", "AWAV") and step < 0)
+    axis_type = str(header.get(f"CTYPE{axis}", "")).upper()[:4]
+    if axis_type in ("FREQ", "ENER"):
+        return step > 0
+    if axis_type in ("WAVE", "AWAV"):
+        return step < 0
+    return axis_type == "RGB"
 
 
-def _asked_for(planes: list[Plane], bands: Sequence[str], *, named: bool) -> list[Plane]:
-    if named:
-        exact = {plane.band: plane for plane in planes}
-        any_case = {str(plane.band).casefold(): plane for plane in planes}
-        found = {band: exact.get(band) or any_case.get(band.casefold()) for band in bands}
-        if all(found.values()):
-            return [replace(plane, band=band) for band in bands if (plane := found[band])]
+def _choose_bands(planes: list[Plane], bands: Sequence[str], *, has_band_names: bool) -> list[Plane]:
+    """Apply `--bands`, which chooses planes by name or by number, or gives names to unnamed planes."""
+    if has_band_names:
+        by_name = {plane.band: plane for plane in planes}
+        in_any_case = {str(plane.band).casefold(): plane for plane in planes}
+        matches = {band: by_name.get(band) or in_any_case.get(band.casefold()) for band in bands}
+        if all(matches.values()):
+            return [replace(plane, band=band) for band in bands if (plane := matches[band])]
     if all(band.isdigit() for band in bands):
-        if not all(1 <= int(band) <= len(planes) for band in bands):
-            raise BadImage(f"has planes 1 to {len(planes)}, so --bands {','.join(bands)} cannot be taken")
-        in_file = sorted(planes, key=lambda plane: (plane.hdu, plane.index))
-        chosen = [in_file[int(band) - 1] for band in bands]
-        return chosen if named else [replace(plane, band=None) for plane in chosen]
-    if not named and len(bands) == len(planes):
-        return [replace(plane, band=band) for plane, band in zip(planes, bands, strict=True)]
-    if named:
-        missing = list_names(band for band in bands if not found[band])
-        raise BadImage(f"has no band {missing}. Choose --bands from: {list_names(exact)}")
-    raise BadImage(
-        f"has {len(planes)} unnamed plane(s), and --bands names {len(bands)}. "
-        "Name them all, choose by number as in --bands 1,2,3, or choose with --hdu"
-    )
+        chosen = _planes_by_number(planes, bands)
+        return chosen if has_band_names else _without_band_names(chosen)
+    if has_band_names:
+        missing = list_names(band for band in bands if not matches[band])
+        raise BadImage(f"has no band {missing}. Choose --bands from: {list_names(by_name)}")
+    if len(bands) != len(planes):
+        raise BadImage(
+            f"has {len(planes)} unnamed plane(s), and --bands names {len(bands)}. "
+            "Name them all, choose by number as in --bands 1,2,3, or choose with --hdu"
+        )
+    return [replace(plane, band=band) for plane, band in zip(planes, bands, strict=True)]
+
+
+def _planes_by_number(planes: list[Plane], numbers: Sequence[str]) -> list[Plane]:
+    """Return the planes with the given numbers, which count from 1 in the order of the file."""
+    if not all(1 <= int(number) <= len(planes) for number in numbers):
+        raise BadImage(f"has planes 1 to {len(planes)}, so --bands {','.join(numbers)} cannot be taken")
+    in_file_order = sorted(planes, key=lambda plane: (plane.hdu, plane.index))
+    return [in_file_order[int(number) - 1] for number in numbers]
+
+
+def _without_band_names(planes: list[Plane]) -> list[Plane]:
+    return [replace(plane, band=None) for plane in planes]

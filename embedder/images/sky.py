@@ -1,4 +1,4 @@
-"""Where an image lies on the sky, and which way it faces."""
+"""The world coordinate system (WCS) of an image: where it lies on the sky, and which way is north."""
 
 import re
 import threading
@@ -15,85 +15,109 @@ from astropy.wcs import WCS
 
 from store.objects.groups import sky_vectors
 
-__all__ = ["Sky", "Spot", "quietly", "read_sky"]
+__all__ = ["CelestialWcs", "LocalFrame", "quiet_astropy", "read_wcs"]
 
-_ASTROPY = threading.RLock()
-_ESSENTIAL = re.compile(
+_ASTROPY_LOCK = threading.RLock()
+_ESSENTIAL_KEYWORD = re.compile(
     r"(CTYPE|CRVAL|CRPIX|CDELT|CROTA)[12]|(CD|PC)0*[12]_?0*[12]|RADE(C)?SYS|EQUINOX|L(ON|AT)POLE"
 )
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def quiet_astropy() -> Iterator[None]:
     """Use astropy without its warnings about headers, and without downloads.
 
-    One thread at a time, since neither the warning filters nor wcslib are safe for several.
+    Only one thread enters at a time, since neither the warning filters nor wcslib are safe for several.
     """
-    with _ASTROPY, warnings.catch_warnings(action="ignore"), iers.conf.set_temp("auto_download", False):
+    with _ASTROPY_LOCK, warnings.catch_warnings(action="ignore"), iers.conf.set_temp("auto_download", False):
         yield
 
 
 @dataclass(frozen=True)
-class Spot:
-    """A place in an image: its position, its arcseconds per pixel, and the (x, y) of east and north."""
+class LocalFrame:
+    """The position, scale and orientation of the sky at one pixel of an image.
+
+    Attributes
+    ----------
+    ra, dec : float
+        The position in ICRS degrees.
+    pixel_scale : float
+        The side of a pixel in arcseconds.
+    east, north : ndarray
+        The directions of east and north, as (x, y) vectors on the pixel grid.
+    """
 
     ra: float
     dec: float
-    scale: float
+    pixel_scale: float
     east: np.ndarray
     north: np.ndarray
 
-    def upright(self, data: np.ndarray) -> tuple[np.ndarray, float]:
-        """Turn and flip FITS rows, top first, to bring north nearest to up and east to the left.
+    def turn_north_up(self, data: np.ndarray) -> tuple[np.ndarray, float]:
+        """Rotate and mirror FITS data so that north is nearest to up and east is to the left.
 
-        Nothing is resampled, so up to 45° of tilt remain, which is returned too.
+        Return the data with its top row first, and the tilt that remains, in degrees. Nothing is resampled,
+        so the tilt can be up to 45°.
         """
-        east, north = self.east, self.north
+        east = self.east
+        north = self.north
         if abs(north[0]) > abs(north[1]):
-            data, east, north = data.T, east[::-1], north[::-1]
-        across, up = (-1 if east[0] > 0 else 1), (1 if north[1] > 0 else -1)
-        return data[::-up, ::across], float(np.degrees(np.arctan2(-across * north[0], up * north[1])))
+            data = data.T
+            east = east[::-1]
+            north = north[::-1]
+        x_sign = -1 if east[0] > 0 else 1
+        y_sign = 1 if north[1] > 0 else -1
+        tilt = np.degrees(np.arctan2(-x_sign * north[0], y_sign * north[1]))
+        return data[::-y_sign, ::x_sign], float(tilt)
 
 
-class Sky:
-    """Between an image's pixels, counted from 0, and ICRS degrees. Use it `quietly`."""
+class CelestialWcs:
+    """Converts between an image's pixels, counted from 0, and ICRS degrees. Use it inside `quiet_astropy`."""
 
     def __init__(self, wcs: WCS) -> None:
         self._wcs = wcs
-        frame = wcs.wcs
+        params = wcs.wcs
+        is_ra_first = params.lngtyp == "RA" and params.lng == 0
         # FK5 at J2000 is within 0.03″ of ICRS, and astropy's frames cost milliseconds a call.
-        self._is_icrs = (frame.lngtyp, frame.lng) == ("RA", 0) and (
-            frame.radesys == "ICRS" or (frame.radesys == "FK5" and frame.equinox == 2000)
+        self._is_icrs = is_ra_first and (
+            params.radesys == "ICRS" or (params.radesys == "FK5" and params.equinox == 2000)
         )
 
     def to_sky(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """RA and Dec of pixels."""
+        """Return the RA and Dec of pixels."""
         if self._is_icrs:
             return tuple(self._wcs.all_pix2world(x, y, 0))
         position = self._wcs.pixel_to_world(x, y).icrs
         return position.ra.deg, position.dec.deg
 
     def to_pixels(self, ra: np.ndarray, dec: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """x and y of positions: NaN where the projection does not reach."""
+        """Return the x and y of positions, which are NaN where the projection does not reach."""
         if self._is_icrs:
             return tuple(self._wcs.all_world2pix(ra, dec, 0, quiet=True))
         return self._wcs.world_to_pixel(SkyCoord(ra, dec, unit="deg"))
 
-    def spot(self, x: float, y: float) -> Spot | None:
-        """Describe the sky at a pixel, unless that is off the projection."""
+    def local_frame(self, x: float, y: float) -> LocalFrame | None:
+        """Return the position, scale and orientation at a pixel, or None if it is off the projection."""
+        # The pixel itself, and its neighbours one step along x and one step along y.
         ra, dec = self.to_sky(np.array([x, x + 1, x]), np.array([y, y, y + 1]))
         points = sky_vectors(ra, dec)
         east = np.array([-np.sin(np.radians(ra[0])), np.cos(np.radians(ra[0])), 0])
-        steps = np.array([east, np.cross(points[0], east)]) @ (points[1:] - points[0]).T
-        area = abs(np.linalg.det(steps))
-        if not area > 0:
+        north = np.cross(points[0], east)
+        # Radians towards east and north, for each step along x and y.
+        jacobian = np.array([east, north]) @ (points[1:] - points[0]).T
+        pixel_area = abs(np.linalg.det(jacobian))
+        if not pixel_area > 0:  # The area is NaN off the projection.
             return None
-        to_east, to_north = np.linalg.inv(steps).T
-        return Spot(float(ra[0]), float(dec[0]), float(np.degrees(np.sqrt(area)) * 3600), to_east, to_north)
+        pixel_scale = float(np.degrees(np.sqrt(pixel_area)) * 3600)
+        east_on_grid, north_on_grid = np.linalg.inv(jacobian).T
+        return LocalFrame(float(ra[0]), float(dec[0]), pixel_scale, east_on_grid, north_on_grid)
 
 
-def read_sky(hdus: fits.HDUList, number: int) -> Sky | None:
-    """An HDU's celestial WCS, or the primary's if it has none. A broken header gets a second, plainer try."""
+def read_wcs(hdus: fits.HDUList, number: int) -> CelestialWcs | None:
+    """Return the celestial WCS of an HDU, or else that of the primary header, or else None.
+
+    If the header is broken, it is read a second time with only the essential keywords.
+    """
     header = hdus[number].header
     if "CTYPE1" not in header and hdus[0].shape in ((), hdus[number].shape):
         header = hdus[0].header
@@ -102,12 +126,13 @@ def read_sky(hdus: fits.HDUList, number: int) -> Sky | None:
     for essentials_only in (False, True):
         try:
             if essentials_only:
-                header = fits.Header([(key, header[key]) for key in header if _ESSENTIAL.fullmatch(key)])
+                cards = [(key, header[key]) for key in header if _ESSENTIAL_KEYWORD.fullmatch(key)]
+                header = fits.Header(cards)
             wcs = WCS(header, hdus, naxis=2)
             if wcs.is_celestial:
-                sky = Sky(wcs)
-                sky.to_sky(np.zeros(1), np.zeros(1))
-                return sky
+                celestial = CelestialWcs(wcs)
+                celestial.to_sky(np.zeros(1), np.zeros(1))  # Some faults show only when the WCS is used.
+                return celestial
         except Exception:  # wcslib has a dozen error types, and the picture is good without a position.
             continue
     return None

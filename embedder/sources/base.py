@@ -1,4 +1,4 @@
-"""What every kind of dataset comes down to."""
+"""The interface that every kind of dataset supplies: a table of objects, and a reader of their pixels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,38 +13,53 @@ from embedder.sources.storage import Root
 __all__ = ["DEGRADATION", "PROBLEM", "Reader", "Source", "SourceKind"]
 
 PROBLEM = "_problem"
-"""A column of a listing, not kept in the store, that says why an object has no image."""
+"""The column of `Source.objects` that says why an object has no image. It is not kept in the store."""
 
 DEGRADATION = "_degradation"
-"""Another, that says how a row's picture is to be made worse, as in `noise=20`."""
+"""The column that says how to degrade a row's picture, as in `noise=20`. It is not kept in the store."""
 
 
 class Reader(Protocol):
-    """Fetches pixels. It is pickled for the workers, where many threads call it."""
+    """Reads the pixels of a dataset's objects. It is pickled for the workers, where many threads call it."""
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The columns of the listing that `read` needs."""
+        """The columns of `Source.objects` that `read` needs."""
 
     @property
     def is_remote(self) -> bool:
         """Whether reading mostly waits for a server."""
 
     def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
-        """Each object's `size`, `mtime` and `place`, of which one changes if its pixels do. Null if gone."""
+        """Return three integers for each object, of which at least one changes if its pixels do.
+
+        The columns are the `size` and `mtime` of the object's file, which are null if the file has gone, and
+        `place`, which stands for the part of the file that is read.
+        """
 
     def read(self, where: dict[str, Any]) -> Pixels:
-        """One object's image."""
+        """Return one object's image. `where` holds the object's values of `columns`."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """A listed dataset.
+    """A dataset whose objects have been listed.
 
-    `objects` has `id`, the reader's columns, and whatever else is known: `label`, `ra`, `dec`, and so on.
-    `path` is what opens it again, or None for arrays, and `root` is the folder that `file` is under.
-    `numbered` means that its ids are row numbers.
-    `notes` tell the user how it was understood.
+    Attributes
+    ----------
+    path : str or None
+        The name, path or URL that opens the dataset again. It is None for arrays in memory.
+    objects : DataFrame
+        A row for each object, with `id`, the reader's columns, and whatever else is known, such as `label`,
+        `ra` and `dec`.
+    reader : Reader
+        Reads an object's pixels.
+    root : path, optional
+        The folder to which the `file` column is relative.
+    numbered : bool
+        Whether the ids are row numbers.
+    notes : list of str
+        Messages that tell the user how the dataset was understood.
     """
 
     path: str | None
@@ -56,10 +71,9 @@ class Source:
 
     @property
     def where(self) -> pl.DataFrame:
-        """The columns that `load_picture` needs."""
-        return self.objects.select(
-            *self.reader.columns, *({PROBLEM, DEGRADATION} & set(self.objects.columns))
-        )
+        """The columns of `objects` that `load_picture` needs, which say where each object's pixels are."""
+        optional = {PROBLEM, DEGRADATION} & set(self.objects.columns)
+        return self.objects.select(*self.reader.columns, *optional)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A source together with the rendering that suits it."""
+"""Opening a dataset: listing its objects, and choosing how their pixels are rendered."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -11,13 +11,7 @@ from embedder.images.pixels import FLUX, BadImage, Pixels
 from embedder.images.render import DEFAULT_STRETCH, VERSION
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.opening import open_source
-from embedder.sources.options import (
-    READING,
-    SHOWING,
-    SourceOptions,
-    fill_unset,
-    options_set,
-)
+from embedder.sources.options import READING, SHOWING, SourceOptions, fill_unset, options_set
 from embedder.sources.pictures import Picture, load_picture, read_pixels
 from store.features.recipe import Rendering
 from store.messages.errors import UserError, flag_name, list_names
@@ -26,12 +20,17 @@ from store.objects.labels import class_counts
 
 __all__ = ["Dataset", "open_dataset"]
 
-_FIRST_TRIED, _SPREAD_TRIED = 50, 450
+# The search for a usable image tries the first rows, and then rows spread evenly over the dataset.
+_FIRST_ROWS_TRIED = 50
+_SPREAD_ROWS_TRIED = 450
+
+# A text column is suggested as the label column if each value has this many objects on average.
+_LEAST_OBJECTS_PER_CLASS = 4
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """What is to be embedded, and how it is shown."""
+    """The objects to embed, as a `source`, with the `rendering` that turns their pixels into pictures."""
 
     source: Source
     rendering: Rendering
@@ -41,93 +40,132 @@ class Dataset:
         return load_picture(self.source.reader, row, self.rendering)
 
     def of(self, wanted: pl.DataFrame) -> "Dataset":
-        """The objects of `wanted` that it has, in that order and with those columns too."""
+        """Return the subset whose ids are in `wanted`, in the order of `wanted` and with its columns too."""
         objects = wanted.join(self.source.objects, on="id", maintain_order="left")
         return replace(self, source=replace(self.source, objects=objects))
 
     def announce(self) -> None:
-        """Say what was taken, so that a wrong guess is seen before the work is done."""
-        objects, rendering = self.source.objects, self.rendering
+        """Log how the dataset was understood, so that a wrong guess is seen before the work is done."""
+        objects = self.source.objects
         log.info("Dataset: %s objects in %s", f"{len(objects):,}", self.source.path or "memory")
         for note in self.source.notes:
             log.info("%s", note)
-        shown = [f"bands {rendering.found_bands}"] if rendering.found_bands else ["pictures"]
-        shown += [f"{rendering.field_of_view:.4g} arcsec across"] if rendering.field_of_view else []
-        log.info("Images: %s, stretch %s", ", ".join(shown), rendering.stretch)
-        counts = class_counts(objects["label"]) if "label" in objects else {}
-        classes = list_names(f"{name} ({count:,})" for name, count in counts.items())
-        unlabelled = len(objects) - sum(counts.values())
+        _log_rendering(self.rendering)
+        _log_classes(objects)
+
+
+def _log_rendering(rendering: Rendering) -> None:
+    images = f"bands {rendering.found_bands}" if rendering.found_bands else "pictures"
+    if rendering.field_of_view:
+        images += f", {rendering.field_of_view:.4g} arcsec across"
+    log.info("Images: %s, stretch %s", images, rendering.stretch)
+
+
+def _log_classes(objects: pl.DataFrame) -> None:
+    counts = class_counts(objects["label"]) if "label" in objects else {}
+    classes = list_names(f"{name} ({count:,})" for name, count in counts.items())
+    unlabelled = len(objects) - sum(counts.values())
+    remainder = f"; {unlabelled:,} unlabelled" if counts and unlabelled else ""
+    log.info("Classes: %s%s", classes or "none", remainder)
+    if not counts and (candidates := _possible_label_columns(objects)):
         log.info(
-            "Classes: %s%s", classes or "none", f"; {unlabelled:,} unlabelled" * bool(counts and unlabelled)
+            "If the classes are in a column, such as %s, name it with --label-column.",
+            list_names(candidates, 3),
         )
-        if not counts and (few := _like_classes(objects)):
-            log.info(
-                "If the classes are in a column, such as %s, name it with --label-column.", list_names(few, 3)
-            )
 
 
-def _like_classes(objects: pl.DataFrame) -> list[str]:
-    """The columns of text in which a few values repeat."""
+def _possible_label_columns(objects: pl.DataFrame) -> list[str]:
+    """Return the names of the text columns in which a few values repeat."""
     texts = objects.drop("id", "file", "label", PROBLEM, strict=False).select(pl.selectors.string())
-    return [one.name for one in texts if 1 < one.drop_nulls().n_unique() <= len(one) / 4]
+    most_classes = len(objects) / _LEAST_OBJECTS_PER_CLASS
+    return [column.name for column in texts if 1 < column.drop_nulls().n_unique() <= most_classes]
 
 
 def open_dataset(
     dataset: Any, options: SourceOptions, like: Rendering | None = None, *, own: bool = False
 ) -> Dataset:
-    """List a dataset and settle its rendering, copying from `like` what `options` leave open.
+    """List a dataset and choose its rendering.
 
-    Settings that the files cannot follow, such as bands that they lack, are not copied. `own` means that
-    `like` was made for this very dataset, which is then not tried: its files may all have gone.
+    Parameters
+    ----------
+    dataset : object
+        A name, path, pattern or URL, or images in memory.
+    options : SourceOptions
+        The checked source options.
+    like : Rendering, optional
+        A rendering from which to copy the options that are not set. Settings that the files cannot follow,
+        such as bands that they lack, are not copied.
+    own : bool, default False
+        Whether `like` was made for this very dataset. If so, no image is read to check it, because the files
+        may all have gone.
     """
     if like is None:
-        return _tried(open_source(dataset, options), options, None)
-    copied = fill_unset(options, vars(like), READING)
+        return _open_and_check(dataset, options, None)
+    inherited = fill_unset(options, vars(like), READING)
     if own:
+        source = open_source(dataset, fill_unset(inherited, vars(like), SHOWING))
         settings = {**vars(like), "version": VERSION, **options_set(options, [*READING, *SHOWING])}
-        return Dataset(open_source(dataset, fill_unset(copied, vars(like), SHOWING)), Rendering(**settings))
-    if options_set(copied, READING) != options_set(options, READING):
+        return Dataset(source, Rendering(**settings))
+    if options_set(inherited, READING) != options_set(options, READING):
         try:
-            found = _tried(open_source(dataset, copied), copied, like)
-            if found.rendering.pixels == like.pixels:
-                return found
+            candidate = _open_and_check(dataset, inherited, like)
+            if candidate.rendering.pixels == like.pixels:
+                return candidate
         except UserError:
-            pass  # Tried again below, with the user's flags alone.
-    return _tried(open_source(dataset, options), options, like)
+            pass  # The dataset is opened again below, with the user's options alone.
+    return _open_and_check(dataset, options, like)
 
 
-def _tried(source: Source, options: SourceOptions, like: Rendering | None) -> Dataset:
-    """Go by the first image that works, and refuse a dataset in which none seems to."""
-    usable = np.arange(len(source.objects))
-    if PROBLEM in source.objects and source.objects[PROBLEM].has_nulls():
-        usable = usable[source.objects[PROBLEM].is_null().to_numpy()]
-    spread = np.linspace(0, len(usable) - 1, _SPREAD_TRIED).astype(int)
-    rows = usable[np.union1d(np.arange(min(_FIRST_TRIED, len(usable))), spread)]
-    reasons = {}
-    for name, where in zip(source.objects["id"].gather(rows), source.where[rows].to_dicts(), strict=True):
+def _open_and_check(dataset: Any, options: SourceOptions, like: Rendering | None) -> Dataset:
+    """List a dataset, and choose its rendering by the first image that works. Refuse it if none seems to."""
+    source = open_source(dataset, options)
+    rows = _rows_to_try(source.objects)
+    ids = source.objects["id"].gather(rows)
+    failures = {}
+    for object_id, where in zip(ids, source.where[rows].to_dicts(), strict=True):
         try:
             pixels = read_pixels(source.reader, where)
-            rendering = _rendering(pixels, options, like)
+            rendering = _rendering_for(pixels, options, like)
             Picture(pixels, rendering).image()
         except BadImage as error:
-            reasons[name] = str(error)
+            failures[object_id] = str(error)
         else:
             return Dataset(source, rendering)
-    commonest = Counter(reasons.values()).most_common(1)[0][0]
-    name = next(name for name in reasons if reasons[name] == commonest)
-    others = f"None of the {len(reasons):,} images tried can be used. " * (len(reasons) > 1)
-    raise UserError(f"{others}{name}: {commonest}.")
+    raise _no_usable_image(failures)
 
 
-def _rendering(pixels: Pixels, options: SourceOptions, like: Rendering | None) -> Rendering:
+def _rows_to_try(objects: pl.DataFrame) -> np.ndarray:
+    """Return the rows among which to look for a usable image.
+
+    Rows that are known to have no image are passed over, unless there are no others.
+    """
+    candidates = np.arange(len(objects))
+    if PROBLEM in objects and objects[PROBLEM].has_nulls():
+        candidates = candidates[objects[PROBLEM].is_null().to_numpy()]
+    first = np.arange(min(_FIRST_ROWS_TRIED, len(candidates)))
+    spread = np.linspace(0, len(candidates) - 1, _SPREAD_ROWS_TRIED).astype(int)
+    return candidates[np.union1d(first, spread)]
+
+
+def _no_usable_image(failures: dict[str, str]) -> UserError:
+    """Return an error that gives the commonest reason among `failures`, which maps ids to reasons."""
+    commonest, _ = Counter(failures.values()).most_common(1)[0]
+    example = next(object_id for object_id, reason in failures.items() if reason == commonest)
+    summary = f"None of the {len(failures):,} images tried can be used. " if len(failures) > 1 else ""
+    return UserError(f"{summary}{example}: {commonest}.")
+
+
+def _rendering_for(pixels: Pixels, options: SourceOptions, like: Rendering | None) -> Rendering:
+    """Return the rendering for a dataset of which `pixels` is one image."""
     if pixels.kind != FLUX and (unused := options_set(options, ["bands", "hdu", "noise_clip"])):
         log.warning("%s is for FITS and other flux, and leaves pictures as they are.", flag_name(min(unused)))
     if like is not None and like.pixels == pixels.kind:
         options = fill_unset(options, vars(like), SHOWING)
+    settings = {"stretch": DEFAULT_STRETCH[pixels.kind], **options_set(options, [*READING, *SHOWING])}
     return Rendering(
-        **{"stretch": DEFAULT_STRETCH[pixels.kind], **options_set(options, [*READING, *SHOWING])},
+        **settings,
         pixels=pixels.kind,
         version=VERSION,
         found_bands=pixels.band_names,
-        field_of_view=pixels.field_of_view and float(f"{pixels.field_of_view:.4g}"),
+        field_of_view=float(f"{pixels.field_of_view:.4g}") if pixels.field_of_view is not None else None,
     )

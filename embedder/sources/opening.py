@@ -51,8 +51,9 @@ def dataset_path(dataset: Any) -> str | None:
 
 def dataset_name(path: str | None) -> str:
     """Return what a dataset's store is called by default: the last part of its path that is no pattern."""
-    plain = (part for part in reversed(Path(path or "").parts) if not re.search(r"[*?{/]", part))
-    return STACK_SUFFIX.sub("", without_suffix(next(plain, "images")))
+    plain_parts = [part for part in Path(path or "").parts if not re.search(r"[*?{/]", part)]
+    name = plain_parts[-1] if plain_parts else "images"
+    return STACK_SUFFIX.sub("", without_suffix(name))
 
 
 def open_source(dataset: Any, options: SourceOptions) -> Source:

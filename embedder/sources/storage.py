@@ -4,7 +4,7 @@ import glob
 import os
 import tempfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -17,109 +17,136 @@ from store.disk.layout import as_path
 from store.messages.errors import UserError
 
 __all__ = [
+    "FileState",
     "RemoteArray",
     "Root",
+    "file_states",
+    "glob_names",
     "is_ignored",
-    "located",
-    "matching",
-    "on_disk",
-    "remote_names",
-    "root_and_pattern",
-    "states_of",
+    "local_file",
+    "parse_location",
+    "split_root_and_pattern",
 ]
 
 Root = Path | UPath
-"""A `UPath` only for a URL."""
+"""A location among a dataset's files. It is a plain `Path` on this machine, and a `UPath` only for a URL."""
 
-_MOST_ASKED_SINGLY = 32
-_SIGNS_OF_CHANGE = ("ETag", "etag", "mtime", "created")
+FileState = tuple[int, int]
+"""A file's size in bytes and its modification time. For a remote file, the time is a hash of its version."""
 
-
-def located(dataset: str) -> Root:
-    """The path of a folder, a file or a pattern."""
-    return path if "://" in dataset and not is_local(path := as_path(dataset)) else Path(dataset)
-
-
-def remote_names(root: UPath, pattern: str = "**") -> list[str]:
-    """The files under `root` that match a glob."""
-    top = root.path.rstrip("/") + "/"
-    found = root.fs.find(top, detail=True) if pattern == "**" else root.fs.glob(top + pattern, detail=True)
-    return [name.removeprefix(top) for name, about in found.items() if about["type"] == "file"]
+# For more remote files than this, the whole folder is listed instead of asking about each file.
+_MOST_SINGLE_REQUESTS = 32
+# The fields of a remote file's metadata that change when the file does. The first that is present is used.
+_VERSION_FIELDS = ("ETag", "etag", "mtime", "created")
 
 
-def states_of(root: Root, names: Collection[str]) -> dict[str, tuple[int, int]]:
-    """The size of each file that is there, and its time, or another number that changes when it does."""
-    if isinstance(root, Path):
-        states = {}
-        for name in names:
-            with suppress(OSError, ValueError):
-                state = os.stat(os.path.join(root, name))
-                states[name] = state.st_size, state.st_mtime_ns
-        return states
-    top = root.path.rstrip("/") + "/"
-    if len(names) > _MOST_ASKED_SINGLY:
-        found = root.fs.find(top, detail=True)
-    else:
-        found = {top + name: root.fs.info(top + name) for name in names if root.fs.isfile(top + name)}
-    return {name: _state(found[top + name]) for name in names if top + name in found}
+def parse_location(dataset: str) -> Root:
+    """Return the path or URL of a folder, a file or a pattern, as a `Root`."""
+    if "://" in dataset:
+        path = as_path(dataset)
+        if not is_local(path):
+            return path
+    return Path(dataset)
 
 
-def _state(about: dict[str, Any]) -> tuple[int, int]:
-    sign = next((about[key] for key in _SIGNS_OF_CHANGE if key in about), "")
-    return about["size"], zlib.crc32(str(sign).encode())
-
-
-@contextmanager
-def on_disk(root: Root, name: str) -> Iterator[str]:
-    """A file's path, or that of a passing copy with its extension. What is open or mapped outlives it."""
-    if isinstance(root, Path):
-        if not os.path.isfile(path := os.path.join(root, name)):
-            raise FileNotFoundError(name)
-        yield path
-        return
-    with tempfile.TemporaryDirectory(prefix="skyembed-") as folder:
-        copy = f"{folder}/image{Path(name).suffix}"
-        root.fs.get_file(f"{root.path.rstrip('/')}/{name}", copy)
-        yield copy
-
-
-class RemoteArray:
-    """A `.npy` file, of which only the rows that are sliced are fetched."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        old = np.lib.format.read_magic(file) == (1, 0)
-        read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-        self.shape, fortran, self.dtype = read(file)
-        if fortran or self.dtype.hasobject:
-            raise ValueError("it must hold numbers, in C order")
-        self._file, self._start = file, file.tell()
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        (start, stop, _), each = rows.indices(len(self)), int(np.prod(self.shape[1:])) * self.dtype.itemsize
-        self._file.seek(self._start + start * each)
-        return np.frombuffer(self._file.read((stop - start) * each), self.dtype).reshape(-1, *self.shape[1:])
-
-
-def root_and_pattern(path: Root) -> tuple[Root, str]:
-    """The innermost folder of a path that exists, and the rest of it."""
+def split_root_and_pattern(path: Root) -> tuple[Root, str]:
+    """Split a path into the innermost folder that exists, and the rest."""
     root = next((parent for parent in path.parents if parent.is_dir()), None)
     if root is None:
         raise UserError(f"There is no bucket for {path}, or the keys may not list it.")
     return root, "/".join(path.parts[len(root.parts) :])
 
 
-def matching(root: Root, pattern: str) -> Iterator[str]:
-    """What a glob finds under `root`, but for hidden files and stores."""
-    found = (
-        glob.iglob(pattern, root_dir=root, recursive=True)
-        if isinstance(root, Path)
-        else remote_names(root, pattern)
-    )
-    return (name for name in found if not any(map(is_ignored, name.split("/"))))
+def glob_names(root: Root, pattern: str) -> Iterator[str]:
+    """Return the names under `root` that match a glob, except for hidden files and those inside stores."""
+    names: Iterable[str]
+    if isinstance(root, Path):
+        names = glob.iglob(pattern, root_dir=root, recursive=True)
+    else:
+        names = _remote_glob(root, pattern)
+    return (name for name in names if not any(map(is_ignored, name.split("/"))))
 
 
 def is_ignored(name: str) -> bool:
+    """Return whether a file or folder is no part of a dataset: hidden, left by macOS, or a store."""
     return name.startswith(".") or name == "__MACOSX" or name.endswith(".store")
+
+
+def _remote_prefix(root: UPath) -> str:
+    return root.path.rstrip("/") + "/"
+
+
+def _remote_glob(root: UPath, pattern: str) -> list[str]:
+    """Return the names of the files under a remote `root` that match a glob."""
+    prefix = _remote_prefix(root)
+    if pattern == "**":
+        entries = root.fs.find(prefix, detail=True)
+    else:
+        entries = root.fs.glob(prefix + pattern, detail=True)
+    return [key.removeprefix(prefix) for key, metadata in entries.items() if metadata["type"] == "file"]
+
+
+def file_states(root: Root, names: Collection[str]) -> dict[str, FileState]:
+    """Return the state of each of the named files under `root`. Files that do not exist are left out."""
+    if isinstance(root, Path):
+        states = {}
+        for name in names:
+            with suppress(OSError, ValueError):
+                stat = os.stat(os.path.join(root, name))
+                states[name] = stat.st_size, stat.st_mtime_ns
+        return states
+    prefix = _remote_prefix(root)
+    keys = {name: prefix + name for name in names}
+    if len(names) > _MOST_SINGLE_REQUESTS:
+        entries = root.fs.find(prefix, detail=True)
+    else:
+        entries = {key: root.fs.info(key) for key in keys.values() if root.fs.isfile(key)}
+    return {name: _remote_state(entries[key]) for name, key in keys.items() if key in entries}
+
+
+def _remote_state(metadata: dict[str, Any]) -> FileState:
+    version = next((metadata[field] for field in _VERSION_FIELDS if field in metadata), "")
+    return metadata["size"], zlib.crc32(str(version).encode())
+
+
+@contextmanager
+def local_file(root: Root, name: str) -> Iterator[str]:
+    """Yield a file's path on this machine. A remote file gets a temporary copy with the same extension.
+
+    The copy is deleted on exit, but whatever has opened or memory-mapped it can go on reading.
+    """
+    if isinstance(root, Path):
+        path = os.path.join(root, name)
+        if not os.path.isfile(path):
+            raise FileNotFoundError(name)
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="skyembed-") as folder:
+        copy = f"{folder}/image{Path(name).suffix}"
+        root.fs.get_file(_remote_prefix(root) + name, copy)
+        yield copy
+
+
+class RemoteArray:
+    """A remote `.npy` file, of which only the rows that are sliced are fetched."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        if np.lib.format.read_magic(file) == (1, 0):
+            header = np.lib.format.read_array_header_1_0(file)
+        else:
+            header = np.lib.format.read_array_header_2_0(file)
+        self.shape, is_fortran_order, self.dtype = header
+        if is_fortran_order or self.dtype.hasobject:
+            raise ValueError("it must hold numbers, in C order")
+        self._file = file
+        self._data_offset = file.tell()
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, _ = rows.indices(len(self))
+        row_bytes = int(np.prod(self.shape[1:])) * self.dtype.itemsize
+        self._file.seek(self._data_offset + start * row_bytes)
+        data = self._file.read((stop - start) * row_bytes)
+        return np.frombuffer(data, self.dtype).reshape(-1, *self.shape[1:])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import polars as pl
@@ -12,14 +13,10 @@ from embedder.images.contact_sheet import SIDE, Tile
 from embedder.images.pixels import BadImage, Pixels
 from embedder.images.render import resize
 from embedder.sources.dataset import Dataset, open_dataset
-from embedder.sources.options import (
-    LISTING,
-    fill_unset,
-    source_options,
-)
+from embedder.sources.options import LISTING, fill_unset, source_options
 from store.disk.layout import read_manifest
 from store.features.base import Features
-from store.features.recipe import IMPORTED
+from store.features.recipe import IMPORTED, Recipe
 from store.features.stored import FeatureSet, feature_names
 from store.messages.errors import RELOCATE_ADVICE, UserError
 from store.objects.table import indices_of
@@ -28,36 +25,44 @@ __all__ = ["check_has_images", "each_picture", "stored_dataset", "stored_subset"
 
 T = TypeVar("T")
 
-_AT_ONCE = 1024
+_BATCH_SIZE = 1024  # A thread pool takes all its inputs at once, so batches bound the memory that is used.
 
 
-def check_has_images(features: Features, reader: str) -> None:
-    """Refuse features that were not made from files, on behalf of a `reader` of those."""
-    if (
-        features.spec.recipe.model.backbone == IMPORTED
-        or read_manifest(features.root)["source"]["path"] is None
-    ):
+def check_has_images(features: Features, needed_by: str) -> None:
+    """Refuse features that were not made from image files.
+
+    `needed_by` names what needs the images, as in "A heat map". It starts the error message.
+    """
+    if _is_imported(features.spec.recipe) or read_manifest(features.root)["source"]["path"] is None:
         raise UserError(
-            f"{reader} reads images, and {features.name} of {features.root} was made from arrays or "
+            f"{needed_by} reads images, and {features.name} of {features.root} was made from arrays or "
             "imported vectors. Embed the image files with `embed run --dataset`."
         )
 
 
+def _is_imported(recipe: Recipe) -> bool:
+    return recipe.model.backbone == IMPORTED
+
+
 def stored_dataset(features: Features) -> Dataset:
-    """The store's images, shown as this feature set saw them, or if it is imported, as another did."""
+    """Open a store's images, rendered as they were for the given feature set.
+
+    Imported vectors were not rendered here, so for those the rendering of another feature set is used.
+    """
     source = read_manifest(features.root)["source"]
     if source["path"] is None:
         raise UserError(f"{features.root} was made from arrays or vectors, so it has no pictures to read.")
-    sets = [features, *(FeatureSet(features.root, name) for name in feature_names(features.root))]
-    recipe = min((other.spec.recipe for other in sets), key=lambda recipe: recipe.model.backbone == IMPORTED)
-    return open_dataset(
-        source["path"], fill_unset(source_options(), source, LISTING), recipe.rendering, own=True
-    )
+    all_sets = [FeatureSet(features.root, name) for name in feature_names(features.root)]
+    recipes = [feature_set.spec.recipe for feature_set in [features, *all_sets]]
+    recipe = next((recipe for recipe in recipes if not _is_imported(recipe)), recipes[0])
+    options = fill_unset(source_options(), source, LISTING)
+    return open_dataset(source["path"], options, recipe.rendering, own=True)
 
 
 def stored_subset(features: Features, wanted: pl.DataFrame) -> Dataset:
-    """The images of the objects in `wanted` that are still there, in its order and with its columns."""
-    if (data := stored_dataset(features).of(wanted)).source.objects.is_empty():
+    """Open the images of the objects in `wanted` that are still there, in its order and with its columns."""
+    data = stored_dataset(features).of(wanted)
+    if data.source.objects.is_empty():
         raise UserError(
             f"The images of {features.root} are no longer in {data.source.path}. {RELOCATE_ADVICE}"
         )
@@ -65,33 +70,40 @@ def stored_subset(features: Features, wanted: pl.DataFrame) -> Dataset:
 
 
 def each_picture(
-    data: Dataset, ids: Sequence[str] | pl.Series, use: Callable[[Image.Image, Pixels], T]
+    data: Dataset, ids: Sequence[str] | pl.Series, transform: Callable[[Image.Image, Pixels], T]
 ) -> Iterator[T | str]:
-    """What `use` makes of each object's picture, in order, or the reason that there is none."""
-    places = indices_of(pl.Series(ids, dtype=pl.String), data.source.objects["id"]).to_frame()
+    """Yield `transform(picture, pixels)` for each of the `ids` in order, or why the object has no picture.
 
-    def one(place: int | None, where: dict[str, Any]) -> T | str:
-        if place is None:
+    The pictures are read and transformed by a pool of threads.
+    """
+    indices = indices_of(pl.Series(ids, dtype=pl.String), data.source.objects["id"]).to_frame("index")
+
+    def read_and_transform(index: int | None, where: dict[str, Any]) -> T | str:
+        if index is None:
             return "is no longer in the dataset"
         try:
             picture = data.picture(where)
-            return use(picture.image(), picture.pixels)
+            return transform(picture.image(), picture.pixels)
         except BadImage as error:
             return str(error)
 
     with ThreadPoolExecutor(cores()) as pool:
-        for part in places.iter_slices(_AT_ONCE):
-            yield from pool.map(one, part["place"], data.source.where[part["place"].fill_null(0)].to_dicts())
+        for batch in indices.iter_slices(_BATCH_SIZE):
+            # Row 0 stands in for an object that has gone, and is not read.
+            rows = data.source.where[batch["index"].fill_null(0)].to_dicts()
+            yield from pool.map(read_and_transform, batch["index"], rows)
 
 
 def tiles_of(data: Dataset, ids: Sequence[str], crop: float, size: int = SIDE) -> list[Tile]:
-    """For a contact sheet."""
-    found = each_picture(
-        data, ids, lambda picture, pixels: (resize(picture, size, crop), pixels.tilt, pixels.padded)
-    )
-    return [
-        Tile(name, None, problem=one)
-        if isinstance(one, str)
-        else Tile(name, None, one[0], tilt=one[1], padded=bool(one[2]))
-        for name, one in zip(ids, found, strict=True)
-    ]
+    """Return a contact sheet's tile for each of the `ids`, with the id as its title."""
+
+    def untitled_tile(picture: Image.Image, pixels: Pixels) -> Tile:
+        return Tile("", None, resize(picture, size, crop), tilt=pixels.tilt, padded=bool(pixels.padded))
+
+    tiles = []
+    for object_id, result in zip(ids, each_picture(data, ids, untitled_tile), strict=True):
+        if isinstance(result, str):
+            tiles.append(Tile(object_id, None, problem=result))
+        else:
+            tiles.append(replace(result, title=object_id))
+    return tiles

@@ -1,4 +1,4 @@
-"""What the folders of a dataset say: classes, and sides of a fixed split."""
+"""Reading classes, and the sides of a fixed split, from the names of a dataset's folders."""
 
 import polars as pl
 
@@ -7,38 +7,55 @@ from store.objects.splits import FIXED_SPLIT
 
 __all__ = ["check_unique_files", "with_folder_labels"]
 
-_SIDES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+_SIDE_BY_FOLDER = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
 }
 
 
 def check_unique_files(files: pl.DataFrame) -> None:
-    """Refuse files that differ only in their extension."""
+    """Refuse files that differ only in their extension, and so would share an id."""
     clashing = files.filter(pl.col("id").is_duplicated())
-    if len(clashing):
-        example = clashing.filter(pl.col("id") == clashing["id"][0])["file"]
-        raise UserError(
-            f"{list_names(example)} would share the id {clashing['id'][0]} ({len(clashing):,} files clash in all). "
-            f"Rename them, or choose one kind with a glob, "
-            f"as in --dataset 'FOLDER/**/*.{example[0].split('.')[-1]}'."
-        )
+    if clashing.is_empty():
+        return
+    shared_id = clashing["id"][0]
+    examples = clashing.filter(pl.col("id") == shared_id)["file"]
+    extension = examples[0].split(".")[-1]
+    raise UserError(
+        f"{list_names(examples)} would share the id {shared_id} ({len(clashing):,} files clash in all). "
+        f"Rename them, or choose one kind with a glob, as in --dataset 'FOLDER/**/*.{extension}'."
+    )
 
 
 def with_folder_labels(files: pl.DataFrame) -> pl.DataFrame:
-    """Add `label` from `<class>/…`, and the fixed side from `train|val|test/<class>/…`."""
+    """Add `label` from paths like `<class>/…`, and the fixed side too from `train|val|test/<class>/…`."""
+    # Each file's folders, from the outermost in: its path without the last part.
     folders = files["file"].str.split("/").list.reverse().list.slice(1).list.reverse()
-    # An unpacked archive often has one folder around everything.
-    while folders.list.len().min() and _top(folders).n_unique() == 1 and (folders.list.len() > 1).any():
+    while _has_wrapping_folder(folders):
         folders = folders.list.slice(1)
-    sides = _top(folders).str.to_lowercase().replace_strict(_SIDES, default=None, return_dtype=pl.String)
-    if "train" in sides:
+    outermost = _outermost(folders).str.to_lowercase()
+    sides = outermost.replace_strict(_SIDE_BY_FOLDER, default=None, return_dtype=pl.String)
+    has_fixed_split = "train" in sides
+    all_in_side_folders = len(sides) > 0 and not sides.has_nulls()
+    if has_fixed_split:
         files = files.with_columns(sides.alias(FIXED_SPLIT))
-    if "train" in sides or (len(sides) and not sides.has_nulls()):
-        folders = folders.list.slice(1).zip_with(sides.is_not_null(), folders.list.head(0))
-    return files.with_columns(label=_top(folders))
+    if has_fixed_split or all_in_side_folders:
+        # The class is the folder inside a side's folder. Files outside the sides get no label.
+        no_folders = folders.list.head(0)
+        folders = folders.list.slice(1).zip_with(sides.is_not_null(), no_folders)
+    return files.with_columns(label=_outermost(folders))
 
 
-def _top(folders: pl.Series) -> pl.Series:
+def _has_wrapping_folder(folders: pl.Series) -> bool:
+    """Return whether one folder holds all the files and has subfolders, as in many unpacked archives."""
+    depths = folders.list.len()
+    return bool(depths.min()) and _outermost(folders).n_unique() == 1 and (depths > 1).any()
+
+
+def _outermost(folders: pl.Series) -> pl.Series:
     return folders.list.get(0, null_on_oob=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import polars as pl
 
-from embedder.images.bands import blue_to_red
-from embedder.sources.storage import Root, is_ignored, located, matching, root_and_pattern
+from embedder.images.bands import blue_to_red_order
+from embedder.sources.storage import Root, glob_names, is_ignored, parse_location, split_root_and_pattern
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.file_names import BAND, IMAGE_SUFFIX, without_suffix
@@ -18,11 +18,30 @@ from store.objects.file_names import BAND, IMAGE_SUFFIX, without_suffix
 __all__ = ["Listing", "list_files"]
 
 _FIELD = re.compile(r"\{(\w+)\}")
+"""A field of a pattern, such as `{id}`, `{band}` or `{tile}`."""
+
+_WILDCARD_REGEXES = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
+
+# Python puts surrogates in place of the bytes of a file name that are not UTF-8.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+_PADDED_DIGITS = 24  # Numbers in names are padded to this length, so that they sort by value.
 
 
 @dataclass(frozen=True)
 class Listing:
-    """`files` has an `id` and a `file` under `root` for each object. `{band}` in it stands for `bands`."""
+    """The image files of a dataset.
+
+    Attributes
+    ----------
+    root : path
+        The folder to which the files' names are relative.
+    files : DataFrame
+        An `id` and a `file` for each object.
+    bands : tuple of str
+        If each band has a file of its own, the bands from blue to red. `file` then holds `{band}`, which
+        stands for each of them.
+    """
 
     root: Root
     files: pl.DataFrame
@@ -30,38 +49,46 @@ class Listing:
 
 
 def list_files(dataset: str, bands: tuple[str, ...]) -> Listing:
-    """List an absolute path or a URL, in natural order."""
-    path = located(dataset)
+    """List the images at an absolute path or a URL, in natural order. `bands` is the value of `--bands`.
+
+    A path that is no pattern and does not exist raises `FileNotFoundError`.
+    """
+    path = parse_location(dataset)
     if path.is_file():
-        return _listing(path.parent, [path.name])
+        return _make_listing(path.parent, [path.name])
     if path.is_dir():
-        found = _walk(dataset, "", frozenset()) if isinstance(path, Path) else matching(path, "**")
-        names = [name for name in found if IMAGE_SUFFIX.search(name)]
+        all_names = _walk(dataset, "", frozenset()) if isinstance(path, Path) else glob_names(path, "**")
+        names = [name for name in all_names if IMAGE_SUFFIX.search(name)]
         if not names:
             raise UserError(
                 f"There are no images in {dataset}. Give --dataset a folder of JPEG, PNG, TIFF, WebP or FITS "
                 "files, an HDF5 file by its own name, or try --dataset demo."
             )
-        return _listing(path, names)
-    root, pattern = root_and_pattern(path)
-    if not glob.has_magic(pattern) and not _FIELD.search(pattern):
+        return _make_listing(path, names)
+    root, pattern = split_root_and_pattern(path)
+    has_fields = bool(_FIELD.search(pattern))
+    if not glob.has_magic(pattern) and not has_fields:
         raise FileNotFoundError(dataset)
-    names = [name for name in matching(root, _FIELD.sub("*", pattern)) if IMAGE_SUFFIX.search(name)]
-    listing = _by_pattern(root, pattern, names, bands) if _FIELD.search(pattern) else _listing(root, names)
+    names = [name for name in glob_names(root, _FIELD.sub("*", pattern)) if IMAGE_SUFFIX.search(name)]
+    listing = _list_by_fields(root, pattern, names, bands) if has_fields else _make_listing(root, names)
     if listing.files.is_empty():
         raise UserError(f"No image matches {dataset}. Check the pattern, and keep it in quotes.")
     return listing
 
 
-def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
-    """Links are followed, except those that lead back up."""
-    real = os.path.realpath(folder)
-    if real in above:
+def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+    """Yield the name of every file under a folder, with `prefix` before it.
+
+    Symbolic links are followed, unless they lead to one of the `ancestors`: the real paths of the folders
+    that are being walked.
+    """
+    real_path = os.path.realpath(folder)
+    if real_path in ancestors:
         return
     try:
         entries = list(os.scandir(folder))
     except PermissionError as error:
-        if not above:
+        if not ancestors:
             raise UserError(f"You may not read {folder}. Check its permissions.") from error
         log.warning("Leaving out %s, which you may not read.", folder)
         return
@@ -69,67 +96,97 @@ def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
         if is_ignored(entry.name):
             continue
         if entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {real})
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real_path})
         else:
             yield prefix + entry.name
 
 
-def _natural(name: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].rjust(24, "0"), name), name
+def _natural_sort_key(name: str) -> tuple[str, str]:
+    """Return a key that sorts `img2` before `img10`."""
+    padded = re.sub(r"\d+", lambda digits: digits[0].rjust(_PADDED_DIGITS, "0"), name)
+    return padded, name
 
 
-def _listing(root: Root, names: list[str], ids: dict[str, str] | None = None) -> Listing:
-    undecodable = {name for name in names if re.search("[\ud800-\udfff]", name)}
+def _make_listing(root: Root, names: list[str], id_by_name: dict[str, str] | None = None) -> Listing:
+    """Return the listing of the named files. By default, an id is the file's name without its extension."""
+    undecodable = {name for name in names if _SURROGATE.search(name)}
     if undecodable:
         log.warning(
             "Leaving out files whose names are not UTF-8: %s.", list_names(map(ascii, sorted(undecodable)))
         )
-    names = sorted(set(names) - undecodable, key=_natural)
-    files = {"id": [ids[name] if ids else without_suffix(name) for name in names], "file": names}
-    return Listing(root, pl.DataFrame(files, schema={"id": pl.String, "file": pl.String}))
+    names = sorted(set(names) - undecodable, key=_natural_sort_key)
+    ids = [id_by_name[name] if id_by_name else without_suffix(name) for name in names]
+    files = pl.DataFrame({"id": ids, "file": names}, schema={"id": pl.String, "file": pl.String})
+    return Listing(root, files)
 
 
-def _by_pattern(root: Root, pattern: str, names: list[str], bands: tuple[str, ...]) -> Listing:
-    """Gather each object's files, one per band, under one name with `{band}` left in it."""
-    matcher = _matcher(pattern, bands)
-    ids, found = {}, set()
-    for match in filter(None, map(matcher.fullmatch, names)):
-        name, fields = match[0], match.groupdict()
-        for key in sorted((key for key in fields if key.startswith("band")), key=match.start, reverse=True):
-            name = name[: match.start(key)] + BAND + name[match.end(key) :]
-        found.add(fields.get("band", ""))
-        ids[name] = fields.get("id") or without_suffix(re.sub(r"[-_./]?\{band\}", "", name)).strip("-_./")
-    if BAND in pattern and ids:
-        if missing := [band for band in bands if band not in found]:
+def _list_by_fields(root: Root, pattern: str, names: list[str], bands: tuple[str, ...]) -> Listing:
+    """List the files that match a pattern with fields.
+
+    An object's files, one for each band, are gathered under one name in which `{band}` is left.
+    """
+    regex = _pattern_regex(pattern, bands)
+    id_by_name = {}
+    bands_found = set()
+    for match in filter(None, map(regex.fullmatch, names)):
+        fields = match.groupdict()
+        name = _with_band_placeholder(match)
+        bands_found.add(fields.get("band", ""))
+        id_by_name[name] = fields.get("id") or _id_without_band(name) or root.name
+    if BAND in pattern and id_by_name:
+        if missing := [band for band in bands if band not in bands_found]:
             raise UserError(f"No file matches {pattern} with band {list_names(missing)}. Check --bands.")
-        bands = bands or _in_order(sorted(found))
-    listing = _listing(root, list(ids), {name: ids[name] or root.name for name in ids})
+        bands = bands or _sorted_blue_to_red(sorted(bands_found))
+    listing = _make_listing(root, list(id_by_name), id_by_name)
     return Listing(root, listing.files, bands if BAND in pattern else ())
 
 
-def _matcher(pattern: str, bands: tuple[str, ...]) -> re.Pattern[str]:
-    # A band holds no underscore unless --bands says so, which leaves those in `72_0_g` to the id.
-    shapes = {"band": "|".join(map(re.escape, bands)) or "[^/_]+"}
-    wildcards = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
+def _with_band_placeholder(match: re.Match[str]) -> str:
+    """Return a matched file name with `{band}` put back wherever the pattern has it."""
+    name = match[0]
+    band_groups = [group for group in match.groupdict() if group.startswith("band")]
+    # From right to left, so that a replacement does not shift those still to be made.
+    for group in sorted(band_groups, key=match.start, reverse=True):
+        name = name[: match.start(group)] + BAND + name[match.end(group) :]
+    return name
+
+
+def _id_without_band(name: str) -> str:
+    """Return a file name without `{band}` or its extension: `a` for `a_{band}.fits`. It may be empty."""
+    return without_suffix(re.sub(r"[-_./]?\{band\}", "", name)).strip("-_./")
+
+
+def _pattern_regex(pattern: str, bands: tuple[str, ...]) -> re.Pattern[str]:
+    """Translate a pattern into a regular expression with a named group for each field.
+
+    A field that is repeated must match the same text again. Its groups are numbered: `band`, `band1`, ….
+    """
+    # A band holds no underscore unless --bands says so. In `72_0_g`, that leaves `72_0` to the id.
+    band_regex = "|".join(map(re.escape, bands)) or "[^/_]+"
     seen: list[str] = []
     expression = ""
     for piece in re.split(r"(\{\w+\}|\*\*/|[*?])", pattern):
-        if field := _FIELD.fullmatch(piece):
-            name = field[1]
-            shape = f"(?P={name})" if name in seen else shapes.get(name, "[^/]+")
-            expression += f"(?P<{name}{seen.count(name) or ''}>{shape})"
-            seen.append(name)
+        field = _FIELD.fullmatch(piece)
+        if field is None:
+            expression += _WILDCARD_REGEXES.get(piece, re.escape(piece))
+            continue
+        name = field[1]
+        if name in seen:
+            expression += f"(?P<{name}{seen.count(name)}>(?P={name}))"
+        elif name == "band":
+            expression += f"(?P<band>{band_regex})"
         else:
-            expression += wildcards.get(piece, re.escape(piece))
+            expression += f"(?P<{name}>[^/]+)"
+        seen.append(name)
     if unknown := set(seen) - {"id", "band", "tile"}:
         raise UserError(f"A pattern may hold {{id}}, {{band}} and {{tile}}, and not {{{min(unknown)}}}.")
     return re.compile(expression)
 
 
-def _in_order(found: list[str]) -> tuple[str, ...]:
-    order = blue_to_red(found) if len(found) > 1 else [0]
+def _sorted_blue_to_red(bands: list[str]) -> tuple[str, ...]:
+    order = blue_to_red_order(bands) if len(bands) > 1 else [0]
     if order is None:
         raise UserError(
-            f"The files have the bands {list_names(found)}. List those you want, blue to red, in --bands."
+            f"The files have the bands {list_names(bands)}. List those you want, blue to red, in --bands."
         )
-    return tuple(found[place] for place in order)
+    return tuple(bands[index] for index in order)

@@ -15,19 +15,16 @@ from cachetools import LRUCache
 
 from embedder.images.picture_files import read_picture
 from embedder.images.pixels import BadImage, Pixels
-from embedder.sources.options import (
-    SourceOptions,
-)
-from embedder.sources.stacks.arrays import Unstacker
-from embedder.sources.storage import Root, on_disk, states_of
+from embedder.sources.options import SourceOptions
+from embedder.sources.stacks.decoding import ArrayDecoder
+from embedder.sources.storage import FileState, Root, file_states, local_file
 from store.messages.errors import list_names
 from store.objects.file_names import BAND, FITS_SUFFIX
 from store.options.lengths import Length, SizeRule
 from store.options.values import split_commas
 
 if TYPE_CHECKING:
-    from embedder.images.fits_file import FitsFile
-    from embedder.images.planes import Plane
+    from embedder.images.fits_file import FilePlane
 
 __all__ = ["FileReader"]
 
@@ -36,7 +33,21 @@ _OPEN_TILES = 4
 
 
 class FileReader:
-    """Reads `file` under `root`: whole, or a cutout by `size` about the centre or a catalogue's position."""
+    """Reads each object from its `file`: whole, or as a cutout.
+
+    Parameters
+    ----------
+    root : path
+        The folder to which the files' names are relative.
+    options : SourceOptions
+        The checked source options.
+    file_bands : tuple of str
+        If each band has a file of its own, the bands that `{band}` stands for in a file's name.
+    size : SizeRule, optional
+        The size of the cutout. Without it, the whole image is read.
+    at_positions : bool, default False
+        Whether a cutout is centred on the object's `ra` and `dec`, and not on the centre of the image.
+    """
 
     def __init__(
         self,
@@ -44,111 +55,148 @@ class FileReader:
         options: SourceOptions,
         file_bands: tuple[str, ...] = (),
         size: SizeRule | None = None,
-        positioned: bool = False,
+        at_positions: bool = False,
     ) -> None:
-        self._root, self._file_bands, self._size = root, file_bands, size
-        self._hdu, self._bands = split_commas(options["hdu"]) or [], split_commas(options["bands"]) or []
-        self._stretched = options["stretch"] == "none"
-        self._least = (Length.parse(options["min_cutout"], "--min-cutout"),) if options["min_cutout"] else ()
-        cut_by = [*(("ra", "dec") if positioned else ()), *filter(None, [size.column])] if size else []
-        self.columns = ("file", *cut_by)
+        self._root = root
+        self._file_bands = file_bands
+        self._size = size
+        self._hdus = split_commas(options["hdu"]) or []
+        self._bands = split_commas(options["bands"]) or []
+        self._already_stretched = options["stretch"] == "none"
+        min_cutout = options["min_cutout"]
+        self._min_side = Length.parse(min_cutout, "--min-cutout") if min_cutout else None
+        self._cutout_columns: list[str] = []
+        if size and at_positions:
+            self._cutout_columns += ["ra", "dec"]
+        if size and size.column:
+            self._cutout_columns.append(size.column)
+        self.columns = ("file", *self._cutout_columns)
         self.is_remote = not isinstance(root, Path)
-        self.__setstate__({})
+        self._start_tile_cache()
+
+    def _start_tile_cache(self) -> None:
+        self._lock = threading.Lock()
+        self._tile_cache: LRUCache[str, list[FilePlane]] = LRUCache(_OPEN_TILES)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_lock", "_open")}
+        """Leave out the lock and the open files, which cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name not in ("_lock", "_tile_cache")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._lock = threading.Lock()
-        self._open: LRUCache[str, list[tuple[FitsFile, Plane]]] = LRUCache(_OPEN_TILES)
+        self._start_tile_cache()
 
-    def _names(self, file: str) -> list[str]:
-        return [file.replace(BAND, band) for band in self._file_bands] or [file]
+    def _file_names(self, file: str) -> list[str]:
+        """Return the names that an object's `file` stands for: one for each band, or only itself."""
+        if not self._file_bands:
+            return [file]
+        return [file.replace(BAND, band) for band in self._file_bands]
 
     def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
         files = objects["file"].drop_nulls().unique()
-        states = states_of(self._root, [name for file in files for name in self._names(file)])
-        schema = {"size": pl.Int64, "mtime": pl.Int64}
-        known = pl.DataFrame(
-            (self._stamp(file, states) for file in files), schema, orient="row"
-        ).with_columns(files)
-        stamps = objects.select("file").join(known, on="file", how="left", maintain_order="left").drop("file")
-        if len(self.columns) == 1:
+        states = file_states(self._root, [name for file in files for name in self._file_names(file)])
+        rows = (self._combined_state(file, states) for file in files)
+        by_file = pl.DataFrame(rows, {"size": pl.Int64, "mtime": pl.Int64}, orient="row").with_columns(files)
+        stamps = objects.select("file").join(by_file, on="file", how="left", maintain_order="left")
+        stamps = stamps.drop("file")
+        if not self._cutout_columns:
             return stamps.with_columns(place=pl.lit(0, pl.Int64))
-        places = (zlib.crc32(repr(row).encode()) for row in objects.select(self.columns[1:]).iter_rows())
-        return stamps.with_columns(place=pl.Series(places, dtype=pl.Int64))
+        cutouts = objects.select(self._cutout_columns).iter_rows()
+        hashes = (zlib.crc32(repr(cutout).encode()) for cutout in cutouts)
+        return stamps.with_columns(place=pl.Series(hashes, dtype=pl.Int64))
 
-    def _stamp(self, file: str, states: dict[str, tuple[int, int]]) -> tuple[int | None, int | None]:
-        own = [states[name] for name in self._names(file) if name in states]
-        if len(own) < max(len(self._file_bands), 1):
+    def _combined_state(self, file: str, states: dict[str, FileState]) -> tuple[int | None, int | None]:
+        """Return one size and one time for all of an object's files, or Nones if any file is missing."""
+        names = self._file_names(file)
+        present = [states[name] for name in names if name in states]
+        if len(present) < len(names):
             return None, None
-        sizes, times = zip(*own, strict=True)
-        return sum(sizes), (sum if self.is_remote else max)(times)
+        sizes, times = zip(*present, strict=True)
+        # A remote file's time is a hash, so a change in one band need not change the maximum.
+        time = sum(times) if self.is_remote else max(times)
+        return sum(sizes), time
 
     def read(self, where: dict[str, Any]) -> Pixels:
-        file, sides = where["file"], self._sides(where)
-        if not FITS_SUFFIX.search(file):
-            if self._file_bands:
-                raise BadImage("only FITS can be read with one file per band")
-            if any(side.angular for side in sides):
-                raise BadImage("has no WCS to measure an angle by. Give --cutout in pixels, or use --crop")
-            side = round(max(side.value for side in sides)) if sides else None
-            with self._existing(file) as [path]:
-                if file.lower().endswith(".npy"):
-                    return Unstacker(tuple(self._bands), side, self._stretched)(np.load(path, mmap_mode="r"))
-                return read_picture(path, side)
+        sides = self._cutout_sides(where)
+        if FITS_SUFFIX.search(where["file"]):
+            return self._read_fits(where, sides)
+        return self._read_picture_or_array(where["file"], sides)
 
-        from embedder.images.cutouts import CutoutRequest, cut
+    def _read_fits(self, where: dict[str, Any], sides: tuple[Length, ...]) -> Pixels:
+        from embedder.images.cutouts import CutoutRequest, make_cutout
 
-        position = where.get("ra"), where.get("dec")
-        target = CutoutRequest(sides, None if None in position else position)  # type: ignore[arg-type]
-        return cut(self._tile(file) if sides else self.planes(file), target)
+        ra = where.get("ra")
+        dec = where.get("dec")
+        position = None if ra is None or dec is None else (ra, dec)
+        planes = self._cached_planes(where["file"]) if sides else self.open_planes(where["file"])
+        return make_cutout(planes, CutoutRequest(sides, position))
 
-    def _sides(self, where: dict[str, Any]) -> tuple[Length, ...]:
+    def _read_picture_or_array(self, file: str, sides: tuple[Length, ...]) -> Pixels:
+        if self._file_bands:
+            raise BadImage("only FITS can be read with one file per band")
+        if any(side.angular for side in sides):
+            raise BadImage("has no WCS to measure an angle by. Give --cutout in pixels, or use --crop")
+        side = round(max(side.value for side in sides)) if sides else None
+        with self._local_paths(file) as [path]:
+            if file.lower().endswith(".npy"):
+                decoder = ArrayDecoder(tuple(self._bands), side, self._already_stretched)
+                return decoder.decode(np.load(path, mmap_mode="r"))
+            return read_picture(path, side)
+
+    def _cutout_sides(self, where: dict[str, Any]) -> tuple[Length, ...]:
+        """Return an object's own cutout size and the minimum size, of which the larger is to be used.
+
+        Either may be absent. There are none if the whole image is to be read.
+        """
         if self._size is None:
             return ()
+        minimum = (self._min_side,) if self._min_side else ()
         factor = where[self._size.column] if self._size.column else 1
         if factor is not None and factor > 0:
-            return (replace(self._size.length, value=self._size.length.value * factor), *self._least)
-        if not self._least:
+            scaled = replace(self._size.length, value=self._size.length.value * factor)
+            return (scaled, *minimum)
+        if not minimum:
             raise BadImage(f"has no size in {self._size.column}. Give --min-cutout for such objects")
-        return self._least
+        return minimum
 
     @contextmanager
-    def _existing(self, file: str) -> Iterator[list[str]]:
+    def _local_paths(self, file: str) -> Iterator[list[str]]:
+        """Yield the paths of an object's files on this machine, and refuse any that is missing or empty."""
         with ExitStack() as stack:
-            paths, missing = [], []
-            for name in self._names(file):
+            paths = []
+            missing = []
+            for name in self._file_names(file):
                 try:
-                    paths.append(stack.enter_context(on_disk(self._root, name)))
+                    paths.append(stack.enter_context(local_file(self._root, name)))
                 except FileNotFoundError:
                     missing.append(name)
             if missing:
-                hint = ". A band is missing; --bands says which are needed" * bool(self._file_bands)
+                hint = ". A band is missing; --bands says which are needed" if self._file_bands else ""
                 raise BadImage(f"there is no file {list_names(missing)}{hint}")
             if not all(map(os.path.getsize, paths)):
                 raise BadImage("the file is empty")
             yield paths
 
-    def _tile(self, file: str) -> "list[tuple[FitsFile, Plane]]":
+    def _cached_planes(self, file: str) -> "list[FilePlane]":
+        """Return a tile's planes, and keep its files open for the cutouts that follow."""
         with self._lock:
-            if file not in self._open:
-                self._open[file] = self.planes(file)
-            return self._open[file]
+            if file not in self._tile_cache:
+                self._tile_cache[file] = self.open_planes(file)
+            return self._tile_cache[file]
 
-    def planes(self, file: str) -> "list[tuple[FitsFile, Plane]]":
-        """Open an object's or a tile's FITS files, and choose its bands in them."""
+    def open_planes(self, file: str) -> "list[FilePlane]":
+        """Open an object's or a tile's FITS files, and return the plane of each band, from blue to red."""
         from embedder.images.fits_file import FitsFile
 
-        with self._existing(file) as paths:
-            opened = [FitsFile(path) for path in paths]
+        with self._local_paths(file) as paths:
+            fits_files = [FitsFile(path) for path in paths]
         if not self._file_bands:
-            return [(opened[0], plane) for plane in opened[0].planes(self._hdu, self._bands)]
+            [fits_file] = fits_files
+            return [(fits_file, plane) for plane in fits_file.planes(self._hdus, self._bands)]
         chosen = []
-        for fits_file, band in zip(opened, self._file_bands, strict=True):
-            planes = fits_file.planes(self._hdu, [])
+        for fits_file, band in zip(fits_files, self._file_bands, strict=True):
+            planes = fits_file.planes(self._hdus, [])
             if len(planes) > 1:
-                planes = fits_file.planes(self._hdu, [band])
+                planes = fits_file.planes(self._hdus, [band])
             chosen.append((fits_file, replace(planes[0], band=band)))
         return chosen

@@ -1,4 +1,4 @@
-"""The public datasets that `--dataset` knows by name."""
+"""The table of named datasets, with the files to download for each."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,24 @@ from embedder.sources.public.downloads import Download
 
 __all__ = ["PUBLIC_DATASETS", "PublicDataset"]
 
-_MNIST_CLASSES = ("smooth_round", "smooth_cigar", "edge_on_disk", "unbarred_spiral")
+_GALAXYMNIST_CLASSES = ("smooth_round", "smooth_cigar", "edge_on_disk", "unbarred_spiral")
 
 
 @dataclass(frozen=True)
 class PublicDataset:
-    """`classes` name the codes in its label column. `sides` gives the side of the split that each file is."""
+    """A dataset that `--dataset` knows by name.
+
+    Attributes
+    ----------
+    summary : str
+        The line that `embed datasets` prints.
+    files : tuple of Download
+        The files to download. A simulated dataset has none.
+    classes : tuple of str
+        The names of the classes, if the label column holds their numbers.
+    sides : tuple of str
+        The side of the split that each of the `files` holds, if the dataset has a fixed split.
+    """
 
     summary: str
     files: tuple[Download, ...] = ()
@@ -20,12 +32,13 @@ class PublicDataset:
 
 
 def _galaxymnist(size: int, train: tuple[str, str], test: tuple[str, str]) -> PublicDataset:
+    """Describe GalaxyMNIST at `size` pixels. `train` and `test` are each a Dropbox key and an MD5 digest."""
     files = tuple(
         Download(f"https://dl.dropboxusercontent.com/s/{key}/{side}_dataset.hdf5.gz", f"md5:{digest}")
         for side, (key, digest) in (("train", train), ("test", test))
     )
     summary = f"GalaxyMNIST at {size} px: four classes from Galaxy Zoo, with a fixed test side"
-    return PublicDataset(summary, files, _MNIST_CLASSES, ("train", "test"))
+    return PublicDataset(summary, files, _GALAXYMNIST_CLASSES, ("train", "test"))
 
 
 PUBLIC_DATASETS = {
@@ -42,12 +55,12 @@ PUBLIC_DATASETS = {
     ),
     "galaxymnist": _galaxymnist(
         64,
-        ("5a14de0o7slyif9", "e408ae294e9b975482dc1abffeb373a6"),
-        ("5rza12nn24cwd2k", "7a940e4cea64a8b7cb60339098f74490"),
+        train=("5a14de0o7slyif9", "e408ae294e9b975482dc1abffeb373a6"),
+        test=("5rza12nn24cwd2k", "7a940e4cea64a8b7cb60339098f74490"),
     ),
     "galaxymnist-224": _galaxymnist(
         224,
-        ("xenuo0ekgyi10ru", "3391dcddac14d5b4055db73fb600ae63"),
-        ("lczri4sb4bbcgyh", "fb272c4e94000b4d99a09d638977b0b9"),
+        train=("xenuo0ekgyi10ru", "3391dcddac14d5b4055db73fb600ae63"),
+        test=("lczri4sb4bbcgyh", "fb272c4e94000b4d99a09d638977b0b9"),
     ),
 }

@@ -3,6 +3,7 @@
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,18 @@ from store.messages.log import log
 
 __all__ = ["DEMOS", "demo_folder"]
 
-DEMOS = {"demo": (0, 1.0), "demo-blurred": (1, 1.6)}
-"""Each one's seed, and its seeing beside the first's."""
+
+class Demo(NamedTuple):
+    """The random `seed` of a demo dataset, and its `seeing` as a multiple of the usual."""
+
+    seed: int
+    seeing: float
+
+
+DEMOS = {
+    "demo": Demo(seed=0, seeing=1.0),
+    "demo-blurred": Demo(seed=1, seeing=1.6),
+}
 
 _LABELLED_PER_CLASS = 100
 _UNLABELLED = 55
@@ -20,34 +31,54 @@ _NANOMAGGIES_PER_SIGMA = 0.004
 
 
 def demo_folder(name: str) -> Path:
-    """A folder per class, with unlabelled objects and a few oddities beside them."""
+    """Return the folder of a demo dataset, after simulating it if it is not in the cache.
+
+    It has a subfolder for each class. Unlabelled objects and a few unusual ones lie beside those.
+    """
     folder = cache_folder() / f"{name}-1"
     if not folder.exists():
         log.info("Simulating the demo's galaxies in %s.", folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-            _simulate(Path(scratch, "demo"), *DEMOS[name])
+            unfinished = Path(scratch, "demo")
+            _simulate(unfinished, DEMOS[name])
             with suppress(OSError):  # Another process may have been quicker.
-                Path(scratch, "demo").rename(folder)
+                unfinished.rename(folder)
     return folder
 
 
-def _simulate(folder: Path, seed: int, seeing: float) -> None:
+def _simulate(folder: Path, demo: Demo) -> None:
+    """Write a FITS cube for each object of a demo dataset, at a random position."""
     from astropy.io import fits
 
     from embedder.sources.public.simulation import CLASSES, ODDITIES, PIXEL_SCALE, SIDE, observe
 
-    rng = np.random.default_rng(seed)
-    scenes = {f"{name}/{n:03d}": scene for name, scene in CLASSES.items() for n in range(_LABELLED_PER_CLASS)}
-    scenes |= {f"unlabelled_{n:03d}": CLASSES[rng.choice(list(CLASSES))] for n in range(_UNLABELLED)}
-    scenes |= {f"oddity_{name}": scene for name, scene in ODDITIES.items()}
-    for name, scene in scenes.items():
+    rng = np.random.default_rng(demo.seed)
+    scenes = {}
+    for label, scene in CLASSES.items():
+        for number in range(_LABELLED_PER_CLASS):
+            scenes[f"{label}/{number:03d}"] = scene
+    for number in range(_UNLABELLED):
+        scenes[f"unlabelled_{number:03d}"] = CLASSES[rng.choice(list(CLASSES))]
+    for name, scene in ODDITIES.items():
+        scenes[f"oddity_{name}"] = scene
+
+    for object_id, scene in scenes.items():
         header = {
-            **{"ORIGIN": "skyembed simulation", "BUNIT": "nanomaggy", "BANDS": "gri", "RADESYS": "ICRS"},
-            **{"CTYPE1": "RA---TAN", "CRVAL1": rng.uniform(149, 151), "CDELT1": -PIXEL_SCALE / 3600},
-            **{"CTYPE2": "DEC--TAN", "CRVAL2": rng.uniform(1, 3), "CDELT2": PIXEL_SCALE / 3600},
-            **{"CRPIX1": (SIDE + 1) / 2, "CRPIX2": (SIDE + 1) / 2},
+            "ORIGIN": "skyembed simulation",
+            "BUNIT": "nanomaggy",
+            "BANDS": "gri",
+            "RADESYS": "ICRS",
+            "CTYPE1": "RA---TAN",
+            "CRVAL1": rng.uniform(149, 151),
+            "CDELT1": -PIXEL_SCALE / 3600,
+            "CTYPE2": "DEC--TAN",
+            "CRVAL2": rng.uniform(1, 3),
+            "CDELT2": PIXEL_SCALE / 3600,
+            "CRPIX1": (SIDE + 1) / 2,
+            "CRPIX2": (SIDE + 1) / 2,
         }
-        path = folder / f"{name}.fits"
+        cube = observe(scene, rng, demo.seeing) * _NANOMAGGIES_PER_SIGMA
+        path = folder / f"{object_id}.fits"
         path.parent.mkdir(parents=True, exist_ok=True)
-        fits.writeto(path, observe(scene, rng, seeing) * _NANOMAGGIES_PER_SIGMA, fits.Header(header))
+        fits.writeto(path, cube, fits.Header(header))

@@ -17,7 +17,7 @@ __all__ = ["PUBLIC"]
 
 
 def public_name(text: str) -> str | None:
-    """Return the dataset that a text names, in any letter case."""
+    """Return the name of the dataset that a text names in any letter case, or None if it names none."""
     return text.lower() if text.lower() in PUBLIC_DATASETS else None
 
 
@@ -33,11 +33,11 @@ def open_public(name: str, options: SourceOptions) -> Source | None:
     source = stack_source(str(files[0]), folder, [file.name for file in files], options)
     objects = source.objects
     if dataset.classes and options["catalog"] is None:
-        codes = {str(code): label for code, label in enumerate(dataset.classes)}
-        objects = objects.with_columns(pl.col("label").replace(codes)).drop("labels", strict=False)
+        class_names = {str(code): label for code, label in enumerate(dataset.classes)}
+        objects = objects.with_columns(pl.col("label").replace(class_names)).drop("labels", strict=False)
     if dataset.sides:
-        sides = {file.name: side for file, side in zip(files, dataset.sides, strict=True)}
-        objects = objects.with_columns(pl.col("file").replace_strict(sides).alias(FIXED_SPLIT))
+        side_by_file = {file.name: side for file, side in zip(files, dataset.sides, strict=True)}
+        objects = objects.with_columns(pl.col("file").replace_strict(side_by_file).alias(FIXED_SPLIT))
     return replace(source, objects=objects)
 
 

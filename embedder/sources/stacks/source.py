@@ -1,16 +1,15 @@
-"""The objects of stack files, with their own columns and a catalogue's."""
+"""Listing the objects of stack files, with the columns stored in the files and those of a catalogue."""
 
 import polars as pl
 
 from embedder.sources.base import Source, SourceKind
-from embedder.sources.options import (
-    SourceOptions,
-    column_names,
-)
-from embedder.sources.stacks.arrays import INDEX, Unstacker, with_catalog
-from embedder.sources.stacks.galaxy10 import GALAXY10_CLASSES, GALAXY10_COLUMNS
+from embedder.sources.options import SourceOptions, column_names
+from embedder.sources.stacks.arrays import INDEX
+from embedder.sources.stacks.catalogued import join_catalog
+from embedder.sources.stacks.decoding import ArrayDecoder
+from embedder.sources.stacks.galaxy10 import GALAXY10_CLASS_COLUMN, GALAXY10_CLASSES, GALAXY10_NUMBER_COLUMNS
 from embedder.sources.stacks.reader import STACK_SUFFIX, StackReader, describe_stack, is_stack
-from embedder.sources.storage import Root, located, matching, root_and_pattern
+from embedder.sources.storage import Root, glob_names, parse_location, split_root_and_pattern
 from store.messages.errors import UserError
 from store.objects.catalogs.columns import ColumnNames
 
@@ -18,14 +17,15 @@ __all__ = ["STACKS", "stack_source"]
 
 
 def open_stacks(path: str, options: SourceOptions) -> Source | None:
-    """List an HDF5 or `.npy` stack, or all those that a pattern matches."""
-    location = located(path)
+    """List an HDF5 or `.npy` stack, or the stacks that a glob matches. Return None for other datasets."""
+    location = parse_location(path)
     is_file = location.is_file()
     if is_file:
-        root, files = location.parent, [location.name]
+        root = location.parent
+        files = [location.name]
     elif STACK_SUFFIX.search(path) and not location.is_dir():
-        root, pattern = root_and_pattern(location)
-        files = sorted(matching(root, pattern))
+        root, pattern = split_root_and_pattern(location)
+        files = sorted(glob_names(root, pattern))
     else:
         return None
     if not files or not is_stack(root / files[0], alone=is_file):
@@ -37,40 +37,69 @@ STACKS = SourceKind(open_stacks)
 
 
 def stack_source(path: str, root: Root, files: list[str], options: SourceOptions) -> Source:
-    """An image's id is its row number, after its file's name if there are several, or from a column."""
-    hdu = options["hdu"]
-    keys, places, tables = set(), [], []
-    for file in files:
-        key, count, columns = describe_stack(root / file, None if hdu is None else str(hdu))
-        prefix = f"{STACK_SUFFIX.sub('', file)}/" * (len(files) > 1 or not located(path).is_file())
-        index = pl.int_range(count)
-        places.append(pl.select(index.alias(INDEX), id=prefix + index.cast(pl.String), file=pl.lit(file)))
-        keys.add(key)
-        tables.append(columns)
-    objects, columns = (
-        pl.concat(places).select("id", "file", INDEX),
-        pl.concat(tables, how="diagonal_relaxed"),
-    )
-    if len(keys) > 1 or objects.is_empty():
-        raise UserError(f"{path} must hold images, under one name in every file. Choose it with --hdu NAME.")
-    reader = StackReader(root, keys.pop(), Unstacker.by(options))
+    """List the images in the stack `files` under `root`, which the user gave as `path`.
+
+    An image's id comes from a column if there is one. Otherwise it is the image's row number, after the
+    name of its file if there may be several files.
+    """
+    stack_name, objects, stored_columns = _list_images(path, root, files, options)
+    reader = StackReader(root, stack_name, ArrayDecoder.from_options(options))
     numbered = len(files) == 1
+    has_stored_ids = False
     notes: list[str] = []
-    # With a catalogue, the flags are about its columns, and not the file's own.
+    # With a catalogue, the flags are about its columns, and not about those stored in the file.
     wanted = column_names(options) if options["catalog"] is None else ColumnNames()
-    named = False
-    if set(GALAXY10_COLUMNS) <= set(columns.columns) and wanted in (ColumnNames(), ColumnNames(label="ans")):
-        # Some of its positions occur twice, so they cannot serve as names.
-        label = pl.col("ans").cast(pl.Int64).replace_strict(dict(enumerate(GALAXY10_CLASSES)), default=None)
-        objects = objects.hstack(columns.select(pl.col(GALAXY10_COLUMNS[1:]).cast(pl.Float64), label=label))
+    if _is_galaxy10(stored_columns, wanted):
+        objects = objects.hstack(_galaxy10_columns(stored_columns))
         notes = ["This is the layout of Galaxy10 DECaLS, so its class names are used."]
-    elif len(columns) == len(objects) or wanted.by_role():
-        named = wanted.find(columns.columns, path).id is not None
-        objects, numbered, notes = with_catalog(objects, columns, wanted, numbered, named=False)
-    if options["catalog"] is not None:
-        objects, numbered, notes = with_catalog(
-            objects, options["catalog"], column_names(options), numbered, named
+    elif len(stored_columns) == len(objects) or wanted.by_role():
+        has_stored_ids = wanted.find(stored_columns.columns, path).id is not None
+        objects, numbered, notes = join_catalog(
+            objects, stored_columns, wanted, numbered=numbered, match_by_id=False
         )
-    if (first := objects.row(0, named=True)) and options["stretch"] is None:
-        reader.unstack.check(lambda: reader.image(first["file"], first[INDEX]))
+    if options["catalog"] is not None:
+        objects, numbered, notes = join_catalog(
+            objects, options["catalog"], column_names(options), numbered=numbered, match_by_id=has_stored_ids
+        )
+    if options["stretch"] is None:
+        first = objects.row(0, named=True)
+        reader.decoder.warn_if_flux_looks_stretched(lambda: reader.read_array(first["file"], first[INDEX]))
     return Source(path, objects, reader, root, numbered, notes)
+
+
+def _list_images(
+    path: str, root: Root, files: list[str], options: SourceOptions
+) -> tuple[str, pl.DataFrame, pl.DataFrame]:
+    """Return the stack's name, each image's id, file and index, and the columns stored beside the images."""
+    wanted_name = None if options["hdu"] is None else str(options["hdu"])
+    # A glob that matches one file today may match more later, and the ids must not change then.
+    ids_include_file = len(files) > 1 or not parse_location(path).is_file()
+    stack_names = set()
+    objects_by_file = []
+    columns_by_file = []
+    for file in files:
+        stack_name, count, columns = describe_stack(root / file, wanted_name)
+        prefix = f"{STACK_SUFFIX.sub('', file)}/" if ids_include_file else ""
+        index = pl.int_range(count)
+        ids = prefix + index.cast(pl.String)
+        stack_names.add(stack_name)
+        objects_by_file.append(pl.select(index.alias(INDEX), id=ids, file=pl.lit(file)))
+        columns_by_file.append(columns)
+    objects = pl.concat(objects_by_file).select("id", "file", INDEX)
+    stored_columns = pl.concat(columns_by_file, how="diagonal_relaxed")
+    if len(stack_names) > 1 or objects.is_empty():
+        raise UserError(f"{path} must hold images, under one name in every file. Choose it with --hdu NAME.")
+    return stack_names.pop(), objects, stored_columns
+
+
+def _is_galaxy10(stored_columns: pl.DataFrame, wanted: ColumnNames) -> bool:
+    """Return whether the file has the columns of Galaxy10, and the user has asked for no other reading."""
+    has_layout = {GALAXY10_CLASS_COLUMN, *GALAXY10_NUMBER_COLUMNS} <= set(stored_columns.columns)
+    return has_layout and wanted in (ColumnNames(), ColumnNames(label=GALAXY10_CLASS_COLUMN))
+
+
+def _galaxy10_columns(stored_columns: pl.DataFrame) -> pl.DataFrame:
+    """Return Galaxy10's numbers and class names. Some positions occur twice, so they cannot serve as ids."""
+    class_names = dict(enumerate(GALAXY10_CLASSES))
+    label = pl.col(GALAXY10_CLASS_COLUMN).cast(pl.Int64).replace_strict(class_names, default=None)
+    return stored_columns.select(pl.col(GALAXY10_NUMBER_COLUMNS).cast(pl.Float64), label=label)
