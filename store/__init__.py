@@ -1,1 +1,1 @@
-"""What is kept: objects, labels, splits, recipes, features and exports."""
+"""The store: a folder that keeps a dataset's objects, labels, splits, feature sets and heads."""

@@ -18,14 +18,17 @@ FIGURE_FORMATS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 
 def check_figure_path(out: Location, flag: str = "--out") -> None:
     """Refuse, before any work is done, a file name that `write_figure` could not use."""
-    if (path := as_path(out)).suffix.lower() not in FIGURE_FORMATS or path.is_dir():
+    path = as_path(out)
+    if path.suffix.lower() not in FIGURE_FORMATS or path.is_dir():
         raise UserError(
-            f"Cannot write a picture to {out}. Give {flag} a file name ending in {list_names(FIGURE_FORMATS)}."
+            f"Cannot write a picture to {out}. "
+            f"Give {flag} a file name ending in {list_names(FIGURE_FORMATS)}."
         )
 
 
 def write_figure(figure: "Figure", out: Location) -> None:
-    """Whole, or not at all."""
-    with atomic_write(path := as_path(out)) as file, warnings.catch_warnings():
+    """Write a figure atomically, so that a failure leaves the file as it was."""
+    path = as_path(out)
+    with atomic_write(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(cast(BinaryIO, file), format=path.suffix[1:].lower(), dpi="figure")

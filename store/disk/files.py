@@ -1,4 +1,4 @@
-"""Whole-or-nothing writes, self-checking Parquet files, and locks."""
+"""Atomic writes, Parquet files that carry their own checksum, and locks."""
 
 import io
 import json
@@ -32,19 +32,20 @@ __all__ = [
     "write_parquet",
 ]
 
-# A Parquet file carries the CRC-32 of its own bytes, taken with these eight digits at zero.
-_SEAL = b"skyembed-crc32:"
-_BLANK = b"00000000"
+# A Parquet file's footer holds this tag, and then the CRC-32 of the whole file as eight hexadecimal digits.
+# The checksum is computed with those digits set to zero.
+_CHECKSUM_TAG = b"skyembed-crc32:"
+_ZERO_DIGITS = b"00000000"
 
 
 def is_local(path: UPath) -> bool:
-    """Whether the path is on a mounted file system, and not a URL."""
+    """Return whether a path is on a mounted file system, rather than at a URL."""
     return path.protocol in ("", "file", "local")
 
 
 @contextmanager
 def atomic_write(path: UPath) -> Iterator[io.BufferedIOBase]:
-    """Open a file for writing that appears at `path` whole, or not at all."""
+    """Open a file for writing. It appears at `path` only once it is complete, and not at all on an error."""
     if not is_local(path):
         # An object store shows an upload only when it is complete.
         buffer = io.BytesIO()
@@ -52,34 +53,38 @@ def atomic_write(path: UPath) -> Iterator[io.BufferedIOBase]:
         path.write_bytes(buffer.getvalue())
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = Path(path.path).with_name(f".{uuid.uuid4().hex}.partial")
+    temporary = Path(path.path).with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with draft.open("wb") as file:
+        with temporary.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path.path)
+        temporary.replace(path.path)
     except OSError as error:
         if error.errno is None:
             raise
+        # Name the file that the user knows, rather than the temporary one.
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_bytes(path: UPath, data: bytes) -> None:
-    """Replace a file in one step."""
+    """Write or replace a file atomically."""
     with atomic_write(path) as file:
         file.write(data)
 
 
 def write_json(path: UPath, content: dict[str, Any]) -> None:
-    """Replace a JSON file in one step."""
+    """Write or replace a JSON file atomically."""
     write_bytes(path, json.dumps(content, indent=2).encode())
 
 
 def read_bytes(path: UPath) -> bytes:
-    """A whole file. It is one request to an object store, so a file that is being replaced still reads."""
+    """Return the content of a file.
+
+    An object store gets a single request, so the read succeeds even while the file is being replaced.
+    """
     return path.fs.cat_file(path.path)
 
 
@@ -92,25 +97,39 @@ def read_json(path: UPath) -> dict[str, Any]:
 
 
 def write_parquet(path: UPath, table: pl.DataFrame) -> None:
-    """Replace a Parquet file in one step, with a checksum in its footer."""
-    write_bytes(path, _sealed(table))
+    """Write or replace a Parquet file atomically, with a checksum in its footer."""
+    write_bytes(path, _parquet_with_checksum(table))
 
 
-def _sealed(table: pl.DataFrame) -> bytes:
+def _parquet_with_checksum(table: pl.DataFrame) -> bytes:
+    """Return the bytes of a Parquet file that holds a table and its own checksum."""
+    placeholder = _CHECKSUM_TAG + _ZERO_DIGITS
     buffer = io.BytesIO()
-    table.write_parquet(buffer, metadata={"skyembed": (_SEAL + _BLANK).decode()})
+    table.write_parquet(buffer, metadata={"skyembed": placeholder.decode()})
     data = buffer.getvalue()
-    before, _, after = data.rpartition(_SEAL + _BLANK)
-    return before + _SEAL + b"%08x" % zlib.crc32(data) + after
+    before, _, after = data.rpartition(placeholder)
+    return before + _CHECKSUM_TAG + b"%08x" % zlib.crc32(data) + after
+
+
+def _checksum_matches(data: bytes) -> bool:
+    """Return whether the bytes of a Parquet file have the checksum that its footer states."""
+    start = data.rfind(_CHECKSUM_TAG) + len(_CHECKSUM_TAG)
+    end = start + len(_ZERO_DIGITS)
+    view = memoryview(data)  # Slices of a view are not copied.
+    crc = zlib.crc32(view[:start])
+    crc = zlib.crc32(_ZERO_DIGITS, crc)
+    crc = zlib.crc32(view[end:], crc)
+    return data[start:end] == b"%08x" % crc
 
 
 def read_parquet(path: UPath, columns: Sequence[str] | None = None, rows: int | None = None) -> pl.DataFrame:
-    """Read a file that `write_parquet` wrote: those of `columns` that it has, or all, in its first `rows`."""
+    """Read a file that `write_parquet` wrote, after verifying its checksum.
+
+    With `columns`, only those are read, and any that the file lacks are ignored. With `rows`, only that many
+    are read from the top.
+    """
     data = read_bytes(path)
-    digits = data.rfind(_SEAL) + len(_SEAL)
-    end = digits + len(_BLANK)
-    view = memoryview(data)
-    if data[digits:end] != b"%08x" % zlib.crc32(view[end:], zlib.crc32(_BLANK, zlib.crc32(view[:digits]))):
+    if not _checksum_matches(data):
         raise DamageError(f"{path} is damaged: its checksum is wrong. Restore it from a backup.")
     if columns is not None:
         present = pl.read_parquet_schema(io.BytesIO(data))
@@ -119,41 +138,49 @@ def read_parquet(path: UPath, columns: Sequence[str] | None = None, rows: int | 
 
 
 def part_path(folder: UPath, number: int) -> UPath:
-    """Where one of a folder's numbered files lies."""
+    """Return the path of a part, which is one of the numbered Parquet files that make up a table."""
     return folder / f"{number:08d}.parquet"
 
 
 def list_parts(folder: UPath) -> list[UPath]:
-    """A folder's numbered Parquet files, in order. A gap in the numbers is damage."""
-    found = {int(path.stem): path for path in folder.glob("[0-9]*.parquet") if path.stem.isdigit()}
-    for number in range(len(found)):
-        if number not in found:
+    """Return a folder's numbered Parquet files, in order. A gap in the numbers raises `DamageError`."""
+    parts = {int(path.stem): path for path in folder.glob("[0-9]*.parquet") if path.stem.isdigit()}
+    for number in range(len(parts)):
+        if number not in parts:
             raise DamageError(f"{part_path(folder, number)} is missing. Restore it from a backup.")
-    return [found[number] for number in range(len(found))]
+    return [parts[number] for number in range(len(parts))]
 
 
 def append_part(folder: UPath, table: pl.DataFrame, number: int | None = None) -> None:
-    """Write a folder's next numbered file, whose `number` may be known. Hold a lock."""
-    path = part_path(folder, len(list_parts(folder)) if number is None else number)
+    """Write a table as a folder's next numbered file. The caller must hold a lock.
+
+    A caller that knows the next `number` can give it, which saves listing the folder.
+    """
+    if number is None:
+        number = len(list_parts(folder))
+    path = part_path(folder, number)
     if is_local(path):
         write_parquet(path, table)
-    else:  # A holder whose lease has lapsed must fail, and not write over its successor's part.
-        path.fs.pipe_file(path.path, _sealed(table), mode="create")
+    else:
+        # A writer whose lease has expired must fail, rather than overwrite the next holder's part.
+        path.fs.pipe_file(path.path, _parquet_with_checksum(table), mode="create")
 
 
 @contextmanager
 def locked(root: UPath, name: str, *, busy: str | None = None) -> Iterator[None]:
-    """Wait for, and hold, one of a store's locks. The system frees it when its holder dies.
+    """Wait for one of a store's locks, and hold it while the block runs.
 
-    With `busy`, a lock that is held is refused with that message. In an object store the lock is a lease,
-    which lapses within a minute of its holder's death.
+    On a file system, the operating system releases the lock if its holder dies. With `busy`, a lock that is
+    taken there raises `UserError` with that message, instead of being waited for. In an object store the
+    lock is a lease, which expires within a minute of its holder's death.
     """
     if not is_local(root):
         with leased(root / "locks" / name):
             yield
         return
+    timeout = 0 if busy else -1  # A negative timeout waits for ever.
     try:
-        held = FileLock(Path(root.path, "locks", name), fallback_to_soft=False).acquire(0 if busy else -1)
+        held = FileLock(Path(root.path, "locks", name), fallback_to_soft=False).acquire(timeout)
     except Timeout:
         raise UserError(busy) from None
     except NotImplementedError:

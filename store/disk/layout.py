@@ -28,14 +28,15 @@ FORMAT_VERSION = 1
 
 
 def as_path(location: Location) -> UPath:
-    """The one path type that all of a store's I/O goes through."""
+    """Return a path or URL as a `UPath`, the type through which all of a store's files are reached."""
     try:
         path = location if isinstance(location, UPath) else UPath(os.fspath(location))
         if is_local(path):
             return UPath(os.path.expanduser(path.path))
-        # Others write there too, so no listing is remembered.
+        # Other processes write there too, so directory listings must not be cached.
         path = UPath(str(path), **{**path.storage_options, "use_listings_cache": False})
-        _reach(path.fs, path.path.lstrip("/").partition("/")[0])
+        bucket = path.path.lstrip("/").partition("/")[0]
+        _reach(path.fs, bucket)
     except (ValueError, ImportError) as error:
         raise UserError(
             f"Cannot open {location} ({error}). Give a folder, or a URL that fsspec can open."
@@ -44,19 +45,19 @@ def as_path(location: Location) -> UPath:
 
 
 def absolute_location(location: Location) -> str:
-    """A path or URL that means the same from any folder."""
+    """Return a path or URL in a form that does not depend on the working folder."""
     text = str(location) if isinstance(location, UPath) else os.fspath(location)
     return text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text))
 
 
 @cache
 def _reach(fs: Any, bucket: str) -> None:
-    """Say once, and plainly, that a server or its keys are wrong. Each protocol has errors of its own."""
+    """Check that a bucket can be reached, so that a wrong address or key gives a plain error at once."""
     try:
         fs.info(f"{bucket}/store.json")
     except (FileNotFoundError, PermissionError):  # Keys may be good for only a part of the bucket.
         pass
-    except Exception as error:
+    except Exception as error:  # Each protocol has its own error classes.
         raise UserError(
             f"Cannot reach the bucket {bucket} ({error}). Check the keys and the server's address, which for "
             "S3 are in AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
@@ -64,41 +65,42 @@ def _reach(fs: Any, bucket: str) -> None:
 
 
 def locate_store(store: Location | None = None) -> UPath:
-    """Find an existing store: the one given, else `SKYEMBED_STORE`, else the only `*.store` here."""
+    """Return an existing store's folder: `store`, else `SKYEMBED_STORE`, else the only `*.store` here."""
     root = as_path(store or os.environ.get("SKYEMBED_STORE") or _only_store_here())
     if not (root / "store.json").exists():
         raise UserError(f"There is no store at {root}. Check --store, or make one with `embed run`.")
-    read_manifest(root)
+    read_manifest(root)  # This refuses a format that cannot be read.
     return root
 
 
 def _only_store_here() -> str:
-    found = sorted(path.parent.name for path in UPath().glob("*.store/store.json"))
-    if not found:
+    """Return the name of the store in the working folder, which must hold exactly one."""
+    names = sorted(path.parent.name for path in UPath().glob("*.store/store.json"))
+    if not names:
         raise UserError(
             "There is no *.store in this folder. Name one with --store, "
             "or make one with `embed run --dataset FOLDER`."
         )
-    if len(found) > 1:
-        raise UserError(f"There are several stores here: {list_names(found)}. Choose one with --store.")
-    return found[0]
+    if len(names) > 1:
+        raise UserError(f"There are several stores here: {list_names(names)}. Choose one with --store.")
+    return names[0]
 
 
 def read_manifest(root: UPath) -> dict[str, Any]:
-    """A store's format version, identity and source."""
-    content = read_json(root / "store.json")
-    if content.get("format") != "skyembed":
+    """Return the content of `store.json`: the store's format version, its uid and its source."""
+    manifest = read_json(root / "store.json")
+    if manifest.get("format") != "skyembed":
         raise UserError(f"{root} is not a skyembed store. Choose another with --store.")
-    if content["version"] > FORMAT_VERSION:
+    if manifest["version"] > FORMAT_VERSION:
         raise UserError(
-            f"{root} has format version {content['version']}, and this skyembed reads up to "
+            f"{root} has format version {manifest['version']}, and this skyembed reads up to "
             f"{FORMAT_VERSION}. Upgrade skyembed."
         )
-    return content
+    return manifest
 
 
 def catalog_of(root: UPath) -> str | None:
-    """The catalogue file that a store's objects or labels come from."""
+    """Return the catalogue file that a store's objects or labels come from, if there is one."""
     return read_manifest(root)["source"].get("catalog")
 
 
@@ -106,14 +108,15 @@ def create_store(root: UPath, source: dict[str, Any]) -> dict[str, Any]:
     """Make a store for `source` unless there is one already, and return its manifest."""
     if root.is_file():
         raise UserError(f"{root} is a file, and a store is a folder. Choose another --store.")
-    names = {path.name for path in root.iterdir() if path.name[0] != "."} if root.exists() else set()
-    if names - {"locks"} and not (root / "store.json").exists():
+    entries = root.iterdir() if root.exists() else []
+    visible_names = {path.name for path in entries if not path.name.startswith(".")}
+    if visible_names - {"locks"} and not (root / "store.json").exists():
         raise UserError(f"{root} holds other files and is not a store. Choose a new folder with --store.")
     try:
         with locked(root, "tables"):
             if not (root / "store.json").exists():
-                content = {"format": "skyembed", "version": FORMAT_VERSION, "uid": uuid.uuid4().hex}
-                write_json(root / "store.json", {**content, "source": source})
+                manifest = {"format": "skyembed", "version": FORMAT_VERSION, "uid": uuid.uuid4().hex}
+                write_json(root / "store.json", {**manifest, "source": source})
     except FileNotFoundError as error:
         raise UserError(
             f"Cannot make {root} ({error}). Create its bucket, or choose another --store."
@@ -124,13 +127,13 @@ def create_store(root: UPath, source: dict[str, Any]) -> dict[str, Any]:
 def set_source(root: UPath, source: dict[str, Any]) -> None:
     """Record where a store's images are now, and how they are listed."""
     with locked(root, "tables"):
-        content = read_manifest(root)
-        if content["source"] != source:
-            write_json(root / "store.json", {**content, "source": source})
+        manifest = read_manifest(root)
+        if manifest["source"] != source:
+            write_json(root / "store.json", {**manifest, "source": source})
 
 
 def check_name(name: str, flag: str = "--name") -> str:
-    """Refuse a name of a feature set or head that would not be one plain folder."""
+    """Return the name of a feature set, head or question, after checking that it can name a folder."""
     if not re.fullmatch(r"\w[\w.+-]{0,99}", name) or name == "zarr.json":
         raise UserError(
             f'"{name}" cannot be a name. Give {flag} up to 100 letters, digits, dots, dashes or '

@@ -1,7 +1,8 @@
-"""A lock for object stores, which have none, but can refuse to write over an object.
+"""A lock for object stores, which have no locks but can refuse to overwrite an object.
 
-Holders take turns by number. The next turn begins once the last is marked free, or its holder has stopped
-renewing it. Only one contender can create the next number.
+The lock is a folder of numbered leases, and whoever created the highest number holds it. The next lease can
+be taken once the last is marked as free, or its holder has stopped renewing it. Only one contender can
+create the next number.
 """
 
 import threading
@@ -15,56 +16,73 @@ from upath import UPath
 __all__ = ["leased"]
 
 _FREE = b"free"
-_SECONDS_BETWEEN_RENEWALS, _SECONDS_TO_LAPSE, _SECONDS_BETWEEN_TRIES = 5, 45, 0.2
+_SECONDS_BETWEEN_RENEWALS = 5
+_SECONDS_TO_LAPSE = 45
+_SECONDS_BETWEEN_TRIES = 0.2
 
 
 @contextmanager
 def leased(folder: UPath) -> Iterator[None]:
-    """Wait for, and hold, the lock that is kept in a folder."""
-    turn, over = _take(folder), threading.Event()
+    """Wait for the lock that is kept in a folder, and hold it while the block runs."""
+    lease = _acquire(folder)
+    released = threading.Event()
 
     def renew() -> None:
-        while not over.wait(_SECONDS_BETWEEN_RENEWALS):
-            with suppress(Exception):  # Each protocol has its own. The next renewal may get through.
-                turn.write_bytes(uuid.uuid4().bytes)
+        while not released.wait(_SECONDS_BETWEEN_RENEWALS):
+            # Each protocol has its own error classes. The next renewal may get through.
+            with suppress(Exception):
+                lease.write_bytes(uuid.uuid4().bytes)
 
-    (thread := threading.Thread(target=renew, daemon=True)).start()
+    thread = threading.Thread(target=renew, daemon=True)
+    thread.start()
     try:
         yield
     finally:
-        over.set()
+        released.set()
         thread.join()
-        turn.write_bytes(_FREE)
+        lease.write_bytes(_FREE)
 
 
-def _turns(folder: UPath) -> list[int]:
-    names = (name.rpartition("/")[2] for name in folder.fs.find(folder.path))
+def _lease_numbers(folder: UPath) -> list[int]:
+    """Return the numbers of the leases in a folder, in ascending order."""
+    names = (path.rpartition("/")[2] for path in folder.fs.find(folder.path))
     return sorted(int(name) for name in names if name.isdecimal())
 
 
-def _take(folder: UPath) -> UPath:
-    seen, since = None, time.monotonic()
+def _acquire(folder: UPath) -> UPath:
+    """Wait until the latest lease is free or has expired, and return the path of a new one.
+
+    Every renewal changes a lease's content, so one whose content stays the same for too long has expired.
+    """
+    last_content = None
+    last_change = time.monotonic()
     while True:
-        last, state = max(_turns(folder), default=0), _FREE
-        with suppress(FileNotFoundError):  # Cleared away by a later turn, which the check below sees.
-            state = folder.fs.cat_file((folder / str(last)).path) if last else _FREE
-        if state != seen:
-            seen, since = state, time.monotonic()
-        if (state == _FREE or time.monotonic() - since > _SECONDS_TO_LAPSE) and _begin(folder, last + 1):
-            return folder / str(last + 1)
+        latest = max(_lease_numbers(folder), default=0)
+        content = _FREE
+        if latest:
+            # A later holder may have deleted it, which `_try_to_create` will notice.
+            with suppress(FileNotFoundError):
+                content = folder.fs.cat_file((folder / str(latest)).path)
+        if content != last_content:
+            last_content = content
+            last_change = time.monotonic()
+        is_available = content == _FREE or time.monotonic() - last_change > _SECONDS_TO_LAPSE
+        if is_available and _try_to_create(folder, latest + 1):
+            return folder / str(latest + 1)
         time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
-def _begin(folder: UPath, turn: int) -> bool:
+def _try_to_create(folder: UPath, number: int) -> bool:
+    """Create a lease and delete the earlier ones. Return False if another contender was first."""
     try:
-        folder.fs.pipe_file((folder / str(turn)).path, uuid.uuid4().bytes, mode="create")
-    except OSError as error:  # Servers word a lost race in several ways.
-        if isinstance(error, FileExistsError) or max(_turns(folder), default=0) >= turn:
+        folder.fs.pipe_file((folder / str(number)).path, uuid.uuid4().bytes, mode="create")
+    except OSError as error:  # Servers report a lost race in several ways.
+        if isinstance(error, FileExistsError) or max(_lease_numbers(folder), default=0) >= number:
             return False
         raise
-    *before, last = _turns(folder)
-    if last != turn:  # A slow contender can create a number that has been used and cleared away.
+    *earlier, latest = _lease_numbers(folder)
+    if latest != number:  # A slow contender can create a number that has already been used and deleted.
         return False
-    for old in before:
+    for old in earlier:
         (folder / str(old)).unlink(missing_ok=True)
     return True

@@ -22,45 +22,50 @@ if TYPE_CHECKING:
 
 __all__ = ["FORMULA", "TABLE_FORMATS", "check_not_catalog", "check_out", "tidy_positions", "write_table"]
 
-# A spreadsheet runs text that starts so as a formula, unless an apostrophe comes first. Text that already
-# has apostrophes there gets one more, which lets a reader take exactly one off.
+# A spreadsheet runs text that starts like this as a formula, unless an apostrophe comes first. Text that
+# already has apostrophes there gets one more, so that a reader can always take exactly one off.
 FORMULA = r"'*[=+\-@\t\r]"
 _NUMBER = r"^[+-]?\d+\.?\d*$"
+_CSV_ROWS_PER_BLOCK = 20_000
 
 
-def _as_text(column: pl.Series) -> pl.Series:
+def _lists_as_text(column: pl.Series) -> pl.Series:
+    """Return a column of lists as text such as `[1,2,3]`, and any other column unchanged."""
     if not column.dtype.is_nested():
         return column
     return ("[" + column.cast(pl.List(pl.String)).list.join(",") + "]").alias(column.name)
 
 
-def _defused(column: pl.Series) -> pl.Series:
+def _escape_formulas(column: pl.Series) -> pl.Series:
+    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
     if column.dtype != pl.String:
         return column
-    risky = column.str.contains(f"^{FORMULA}") & ~column.str.contains(_NUMBER)
-    return ("'" + column).zip_with(risky.fill_null(False), column).alias(column.name)
+    is_formula = column.str.contains(f"^{FORMULA}") & ~column.str.contains(_NUMBER)
+    return ("'" + column).zip_with(is_formula.fill_null(False), column).alias(column.name)
 
 
 def _write_csv(table: pl.DataFrame, file: io.BufferedIOBase) -> None:
-    header = _defused(pl.Series(table.columns)).to_list()
+    header = _escape_formulas(pl.Series(table.columns)).to_list()
     # Unquoted, a row that starts with # would be read back as a comment.
-    quotes: Any = "non_numeric" if _as_text(table[:, 0]).cast(pl.String).str.starts_with("#").any() else None
-    for start in range(0, max(len(table), 1), 20_000):
-        columns = [_defused(_as_text(column)) for column in table.slice(start, 20_000)]
-        text = pl.DataFrame(dict(zip(header, columns, strict=True))).write_csv(
-            include_header=start == 0, quote_style=quotes
-        )
-        file.write(text.encode())
+    first_column = _lists_as_text(table[:, 0]).cast(pl.String)
+    quote_style: Any = "non_numeric" if first_column.str.starts_with("#").any() else None
+    # An empty table still gets one block, for its header.
+    for start in range(0, max(len(table), 1), _CSV_ROWS_PER_BLOCK):
+        block = table.slice(start, _CSV_ROWS_PER_BLOCK)
+        columns = [_escape_formulas(_lists_as_text(column)) for column in block]
+        escaped = pl.DataFrame(dict(zip(header, columns, strict=True)))
+        file.write(escaped.write_csv(include_header=start == 0, quote_style=quote_style).encode())
 
 
 def _write_parquet(table: pl.DataFrame, file: io.BufferedIOBase) -> None:
-    # Through memory, because polars hides the cause of a failed write, such as a full disk.
+    # Write to memory first, because polars hides the cause of a failed write, such as a full disk.
     buffer = io.BytesIO()
     table.write_parquet(buffer)
     file.write(buffer.getbuffer())
 
 
 def _astropy_column(column: pl.Series, format: str) -> "Column":
+    """Convert a column for one of astropy's formats, with a mask for its nulls and units for positions."""
     from astropy.table import Column, MaskedColumn
 
     missing = column.is_null().to_numpy()
@@ -74,7 +79,7 @@ def _astropy_column(column: pl.Series, format: str) -> "Column":
     elif column.dtype.is_integer() or column.dtype == pl.Boolean:
         data = column.fill_null(strategy="zero").to_numpy()
     else:
-        data = np.array(_as_text(column).cast(pl.String).fill_null("").to_list(), dtype=str)
+        data = np.array(_lists_as_text(column).cast(pl.String).fill_null("").to_list(), dtype=str)
         if format == "fits":
             data = np.strings.encode(data, "utf-8")
     unit = "deg" if column.name in ("ra", "dec") else None
@@ -89,18 +94,24 @@ def _write_astropy(format: str, table: pl.DataFrame, file: io.BufferedIOBase) ->
     from astropy.utils.exceptions import AstropyWarning
 
     if format == "fits":
-        # A FITS header holds printable ASCII only.
-        table = table.rename(lambda name: re.sub(r"[^ -~]", lambda match: ascii(match[0])[1:-1], name))
+        table = table.rename(_as_printable_ascii)
     converted = Table([_astropy_column(column, format) for column in table], copy=False)
     buffer = io.StringIO() if format == "ascii.ecsv" else io.BytesIO()
     with warnings.catch_warnings(action="ignore", category=AstropyWarning):
         converted.write(buffer, format=format)
     content = buffer.getvalue()
-    file.write(_with_hashes_quoted(content).encode() if isinstance(content, str) else content)
+    if isinstance(content, str):
+        content = _quote_leading_hashes(content).encode()
+    file.write(content)
 
 
-def _with_hashes_quoted(ecsv: str) -> str:
-    """astropy leaves a row that starts with # unquoted, and then reads it as a comment."""
+def _as_printable_ascii(name: str) -> str:
+    """Return a name with backslash escapes for all but printable ASCII, which is all a FITS header holds."""
+    return re.sub(r"[^ -~]", lambda match: ascii(match[0])[1:-1], name)
+
+
+def _quote_leading_hashes(ecsv: str) -> str:
+    """Quote a row's first value if it starts with #. astropy does not, and then reads it as a comment."""
     header = re.split(r"^(?!#)", ecsv, maxsplit=1, flags=re.MULTILINE)[0]
     return header + re.sub(r"^#\S*", r'"\g<0>"', ecsv[len(header) :], flags=re.MULTILINE)
 
@@ -118,7 +129,7 @@ TABLE_FORMATS = tuple(_WRITERS)
 
 
 def tidy_positions(table: pl.DataFrame, also: Sequence[str] = ()) -> pl.DataFrame:
-    """Drop `ra`, `dec` and the columns in `also` where they hold nothing at all."""
+    """Drop each of `ra`, `dec` and the columns in `also` that holds only nulls."""
     return table.drop(name for name in ("ra", "dec", *also) if table[name].null_count() == len(table))
 
 
@@ -132,7 +143,7 @@ def check_out(out: Location | None) -> None:
 
 
 def check_not_catalog(out: Location | None, catalog: object) -> None:
-    """Refuse to write over the user's own `catalog`, if that is a file."""
+    """Refuse an output file that is the user's `catalog`. A catalogue in memory is no obstacle."""
     if out is None or not isinstance(catalog, str | os.PathLike):
         return
     if os.path.realpath(absolute_location(out)) == os.path.realpath(absolute_location(catalog)):
@@ -142,7 +153,7 @@ def check_not_catalog(out: Location | None, catalog: object) -> None:
 
 
 def write_table(table: pl.DataFrame, out: Location) -> UPath:
-    """Write a table whole, or leave the file as it was."""
+    """Write a table atomically, so that a failure leaves the file as it was, and return the path."""
     check_out(out)
     path = as_path(out)
     with atomic_write(path) as file:

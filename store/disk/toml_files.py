@@ -17,7 +17,7 @@ _TYPES_IN_WORDS = {str: "text in quotes", int: "a whole number", float: "a numbe
 
 
 def read_toml(path: Location) -> dict[str, Any]:
-    """The file's content."""
+    """Return the content of a TOML file."""
     try:
         return tomllib.loads(as_path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -25,7 +25,10 @@ def read_toml(path: Location) -> dict[str, Any]:
 
 
 def known_keys(table: dict[str, Any], known: Sequence[str], where: object) -> dict[str, Any]:
-    """The table with its keys spelt as in `known`. Any other key is refused."""
+    """Return a TOML table with its keys in lower case and with underscores, as `known` spells them.
+
+    Any other key is refused. `where` names the table in that error.
+    """
     table = {key.lower().replace("-", "_"): value for key, value in table.items()}
     for key in table:
         if key not in known:
@@ -49,8 +52,9 @@ def _has_type(value: Any, annotation: Any) -> bool:
     """Return whether a value from TOML is of a type that an annotation allows."""
     members = union_members(annotation)
     if isinstance(value, list):
-        item_types = [typing.get_args(one)[0] for one in members if typing.get_origin(one) is Sequence]
+        sequences = [member for member in members if typing.get_origin(member) is Sequence]
+        item_types = [typing.get_args(sequence)[0] for sequence in sequences]
         return any(all(_has_type(item, item_type) for item in value) for item_type in item_types)
     if isinstance(value, dict):
-        return any(typing.get_origin(one) is Mapping for one in members)
+        return any(typing.get_origin(member) is Mapping for member in members)
     return type(value) in members or (type(value) is int and float in members)

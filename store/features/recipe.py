@@ -1,4 +1,4 @@
-"""A recipe as plain data: how files become pictures, and pictures become numbers."""
+"""A recipe as plain data: how files become pictures, and how pictures become vectors."""
 
 import math
 from dataclasses import dataclass, field, fields
@@ -11,14 +11,32 @@ __all__ = ["IMPORTED", "INT8", "ModelRecipe", "Recipe", "Rendering", "difference
 
 INT8 = "int8"
 IMPORTED = "imported"
-"""The backbone of vectors that were made elsewhere. `weights` is then the name given to their model."""
+"""The `backbone` of vectors that were made elsewhere. `weights` is then the name given to their model."""
+
+# Fields of view that differ by less than this fraction are not worth a warning.
+_FIELD_OF_VIEW_TOLERANCE = 0.1
+_SHA256_DIGITS = 64
+_HASH_DIGITS_SHOWN = 8
 
 
 @dataclass(frozen=True)
 class Rendering:
-    """Files to a picture. `stretch` applies to pixels of the kind `pixels`: `flux` or `display`.
+    """The part of a recipe that turns an image file into a picture.
 
-    `found_bands` and `field_of_view` (arcseconds) describe the first image, and only serve warnings.
+    Attributes
+    ----------
+    pixels : str
+        The kind of pixels that the stretch applies to: `flux` or `display`.
+    stretch : str
+        The name of the stretch.
+    version : int
+        The version of the code that renders pictures.
+    bands, hdu, cutout, min_cutout, noise_clip, per_band
+        The options of `embed` that have these names.
+    found_bands : str or None
+        The bands of the first image. They serve only for warnings, and `==` ignores them.
+    field_of_view : float or None
+        The side of the first image in arcseconds. It too serves only for warnings.
     """
 
     pixels: str
@@ -36,7 +54,25 @@ class Rendering:
 
 @dataclass(frozen=True)
 class ModelRecipe:
-    """A picture to numbers. `backbone` says where to find the weights; their hash identifies them."""
+    """The part of a recipe that turns a picture into vectors.
+
+    Attributes
+    ----------
+    backbone : str
+        Where to find the weights. `==` ignores it, since weights can move.
+    architecture : str
+        The kind of network.
+    weights : str
+        The hash of the weights, which is what identifies them.
+    size : int
+        The side, in pixels, of the picture that the backbone sees.
+    crop : float
+        The central fraction of the picture's width that is kept.
+    views : int
+        The number of flips and quarter turns that are averaged over.
+    quantisation : str or None
+        `INT8` if the backbone is quantised.
+    """
 
     backbone: str = field(compare=False)
     architecture: str
@@ -49,14 +85,15 @@ class ModelRecipe:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that decides a vector."""
+    """Everything that decides a vector: how the picture is rendered, and the model that embeds it."""
 
     rendering: Rendering
     model: ModelRecipe
 
     def to_json(self) -> dict[str, Any]:
         """Return the recipe as it is saved. The keys are part of the store's format."""
-        rendering, model = self.rendering, self.model
+        rendering = self.rendering
+        model = self.model
         return {
             "rendering": {
                 "pixels": rendering.pixels,
@@ -85,7 +122,8 @@ class Recipe:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         """Read a recipe that `to_json` wrote."""
-        rendering, model = saved["rendering"], saved["model"]
+        rendering = saved["rendering"]
+        model = saved["model"]
         return cls(
             Rendering(
                 pixels=rendering["pixels"],
@@ -111,34 +149,53 @@ class Recipe:
             ),
         )
 
-    def check_fits(self, other: "Recipe", ours: str, theirs: str) -> None:
-        """Refuse vectors of another model, and warn of those that were rendered differently."""
+    def check_fits(self, other: "Recipe", name: str, other_name: str) -> None:
+        """Refuse a recipe with another model, and warn if it renders pictures differently.
+
+        The messages call this recipe `name`, and the other `other_name`.
+        """
         if self.model != other.model:
             raise UserError(
-                f"{ours} and {theirs} use different models ({differences(self.model, other.model)}). "
+                f"{name} and {other_name} use different models ({differences(self.model, other.model)}). "
                 "Make matching features with `embed run --dataset … --like HEAD_OR_STORE`."
             )
         if how := differences(self.rendering, other.rendering):
-            log.warning("%s and %s were rendered differently (%s). Results may suffer.", ours, theirs, how)
+            log.warning(
+                "%s and %s were rendered differently (%s). Results may suffer.", name, other_name, how
+            )
 
 
-def differences(ours: ModelRecipe | Rendering, theirs: ModelRecipe | Rendering) -> str:
-    """Say how two parts of a recipe differ."""
-    pairs = ((item.name, getattr(ours, item.name), getattr(theirs, item.name)) for item in fields(ours))
-    return "; ".join(
-        f"{name.replace('_', ' ')} {_short(name, a)} against {_short(name, b)}"
-        for name, a, b in pairs
-        if a != b and not (name == "backbone" and ours == theirs) and not _same_field(name, a, b)
-    )
+def differences(first: ModelRecipe | Rendering, second: ModelRecipe | Rendering) -> str:
+    """Describe how two models or two renderings differ, as in "size 224 against 112", or return ""."""
+    phrases = []
+    for name in (item.name for item in fields(first)):
+        first_value = getattr(first, name)
+        second_value = getattr(second, name)
+        if first_value == second_value:
+            continue
+        if name == "backbone" and first == second:  # The same weights, in another place.
+            continue
+        if name == "field_of_view" and _similar_fields_of_view(first_value, second_value):
+            continue
+        phrases.append(
+            f"{name.replace('_', ' ')} {_describe(name, first_value)} against {_describe(name, second_value)}"
+        )
+    return "; ".join(phrases)
 
 
-def _same_field(name: str, ours: float | None, theirs: float | None) -> bool:
-    return name == "field_of_view" and bool(ours and theirs and math.isclose(ours, theirs, rel_tol=0.1))
+def _similar_fields_of_view(first: float | None, second: float | None) -> bool:
+    if not first or not second:
+        return False
+    return math.isclose(first, second, rel_tol=_FIELD_OF_VIEW_TOLERANCE)
 
 
-def _short(name: str, value: object) -> str:
+def _describe(name: str, value: object) -> str:
+    """Return the value of the field `name` as a message shows it."""
     if value is None:
         return "unknown" if name in ("field_of_view", "found_bands") else "not set"
     if name == "field_of_view":
         return f"{value:.4g} arcsec"
-    return str(value)[:8] if name == "weights" and len(str(value)) == 64 else str(value)
+    text = str(value)
+    if name == "weights" and len(text) == _SHA256_DIGITS:
+        return text[:_HASH_DIGITS_SHOWN]
+    return text

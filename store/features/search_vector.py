@@ -1,6 +1,7 @@
-"""The short vector that similarity, novelty and export use."""
+"""The search vector: the short vector that similarity search, novelty and export use."""
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -18,17 +19,26 @@ _POOL_PREFERENCE = ("core", "wide", "mean", "cls")
 
 
 def unit_length(vectors: np.ndarray) -> np.ndarray:
-    """Scale each row to length one, in float32. A row of zeros stays zero."""
+    """Return the rows scaled to unit length, in float32. A row of zeros stays zero."""
     vectors = np.asarray(vectors, dtype=np.float32)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 @dataclass(frozen=True)
 class SearchVector:
-    """Columns at unit length, joined, and projected by random signs, unless `method` is `whole`.
+    """The definition of a search vector: columns are scaled to unit length, joined and randomly projected.
 
-    Nothing is fitted to the data, so the definition holds however the store grows. Nothing is
-    centred either: before a cosine, that makes rare objects look ordinary.
+    Nothing is fitted to the data, so the definition holds however the store grows. Nothing is centred
+    either, because centring before taking a cosine makes rare objects look ordinary.
+
+    Attributes
+    ----------
+    columns : tuple of str
+        The columns of the feature set that it is made from.
+    width : int
+        Its length.
+    method : str
+        `random-signs` to project with a fixed matrix of ±1, or `whole` not to project at all.
     """
 
     columns: tuple[str, ...]
@@ -37,35 +47,37 @@ class SearchVector:
 
     @classmethod
     def default(cls, columns: Sequence[str]) -> Self:
-        """The most central pool that a feature set has, at every depth."""
-        by_pool = ([name for name in columns if name.endswith(f".{pool}")] for pool in _POOL_PREFERENCE)
-        return cls(tuple(next(filter(None, by_pool), columns)))
+        """Return the usual definition, which takes the most central pool in `columns`, from every layer."""
+        for pool in _POOL_PREFERENCE:
+            if of_pool := tuple(name for name in columns if name.endswith(f".{pool}")):
+                return cls(of_pool)
+        return cls(tuple(columns))
 
     def project(self, features: Mapping[str, np.ndarray], *, threads: bool = True) -> np.ndarray:
-        """Search vectors, of length one, for rows of features.
+        """Return search vectors of unit length for rows of features, which are given by column.
 
-        Without `threads` it keeps off BLAS, which would spin on cores that a backbone is using.
+        With `threads=False` it avoids BLAS, whose threads would spin on cores that a backbone is using.
         """
         joined = np.hstack([unit_length(features[name]) for name in self.columns])
         if self.method == "whole":
             return unit_length(joined)
-        return unit_length(
-            np.einsum("ij,jk->ik", joined, _signs(joined.shape[1], self.width), optimize=threads)
-        )
+        signs = _random_signs(joined.shape[1], self.width)
+        return unit_length(np.einsum("ij,jk->ik", joined, signs, optimize=threads))
 
     def to_json(self) -> dict[str, Any]:
-        """The definition as it is saved."""
+        """Return the definition as it is saved. The keys are part of the store's format."""
         return {"columns": self.columns, "width": self.width, "method": self.method}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        """The reverse of `to_json`."""
+        """Read a definition that `to_json` wrote."""
         return cls(tuple(saved["columns"]), saved["width"], saved["method"])
 
 
 @cache
-def _signs(rows: int, columns: int) -> np.ndarray:
+def _random_signs(rows: int, columns: int) -> np.ndarray:
+    """Return the projection matrix of ±1, which is the same on every machine and in every release."""
     # SHAKE-256 is a standard, whereas numpy may change what its generators draw.
-    noise = hashlib.shake_256(b"skyembed search vector").digest(-(-rows * columns // 8))
-    bits = np.unpackbits(np.frombuffer(noise, np.uint8), count=rows * columns)
+    random_bytes = hashlib.shake_256(b"skyembed search vector").digest(math.ceil(rows * columns / 8))
+    bits = np.unpackbits(np.frombuffer(random_bytes, np.uint8), count=rows * columns)
     return bits.reshape(rows, columns).astype(np.float32) * 2 - 1

@@ -1,5 +1,6 @@
-"""Feature sets: Zarr arrays that share a recipe, read only through their shards' records."""
+"""Stored feature sets: Zarr arrays that share a recipe, and are read only through their shards' records."""
 
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,12 +25,17 @@ __all__ = ["FeatureSet", "create_features", "feature_names", "open_features", "s
 
 _GROUP = {"zarr_format": 3, "node_type": "group"}
 _ROWS_PER_CHUNK = 1024
+# This is enough shards to spread the work and to resume it, and few enough for a shared file system.
+_TARGET_SHARDS = 512
+_MIN_SHARD_ROWS = 64
+_MAX_SHARD_ROWS = 16_384
 
 
 class FeatureSet(Features):
-    """A feature set with the rows that it had when it was opened.
+    """A stored feature set, with the rows that it had when it was opened.
 
-    Open it before reading the objects table, which is then sure to be at least as long.
+    Open it before reading the objects table, which is then sure to be at least as long. Besides the columns
+    of its `spec`, `widths` has the search vector. `shard_rows` is the number of rows in a full shard.
     """
 
     def __init__(self, root: UPath, name: str) -> None:
@@ -43,7 +49,10 @@ class FeatureSet(Features):
         super().__init__(root, name, spec, widths, rows=self.array(SEARCH).shape[0])
 
     def array(self, column: str, rows: int = 0) -> zarr.Array:
-        """A column's raw array, opened anew if it has grown to `rows` since. Shards check what it holds."""
+        """Return a column's Zarr array, whose content is unverified: read it through a `Shard`.
+
+        The array is opened again if it had fewer than `rows` rows, in case it has grown since.
+        """
         if column not in self._arrays or self._arrays[column].shape[0] < rows:
             try:
                 self._arrays[column] = zarr.open_array(_zarr_store(self._folder / column), zarr_format=3)
@@ -53,17 +62,18 @@ class FeatureSet(Features):
         return self._arrays[column]
 
     def shard_file(self, column: str, number: int) -> UPath:
-        """The file that holds one shard of one column."""
+        """Return the file that holds one shard of one column."""
         return self._folder / column / f"c.{number}.0"
 
     def shards(self) -> Iterator[Shard]:
-        """The shards, in row order."""
-        return (Shard(self, number) for number in range(-(-self.rows // self.shard_rows)))
+        """Return the shards, in row order."""
+        count = math.ceil(self.rows / self.shard_rows)
+        return (Shard(self, number) for number in range(count))
 
     def grow(self, rows: int) -> None:
-        """Make room for appended objects."""
+        """Extend the arrays to at least `rows` rows, to make room for appended objects."""
         with locked(self.root, "tables"):
-            # The search array goes last: its length is what readers take for the feature set's.
+            # The search array goes last: readers take its length as the length of the feature set.
             for column, width in self.widths.items():
                 if self.array(column, rows).shape[0] < rows:
                     self.array(column).resize((rows, width))
@@ -73,28 +83,30 @@ class FeatureSet(Features):
         return (shard.record() for shard in self.shards())
 
     def trained_on(self) -> pl.DataFrame | None:
-        """The objects that its backbone was fine-tuned on, if it was."""
-        path = _trained_on(self.root, self.name)
-        if self._is_finetuned and not path.exists():
+        """Return the objects that the backbone was fine-tuned on, or None if it was not fine-tuned."""
+        if not self._is_finetuned:
+            return None
+        path = _trained_on_path(self.root, self.name)
+        if not path.exists():
             raise DamageError(f"{path} is missing. Copy trained_on.parquet there from the backbone's folder.")
-        return read_parquet(path) if self._is_finetuned else None
+        return read_parquet(path)
 
     def blocks(
         self, columns: Sequence[str], rows: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Shard by shard: the rows that are done (among `rows`), and their joined float16 columns."""
+        """Yield, shard by shard, those of the `rows` that are done and their joined float16 columns."""
         self.check_columns(columns)
         rows = np.arange(self.rows) if rows is None else np.sort(rows[rows < self.rows])
-        starts = np.searchsorted(rows, range(self.shard_rows, self.rows, self.shard_rows))
-        for number, wanted in enumerate(np.split(rows, starts)):
+        boundaries = np.searchsorted(rows, range(self.shard_rows, self.rows, self.shard_rows))
+        for number, wanted in enumerate(np.split(rows, boundaries)):
             if not len(wanted):
                 continue
-            found, vectors = Shard(self, number).read(columns)
-            kept = np.isin(found, wanted)
-            yield found[kept], np.hstack(vectors)[kept]
+            done_rows, vectors = Shard(self, number).read(columns)
+            kept = np.isin(done_rows, wanted)
+            yield done_rows[kept], np.hstack(vectors)[kept]
 
     def resume_command(self) -> str:
-        """The command that completes or mends this feature set."""
+        """Return the command that completes or repairs this feature set."""
         source = read_manifest(self.root)["source"]
         if self.spec.recipe.model.backbone == IMPORTED:
             return shlex.join(["store", "import", "VECTORS", "--store", str(self.root), "--name", self.name])
@@ -103,25 +115,23 @@ class FeatureSet(Features):
         return shlex.join(["embed", "run", "--store", str(self.root), "--name", self.name])
 
 
-def _trained_on(root: UPath, name: str) -> UPath:
+def _trained_on_path(root: UPath, name: str) -> UPath:
     return root / "trained_on" / f"{name}.parquet"
 
 
 def _zarr_store(path: UPath) -> LocalStore | FsspecStore:
-    return (
-        LocalStore(Path(path.path))
-        if is_local(path)
-        else FsspecStore.from_mapper(path.fs.get_mapper(path.path))
-    )
+    if is_local(path):
+        return LocalStore(Path(path.path))
+    return FsspecStore.from_mapper(path.fs.get_mapper(path.path))
 
 
 def feature_names(root: UPath) -> list[str]:
-    """The names of a store's feature sets."""
+    """Return the names of a store's feature sets, in alphabetical order."""
     return sorted(path.parent.name for path in (root / "features.zarr").glob("*/zarr.json"))
 
 
 def open_features(root: UPath, name: str | None = None) -> FeatureSet:
-    """Open the feature set of that name, or the only one."""
+    """Open a feature set by its name, which may be left out if the store has only one."""
     names = feature_names(root)
     if not names:
         raise UserError(f"{root} has no features yet. Make them with `embed run`.")
@@ -135,14 +145,18 @@ def open_features(root: UPath, name: str | None = None) -> FeatureSet:
 
 
 def shard_rows_for(rows: int) -> int:
-    """About 512 shards: enough to spread and resume, few enough for a shared file system."""
-    return int(np.clip(2 ** round(np.log2(max(rows, 1) / 512)), 64, 16_384))
+    """Return the number of rows in each shard of a new feature set, which is a power of two."""
+    exponent = round(np.log2(max(rows, 1) / _TARGET_SHARDS))
+    return int(np.clip(2**exponent, _MIN_SHARD_ROWS, _MAX_SHARD_ROWS))
 
 
 def create_features(
     root: UPath, name: str, spec: FeatureSpec, rows: int, trained_on: pl.DataFrame | None = None
 ) -> FeatureSet:
-    """Make a feature set with every row pending. If the name is taken, that one is returned unchanged."""
+    """Create a feature set with every row pending, or return the existing one of that name unchanged.
+
+    `trained_on` lists the objects that the backbone was fine-tuned on, if it was.
+    """
     folder = root / "features.zarr" / check_name(name)
     shard_rows = shard_rows_for(rows)
     with locked(root, "tables"):
@@ -162,8 +176,8 @@ def create_features(
                 )
             attributes = {**spec.to_json(), "shard_rows": shard_rows}
             if trained_on is not None:
-                write_parquet(_trained_on(root, name), trained_on)
+                write_parquet(_trained_on_path(root, name), trained_on)
                 attributes["finetuned"] = True
-            # Written last: the feature set exists once this file does.
+            # This file is written last, because the feature set exists as soon as it does.
             write_json(folder / "zarr.json", {**_GROUP, "attributes": attributes})
     return FeatureSet(root, name)

@@ -1,4 +1,4 @@
-"""The frame of every command: it logs to stderr, and turns known errors into exit codes."""
+"""The base of every command-line tool: it logs to stderr, and turns known errors into exit codes."""
 
 import atexit
 import gc
@@ -15,12 +15,15 @@ from store.messages.log import log
 __all__ = ["App"]
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+_EXIT_FAILURE = 1
+_EXIT_USER_ERROR = 2
 
 
 class App(typer.Typer):
     """A command that logs to stderr and turns known errors into a message and an exit code.
 
-    Each of the `modules` has a `command`, and gives it its name.
+    Each of the `modules` has a function `command`, which becomes a subcommand named after the module. A
+    trailing underscore, as in `import_`, is dropped.
     """
 
     def __init__(self, summary: str, *modules: ModuleType) -> None:
@@ -32,50 +35,64 @@ class App(typer.Typer):
             context_settings={"help_option_names": ["-h", "--help"]},
         )
         for module in modules:
-            self.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.command)
+            name = module.__name__.rpartition(".")[2].rstrip("_")
+            self.command(name)(module.command)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Looking for garbage among torch's modules would take a quarter of a short command's time.
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
-        handler = logging.StreamHandler()
-        handler.setFormatter(_Lines())
-        handler.addFilter(_Once())
-        log.handlers, log.propagate = [handler], False
-        log.setLevel(logging.INFO)
+        _log_to_stderr()
         try:
             return super().__call__(*args, **kwargs)
         except UserError as error:
-            message, code = str(error), 2
+            message = str(error)
+            exit_code = _EXIT_USER_ERROR
         except DamageError as error:
-            message, code = str(error), 1
+            message = str(error)
+            exit_code = _EXIT_FAILURE
         except OSError as error:
-            message, code = _explain(error), 1
+            message = _describe_os_error(error)
+            exit_code = _EXIT_FAILURE
         print(f"Error: {message}", file=sys.stderr)
-        raise SystemExit(code)
+        raise SystemExit(exit_code)
 
 
-class _Once(logging.Filter):
-    """Several steps of a command may meet the same flaw."""
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter())
+    handler.addFilter(_RepeatedWarningFilter())
+    log.handlers = [handler]
+    log.propagate = False
+    log.setLevel(logging.INFO)
+
+
+class _RepeatedWarningFilter(logging.Filter):
+    """Lets each warning through only once, since several steps of a command may meet the same problem."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._said: set[str] = set()
+        self._seen: set[str] = set()
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING:
             return True
-        is_new = record.getMessage() not in self._said
-        self._said.add(record.getMessage())
+        message = record.getMessage()
+        is_new = message not in self._seen
+        self._seen.add(message)
         return is_new
 
 
-class _Lines(logging.Formatter):
+class _PlainFormatter(logging.Formatter):
+    """Shows only the message, with "Warning: " before a warning."""
+
     def format(self, record: logging.LogRecord) -> str:
-        return ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        return prefix + record.getMessage()
 
 
-def _explain(error: OSError) -> str:
+def _describe_os_error(error: OSError) -> str:
+    """Return the message for an error of the operating system, with advice if the disk is full."""
     if not is_disk_full(error):
         return str(error)
     where = f" that holds {error.filename}" if error.filename else ""

@@ -19,34 +19,44 @@ __all__ = [
 
 RELOCATE_ADVICE = "If the images have moved, say where with `store relocate PATH`."
 
+_MAX_QUOTED_CHARACTERS = 200
+
 
 class UserError(Exception):
-    """Something the caller can put right. The message names the cause and the fix."""
+    """Raised for a problem that the caller can put right, such as a missing file or an invalid option.
+
+    The message names the cause and the fix. It spells options as on the command line, so ``--id-column``
+    means the keyword `id_column`. A command prints the message without a traceback, and exits with code 2.
+    """
 
 
 class DamageError(Exception):
-    """A file of a store or a head is not what was written."""
+    """Raised when a file of a store or a head is missing, or differs from what was written.
+
+    The message names the damaged part and says how to repair it. `Store.verify` lists all the damage in a
+    store. A command prints the message without a traceback, and exits with code 1.
+    """
 
 
 def first_line(error: object) -> str:
-    """What a library's error says, short enough for a message of ours."""
-    return str(error).strip().partition("\n")[0][:200]
+    """Return the first line of a library's error, cut short enough to quote in a message."""
+    return str(error).strip().partition("\n")[0][:_MAX_QUOTED_CHARACTERS]
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """Or the user's quota."""
+    """Return whether an error says that the disk is full, or that the user's quota is used up."""
     return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
 
 
 def flag_name(keyword: str) -> str:
-    """A keyword argument as it is typed in a shell."""
+    """Return the command-line flag of a keyword argument, such as `--id-column` for `id_column`."""
     return "-k" if keyword == "k" else f"--{keyword.replace('_', '-')}"
 
 
 def list_names(names: Iterable[object], limit: int = 12) -> str:
-    """List names for a message, cutting a long list short.
+    """Return names joined by commas for a message. Those beyond `limit` are only counted.
 
-    >>> some(range(5), limit=2)
+    >>> list_names(range(5), limit=2)
     '0, 1 and 3 more'
     """
     listed = [str(name) for name in names]
@@ -55,7 +65,7 @@ def list_names(names: Iterable[object], limit: int = 12) -> str:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence that suggests close names, or nothing when there are none."""
+    """Return a sentence that suggests similar names, with a space before it, or "" if there are none."""
     close = get_close_matches(name, list(known), n=3)
     return f" Did you mean {' or '.join(close)}?" if close else ""
 

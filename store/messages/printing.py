@@ -6,6 +6,9 @@ from typing import Any
 
 __all__ = ["cell_text", "print_json", "print_table"]
 
+# A console this wide never makes rich wrap or cut a cell.
+_CONSOLE_WIDTH = 10_000
+
 
 def print_json(result: dict[str, Any]) -> None:
     """Print a result as one JSON object."""
@@ -23,11 +26,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_column(Text(name))
     for row in rows:
         table.add_row(*(Text(cell_text(value)) for value in row))
-    Console(width=10_000).print(table)
+    Console(width=_CONSOLE_WIDTH).print(table)
 
 
 def cell_text(value: object) -> str:
-    """A value as a table shows it."""
+    """Return a value as text for a table: floats to four decimals, None blank, control codes escaped."""
     if isinstance(value, float):
         return f"{value:.4f}"
     text = "" if value is None else str(value)

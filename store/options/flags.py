@@ -11,7 +11,6 @@ from store.options.declaration import Declared, declared_options, union_members
 
 __all__ = ["FeaturesFlag", "JsonFlag", "OutFlag", "RayFlag", "StoreFlag", "with_option_flags"]
 
-
 Command = Callable[..., None]
 
 StoreFlag = Annotated[

@@ -27,13 +27,13 @@ def with_options(function: Callable[P, T]) -> Callable[P, T]:
     by Returns. A keyword that is neither a parameter nor an option raises `TypeError`, as it usually would.
     """
     signature = inspect.signature(function)
-    *own, _ = signature.parameters.values()
+    *explicit, _ = signature.parameters.values()
     options = _options_of(function)
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=declared.annotation)
         for name, declared in options.items()
     ]
-    whole = signature.replace(parameters=[*own, *added])
+    whole = signature.replace(parameters=[*explicit, *added])
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
