@@ -1,4 +1,4 @@
-"""Training an index on a sample, and filling it shard by shard."""
+"""Training a FAISS index on a sample of vectors, and filling it shard by shard."""
 
 import zlib
 from collections.abc import Sequence
@@ -13,62 +13,88 @@ from store.indexes.exact import ExactIndex, load_faiss
 from store.messages.log import log
 from store.messages.progress import progress
 
-__all__ = ["digest_of", "empty_index", "fill", "lists_for", "selector"]
+__all__ = ["add_shards", "empty_index", "number_of_lists", "row_selector", "shard_digest"]
 
+# Up to this many vectors, the index is exact.
 _MOST_EXACT = 50_000
-_SAMPLE_PER_LIST, _ROUNDS = 32, 8
-# The sample's range is widened by this share, so that rare objects are not clipped.
-_MARGIN = 0.25
+_LISTS_PLATEAU = 4096
+_SAMPLES_PER_LIST = 32
+_KMEANS_ITERATIONS = 8
+# The 8-bit quantiser's range is the sample's, widened by this fraction so that rare objects are not clipped.
+_RANGE_MARGIN = 0.25
 
 
-def lists_for(vectors: int) -> int:
-    """Zero for an exact index. Past a million vectors the number waits, to keep the build's time in step."""
-    root = vectors**0.5
-    return 0 if vectors <= _MOST_EXACT else round(min(4 * root, max(4096, root)))
+def number_of_lists(vectors: int) -> int:
+    """Return the number of inverted lists for an index of so many vectors, which is 0 for an exact index.
+
+    It is 4√n up to about a million vectors. It then stays at 4,096 until √n catches up, to keep the time
+    that a build takes in proportion to the number of vectors.
+    """
+    if vectors <= _MOST_EXACT:
+        return 0
+    square_root = vectors**0.5
+    return round(min(4 * square_root, max(_LISTS_PLATEAU, square_root)))
 
 
-def empty_index(features: FeatureSet, done: np.ndarray) -> Any:
-    """Its ids are row numbers. Between unit vectors, its squared distance is twice the cosine distance."""
-    faiss, width = load_faiss(), features.widths[SEARCH]
-    if not (lists := lists_for(len(done))):
+def empty_index(features: FeatureSet, done_rows: np.ndarray) -> Any:
+    """Return a FAISS index that is ready to be filled. An approximate one is trained on some `done_rows`.
+
+    Its ids are row numbers. It measures squared distance, which for unit vectors is twice the cosine
+    distance.
+    """
+    faiss = load_faiss()
+    width = features.widths[SEARCH]
+    lists = number_of_lists(len(done_rows))
+    if not lists:
         return faiss.index_factory(width, "IDMap,Flat")
-    log.info("Training an index of %s lists for %s vectors.", f"{lists:,}", f"{len(done):,}")
-    drawn = np.random.default_rng(0).choice(done, min(len(done), _SAMPLE_PER_LIST * lists), replace=False)
-    sample = unit_length(features.read([SEARCH], drawn)[1])
-    means = faiss.Kmeans(
-        width, lists, niter=_ROUNDS, spherical=True, min_points_per_centroid=1, gpu=faiss.get_num_gpus() > 0
+
+    log.info("Training an index of %s lists for %s vectors.", f"{lists:,}", f"{len(done_rows):,}")
+    sample_size = min(len(done_rows), _SAMPLES_PER_LIST * lists)
+    sample_rows = np.random.default_rng(0).choice(done_rows, sample_size, replace=False)
+    sample = unit_length(features.read([SEARCH], sample_rows)[1])
+    kmeans = faiss.Kmeans(
+        width,
+        lists,
+        niter=_KMEANS_ITERATIONS,
+        spherical=True,
+        min_points_per_centroid=1,
+        gpu=faiss.get_num_gpus() > 0,
     )
-    means.train(sample)
+    kmeans.train(sample)
     index = faiss.index_factory(width, f"IVF{lists},SQ8")
-    index.quantizer.add(unit_length(means.centroids))
-    index.sq.rangestat_arg = _MARGIN
+    index.quantizer.add(unit_length(kmeans.centroids))
+    index.sq.rangestat_arg = _RANGE_MARGIN
     index.train(sample)
     return index
 
 
-def digest_of(rows: np.ndarray, vectors: np.ndarray) -> int:
-    """A checksum of what a shard holds. Zero if that is nothing."""
+def shard_digest(rows: np.ndarray, vectors: np.ndarray) -> int:
+    """Return a checksum of a shard's row numbers and search vectors, which is 0 if it has none."""
     return zlib.crc32(np.ascontiguousarray(vectors).tobytes(), zlib.crc32(rows.tobytes()))
 
 
-def fill(index: Any, features: FeatureSet, numbers: Sequence[int]) -> dict[int, int]:
-    """Add the shards with these `numbers`, and return their digests."""
+def add_shards(index: Any, features: FeatureSet, numbers: Sequence[int]) -> dict[int, int]:
+    """Add the shards with these `numbers` to an index, and return their digests by number."""
     from faiss.contrib.ivf_tools import add_preassigned
 
-    centres = ExactIndex(index.quantizer.reconstruct_n()) if hasattr(index, "quantizer") else None
-    digests, shards = {}, [Shard(features, number) for number in numbers]
+    is_approximate = hasattr(index, "quantizer")
+    centroids = ExactIndex(index.quantizer.reconstruct_n()) if is_approximate else None
+    shards = [Shard(features, number) for number in numbers]
+    digests = {}
     with progress("Indexing", sum(shard.stop - shard.start for shard in shards)) as advance:
         for shard in shards:
             rows, [vectors] = shard.read([SEARCH])
-            digests[shard.number], vectors = digest_of(rows, vectors), unit_length(vectors)
-            if centres is None:
+            digests[shard.number] = shard_digest(rows, vectors)
+            vectors = unit_length(vectors)
+            if centroids is None:
                 index.add_with_ids(vectors, rows)
             else:
-                add_preassigned(index, vectors, centres.search(vectors, 1)[1].ravel(), rows)
+                _, nearest_lists = centroids.search(vectors, 1)
+                add_preassigned(index, vectors, nearest_lists.ravel(), rows)
             advance(shard.stop - shard.start)
     return digests
 
 
-def selector(chosen: np.ndarray) -> Any:
-    """FAISS's form of a mask over rows."""
-    return load_faiss().IDSelectorBitmap(np.packbits(chosen, bitorder="little"))
+def row_selector(mask: np.ndarray) -> Any:
+    """Return a boolean mask over rows as a FAISS `IDSelector`."""
+    return load_faiss().IDSelectorBitmap(np.packbits(mask, bitorder="little"))

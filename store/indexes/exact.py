@@ -1,4 +1,4 @@
-"""Exact nearest neighbours by cosine, on FAISS."""
+"""Exact nearest-neighbour search by cosine distance, with FAISS."""
 
 import os
 import sys
@@ -9,14 +9,14 @@ import numpy as np
 
 from store.features.search_vector import unit_length
 
-__all__ = ["MOST_ON_GPU", "ExactIndex", "load_faiss", "nearest_in_blocks"]
+__all__ = ["MAX_K_ON_GPU", "ExactIndex", "load_faiss", "nearest_in_blocks"]
 
-MOST_ON_GPU = 2048
+MAX_K_ON_GPU = 2048
 """The largest k that FAISS searches for on a GPU."""
 
 
 def load_faiss() -> Any:
-    """The module, made safe to use beside torch."""
+    """Import and return FAISS, set up so that it can share a process with torch."""
     on_mac = sys.platform == "darwin"
     if on_mac:
         # There FAISS and torch each bring an OpenMP runtime. The two can share a process only if
@@ -39,25 +39,34 @@ class ExactIndex:
         self._on_gpus = faiss.index_cpu_to_all_gpus(self._index) if faiss.get_num_gpus() else None
 
     def search(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's cosine distances to its `k` nearest vectors, or to all there are, and their places."""
-        if not (k := min(k, self._index.ntotal)):
+        """Return each query's cosine distances to its `k` nearest vectors, and the indices of those vectors.
+
+        If there are fewer than `k` vectors, all of them are returned.
+        """
+        k = min(k, self._index.ntotal)
+        if not k:
             return np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64)
-        index = self._index if self._on_gpus is None or k > MOST_ON_GPU else self._on_gpus
-        cosines, places = index.search(unit_length(queries), k)
-        return np.maximum(1 - cosines, 0), places
+        index = self._index if self._on_gpus is None or k > MAX_K_ON_GPU else self._on_gpus
+        cosines, indices = index.search(unit_length(queries), k)
+        return np.maximum(1 - cosines, 0), indices
 
 
 def nearest_in_blocks(
     blocks: Iterable[tuple[np.ndarray, np.ndarray]], queries: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same among blocks of row numbers and vectors, one at a time. A row is −1 past the last."""
+    """Return each query's cosine distances to its `k` nearest vectors, and the row numbers of those vectors.
+
+    `blocks` yields row numbers and vectors, and only one block is in memory at a time. If there are fewer
+    than `k` vectors, the row numbers are padded with −1.
+    """
     faiss = load_faiss()
-    best, queries = faiss.ResultHeap(len(queries), k, keep_max=True), unit_length(queries)
+    best = faiss.ResultHeap(len(queries), k, keep_max=True)
+    queries = unit_length(queries)
     for rows, vectors in blocks:
         if len(rows):
-            cosines, places = faiss.knn(
+            cosines, indices = faiss.knn(
                 queries, unit_length(vectors), min(k, len(rows)), faiss.METRIC_INNER_PRODUCT
             )
-            best.add_result(cosines, rows[places])
+            best.add_result(cosines, rows[indices])
     best.finalize()
     return np.maximum(1 - best.D, 0), best.I

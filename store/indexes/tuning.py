@@ -8,34 +8,49 @@ from store.features.search_vector import SEARCH, unit_length
 from store.features.stored import FeatureSet
 from store.indexes.exact import load_faiss, nearest_in_blocks
 
-__all__ = ["tune"]
+__all__ = ["NEIGHBOURS_SEARCHED", "tune_nprobe"]
 
-_QUERIES, _K = 1000, 10
-_GROWTH, _PATIENCE = 1.15, 8
+NEIGHBOURS_SEARCHED = 11
+"""The k at which recall@10 is measured. A stored vector finds itself too, which does not count."""
+
+_QUERIES = 1000
+# Half of the queries choose `nprobe`, and the other half measure its recall without bias.
+_TUNING_HALF = slice(0, None, 2)
+_HELD_OUT_HALF = slice(1, None, 2)
+_NPROBE_GROWTH = 1.15
+# Identical vectors tie, which can put the target out of reach. Stop after this many steps without a gain.
+_PATIENCE = 8
 
 
-def tune(index: Any, features: FeatureSet, done: np.ndarray, target: float) -> tuple[int, float]:
-    """The least `nprobe` that is safely over `target` on some stored vectors, and its recall@10 on others."""
-    random = np.random.default_rng(1)
-    rows, queries = features.read([SEARCH], random.choice(done, min(_QUERIES, len(done)), replace=False))
-    truth = nearest_in_blocks(features.blocks([SEARCH]), queries, _K + 1)[1]
+def tune_nprobe(index: Any, features: FeatureSet, done_rows: np.ndarray, target: float) -> tuple[int, float]:
+    """Return the smallest `nprobe` that safely reaches the `target` recall, and its held-out recall@10.
 
-    def recalls(nprobe: int, part: slice) -> np.ndarray:
-        found = index.search(
-            unit_length(queries[part]), _K + 1, params=load_faiss().SearchParametersIVF(nprobe=nprobe)
-        )[1]
-        # A query finds itself, which proves nothing.
-        others = truth[part] != rows[part, None]
-        return ((truth[part, :, None] == found[:, None]).any(axis=2) & others).sum(axis=1) / others.sum(
-            axis=1
-        )
+    The queries are stored vectors. Safely means by two standard errors of their mean recall.
+    """
+    sample_rows = np.random.default_rng(1).choice(done_rows, min(_QUERIES, len(done_rows)), replace=False)
+    query_rows, queries = features.read([SEARCH], sample_rows)
+    _, true_neighbours = nearest_in_blocks(features.blocks([SEARCH]), queries, NEIGHBOURS_SEARCHED)
 
-    nprobe, best, chosen, waited = 1, -1.0, 1, 0
-    # Identical vectors tie, and can put the target out of reach.
-    while best < target and waited < _PATIENCE:
-        each = recalls(nprobe, slice(0, None, 2))
-        sure, waited = each.mean() - 2 * each.std() / np.sqrt(len(each)), waited + 1
-        if sure > best:
-            best, chosen, waited = sure, nprobe, 0
-        nprobe = min(int(nprobe * _GROWTH) + 1, index.nlist)
-    return chosen, round(float(recalls(chosen, slice(1, None, 2)).mean()), 4)
+    def recall_of_each_query(nprobe: int, half: slice) -> np.ndarray:
+        parameters = load_faiss().SearchParametersIVF(nprobe=nprobe)
+        _, retrieved = index.search(unit_length(queries[half]), NEIGHBOURS_SEARCHED, params=parameters)
+        is_retrieved = (true_neighbours[half, :, None] == retrieved[:, None]).any(axis=2)
+        is_other_object = true_neighbours[half] != query_rows[half, None]
+        return (is_retrieved & is_other_object).sum(axis=1) / is_other_object.sum(axis=1)
+
+    nprobe = 1
+    best_nprobe = 1
+    best_lower_bound = -1.0
+    steps_without_gain = 0
+    while best_lower_bound < target and steps_without_gain < _PATIENCE:
+        recalls = recall_of_each_query(nprobe, _TUNING_HALF)
+        lower_bound = recalls.mean() - 2 * recalls.std() / np.sqrt(len(recalls))
+        if lower_bound > best_lower_bound:
+            best_nprobe = nprobe
+            best_lower_bound = lower_bound
+            steps_without_gain = 0
+        else:
+            steps_without_gain += 1
+        nprobe = min(int(nprobe * _NPROBE_GROWTH) + 1, index.nlist)
+    held_out_recall = recall_of_each_query(best_nprobe, _HELD_OUT_HALF).mean()
+    return best_nprobe, round(float(held_out_recall), 4)
