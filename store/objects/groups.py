@@ -1,4 +1,4 @@
-"""Which objects are one and the same, and so must share a side of every split."""
+"""Grouping copies of one object, which must share a side of every split to prevent leakage."""
 
 import numpy as np
 import polars as pl
@@ -6,43 +6,52 @@ import polars as pl
 __all__ = ["GROUP", "arcseconds", "same_object_groups", "sky_vectors"]
 
 GROUP = "_group"
-"""An optional column whose equal values link objects too."""
+"""An optional column. Objects with equal values in it are put in one group too."""
 
-_SAME_POSITION = np.radians(1 / 3600)
+_ONE_ARCSECOND = np.radians(1 / 3600)
 
 
 def sky_vectors(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-    """Unit vectors for positions in degrees. A small distance between two is their angle in radians."""
-    ra, dec = np.radians(ra), np.radians(dec)
+    """Return unit vectors for positions in degrees. For close pairs, distance is the angle in radians."""
+    ra = np.radians(ra)
+    dec = np.radians(dec)
     return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
 
 
 def arcseconds(chords: np.ndarray) -> np.ndarray:
-    """The angles between `sky_vectors` that lie so far apart."""
+    """Convert straight-line distances between `sky_vectors` to angles in arcseconds."""
     return np.degrees(2 * np.arcsin(np.minimum(chords / 2, 1))) * 3600
 
 
 def same_object_groups(objects: pl.DataFrame) -> np.ndarray:
-    """Number the groups that are linked by equal `pixel_hash`, or by `ra` and `dec` within an arcsecond."""
+    """Return a group number for each object, counting from 0.
+
+    Objects are linked if they have the same `pixel_hash` or `GROUP`, or if `ra` and `dec` put them within an
+    arcsecond. A group is a connected component of these links.
+    """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree
 
-    table = objects.select("pixel_hash", "ra", "dec", f"^{GROUP}$").with_row_index("place")
-    placed = table.drop_nulls(["ra", "dec"])
-    distinct = placed.unique(["ra", "dec"], keep="first", maintain_order=True)
+    # As a pattern, `GROUP` is selected only if it is there.
+    table = objects.select("pixel_hash", "ra", "dec", f"^{GROUP}$").with_row_index("row")
+    links = [_links_between_equals(table.drop_nulls("pixel_hash"), ["pixel_hash"])]
+    if GROUP in table:
+        links.append(_links_between_equals(table.drop_nulls(GROUP), [GROUP]))
+
+    # Equal positions are linked first, since the tree would list every pair of them.
+    positioned = table.drop_nulls(["ra", "dec"])
+    links.append(_links_between_equals(positioned, ["ra", "dec"]))
+    distinct = positioned.unique(["ra", "dec"], keep="first", maintain_order=True)
     tree = KDTree(sky_vectors(distinct["ra"].to_numpy(), distinct["dec"].to_numpy()))
-    links = np.vstack(
-        [
-            _to_first_alike(table.drop_nulls("pixel_hash"), ["pixel_hash"]),
-            *([_to_first_alike(table.drop_nulls(GROUP), [GROUP])] if GROUP in table else []),
-            _to_first_alike(placed, ["ra", "dec"]),
-            distinct["place"].to_numpy()[tree.query_pairs(_SAME_POSITION, output_type="ndarray")],
-        ]
-    )
-    graph = coo_array((np.ones(len(links), bool), links.T), shape=(len(table), len(table)))
+    close_pairs = tree.query_pairs(_ONE_ARCSECOND, output_type="ndarray")
+    links.append(distinct["row"].to_numpy()[close_pairs])
+
+    edges = np.vstack(links)
+    graph = coo_array((np.ones(len(edges), bool), edges.T), shape=(len(table), len(table)))
     return connected_components(graph, directed=False)[1]
 
 
-def _to_first_alike(table: pl.DataFrame, columns: list[str]) -> np.ndarray:
-    return table.select("place", first=pl.col("place").first().over(columns)).to_numpy()
+def _links_between_equals(table: pl.DataFrame, columns: list[str]) -> np.ndarray:
+    """Return pairs of row numbers that link each row to the first with the same values in `columns`."""
+    return table.select("row", first=pl.col("row").first().over(columns)).to_numpy()

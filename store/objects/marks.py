@@ -1,4 +1,4 @@
-"""Marks: a user's yes or no to one question, as a log in which the latest word on an object wins."""
+"""Marks: a user's yes or no to a question, kept as a log in which an object's latest entry counts."""
 
 from datetime import UTC, datetime
 
@@ -14,27 +14,27 @@ MARKS = pl.Schema({"id": pl.String, "mark": pl.Boolean})
 
 
 def mark_names(root: UPath) -> list[str]:
-    """The questions that have marks."""
+    """Return the names of the questions that have marks, in alphabetical order."""
     return sorted(path.name for path in (root / "marks").glob("*"))
 
 
 def read_marks(root: UPath, name: str) -> pl.DataFrame:
-    """`id` and `mark` of every marked object."""
-    saved = (
-        read_parquet(path, MARKS.names())
-        for path in list_parts(root / "marks" / check_name(name, "--question"))
-    )
-    return pl.concat([MARKS.to_frame(), *saved]).unique("id", keep="last", maintain_order=True).drop_nulls()
+    """Return the `id` and `mark` of every object that is marked for the question `name`."""
+    folder = root / "marks" / check_name(name, "--question")
+    parts = [read_parquet(path, MARKS.names()) for path in list_parts(folder)]
+    history = pl.concat([MARKS.to_frame(), *parts])
+    return history.unique("id", keep="last", maintain_order=True).drop_nulls()
 
 
 def write_marks(root: UPath, name: str, marks: pl.DataFrame) -> None:
-    """Record those that are news. A null takes a mark away."""
+    """Record the marks that are new or have changed. A null removes a mark."""
     with locked(root, "tables"):
-        both = marks.join(read_marks(root, name), on="id", how="left", suffix="_before")
-        if len(news := both.filter(pl.col("mark").ne_missing(pl.col("mark_before")))):
-            append_part(root / "marks" / name, mark_rows(news))
+        compared = marks.join(read_marks(root, name), on="id", how="left", suffix="_before")
+        changes = compared.filter(pl.col("mark").ne_missing(pl.col("mark_before")))
+        if len(changes):
+            append_part(root / "marks" / name, mark_rows(changes))
 
 
 def mark_rows(marks: pl.DataFrame) -> pl.DataFrame:
-    """As they are saved."""
+    """Return marks as entries of the log, with the present time."""
     return marks.select(*MARKS, time=pl.lit(datetime.now(UTC)))

@@ -1,4 +1,8 @@
-"""Train, validation and test sides: dealt once, kept by id, and never moved."""
+"""Stratified splits into training, validation and test sets, which are called a split's sides.
+
+An object is assigned to a side once, and is never moved: its side is saved by id. Copies of one object share
+a side, to prevent leakage. In arrays, a side is its index in `SIDES`.
+"""
 
 import hashlib
 from dataclasses import dataclass
@@ -33,15 +37,22 @@ STRATUM = "_stratum"
 
 MAX_SPLITS = 100
 
-_SHARES = (0.70, 0.15, 0.15)
+_TRAIN, _VAL, _TEST = range(len(SIDES))
+_UNASSIGNED = -1
+_PROPORTIONS = (0.70, 0.15, 0.15)
 _FIRST_SEED = 42
-_UNDEALT = -1
 _EMPTY = pl.DataFrame(schema={"id": pl.String, "split": pl.Int32, "side": pl.String})
 
 
 @dataclass(frozen=True)
 class Split:
-    """Positions, in the table that was dealt, of each side's objects."""
+    """One split of a table of labelled objects.
+
+    Attributes
+    ----------
+    train, val, test : numpy.ndarray
+        The indices, in that table, of the objects on each side.
+    """
 
     train: np.ndarray
     val: np.ndarray
@@ -51,154 +62,221 @@ class Split:
 def assign_splits(
     root: UPath, labelled: pl.DataFrame, count: int, group_column: str | None = None
 ) -> list[Split]:
-    """The store's first `count` splits of these objects, dealing in those that have no side yet.
+    """Return a store's first `count` splits of some objects, assigning and saving any sides that they lack.
 
-    `labelled` has `id`, `label`, `ra`, `dec` and `pixel_hash`. If it has fixed sides, they make one split.
-    Splits by a `group_column`, whose values are in `GROUP`, are a family of their own. An object
-    whose label was asked for is dealt to train.
+    `labelled` has `id`, `label`, `ra`, `dec` and `pixel_hash`. If it has a `FIXED_SPLIT`, that is the only
+    split. Splits by a `group_column`, whose values must be in `GROUP`, are saved apart from the usual ones.
+    An object that a model picked for labelling is assigned to the training side.
     """
     check_range("--splits", count, 1, MAX_SPLITS)
     groups = same_object_groups(labelled)
     _check_class_sizes(labelled["label"], groups, group_column)
-    classes = labelled.get_column(STRATUM, default=labelled["label"]).rank("dense").to_numpy() - 1
-    fixed = _codes(labelled.get_column(FIXED_SPLIT, default=pl.Series([None] * len(labelled))))
-    is_fixed = bool((fixed != _UNDEALT).any())
-    # Sides that the dataset lacks are taken out of its training folder. Those it has get nothing more.
-    open_sides = [0, *(side for side in (1, 2) if side not in fixed)]
-    if len(open_sides) > 1:
-        fixed[fixed == 0] = _UNDEALT
-    if is_fixed:
-        taken = "".join(f", with {SIDES[side]} taken out of train" for side in open_sides[1:])
-        log.info("Using the dataset's own split%s.", taken)
+    strata = labelled.get_column(STRATUM, default=labelled["label"]).rank("dense").to_numpy() - 1
 
-    family = f"by-{hashlib.sha256(group_column.encode()).hexdigest()[:12]}" if group_column else "default"
-    folder = root / "splits" / family
+    fixed = _side_codes(labelled.get_column(FIXED_SPLIT, default=pl.Series([None] * len(labelled))))
+    # New objects may go to train, and to any held-out side that the dataset does not supply itself.
+    lacking_sides = [side for side in (_VAL, _TEST) if side not in fixed]
+    open_sides = [_TRAIN, *lacking_sides]
+    if (fixed != _UNASSIGNED).any():
+        count = 1
+        taken = "".join(f", with {SIDES[side]} taken out of train" for side in lacking_sides)
+        log.info("Using the dataset's own split%s.", taken)
+    if lacking_sides:  # They are taken out of the dataset's training objects.
+        fixed[fixed == _TRAIN] = _UNASSIGNED
+
+    folder = _splits_folder(root, group_column)
     with locked(root, "tables"):
-        saved = pl.concat([_EMPTY, *map(read_parquet, list_parts(folder))])
-        asked = labelled["id"].is_in(proposed_ids(root).implode()).to_numpy()
-        fixed[asked & (fixed == _UNDEALT)] = 0
-        dealt, news = [], []
-        for number in range(1 if is_fixed else count):
-            known = saved.filter(pl.col("split") == number).unique("id", keep="first")
-            before = _codes(labelled.join(known, on="id", how="left", maintain_order="left")["side"])
-            start = np.where(before == _UNDEALT, fixed, before)
-            sides = _deal(start, classes, groups, open_sides, _FIRST_SEED + number)
-            # What was dealt to a side before the dataset had its own is no part of that side.
-            dealt.append(np.where(np.isin(sides, open_sides) | (sides == fixed), sides, _UNDEALT))
-            table = labelled.select("id", split=pl.lit(number, pl.Int32), side=pl.Series(SIDES).gather(sides))
-            news.append(table.filter(before == _UNDEALT))
-        splits = [_without_leaks(sides, groups, number) for number, sides in enumerate(dealt)]
+        saved = _read_saved(folder)
+        picked_by_model = labelled["id"].is_in(proposed_ids(root).implode()).to_numpy()
+        fixed[picked_by_model & (fixed == _UNASSIGNED)] = _TRAIN
+        sides_by_split = []
+        new_entries = []
+        for number in range(count):
+            saved_codes = _saved_codes(saved, number, labelled)
+            is_new = saved_codes == _UNASSIGNED
+            sides = np.where(is_new, fixed, saved_codes)
+            sides = _assign_remaining(sides, strata, groups, open_sides, _FIRST_SEED + number)
+            new_entries.append(_entries(labelled, number, sides).filter(is_new))
+            # An object that was assigned to a side before the dataset supplied that side is left out of it.
+            belongs = np.isin(sides, open_sides) | (sides == fixed)
+            sides_by_split.append(np.where(belongs, sides, _UNASSIGNED))
+        splits = [_without_leakage(sides, groups, number) for number, sides in enumerate(sides_by_split)]
         for split in splits:
             _check_sides(split, labelled["label"])
-        if len(new := pl.concat(news)):
-            append_part(folder, new)
+        entries = pl.concat(new_entries)
+        if len(entries):
+            append_part(folder, entries)
     _warn_of_absent_classes(splits, labelled["label"])
     return splits
 
 
 def saved_sides(root: UPath, objects: pl.DataFrame) -> pl.DataFrame:
-    """`id`, `split` and `side`, as dealt so far. The dataset's own sides, in `objects`, are split −1."""
-    saved = pl.concat([_EMPTY, *map(read_parquet, list_parts(root / "splits" / "default"))])
+    """Return the `id`, `split` and `side` of every assignment so far, apart from those by a group column.
+
+    The dataset's own sides, if `objects` has them, are listed as split −1.
+    """
+    saved = _read_saved(_splits_folder(root, None))
     if FIXED_SPLIT in objects:
         fixed = objects.select("id", split=pl.lit(-1, pl.Int32), side=pl.col(FIXED_SPLIT).cast(pl.String))
         saved = pl.concat([saved, fixed.drop_nulls()])
     return saved.unique(["id", "split"], keep="first")
 
 
-def pool_splits(dealt: list[list[Split]], tables: list[pl.DataFrame]) -> list[Split]:
-    """Join several stores' splits, by position in their tables end to end.
+def pool_splits(splits_by_store: list[list[Split]], tables: list[pl.DataFrame]) -> list[Split]:
+    """Join the splits of several stores into splits of their `tables`, laid end to end.
 
-    One with a fixed split repeats it.
+    A store that has only a fixed split contributes that to every one.
     """
     if len(tables) == 1:
-        return dealt[0]
+        return splits_by_store[0]
     groups = same_object_groups(pl.concat(tables, how="diagonal_relaxed"))
-    starts, joined = np.cumsum([0, *map(len, tables)]), []
-    for number in range(max(map(len, dealt))):
-        sides = np.full(len(groups), _UNDEALT)
-        for start, splits in zip(starts, dealt, strict=False):
-            for code, side in enumerate(SIDES):
-                sides[start + getattr(splits[number % len(splits)], side)] = code
-        joined.append(_without_leaks(sides, groups, number))
-        if not (len(joined[-1].val) and len(joined[-1].test)):
+    offsets = np.cumsum([0, *map(len, tables)])
+    pooled_splits = []
+    for number in range(max(map(len, splits_by_store))):
+        sides = np.full(len(groups), _UNASSIGNED)
+        for offset, splits in zip(offsets, splits_by_store, strict=False):
+            split = splits[number % len(splits)]
+            sides[offset + split.train] = _TRAIN
+            sides[offset + split.val] = _VAL
+            sides[offset + split.test] = _TEST
+        pooled = _without_leakage(sides, groups, number)
+        if not len(pooled.val) or not len(pooled.test):
             raise UserError(
                 "The stores hold the same objects, which leaves none to test on. Pool different ones."
             )
-    return joined
+        pooled_splits.append(pooled)
+    return pooled_splits
 
 
-def _codes(sides: pl.Series) -> np.ndarray:
-    codes = sides.cast(pl.String).replace_strict(SIDES, [0, 1, 2], default=_UNDEALT, return_dtype=pl.Int64)
+def _splits_folder(root: UPath, group_column: str | None) -> UPath:
+    if not group_column:
+        return root / "splits" / "default"
+    return root / "splits" / f"by-{hashlib.sha256(group_column.encode()).hexdigest()[:12]}"
+
+
+def _read_saved(folder: UPath) -> pl.DataFrame:
+    return pl.concat([_EMPTY, *map(read_parquet, list_parts(folder))])
+
+
+def _saved_codes(saved: pl.DataFrame, number: int, labelled: pl.DataFrame) -> np.ndarray:
+    """Return each object's saved side in the split `number`, or `_UNASSIGNED`. The first entry counts."""
+    entries = saved.filter(pl.col("split") == number).unique("id", keep="first")
+    return _side_codes(labelled.join(entries, on="id", how="left", maintain_order="left")["side"])
+
+
+def _entries(labelled: pl.DataFrame, number: int, sides: np.ndarray) -> pl.DataFrame:
+    """Return the objects' sides in the split `number`, as they are saved."""
+    return labelled.select("id", split=pl.lit(number, pl.Int32), side=pl.Series(SIDES).gather(sides))
+
+
+def _side_codes(names: pl.Series) -> np.ndarray:
+    """Return the index in `SIDES` of each side's name, or `_UNASSIGNED` for a null."""
+    codes = names.cast(pl.String).replace_strict(
+        SIDES, [_TRAIN, _VAL, _TEST], default=_UNASSIGNED, return_dtype=pl.Int64
+    )
     return codes.to_numpy(writable=True)
 
 
 def _check_class_sizes(labels: pl.Series, groups: np.ndarray, group_column: str | None) -> None:
+    """Refuse a class that has too few groups to put one on each side."""
     sizes = pl.DataFrame({"label": labels, "group": groups}).group_by("label").agg(pl.n_unique("group"))
-    if small := sorted(sizes.filter(pl.col("group") < len(SIDES)).rows()):
+    too_small = sorted(sizes.filter(pl.col("group") < len(SIDES)).rows())
+    if too_small:
         what = f"groups of {group_column}" if group_column else "distinct objects"
+        classes = list_names(f"{name} ({size})" for name, size in too_small)
         fix = "give --group-column a finer column" if group_column else "label more"
         raise UserError(
-            f"Too few {what} to split into train, validation and test in "
-            f"{list_names(f'{name} ({size})' for name, size in small)}. A class needs at least {len(SIDES)}: "
-            f"{fix}, or leave it out with --drop-class NAME."
+            f"Too few {what} to split into train, validation and test in {classes}. "
+            f"A class needs at least {len(SIDES)}: {fix}, or leave it out with --drop-class NAME."
         )
 
 
-def _deal(
-    sides: np.ndarray, classes: np.ndarray, groups: np.ndarray, open_sides: list[int], seed: int
+def _assign_remaining(
+    sides: np.ndarray, strata: np.ndarray, groups: np.ndarray, open_sides: list[int], seed: int
 ) -> np.ndarray:
-    """Give each group without a side, in random order, to the side furthest short of its class's share."""
+    """Return `sides` with every unassigned object assigned.
+
+    An object whose group already has a side joins it. The other groups are taken in random order, and each
+    goes to the open side that is furthest short of its proportion of the group's stratum.
+    """
     group_side = _earliest_side(sides, groups)
-    sides = np.where(sides == _UNDEALT, group_side[groups], sides)
-    counts = np.zeros((classes.max() + 1, len(SIDES)), int)
-    np.add.at(counts, (classes[sides != _UNDEALT], sides[sides != _UNDEALT]), 1)
-    tallies = counts.tolist()
-    group_class = classes[np.unique(groups, return_index=True)[1]].tolist()
+    sides = np.where(sides == _UNASSIGNED, group_side[groups], sides)
+    is_assigned = sides != _UNASSIGNED
+    initial_counts = np.zeros((strata.max() + 1, len(SIDES)), int)
+    np.add.at(initial_counts, (strata[is_assigned], sides[is_assigned]), 1)
+
+    # The loop works on lists, which are quicker than arrays to index one item at a time.
+    counts_by_stratum = initial_counts.tolist()
+    _, first_members = np.unique(groups, return_index=True)
+    group_stratum = strata[first_members].tolist()
     group_size = np.bincount(groups).tolist()
-    for group in np.random.default_rng(seed).permutation(np.flatnonzero(group_side == _UNDEALT)).tolist():
-        tally = tallies[group_class[group]]
-        # Empty sides are served first; after that, this is Sainte-Laguë's rule.
-        side = min((tally[s] > 0, (tally[s] + 0.5) / _SHARES[s], s) for s in open_sides)[2]
-        tally[side] += group_size[group]
-        group_side[group] = side
-    return np.where(sides == _UNDEALT, group_side[groups], sides)
+    unassigned_groups = np.flatnonzero(group_side == _UNASSIGNED)
+    for group in np.random.default_rng(seed).permutation(unassigned_groups).tolist():
+        counts = counts_by_stratum[group_stratum[group]]
+        # Empty sides are served first. After that, this is Sainte-Laguë's rule for proportional shares.
+        priorities = [
+            (counts[side] > 0, (counts[side] + 0.5) / _PROPORTIONS[side], side) for side in open_sides
+        ]
+        _, _, chosen = min(priorities)
+        counts[chosen] += group_size[group]
+        group_side[group] = chosen
+    return np.where(sides == _UNASSIGNED, group_side[groups], sides)
 
 
 def _earliest_side(sides: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return, for each group, the first of `SIDES` that any of its objects is on, or `_UNASSIGNED`."""
+    is_assigned = sides != _UNASSIGNED
     earliest = np.full(groups.max() + 1, len(SIDES))
-    np.minimum.at(earliest, groups[sides != _UNDEALT], sides[sides != _UNDEALT])
-    return np.where(earliest == len(SIDES), _UNDEALT, earliest)
+    np.minimum.at(earliest, groups[is_assigned], sides[is_assigned])
+    return np.where(earliest == len(SIDES), _UNASSIGNED, earliest)
 
 
-def _without_leaks(sides: np.ndarray, groups: np.ndarray, number: int) -> Split:
-    """Fixed folders or a changed file can put copies on two sides. Only the earlier side keeps its own."""
-    honest = (sides == _earliest_side(sides, groups)[groups]) | (sides == _UNDEALT)
-    if not honest.all():
+def _without_leakage(sides: np.ndarray, groups: np.ndarray, number: int) -> Split:
+    """Return the split `number`, leaving out objects that have a copy on an earlier side.
+
+    A dataset's own split, or a file that has changed, can put copies of one object on two sides.
+    """
+    leaks = (sides != _earliest_side(sides, groups)[groups]) & (sides != _UNASSIGNED)
+    if leaks.any():
         log.warning(
             "Split %d: left out %d held-out objects that are copies of others on an earlier side.",
-            *(number + 1, (~honest).sum()),
+            number + 1,
+            leaks.sum(),
         )
-    return Split(*(np.flatnonzero(honest & (sides == side)) for side in range(len(SIDES))))
+    return Split(
+        train=np.flatnonzero(~leaks & (sides == _TRAIN)),
+        val=np.flatnonzero(~leaks & (sides == _VAL)),
+        test=np.flatnonzero(~leaks & (sides == _TEST)),
+    )
 
 
 def _warn_of_absent_classes(splits: list[Split], labels: pl.Series) -> None:
-    """Groups, fixed folders, or sides that were dealt for other labels can leave a side without a class."""
+    """Warn if a held-out side lacks a class.
+
+    That can come from groups, from a dataset's own split, or from sides assigned under other labels.
+    """
     classes = set(labels.unique())
     for side, name in (("val", "validation"), ("test", "test")):
-        absent = [classes - set(labels.gather(getattr(split, side)).unique()) for split in splits]
-        if any(absent):
+        absent_by_split = [classes - set(labels.gather(getattr(split, side)).unique()) for split in splits]
+        affected = [absent for absent in absent_by_split if absent]
+        if affected:
             log.warning(
                 "In %d of %d split(s), the %s side has no object of %s. Its scores leave that class out.",
-                *(sum(map(bool, absent)), len(splits), name, list_names(sorted(set().union(*absent)))),
+                len(affected),
+                len(splits),
+                name,
+                list_names(sorted(set().union(*affected))),
             )
 
 
 def _check_sides(split: Split, labels: pl.Series) -> None:
-    if unseen := sorted(set(labels.unique()) - set(labels.gather(split.train).unique())):
+    """Refuse a split whose training side lacks a class, or that has an empty held-out side."""
+    unseen = sorted(set(labels.unique()) - set(labels.gather(split.train).unique()))
+    if unseen:
         raise UserError(
             f"The training side has no object of {list_names(unseen)}. "
             "Add some, or leave the class out with --drop-class NAME."
         )
-    for name, places in (("validation", split.val), ("test", split.test)):
-        if not len(places):
+    for name, indices in (("validation", split.val), ("test", split.test)):
+        if not len(indices):
             raise UserError(f"The {name} side has no objects, apart from copies of others. Label more.")

@@ -1,6 +1,7 @@
 """The objects table: one row per object, in an order that never changes.
 
-Its parts are never rewritten. What is learnt about an object later goes into an amendment.
+Its files are never rewritten. Later changes to an object's values are saved as amendments, which are applied
+when the table is read.
 """
 
 from collections.abc import Sequence
@@ -26,23 +27,25 @@ __all__ = [
 IDENTITY = ("id", "ra", "dec")
 """The columns that every table of results starts with."""
 
-_BASE = pl.DataFrame(schema={"id": pl.String, "ra": pl.Float64, "dec": pl.Float64})
+_EMPTY = pl.DataFrame(schema={"id": pl.String, "ra": pl.Float64, "dec": pl.Float64})
 _ROWS_PER_PART = 1_000_000
+# Looking for similar spellings is slow, so only this many ids are compared.
+_IDS_SEARCHED_FOR_TYPOS = 20_000
 
 
 def read_objects(root: UPath, columns: Sequence[str] | None = None) -> pl.DataFrame:
-    """The table, or those of `columns` that it has. `id`, `ra` and `dec` are always there."""
+    """Return the objects table: `id`, `ra`, `dec`, and those of `columns` that it has, or else all."""
     wanted = None if columns is None else list(dict.fromkeys([*IDENTITY, *columns]))
-    tables = [read_parquet(path, wanted) for path in list_parts(root / "objects")]
-    table = pl.concat([_BASE, *tables], how="diagonal_relaxed")
+    parts = [read_parquet(path, wanted) for path in list_parts(root / "objects")]
+    table = pl.concat([_EMPTY, *parts], how="diagonal_relaxed")
     for path in list_parts(root / "amendments"):
-        table, amendment = _same_types(table, read_parquet(path, wanted))
+        table, amendment = _with_common_types(table, read_parquet(path, wanted))
         table = table.update(amendment, on="id")
     return table
 
 
 def object_columns(root: UPath) -> list[str]:
-    """The names of the table's columns."""
+    """Return the names of the objects table's columns."""
     names = list(IDENTITY)
     for path in (*list_parts(root / "objects"), *list_parts(root / "amendments")):
         names += read_parquet(path, rows=0).columns
@@ -50,72 +53,89 @@ def object_columns(root: UPath) -> list[str]:
 
 
 def find_column(name: str, known: Sequence[str]) -> str | None:
-    """The one `known` column that a user means. Letter case and spaces count only to tell two apart."""
+    """Return the `known` column that a user means, or None. Case and spaces count only to tell two apart."""
     if name in known:
         return name
-    alike = [own for own in known if own.casefold().replace(" ", "") == name.casefold().replace(" ", "")]
-    return alike[0] if len(alike) == 1 else None
+    key = name.casefold().replace(" ", "")
+    matches = [column for column in known if column.casefold().replace(" ", "") == key]
+    return matches[0] if len(matches) == 1 else None
 
 
 def find_columns(names: Sequence[str], known: Sequence[str], flag: str) -> list[str]:
-    """The `known` columns that a `flag` means."""
-
-    def meant(name: str) -> str:
-        if (own := find_column(name, known)) is None:
+    """Return the `known` columns that a user named with `flag`, each once. An unknown name is refused."""
+    columns = []
+    for name in names:
+        column = find_column(name, known)
+        if column is None:
             raise UserError(f"There is no column {name}. Choose {flag} from: {list_names(known, 40)}.")
-        return own
-
-    return list(dict.fromkeys(map(meant, names)))
+        columns.append(column)
+    return list(dict.fromkeys(columns))
 
 
 def kept_columns(root: UPath, keep: Sequence[str]) -> list[str]:
-    """The store's columns that --keep means."""
+    """Return the store's columns that a user named with --keep."""
     return find_columns(keep, [*object_columns(root), "label"], "--keep") if keep else []
 
 
-def _same_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Give `table` the columns of `other`, and both a type that holds the values of either."""
+def _with_common_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return both tables in types that hold the values of either. `table` gains the columns of `other`."""
     table = pl.concat([table, other.clear()], how="diagonal_relaxed")
     return table, other.cast({name: table.schema[name] for name in other.columns})
 
 
 def merge_objects(root: UPath, objects: pl.DataFrame) -> None:
-    """Append the objects whose ids are new, and amend the values of others. A null changes nothing."""
+    """Append the objects whose ids are new, and amend the values of the others. A null changes nothing."""
     with locked(root, "tables"):
-        known, objects = _same_types(read_objects(root, objects.columns), objects)
-        places = indices_of(objects["id"], known["id"])
-        old, places = objects.filter(places.is_not_null()), places.drop_nulls()
-        differs = pl.DataFrame(
-            [new.is_not_null() & new.ne_missing(known[new.name].gather(places)) for new in old]
-        )
-        if changed := [column.name for column in differs if column.any()]:
-            amendment = old.select("id", *map(old.get_column, changed))
-            append_part(root / "amendments", amendment.filter(differs.max_horizontal()))
-        new = objects.join(known.select("id"), on="id", how="anti", maintain_order="left")
+        stored, objects = _with_common_types(read_objects(root, objects.columns), objects)
+        _amend(root, stored, objects)
+        new = objects.join(stored.select("id"), on="id", how="anti", maintain_order="left")
         for part in new.iter_slices(_ROWS_PER_PART):
-            append_part(root / "objects", pl.concat([_BASE, part], how="diagonal_relaxed"))
+            append_part(root / "objects", pl.concat([_EMPTY, part], how="diagonal_relaxed"))
+
+
+def _amend(root: UPath, stored: pl.DataFrame, objects: pl.DataFrame) -> None:
+    """Save an amendment with the rows and columns in which `objects` differ from the `stored` ones."""
+    stored_rows = indices_of(objects["id"], stored["id"])
+    existing = objects.filter(stored_rows.is_not_null())
+    stored_rows = stored_rows.drop_nulls()
+    differs = pl.DataFrame(
+        [
+            column.is_not_null() & column.ne_missing(stored[column.name].gather(stored_rows))
+            for column in existing
+        ]
+    )
+    changed_columns = [column.name for column in differs if column.any()]
+    if changed_columns:
+        # Columns are passed as series, because polars would read some names as patterns.
+        amendment = existing.select("id", *map(existing.get_column, changed_columns))
+        append_part(root / "amendments", amendment.filter(differs.max_horizontal()))
 
 
 def indices_of(ids: pl.Series, among: pl.Series) -> pl.Series:
-    """Each id's place among others that are unique, or null."""
+    """Return the index of each id in `among`, which must have no repeats, or null if it is not there.
+
+    The series is named `place`.
+    """
     numbered = among.to_frame("id").with_row_index("place")
     return ids.to_frame("id").join(numbered, on="id", how="left", maintain_order="left")["place"]
 
 
 def rows_of(objects: pl.DataFrame, ids: Sequence[str]) -> list[int]:
-    """The row number of each id."""
+    """Return the row number of each id that a user gave. An unknown id is refused, with a suggestion."""
     rows = []
-    for name in ids:
-        row = objects["id"].index_of(name)
+    for object_id in ids:
+        row = objects["id"].index_of(object_id)
         if row is None:
-            raise UserError(f'The store has no object "{name}".{_hint(name, objects["id"])}')
+            raise UserError(f'The store has no object "{object_id}".{_suggest_ids(object_id, objects["id"])}')
         rows.append(row)
     return rows
 
 
-def _hint(name: str, ids: pl.Series) -> str:
-    stem = UPath(name).stem if name.strip("./") else name
-    alike = ids.filter(ids.str.contains(stem, literal=True)).head(3)
-    if len(alike):
-        return f" Did you mean {' or '.join(alike)}?"
-    return did_you_mean(name, ids.head(20_000)) or " `store export --out objects.csv` lists the ids."
+def _suggest_ids(unknown: str, ids: pl.Series) -> str:
+    """Return a sentence that suggests ids like an unknown one, or else says how to list them all."""
+    stem = UPath(unknown).stem if unknown.strip("./") else unknown
+    containing = ids.filter(ids.str.contains(stem, literal=True)).head(3)
+    if len(containing):
+        return f" Did you mean {' or '.join(containing)}?"
+    suggestion = did_you_mean(unknown, ids.head(_IDS_SEARCHED_FOR_TYPOS))
+    return suggestion or " `store export --out objects.csv` lists the ids."

@@ -1,1 +1,1 @@
-"""Reading catalogues as astronomers save them."""
+"""Reading catalogues, in the many forms in which astronomers save them."""

@@ -1,4 +1,4 @@
-"""A catalogue in the store's terms."""
+"""Reading a catalogue into a table with the store's standard columns: id, file, label, ra and dec."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,47 +7,76 @@ import polars as pl
 
 from store.messages.errors import UserError, list_names
 from store.objects.catalogs.columns import ColumnNames
-from store.objects.catalogs.formats import Raw, load
+from store.objects.catalogs.formats import RawTable, load_table
 from store.objects.catalogs.text import LINE
-from store.objects.catalogs.values import as_degrees, as_label, as_name, has_decimal_commas, inferred
+from store.objects.catalogs.values import as_degrees, as_label, as_name, has_decimal_commas, infer_type
 
-__all__ = ["Catalog", "from_raw", "position_names", "read_catalog"]
+__all__ = ["Catalog", "position_names", "read_catalog"]
 
 # Names that mean something in a store or in its exports. A user's column of such a name gets a suffix.
-_TAKEN = {
-    *("id", "file", "label", "ra", "dec", "index", "fixed_split", "padded"),
-    *("state", "reason", "embedding", "distance", "novelty", "rank", "row", "done", "pixel_hash", "_problem"),
+_RESERVED_NAMES = {
+    "id",
+    "file",
+    "label",
+    "ra",
+    "dec",
+    "index",
+    "fixed_split",
+    "padded",
+    "state",
+    "reason",
+    "embedding",
+    "distance",
+    "novelty",
+    "rank",
+    "row",
+    "done",
+    "pixel_hash",
+    "_problem",
 }
 
 
 @dataclass(frozen=True)
 class Catalog:
-    """`table` has those of `id`, `file`, `label`, `ra` and `dec` that were `found`, and all other columns."""
+    """A catalogue that has been read and checked.
+
+    Attributes
+    ----------
+    table : polars.DataFrame
+        Those of `id`, `file`, `label`, `ra` and `dec` that were found, and then the other columns.
+    found : ColumnNames
+        What the catalogue itself calls those standard columns.
+    raw : RawTable
+        The catalogue's name, units and line numbers, for messages. Its other columns have been dropped.
+    """
 
     table: pl.DataFrame
     found: ColumnNames
-    raw: Raw
+    raw: RawTable
 
     @property
     def note(self) -> str:
-        """Which columns were taken."""
+        """A line for the log that says which column was taken for each role."""
         taken = ", ".join(f"{role} = {name}" for role, name in self.found.by_role().items())
         return f"Columns of {self.raw.name}: {taken or 'none that are known'}"
 
     def for_rows(self, count: int, ids: pl.Series | None, what: str) -> pl.DataFrame:
-        """The table in step with `count` images or vectors: by `ids` if both have some, else in order."""
+        """Return the table with a row for each of `count` images or vectors, which messages call `what`.
+
+        If these have `ids` and so does the catalogue, rows are matched by id. Otherwise they are in order.
+        """
         if len(self.table) != count:
             raise UserError(
                 f"{self.raw.name} has {len(self.table):,} rows, and there are {count:,} {what}. It "
-                "needs one row "
-                "for each. To label only some, leave it out and use `store label`."
+                "needs one row for each. To label only some, leave it out and use `store label`."
             )
         if "id" not in self.table:
             return self.table
         self.check_ids(self.table["id"])
         if ids is None:
             return self.table
-        if len(absent := ids.filter(~ids.is_in(self.table["id"].implode()))):
+        absent = ids.filter(~ids.is_in(self.table["id"].implode()))
+        if len(absent):
             raise UserError(
                 f"The {what} have ids of their own, and {self.raw.name} lacks {list_names(absent, 3)}. "
                 "Choose its column of the same ids with --id-column."
@@ -55,71 +84,107 @@ class Catalog:
         return ids.to_frame("id").join(self.table, on="id", maintain_order="left")
 
     def check_ids(self, ids: pl.Series) -> None:
-        """Refuse ids, one for each row, that are blank or repeated."""
+        """Refuse blank or repeated ids. There must be an id for each row of the catalogue, in order."""
         if ids.has_nulls():
             raise UserError(f"{self.raw.where(ids.is_null())} has no id. Fill it in, or remove the row.")
-        repeated = ids.is_duplicated()
-        if repeated.any():
-            names = ids.filter(repeated).unique(maintain_order=True)
-            lines = self.raw.table[LINE].filter(ids == names[0])
+        is_repeated = ids.is_duplicated()
+        if is_repeated.any():
+            repeated = ids.filter(is_repeated).unique(maintain_order=True)
+            lines = self.raw.table[LINE].filter(ids == repeated[0])
+            noun = "lines" if self.raw.is_text else "rows"
             raise UserError(
-                f"{self.raw.name} has duplicate ids: {list_names(names, 5)}. The first is in "
-                f"{'lines' if self.raw.is_text else 'rows'} {list_names(lines, 5)}. Remove the repeats, or choose "
-                "a unique column with --id-column."
+                f"{self.raw.name} has duplicate ids: {list_names(repeated, 5)}. The first is in "
+                f"{noun} {list_names(lines, 5)}. Remove the repeats, or choose a unique column with "
+                "--id-column."
             )
 
 
-def read_catalog(catalog: Any, wanted: ColumnNames, *, bare: bool = False) -> Catalog:
-    """Read a file or a table in memory. If `bare`, a list without a header is taken as ids."""
-    return from_raw(load(catalog, wanted, bare=bare), wanted)
+def read_catalog(catalog: Any, requested: ColumnNames, *, bare: bool = False) -> Catalog:
+    """Read a catalogue file or a table in memory, and find and convert its standard columns.
 
-
-def from_raw(raw: Raw, wanted: ColumnNames) -> Catalog:
-    """Find and convert the columns of a loaded table."""
+    `requested` has the column names that the user gave. With `bare`, a list without a header is taken as ids.
+    """
+    raw = load_table(catalog, requested, bare=bare)
     if raw.table.is_empty():
         raise UserError(f"{raw.name} has no rows. Add a line for each object.")
-    titles = [title for title in raw.table.columns if title != LINE]
-    found = wanted.find(titles, raw.name)
-    commas = raw.is_text and has_decimal_commas(raw.table)
-    roles, columns = found.by_role(), []
-    for role, title in roles.items():
-        if role in ("ra", "dec"):
-            columns.append(as_degrees(raw, title, role).alias(role))
-        else:
-            columns.append((as_label if role == "label" else as_name)(raw, title).alias(role))
-    for title in titles:
-        name = f"{title}_catalog" if title.casefold() in _TAKEN else title
-        while name != title and name in titles:
-            name += "_"
-        if title not in roles.values():
-            columns.append(
-                (inferred(raw.table[title], commas) if raw.is_text else _plain(raw.table[title])).alias(name)
-            )
-        elif name == title and title not in (found.ra, found.dec):
-            columns.append(as_name(raw, title).alias(name))
+    names = [name for name in raw.table.columns if name != LINE]
+    found = requested.find(names, raw.name)
+    columns = [_standard_column(raw, name, role) for role, name in found.by_role().items()]
+    columns += _other_columns(raw, names, found)
     table = pl.DataFrame(columns)
-    if found.ra and (half := table["ra"].is_null() != table["dec"].is_null()).any():
-        raise UserError(f"{raw.where(half)} has half a position. Give both RA and Dec, or neither.")
-    return Catalog(table, found, Raw(raw.name, raw.table.select(LINE), raw.is_text, raw.units))
+    if found.ra:
+        is_incomplete = table["ra"].is_null() != table["dec"].is_null()
+        if is_incomplete.any():
+            where = raw.where(is_incomplete)
+            raise UserError(f"{where} has half a position. Give both RA and Dec, or neither.")
+    return Catalog(table, found, RawTable(raw.name, raw.table.select(LINE), raw.is_text, raw.units))
 
 
-def _plain(column: pl.Series) -> pl.Series:
-    """Types that every export format can hold."""
+def _standard_column(raw: RawTable, name: str, role: str) -> pl.Series:
+    """Return the column `name`, converted for its role and named after that role."""
+    if role in ("ra", "dec"):
+        return as_degrees(raw, name, role).alias(role)
+    if role == "label":
+        return as_label(raw, name).alias(role)
+    return as_name(raw, name).alias(role)
+
+
+def _other_columns(raw: RawTable, names: list[str], found: ColumnNames) -> list[pl.Series]:
+    """Return the columns to keep beside the standard ones.
+
+    These are the columns without a role. The id, file and label columns are also kept as text under their
+    original names, unless those are reserved.
+    """
+    decimal_commas = raw.is_text and has_decimal_commas(raw.table)
+    with_role = found.by_role().values()
+    columns = []
+    for name in names:
+        new_name = _unreserved_name(name, names)
+        if name not in with_role:
+            column = raw.table[name]
+            column = infer_type(column, decimal_commas) if raw.is_text else _as_exportable(column)
+            columns.append(column.alias(new_name))
+        elif new_name == name and name not in (found.ra, found.dec):
+            columns.append(as_name(raw, name).alias(name))
+    return columns
+
+
+def _unreserved_name(name: str, all_names: list[str]) -> str:
+    """Return a column's name, with a suffix if it is reserved."""
+    if name.casefold() not in _RESERVED_NAMES:
+        return name
+    new_name = f"{name}_catalog"
+    while new_name in all_names:
+        new_name += "_"
+    return new_name
+
+
+def _as_exportable(column: pl.Series) -> pl.Series:
+    """Return a column in a type that every export format can hold."""
     if isinstance(column.dtype, pl.Struct):
         return column.struct.json_encode()
-    return column.cast(pl.String) if isinstance(column.dtype, pl.Categorical | pl.Enum) else column
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
+        return column.cast(pl.String)
+    return column
 
 
 def position_names(table: pl.DataFrame) -> pl.Series:
-    """Names such as J100100.00+023000.0, with digits cut and not rounded, as the IAU asks."""
-
-    def digits(count: pl.Expr, per_second: int) -> pl.Expr:
-        count = (count + 1e-5).floor().cast(pl.Int64)
-        seconds = count // per_second
-        whole = seconds // 3600 * 10_000 + seconds // 60 % 60 * 100 + seconds % 60
-        fraction = (count % per_second).cast(pl.String).str.zfill(len(str(per_second)) - 1)
-        return whole.cast(pl.String).str.zfill(6) + "." + fraction
-
-    ra, dec = pl.col("ra"), pl.col("dec")
+    """Return ids such as J100100.00+023000.0 for positions. As the IAU asks, they are truncated."""
+    ra = pl.col("ra")
+    dec = pl.col("dec")
+    # A degree is 24,000 hundredths of a second of time, or 36,000 tenths of an arcsecond.
+    ra_digits = _sexagesimal_digits(ra % 360 * 24_000, ticks_per_second=100)
+    dec_digits = _sexagesimal_digits(dec.abs() * 36_000, ticks_per_second=10)
     sign = pl.when(dec < 0).then(pl.lit("-")).otherwise(pl.lit("+"))
-    return table.select(id="J" + digits(ra % 360 * 24_000, 100) + sign + digits(dec.abs() * 36_000, 10))["id"]
+    return table.select(id="J" + ra_digits + sign + dec_digits)["id"]
+
+
+def _sexagesimal_digits(ticks: pl.Expr, ticks_per_second: int) -> pl.Expr:
+    """Format an angle as HHMMSS.ss or DDMMSS.s. A tick is the fraction of a second in the last digit."""
+    # The small offset keeps floating-point error from truncating an exact value to the one below.
+    ticks = (ticks + 1e-5).floor().cast(pl.Int64)
+    seconds = ticks // ticks_per_second
+    whole = seconds // 3600 * 10_000 + seconds // 60 % 60 * 100 + seconds % 60
+    decimals = len(str(ticks_per_second)) - 1
+    fraction = (ticks % ticks_per_second).cast(pl.String).str.zfill(decimals)
+    return whole.cast(pl.String).str.zfill(6) + "." + fraction

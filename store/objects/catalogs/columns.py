@@ -8,32 +8,48 @@ from store.messages.errors import UserError, list_names
 
 __all__ = ["ColumnNames", "unit_in_name"]
 
-# By preference, in lower case and without punctuation.
-_USUAL = {
+# The usual names for each role, most preferred first, as `_normalise` spells them.
+_USUAL_NAMES = {
     "id": ("id", "objectid", "objid", "sourceid", "idstr", "sourcename", "name", "iauname", "designation"),
     "file": ("file", "filename", "filepath", "fileloc", "path", "imagepath"),
     "label": ("label", "labels", "class", "classname"),
     "ra": ("radeg", "ra", "raj2000", "raicrs", "ra2000", "alphaj2000", "rightascension", "coordra"),
     "dec": (
-        *("decdeg", "dedeg", "dec", "decj2000", "dej2000", "deicrs", "decicrs", "dec2000", "deltaj2000"),
-        *("declination", "decl", "coorddec"),
+        "decdeg",
+        "dedeg",
+        "dec",
+        "decj2000",
+        "dej2000",
+        "deicrs",
+        "decicrs",
+        "dec2000",
+        "deltaj2000",
+        "declination",
+        "decl",
+        "coorddec",
     ),
 }
-_UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]$")
+_UNIT_IN_BRACKETS = re.compile(r"\s*[(\[]([^)\]]*)[)\]]$")
 
 
 def unit_in_name(name: str) -> str | None:
-    """`deg` of `RA (deg)`."""
-    return match[1].strip() if (match := _UNIT.search(name)) else None
+    """Return the unit in brackets at the end of a column's name, such as `deg` in `RA (deg)`, or None."""
+    match = _UNIT_IN_BRACKETS.search(name)
+    return match[1].strip() if match else None
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", _UNIT.sub("", name)).casefold()
+def _normalise(name: str) -> str:
+    """Return a column's name in lower case, without its unit or any punctuation."""
+    return re.sub(r"[\W_]+", "", _UNIT_IN_BRACKETS.sub("", name)).casefold()
 
 
 @dataclass(frozen=True)
 class ColumnNames:
-    """The column for each role. As a request, None means "by its usual names"; as a result, "none"."""
+    """The name of a catalogue's column for each of the five roles: id, file, label, ra and dec.
+
+    In what a user requests, None means that the column is looked for under its usual names. In what `find`
+    returns, None means that there is no such column.
+    """
 
     id: str | None = None
     file: str | None = None
@@ -42,26 +58,31 @@ class ColumnNames:
     dec: str | None = None
 
     def by_role(self) -> dict[str, str]:
-        """The roles that have a column."""
-        return {item.name: name for item in fields(self) if (name := getattr(self, item.name))}
+        """Return the column names by role, for the roles that have one."""
+        names = {role.name: getattr(self, role.name) for role in fields(self)}
+        return {role: name for role, name in names.items() if name}
 
     def recognises(self, name: str) -> bool:
-        """Whether a column of this name would be looked for."""
-        asked = [text.casefold() for text in self.by_role().values()]
-        return name.casefold() in asked or any(_plain(name) in usual for usual in _USUAL.values())
+        """Return whether a column name was requested, or is one of the usual names for a role."""
+        requested = [text.casefold() for text in self.by_role().values()]
+        if name.casefold() in requested:
+            return True
+        normalised = _normalise(name)
+        return any(normalised in usual for usual in _USUAL_NAMES.values())
 
     def find(self, names: Sequence[str], table: str) -> "ColumnNames":
-        """Settle each role among the `names` of a table's columns."""
-        found = {role: _asked(role, name, names, table) for role, name in self.by_role().items()}
-        free = [name for name in names if name not in found.values()]
-        for role in _USUAL.keys() - found.keys():
-            if alike := next(filter(None, ([n for n in free if _plain(n) == u] for u in _USUAL[role])), []):
-                # VizieR adds `_RAJ2000` in degrees beside `RAJ2000`, and both say the same.
-                if len(alike) > 1 and role not in ("ra", "dec"):
-                    raise UserError(
-                        f"{table} has the columns {list_names(alike)}. Choose one with --{role}-column."
-                    )
-                found[role] = alike[0]
+        """Return the column for each role among a table's column `names`. Errors call it `table`."""
+        found = {role: _find_requested(role, name, names, table) for role, name in self.by_role().items()}
+        unassigned = [name for name in names if name not in found.values()]
+        for role in _USUAL_NAMES.keys() - found.keys():
+            matches = _find_usual(role, unassigned)
+            # Several positions are no error: VizieR adds `_RAJ2000` in degrees beside `RAJ2000`.
+            if len(matches) > 1 and role not in ("ra", "dec"):
+                raise UserError(
+                    f"{table} has the columns {list_names(matches)}. Choose one with --{role}-column."
+                )
+            if matches:
+                found[role] = matches[0]
         if ("ra" in found) != ("dec" in found):
             missing = "dec" if "ra" in found else "ra"
             raise UserError(
@@ -71,10 +92,22 @@ class ColumnNames:
         return ColumnNames(**found)
 
 
-def _asked(role: str, wanted: str, names: Sequence[str], table: str) -> str:
-    alike = [wanted] if wanted in names else [name for name in names if name.casefold() == wanted.casefold()]
-    if len(alike) != 1:
+def _find_requested(role: str, requested: str, names: Sequence[str], table: str) -> str:
+    """Return the column that the user named. Its letter case may differ, if that leaves no doubt."""
+    if requested in names:
+        return requested
+    matches = [name for name in names if name.casefold() == requested.casefold()]
+    if len(matches) != 1:
         raise UserError(
-            f'{table} has no column "{wanted}". It has: {list_names(names, 40)}. Choose one with --{role}-column.'
+            f'{table} has no column "{requested}". It has: {list_names(names, 40)}. '
+            f"Choose one with --{role}-column."
         )
-    return alike[0]
+    return matches[0]
+
+
+def _find_usual(role: str, names: Sequence[str]) -> list[str]:
+    """Return the columns that match the most preferred of a role's usual names which any column matches."""
+    for usual in _USUAL_NAMES[role]:
+        if matches := [name for name in names if _normalise(name) == usual]:
+            return matches
+    return []

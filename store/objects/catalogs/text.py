@@ -1,9 +1,11 @@
-"""Reading delimited text strictly, as text. Every line becomes a row, a reported skip or a named error."""
+"""Reading delimited text into columns of strings.
+
+No data is lost silently: a line that does not become a row is reported in a warning or an error.
+"""
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import chain, islice
 
 import polars as pl
@@ -11,6 +13,7 @@ import polars as pl
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.catalogs.columns import ColumnNames
+from store.objects.catalogs.header import Header, csv_reader, find_header, is_comment, split_line
 
 __all__ = ["LINE", "MAX_COLUMNS", "NoHeader", "read_text"]
 
@@ -19,158 +22,154 @@ LINE = "_line"
 
 MAX_COLUMNS = 5000
 
-_SEPARATORS = (",", "\t", ";", "|", " ")
-_HEADER_SEARCH = 2000
+_LINES_SEARCHED_FOR_HEADER = 2000
 _CELLS_PER_BLOCK = 500_000
-_NUMBER = re.compile(r"[+-]?\d+[.,]\d+")
-_RULE = re.compile(r"[-=+|,;:\s]*---[-=+|,;:\s]*")
+_LINE_OF_DASHES = re.compile(r"[-=+|,;:\s]*---[-=+|,;:\s]*")
 
 
 class NoHeader(UserError):
-    """No line names a column that is looked for."""
+    """Raised when no line of a text file names a requested or usual column."""
 
 
-@dataclass(frozen=True)
-class _Header:
-    line: int
-    separator: str
-    names: list[str]
+def read_text(lines: Iterator[str], name: str, requested: ColumnNames, *, bare: bool = False) -> pl.DataFrame:
+    """Return the table in a text file as columns of strings, with null for an empty cell, and `LINE`.
 
-
-def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
-    if separator == " ":
-        lines = (line.strip() for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in next(_reader([line], separator, strict=False), [])]
-
-
-def _is_comment(line: str) -> bool:
-    return line.lstrip(" ").startswith("#")
-
-
-def _find_header(top: list[str], wanted: ColumnNames) -> _Header | None:
-    """The first line that names columns we look for and is most like a header, with its separator.
-
-    It may be behind a `#`, if it is as wide as the first line of data.
+    Messages call the file `name`. The `requested` column names help to find the header. With `bare`, a plain
+    list without a header is taken as ids.
     """
-    best, following = None, None
-    asked = {name.casefold() for name in wanted.by_role().values()}
-    for number, line in reversed(list(enumerate(top))):
-        text = line.lstrip("# ")
-        present = [separator for separator in _SEPARATORS[:-1] if separator in text]
-        for separator in present or [",", " "]:
-            names = _cells(text, separator)
-            known = len({name for name in names if wanted.recognises(name)})
-            fits = known and (following is None or len(_cells(following, separator)) == len(names))
-            if fits or (known and separator != " " and not _is_comment(line)):
-                has_asked = asked <= {name.casefold() for name in names}
-                is_data = any(_NUMBER.fullmatch(name) for name in names)
-                is_title = any(": " in name for name in names) or names.count("") > len(names) / 2
-                merit = has_asked, not is_data, not _is_comment(line), not is_title, fits, known > 1, -number
-                if best is None or merit > best[0]:
-                    best = merit, _Header(number + 1, separator, names)
-        if line.strip(" \t\r\n,;|") and not _is_comment(line):
-            following = line
-    return best[1] if best else None
-
-
-def read_text(lines: Iterator[str], name: str, wanted: ColumnNames, *, bare: bool = False) -> pl.DataFrame:
-    """String columns, with null for an empty cell, and `LINE`. If `bare`, a plain list is taken as ids."""
-    top = list(islice(lines, _HEADER_SEARCH))
+    top = list(islice(lines, _LINES_SEARCHED_FOR_HEADER))
     try:
-        header = _find_header(top, wanted)
+        header = find_header(top, requested)
     except csv.Error as error:
         raise UserError(f"{name} is not a table of text ({error}). Save it as CSV.") from None
     if header is None:
-        first = next((line.strip() for line in top if line.strip(" \t\r\n,;") and not _is_comment(line)), "")
-        if not first:
-            raise UserError(f"{name} is empty. It needs a line of column names, and a line for each object.")
-        if not bare or wanted.by_role() or re.search(r"[,;\t|]", first):
-            asked = (
-                list_names(f'"{column}"' for column in wanted.by_role().values())
-                or "id, file, label, ra or dec"
-            )
-            raise NoHeader(
-                f"No line of {name} names a column {asked}. It starts: {first[:200]!r}. Add a line of column "
-                "names, or say which to take with --id-column, --file-column, or --ra-column and "
-                "--dec-column."
-            )
-        header = _Header(0, "\t", ["id"])
+        _check_is_list_of_ids(top, name, requested, bare)
+        header = Header(line=0, separator="\t", names=["id"])
     above = top[: max(header.line - 1, 0)]
-    if titles := [n for n, line in enumerate(above, 1) if line.strip(" \t\r\n,;") and not _is_comment(line)]:
+    skipped = [number for number, line in enumerate(above, 1) if _has_content(line)]
+    if skipped:
         log.warning(
-            "%s: skipped line %s, above the header in line %d.", name, list_names(titles), header.line
+            "%s: skipped line %s, above the header in line %d.", name, list_names(skipped), header.line
         )
-    names = _checked_names(header.names, name)
-    rows = _rows(chain(top[header.line :], lines), header, name)
-    schema = dict.fromkeys([*names, LINE], pl.String)
-    blocks = [pl.DataFrame(schema=schema)]
-    while block := list(islice(rows, _CELLS_PER_BLOCK // len(schema))):
-        table = pl.DataFrame(dict(zip(schema, zip(*block, strict=True), strict=True)), schema)
-        blocks.append(table.select(pl.all().str.strip_chars().replace("", None)))
-    table = pl.concat(blocks).with_columns(pl.col(LINE).cast(pl.UInt32))
-    unnamed = [ours for ours, theirs in zip(names, header.names, strict=True) if not theirs]
+
+    columns = _column_names(header, name)
+    rows = _parse_rows(chain(top[header.line :], lines), header, name)
+    table = _table_of_rows(rows, columns)
+    unnamed = [column for column, written in zip(columns, header.names, strict=True) if not written]
     return table.drop(column for column in unnamed if table[column].is_null().all())
 
 
-def _checked_names(names: list[str], name: str) -> list[str]:
-    if len(names) > MAX_COLUMNS:
-        raise UserError(f"{name} has {len(names):,} columns, over the limit of {MAX_COLUMNS:,}. Keep fewer.")
-    names = [column or f"column_{place}" for place, column in enumerate(names, 1)]
-    if repeated := [column for column in dict.fromkeys(names) if [*names, LINE].count(column) > 1]:
+def _has_content(line: str) -> bool:
+    """Return whether a line is more than a comment, white space or empty cells."""
+    return bool(line.strip(" \t\r\n,;")) and not is_comment(line)
+
+
+def _check_is_list_of_ids(top: list[str], name: str, requested: ColumnNames, bare: bool) -> None:
+    """Refuse a file without a header, unless it has one column and a `bare` list of ids is allowed."""
+    first = next((line.strip() for line in top if _has_content(line)), "")
+    if not first:
+        raise UserError(f"{name} is empty. It needs a line of column names, and a line for each object.")
+    requested_names = requested.by_role().values()
+    if not bare or requested_names or re.search(r"[,;\t|]", first):
+        expected = list_names(f'"{column}"' for column in requested_names) or "id, file, label, ra or dec"
+        raise NoHeader(
+            f"No line of {name} names a column {expected}. It starts: {first[:200]!r}. Add a line of column "
+            "names, or say which to take with --id-column, --file-column, or --ra-column and --dec-column."
+        )
+
+
+def _column_names(header: Header, name: str) -> list[str]:
+    """Return the header's names, with `column_N` for a blank one. Too many, or repeated ones, are refused."""
+    count = len(header.names)
+    if count > MAX_COLUMNS:
+        raise UserError(f"{name} has {count:,} columns, over the limit of {MAX_COLUMNS:,}. Keep fewer.")
+    columns = [column or f"column_{number}" for number, column in enumerate(header.names, 1)]
+    with_line = [*columns, LINE]
+    repeated = [column for column in dict.fromkeys(columns) if with_line.count(column) > 1]
+    if repeated:
         raise UserError(
             f"{name} has more than one column called {list_names(repeated)}. Rename or remove one."
         )
-    return names
+    return columns
 
 
-def _rows(lines: Iterator[str], header: _Header, name: str) -> Iterator[list[str]]:
-    """Each row's cells, and then its line number."""
-    width, separator = len(header.names), header.separator
+def _table_of_rows(rows: Iterator[list[str]], columns: list[str]) -> pl.DataFrame:
+    """Gather parsed rows into a table, a block at a time, so that few are held as Python strings."""
+    schema = dict.fromkeys([*columns, LINE], pl.String)
+    blocks = [pl.DataFrame(schema=schema)]
+    while block_rows := list(islice(rows, _CELLS_PER_BLOCK // len(schema))):
+        block_columns = zip(*block_rows, strict=True)
+        block = pl.DataFrame(dict(zip(schema, block_columns, strict=True)), schema)
+        blocks.append(block.select(pl.all().str.strip_chars().replace("", None)))
+    return pl.concat(blocks).with_columns(pl.col(LINE).cast(pl.UInt32))
+
+
+def _starts_with_units(first_lines: list[str], header: Header) -> bool:
+    """Return whether the two lines under the header are units and dashes, as VizieR writes them."""
+    if len(first_lines) < 2:
+        return False
+    units, dashes = first_lines
+    width = len(header.names)
+    if not _LINE_OF_DASHES.fullmatch(dashes) or len(split_line(dashes, header.separator)) != width:
+        return False
+    # A line with a number of two or more digits is data.
+    return width > 1 and not re.search(r"\d\d", units)
+
+
+def _parse_rows(lines: Iterator[str], header: Header, name: str) -> Iterator[list[str]]:
+    """Yield each row below the header, as its cells followed by its line number."""
+    width = len(header.names)
+    separator = header.separator
+    line_number = header.line
     skipped: list[int] = []
-    taken: list[str] = []  # The lines of the row being parsed; more than one inside quotes.
-    number = header.line
-    early = list(islice(lines, 2))
-    # VizieR puts a line of units and a line of dashes under the header.
-    ruled = len(early) == 2 and _RULE.fullmatch(early[1]) and len(_cells(early[1], separator)) == width > 1
-    units = bool(ruled) and not re.search(r"\d\d", early[0])
-    if units:
-        log.info("%s: took line %d for units.", name, number + 1)
+    row_lines: list[str] = []  # The lines of the row being parsed. A quoted value can span several.
 
-    def content() -> Iterator[str]:
-        nonlocal number
-        for line in chain(early, lines):
-            number += 1
-            if not taken and number <= header.line + 1 + units and (units or _RULE.fullmatch(line)):
-                continue
-            if not taken and _is_comment(line):
-                if len(_cells(line, separator)) == width:
-                    skipped.append(number)
-                continue
-            taken.append(line)
+    first_lines = list(islice(lines, 2))
+    has_units = _starts_with_units(first_lines, header)
+    if has_units:
+        log.info("%s: took line %d for units.", name, header.line + 1)
+    # Even without units, a line of dashes may lie directly under the header.
+    dashes_line = header.line + (2 if has_units else 1)
+
+    def data_lines() -> Iterator[str]:
+        """Yield the lines for the CSV reader, leaving out units, dashes and comments between rows."""
+        nonlocal line_number
+        for line in chain(first_lines, lines):
+            line_number += 1
+            if not row_lines:
+                if line_number <= dashes_line and (has_units or _LINE_OF_DASHES.fullmatch(line)):
+                    continue
+                if is_comment(line):
+                    if len(split_line(line, separator)) == width:  # It may have been meant as a row.
+                        skipped.append(line_number)
+                    continue
+            row_lines.append(line)
             yield line
 
-    def refusal(problem: str) -> UserError:
-        start = taken[0].strip()[:120] if taken else ""
-        return UserError(f"Line {number - max(len(taken), 1) + 1} of {name} {problem}. It reads: {start!r}")
+    def row_error(problem: str) -> UserError:
+        first_line_number = line_number - max(len(row_lines), 1) + 1
+        excerpt = row_lines[0].strip()[:120] if row_lines else ""
+        return UserError(f"Line {first_line_number} of {name} {problem}. It reads: {excerpt!r}")
 
     try:
-        for cells in _reader(content(), separator, strict=True):
-            if any(cells) and (cells[0].strip() or "".join(cells).strip()):
-                if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
-                    hint = "Quote any value that holds the separator" if len(cells) > width else "Complete it"
-                    raise refusal(f"has {len(cells)} value(s), and the header {width}. {hint}, or remove it")
-                if len(taken) > 1 and all(line.count(separator) >= width - 1 for line in taken):
-                    raise refusal("opens a quotation that runs into the next rows. Close or remove the quote")
-                if cells[0].strip() == header.names[0] and [c.strip() for c in cells] == header.names:
-                    skipped.append(number)
-                else:
-                    yield [*cells[:width], str(number)]
-            taken.clear()
+        for cells in csv_reader(data_lines(), separator, strict=True):
+            # Here and below, the first cell is tested by itself only because that is quicker.
+            has_values = any(cells) and (cells[0].strip() or "".join(cells).strip())
+            if not has_values:
+                row_lines.clear()
+                continue
+            # Extra cells do no harm if they are blank.
+            if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
+                hint = "Quote any value that holds the separator" if len(cells) > width else "Complete it"
+                raise row_error(f"has {len(cells)} value(s), and the header {width}. {hint}, or remove it")
+            if len(row_lines) > 1 and all(line.count(separator) >= width - 1 for line in row_lines):
+                raise row_error("opens a quotation that runs into the next rows. Close or remove the quote")
+            if cells[0].strip() == header.names[0] and [cell.strip() for cell in cells] == header.names:
+                skipped.append(line_number)
+            else:
+                yield [*cells[:width], str(line_number)]
+            row_lines.clear()
     except csv.Error as error:
-        raise refusal(f"has a stray quote or an overlong value ({error}). Mend it") from None
+        raise row_error(f"has a stray quote or an overlong value ({error}). Mend it") from None
     if skipped:
         log.warning("%s: skipped line %s, as a comment or a repeated header.", name, list_names(skipped))
