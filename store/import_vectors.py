@@ -1,4 +1,4 @@
-"""`import_vectors`: a feature set from embeddings that were made elsewhere."""
+"""`import_vectors`: make a feature set from embeddings that were computed elsewhere."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ from upath import UPath
 from store.disk.layout import as_path, check_name, create_store
 from store.features.recipe import IMPORTED, ModelRecipe, Recipe, Rendering
 from store.features.search_vector import SEARCH, SearchVector
-from store.features.shards import DONE, FAILED, PENDING
+from store.features.shards import DONE, FAILED, PENDING, Shard
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, create_features
 from store.messages.errors import UserError, list_names
@@ -33,12 +33,30 @@ from store.options.types import Location
 __all__ = ["ImportResult", "import_vectors"]
 
 _COLUMN = "embedding"
-_WIDEST_UNPROJECTED = 1024
+# Vectors up to this width serve as search vectors whole. Wider ones are projected down, as a backbone's are.
+_MAX_UNPROJECTED_WIDTH = 1024
+# Under this, float16 starts to lose digits. A usable vector has at least one number as large.
+_MIN_MAGNITUDE = 1e-4
+_UNUSABLE_REASON = "the vector is NaN or zero, or outside float16's range; scale it to values near 1"
 
 
 @dataclass(frozen=True)
 class ImportResult:
-    """What an import did. It can be passed wherever a store's path is wanted."""
+    """What `import_vectors` did. It can be passed wherever a store's path is wanted.
+
+    Attributes
+    ----------
+    store : str
+        The store's path.
+    features : str
+        The name of the feature set that holds the vectors.
+    objects : int
+        The number of objects in the store, including those that it had before.
+    imported : int
+        The number of the given vectors that are now in the feature set.
+    failed : int
+        The number that could not be used, because they are NaN, zero, or outside the range of float16.
+    """
 
     store: str
     features: str
@@ -67,125 +85,206 @@ def import_vectors(
     ra_column: str | None = None,
     dec_column: str | None = None,
 ) -> ImportResult:
-    """Put a matrix, a `.npy` file or a Parquet file of vectors into a new store or an existing one.
+    """Import embeddings that were computed elsewhere, for use with heads and search.
 
-    `catalog` has a row for each vector, in the same order. `model` names what made the vectors: a head
-    applies to another store only if that name and the width are the same there.
+    The vectors become a feature set with one column, ``embedding``, in a new store or an existing one. They
+    are stored as float16. A vector that is NaN, zero or out of range is recorded as a failed row.
+
+    Parameters
+    ----------
+    vectors : str, path or numpy.ndarray
+        A matrix with a row for each object, or a .npy file of one, or a Parquet file. The other columns of a
+        Parquet file are read as its catalogue.
+    store : str or path, optional
+        The store, which is created if it does not exist. By default it is the one in ``SKYEMBED_STORE``, or
+        else one named after the file (``imported.store`` for a matrix).
+    name : str, optional
+        The name of the feature set. By default it is named after the file (``imported`` for a matrix).
+    model : str, default 'unnamed'
+        The name of the model that made the vectors. A head applies to another store only if this name and
+        the width of the vectors are the same there.
+    vector_column : str, optional
+        The Parquet column that holds the vectors as lists, or the prefix of numbered columns such as
+        feat_0, feat_1, and so on. It is needed only if the file has several such columns.
+    catalog : str, path or table, optional
+        A catalogue file, or a polars, pandas or astropy table, with a row for each vector in the same order.
+        Objects that have no ids, file names or positions are named by their row numbers.
+    id_column : str, optional
+        The catalogue's column of ids. By default this and the following are found by their usual names.
+    label_column : str, optional
+        The column of labels.
+    ra_column : str, optional
+        The column of right ascensions.
+    dec_column : str, optional
+        The column of declinations.
+
+    Returns
+    -------
+    ImportResult
+        The store, the feature set, and how many vectors were imported.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import polars as pl
+    >>> vectors = np.random.default_rng(0).normal(size=(3, 64))
+    >>> catalog = pl.DataFrame({"id": ["a", "b", "c"], "label": ["lens", "spiral", "lens"]})
+    >>> result = skyembed.import_vectors(vectors, catalog=catalog, model="zoobot", store="zoobot.store")
+    >>> result.imported, result.failed
+    (3, 0)
+    >>> skyembed.open(result).info()["labels"]
+    {'lens': 2, 'spiral': 1}
     """
-    wanted = ColumnNames(id_column, None, label_column, ra_column, dec_column)
+    requested = ColumnNames(id=id_column, label=label_column, ra=ra_column, dec=dec_column)
     with tempfile.TemporaryDirectory(prefix="skyembed-") as scratch:
         if isinstance(vectors, np.ndarray):
-            np.save(path := Path(scratch, "imported.npy"), vectors)
+            path = Path(scratch, "imported.npy")
+            np.save(path, vectors)
         else:
             path = Path(vectors).expanduser()
-        name = check_name(name or re.sub(r"[^\w.+-]+", "-", path.stem).strip("-.+")[:100] or "imported")
+        name = check_name(name or _name_after(path))
         root = as_path(store or os.environ.get("SKYEMBED_STORE") or f"{path.stem}.store")
         file = open_vectors(path, vector_column, Path(scratch))
-        objects, numbered = _objects(file, catalog, wanted)
-        features, places = _take_in(root, name, _spec(model, file.shape[1]), objects, numbered)
-        failed = _fill(features, file, places)
+        objects, ids_are_row_numbers = _objects_table(file, catalog, requested)
+        spec = _imported_spec(model, width=file.shape[1])
+        features, file_rows = _prepare_store(root, name, spec, objects, ids_are_row_numbers)
+        failed = _write_vectors(features, file, file_rows)
     if failed:
         log.warning("%s vectors are unusable, and are failed rows. `store info` says why.", f"{failed:,}")
-    return ImportResult(str(root), name, len(places), len(objects) - failed, failed)
+    return ImportResult(
+        store=str(root), features=name, objects=len(file_rows), imported=len(objects) - failed, failed=failed
+    )
 
 
-def _objects(file: VectorFile, catalog: Any, wanted: ColumnNames) -> tuple[pl.DataFrame, bool]:
-    """A row for each vector, and whether their ids are only row numbers."""
-    numbers = pl.int_range(file.shape[0], eager=True).cast(pl.String).alias("id")
-    if catalog is None and file.others is None:
-        if wanted.by_role():
+def _name_after(path: Path) -> str:
+    """Return a valid name for a feature set, made from the name of its file."""
+    return re.sub(r"[^\w.+-]+", "-", path.stem).strip("-.+")[:100] or "imported"
+
+
+def _objects_table(file: VectorFile, catalog: Any, requested: ColumnNames) -> tuple[pl.DataFrame, bool]:
+    """Return a table with a row for each vector, and whether its ids are merely row numbers."""
+    row_numbers = pl.int_range(file.shape[0], eager=True).cast(pl.String).alias("id")
+    if catalog is None and file.other_columns is None:
+        if requested.by_role():
             raise UserError(
                 "The vectors come without columns. Give the table that goes with them as --catalog."
             )
-        return numbers.to_frame(), True
-    read = read_catalog(file.others if catalog is None else catalog, wanted)
-    log.info("%s", read.note)
-    own = (
-        read_catalog(file.others, ColumnNames()).table
-        if catalog is not None and file.others is not None
-        else None
-    )
-    table = read.for_rows(len(numbers), own["id"] if own is not None and "id" in own else None, "vectors")
-    table = table if own is None else own.with_columns(table)
-    if "id" not in table and "file" in table:
-        table = table.with_columns(id=pl.Series([name and without_suffix(name) for name in table["file"]]))
-    if "id" not in table and "ra" not in table:
-        return table.with_columns(numbers), True
-    table = table if "id" in table else table.with_columns(position_names(table))
-    read.check_ids(table["id"])
+        return row_numbers.to_frame(), True
+
+    parsed = read_catalog(file.other_columns if catalog is None else catalog, requested)
+    log.info("%s", parsed.note)
+    if catalog is not None and file.other_columns is not None:
+        # Both have columns. Rows are matched by id if both have ids, and the catalogue's columns win.
+        in_file = read_catalog(file.other_columns, ColumnNames()).table
+        file_ids = in_file.get_column("id", default=None)
+        table = in_file.with_columns(parsed.for_rows(len(row_numbers), file_ids, "vectors"))
+    else:
+        table = parsed.for_rows(len(row_numbers), None, "vectors")
+
+    if "id" not in table:
+        if "file" in table:
+            ids = pl.Series([name and without_suffix(name) for name in table["file"]])
+            table = table.with_columns(id=ids)
+        elif "ra" in table:
+            table = table.with_columns(position_names(table))
+        else:
+            return table.with_columns(row_numbers), True
+    parsed.check_ids(table["id"])
     return table, False
 
 
-def _spec(model: str, width: int) -> FeatureSpec:
+def _imported_spec(model: str, width: int) -> FeatureSpec:
+    """Return the description of imported vectors, whose recipe records only their model's name and width."""
     recipe = Recipe(
-        Rendering("vectors", "none", 0), ModelRecipe(IMPORTED, f"{width} numbers", model, 0, 1.0, 1)
+        Rendering(pixels="vectors", stretch="none", version=0),
+        ModelRecipe(
+            backbone=IMPORTED, architecture=f"{width} numbers", weights=model, size=0, crop=1.0, views=1
+        ),
     )
-    whole = SearchVector((_COLUMN,), width, "whole")
-    return FeatureSpec(
-        recipe, {_COLUMN: width}, whole if width <= _WIDEST_UNPROJECTED else SearchVector((_COLUMN,))
-    )
+    if width <= _MAX_UNPROJECTED_WIDTH:
+        search = SearchVector((_COLUMN,), width, method="whole")
+    else:
+        search = SearchVector((_COLUMN,))
+    return FeatureSpec(recipe, {_COLUMN: width}, search)
 
 
-def _take_in(
-    root: UPath, name: str, spec: FeatureSpec, objects: pl.DataFrame, numbered: bool
+def _prepare_store(
+    root: UPath, name: str, spec: FeatureSpec, objects: pl.DataFrame, ids_are_row_numbers: bool
 ) -> tuple[FeatureSet, pl.Series]:
-    """The feature set, and for each of its rows the vector's place in the file, or null."""
-    of_images = not create_store(root, {"path": None, IMPORTED: True})["source"].get(IMPORTED)
-    known = read_objects(root, [])["id"]
-    if numbered and len(known):
-        if len(known) != len(objects):
+    """Add the objects, their labels and a feature set to the store, which is created if need be.
+
+    Return the feature set, and for each of its rows the row of the file that holds the vector, or null.
+    """
+    manifest = create_store(root, {"path": None, IMPORTED: True})
+    has_images = not manifest["source"].get(IMPORTED)
+    stored_ids = read_objects(root, [])["id"]
+    if ids_are_row_numbers and len(stored_ids):
+        if len(stored_ids) != len(objects):
             raise UserError(
-                f"{root} has {len(known):,} objects, and there are {len(objects):,} vectors without ids. "
-                "Give their ids in a --catalog, or choose a new --store."
+                f"{root} has {len(stored_ids):,} objects, and there are {len(objects):,} vectors without "
+                "ids. Give their ids in a --catalog, or choose a new --store."
             )
         log.warning("The vectors have no ids, so they are taken to be in the store's order.")
-        objects = objects.with_columns(known)
-    if of_images and len(unknown := objects["id"].filter(~objects["id"].is_in(known.implode()))):
-        raise UserError(
-            f"{root} has no objects {list_names(unknown, 3)}. Check --id-column, or choose a new --store."
-        )
+        objects = objects.with_columns(stored_ids)
+    if has_images:
+        unknown = objects["id"].filter(~objects["id"].is_in(stored_ids.implode()))
+        if len(unknown):
+            raise UserError(
+                f"{root} has no objects {list_names(unknown, 3)}. Check --id-column, or choose a new --store."
+            )
     if (root / "features.zarr" / name / "zarr.json").exists() and FeatureSet(root, name).spec != spec:
         raise UserError(f"The feature set {name} holds vectors of another model or width. Give a new --name.")
-    merge_objects(root, objects.drop("label", *["file"] * of_images, strict=False))
+
+    # In a store of images, `file` says where the pixels are, so the catalogue must not change it.
+    left_out = ["label", "file"] if has_images else ["label"]
+    merge_objects(root, objects.drop(left_out, strict=False))
     if "label" in objects:
         write_labels(root, objects.drop_nulls("label"), f"import:{name}", repeated=True)
-    ids = read_objects(root, []).select("id")
+    ids = read_objects(root, [])["id"]
     features = create_features(root, name, spec, len(ids))
     features.grow(len(ids))
-    return features, indices_of(ids["id"], objects["id"])
+    return features, indices_of(ids, objects["id"])
 
 
-def _fill(features: FeatureSet, file: VectorFile, places: pl.Series) -> int:
-    failed = replaced = 0
+def _write_vectors(features: FeatureSet, file: VectorFile, file_rows: pl.Series) -> int:
+    """Copy the vectors into the feature set, shard by shard, and return how many are unusable."""
+    failed = 0
+    replaced = 0
     with progress("Importing", file.shape[0]) as advance:
         for shard in features.shards():
-            here = places[shard.start : shard.stop]
-            rows = shard.start + np.flatnonzero(here.is_not_null().to_numpy())
+            shard_file_rows = file_rows[shard.start : shard.stop]
+            rows = shard.start + np.flatnonzero(shard_file_rows.is_not_null().to_numpy())
             if not len(rows):
                 continue
-            exact = file.take(here.drop_nulls().to_numpy())
+            original = file.take(shard_file_rows.drop_nulls().to_numpy())
             with np.errstate(over="ignore"):
-                vectors = np.ascontiguousarray(exact, np.float16)
+                vectors = np.ascontiguousarray(original, np.float16)
             largest = np.abs(vectors).max(axis=1)
-            # Under 1e-4, float16 starts to lose digits.
-            good = np.isfinite(largest) & (largest >= 1e-4)
-            hashes = [int.from_bytes(hashlib.sha256(vector.data).digest()[:8]) for vector in vectors]
-            why = "the vector is NaN or zero, or outside float16's range; scale it to values near 1"
-            outcomes = pl.select(
-                row=pl.Series(rows),
-                state=pl.Series(np.where(good, DONE, FAILED)),
-                reason=pl.when(pl.Series(~good)).then(pl.lit(why)),
-                pixel_hash=pl.Series(hashes, dtype=pl.UInt64),
-            )
-            before = shard.sound_record()[rows - shard.start]
-            new = (before["state"] == PENDING) | before["pixel_hash"].ne_missing(outcomes["pixel_hash"])
-            replaced += int((new & (before["state"] == DONE)).sum())
-            if new.any():
-                kept = {_COLUMN: vectors[good & new.to_numpy()]}
-                kept[SEARCH] = features.spec.search.project(kept)
-                shard.write(outcomes.filter(new), rows[good & new.to_numpy()], kept)
-            failed += int((~good).sum())
+            usable = np.isfinite(largest) & (largest >= _MIN_MAGNITUDE)
+            replaced += _write_shard(shard, features.spec.search, rows, vectors, usable)
+            failed += int((~usable).sum())
             advance(len(rows))
     if replaced:
         log.warning("Replaced %s vectors of %s that were different.", f"{replaced:,}", features.name)
     return failed
+
+
+def _write_shard(
+    shard: Shard, search: SearchVector, rows: np.ndarray, vectors: np.ndarray, usable: np.ndarray
+) -> int:
+    """Write the rows that are new or have changed, and return how many stored vectors they replace."""
+    hashes = [int.from_bytes(hashlib.sha256(vector.data).digest()[:8]) for vector in vectors]
+    outcomes = pl.select(
+        row=pl.Series(rows),
+        state=pl.Series(np.where(usable, DONE, FAILED)),
+        reason=pl.when(pl.Series(~usable)).then(pl.lit(_UNUSABLE_REASON)),
+        pixel_hash=pl.Series(hashes, dtype=pl.UInt64),
+    )
+    before = shard.sound_record()[rows - shard.start]
+    changed = (before["state"] == PENDING) | before["pixel_hash"].ne_missing(outcomes["pixel_hash"])
+    if changed.any():
+        to_store = usable & changed.to_numpy()
+        columns = {_COLUMN: vectors[to_store]}
+        columns[SEARCH] = search.project(columns)
+        shard.write(outcomes.filter(changed), rows[to_store], columns)
+    return int((changed & (before["state"] == DONE)).sum())

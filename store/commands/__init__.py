@@ -1,1 +1,1 @@
-"""A module for each subcommand of `store`. It imports its work when it runs, so that `--help` is quick."""
+"""A module for each subcommand of `store`. Heavy imports wait until one runs, so that `--help` is quick."""

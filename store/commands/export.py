@@ -1,4 +1,4 @@
-"""`store export`."""
+"""The `store export` command."""
 
 from typing import Annotated
 
@@ -23,5 +23,6 @@ def command(
 
     table = Store(store).export(out, features=features, embeddings=embeddings, columns=columns or ())
     if json:
-        return print_json({"out": out, "objects": len(table)})
-    print(f"Wrote {len(table):,} objects to {out}")
+        print_json({"out": out, "objects": len(table)})
+    else:
+        print(f"Wrote {len(table):,} objects to {out}")

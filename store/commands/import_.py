@@ -1,4 +1,4 @@
-"""`store import`."""
+"""The `store import` command."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -47,8 +47,7 @@ def command(
         dec_column=dec_column,
     )
     if json:
-        return print_json(asdict(result))
-    print(
-        f"{result.imported:,} imported and {result.failed:,} failed. Wrote {result.features} in "
-        f"{result.store}"
-    )
+        print_json(asdict(result))
+    else:
+        counts = f"{result.imported:,} imported and {result.failed:,} failed"
+        print(f"{counts}. Wrote {result.features} in {result.store}")

@@ -1,4 +1,4 @@
-"""`store index`."""
+"""The `store index` command."""
 
 from typing import Annotated
 
@@ -24,6 +24,11 @@ def command(
 
     result = Store(store).index(features=features, recall=recall)
     if json:
-        return print_json(result)
-    how = "{kind}, with recall@10 of {recall:.3f} at nprobe {nprobe}" if result["nprobe"] else "exact"
-    print(f"The index of {{features}} is {{action}}: {{vectors:,}} vectors, {how}.".format(**result))
+        print_json(result)
+        return
+    method = "exact"
+    if result["nprobe"]:
+        method = f"{result['kind']}, with recall@10 of {result['recall']:.3f} at nprobe {result['nprobe']}"
+    print(
+        f"The index of {result['features']} is {result['action']}: {result['vectors']:,} vectors, {method}."
+    )

@@ -1,4 +1,4 @@
-"""`store info`."""
+"""The `store info` command."""
 
 from datetime import timedelta
 from typing import Any
@@ -9,6 +9,8 @@ from store.options.flags import JsonFlag, StoreFlag
 
 __all__ = ["command"]
 
+_HASH_DIGITS_SHOWN = 12
+
 
 def command(store: StoreFlag = None, json: JsonFlag = False) -> None:
     """Show a store's objects, labels, feature sets, heads and running jobs."""
@@ -16,22 +18,31 @@ def command(store: StoreFlag = None, json: JsonFlag = False) -> None:
 
     result = Store(store).info()
     if json:
-        return print_json(result)
+        print_json(result)
+        return
     labelled = sum(result["labels"].values())
     print(f"{result['store']}: {result['objects']:,} objects, {labelled:,} labelled")
     print(f"Source: {result['source']['path'] or 'arrays, or imported vectors'}")
     print(f"Heads: {list_names(result['heads']) or 'none'}")
     if result["marks"]:
-        print(f"Marks: {list_names(f'{name} ({count:,})' for name, count in result['marks'].items())}")
+        questions = [f"{name} ({count:,})" for name, count in result["marks"].items()]
+        print(f"Marks: {list_names(questions)}")
     if labelled:
         print()
         print_table(["class", "objects"], result["labels"].items())
     for name, features in result["features"].items():
         _print_features(name, features)
-        for job in (job for job in result["running"] if job["features"] == name):
-            left = job["seconds_left"]
-            pace = "starting" if left is None else f"{job['rate']:,.1f}/s, {timedelta(seconds=left)} left"
-            print(f"  running on {job['host']}: {job['done']:,} of {job['total']:,}, {pace}")
+        for job in result["running"]:
+            if job["features"] == name:
+                _print_job(job)
+
+
+def _print_job(job: dict[str, Any]) -> None:
+    if job["seconds_left"] is None:
+        pace = "starting"
+    else:
+        pace = f"{job['rate']:,.1f}/s, {timedelta(seconds=job['seconds_left'])} left"
+    print(f"  running on {job['host']}: {job['done']:,} of {job['total']:,}, {pace}")
 
 
 def _print_features(name: str, features: dict[str, Any]) -> None:
@@ -39,7 +50,7 @@ def _print_features(name: str, features: dict[str, Any]) -> None:
         f"\n{name}: {features['done']:,} done, {features['failed']:,} failed, {features['pending']:,} pending"
     )
     for part, settings in features["recipe"].items():
-        values = {**settings, "weights": settings.get("weights", "")[:12]}
+        values = {**settings, "weights": settings.get("weights", "")[:_HASH_DIGITS_SHOWN]}
         shown = (f"{key.replace('_', ' ')} {value}" for key, value in values.items() if value)
         print(f"  {part}: {', '.join(shown)}")
     print(f"  columns: {list_names(features['columns'], limit=48)}")

@@ -1,4 +1,4 @@
-"""`store label`."""
+"""The `store label` command."""
 
 from typing import Annotated
 
@@ -11,6 +11,8 @@ from store.messages.printing import print_json
 from store.options.flags import JsonFlag, StoreFlag
 
 __all__ = ["command"]
+
+_MAX_UNMATCHED_SHOWN = 10
 
 
 def command(
@@ -50,19 +52,22 @@ def command(
         dec_column=dec_column,
     )
     unmatched = result.unmatched
-    shown = unmatched.select(
-        name for name in ("id", "file", "ra", "dec", "reason") if name in unmatched
-    ).head(10)
-    for *names, reason in shown.rows():
-        log.warning("Not matched: %s (%s)", list_names(names), reason)
+    shown_columns = [name for name in ("id", "file", "ra", "dec", "reason") if name in unmatched]
+    shown = unmatched.select(shown_columns).head(_MAX_UNMATCHED_SHOWN)
+    for *identifiers, reason in shown.rows():
+        log.warning("Not matched: %s (%s)", list_names(identifiers), reason)
     if out:
         write_table(unmatched, out)
     elif len(unmatched) > len(shown):
         log.info("--unmatched FILE lists all %s rows that were not matched.", f"{len(unmatched):,}")
+
     if json:
-        return print_json({**vars(result), "unmatched": len(unmatched), "examples": shown.to_dicts()})
+        print_json({**vars(result), "unmatched": len(unmatched), "examples": shown.to_dicts()})
+        return
+    written = f"{result.changed:,} new or changed label(s)"
+    if out:
+        written += f", and {out}"
     print(
         f"{result.matched:,} of {result.rows:,} rows matched, {len(unmatched):,} did not, and "
-        f"{result.blank:,} "
-        f"had no label. Wrote {result.changed:,} new or changed label(s){f', and {out}' if out else ''}"
+        f"{result.blank:,} had no label. Wrote {written}"
     )

@@ -1,4 +1,4 @@
-"""`store relocate`."""
+"""The `store relocate` command."""
 
 from typing import Annotated
 
@@ -21,5 +21,6 @@ def command(
 
     source = Store(store).relocate(path, catalog=catalog)
     if json:
-        return print_json({"source": source})
-    print(f"The store's images are now at {source['path']}")
+        print_json({"source": source})
+    else:
+        print(f"The store's images are now at {source['path']}")

@@ -1,4 +1,4 @@
-"""`store verify`."""
+"""The `store verify` command."""
 
 import typer
 

@@ -1,1 +1,1 @@
-"""What can be done to a whole store: checking, labelling and relocating it."""
+"""Operations on a whole store: checking, labelling and relocating it, and reading vectors to import."""

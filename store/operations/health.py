@@ -1,6 +1,6 @@
-"""What a store holds, and whether all of it is sound."""
+"""`store info` and `store verify`: what a store holds, and whether any of it is damaged."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,19 +26,20 @@ _FAILURES_LISTED = 20
 
 
 def failures(records: pl.DataFrame, objects: pl.DataFrame) -> list[dict[str, str]]:
-    """`id` and `reason` of the first few failed rows."""
+    """Return the `id` and the `reason` of the first few failed rows in `records`."""
     failed = records.filter(pl.col("state") == FAILED).head(_FAILURES_LISTED)
     return pl.DataFrame({"id": objects["id"].gather(failed["row"]), "reason": failed["reason"]}).to_dicts()
 
 
 def summarise(root: UPath) -> dict[str, Any]:
-    """The result of `store info`."""
+    """Return the summary that `store info` shows. `Store.info` lists its keys."""
     feature_sets = [FeatureSet(root, name) for name in feature_names(root)]
-    objects, about = read_objects(root, []), read_manifest(root)
+    objects = read_objects(root, [])
+    manifest = read_manifest(root)
     return {
         "store": str(root),
-        "version": about["version"],
-        "source": about["source"],
+        "version": manifest["version"],
+        "source": manifest["source"],
         "objects": len(objects),
         "labels": class_counts(read_labels(root)["label"]),
         "features": {features.name: _summarise_features(features, objects) for features in feature_sets},
@@ -52,49 +53,54 @@ def _summarise_features(features: FeatureSet, objects: pl.DataFrame) -> dict[str
     records = features.records()
     done = records.filter(pl.col("state") == DONE)
     failed = int((records["state"] == FAILED).sum())
+    hardware = done.select("device", "precision").unique().rows()
     return {
         "done": len(done),
         "failed": failed,
         "pending": len(objects) - len(done) - failed,
         **features.spec.to_json(),
-        "computed_on": sorted(f"{d} in {p}" for d, p in done.select("device", "precision").unique().rows()),
+        "computed_on": sorted(f"{device} in {precision}" for device, precision in hardware),
         "failures": failures(records, objects),
     }
 
 
 def find_damage(root: UPath) -> list[str]:
-    """Read everything against its checksum, and describe each thing that fails."""
+    """Verify every table, feature set and head against its checksums, and return a message for each fault."""
     problems: list[str] = []
-
-    @contextmanager
-    def noted() -> Iterator[None]:
-        try:
-            yield
-        except DamageError as error:
-            problems.append(str(error))
-
-    families = (*(root / "splits").glob("*"), *(root / "marks").glob("*"))
-    for folder in (root / "objects", root / "amendments", root / "labels", *families):
-        with noted():
+    table_folders = [root / "objects", root / "amendments", root / "labels"]
+    table_folders += (root / "splits").glob("*")
+    table_folders += (root / "marks").glob("*")
+    for folder in table_folders:
+        with _collect_damage(problems):
             for path in list_parts(folder):
-                with noted():
+                with _collect_damage(problems):
                     read_parquet(path, ["id"])
     for name in feature_names(root):
-        with noted():
-            _check_features(FeatureSet(root, name), noted)
+        with _collect_damage(problems):
+            _check_features(FeatureSet(root, name), problems)
     for name in head_names(root):
-        with noted():
+        with _collect_damage(problems):
             folder = head_path(root, name)
             check_backbones(head_specs(folder, read_card(folder)))
     return list(dict.fromkeys(problems))
 
 
-def _check_features(features: FeatureSet, noted: Callable[[], Any]) -> None:
-    with noted():
+@contextmanager
+def _collect_damage(problems: list[str]) -> Iterator[None]:
+    """Catch a `DamageError` in the block, and add its message to `problems`."""
+    try:
+        yield
+    except DamageError as error:
+        problems.append(str(error))
+
+
+def _check_features(features: FeatureSet, problems: list[str]) -> None:
+    """Read all of a feature set, adding damage to `problems`. Raise if it has more rows than the store."""
+    with _collect_damage(problems):
         features.trained_on()
     with progress(f"Checking {features.name}", features.rows) as advance:
         for shard in features.shards():
-            with noted():
+            with _collect_damage(problems):
                 shard.read(list(features.widths))
             advance(shard.stop - shard.start)
     if features.rows > len(read_objects(features.root, [])):

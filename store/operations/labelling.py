@@ -25,7 +25,21 @@ _DEFAULT_MATCH = "2arcsec"
 
 @dataclass(frozen=True)
 class LabelResult:
-    """How many rows `matched` an object, `changed` its label or were `blank`, and the `unmatched` rows."""
+    """What `Store.label` did with the rows of a table.
+
+    Attributes
+    ----------
+    rows : int
+        The number of rows in the table.
+    matched : int
+        The number of rows that have a label and matched an object.
+    changed : int
+        The number of objects whose label is new or different.
+    blank : int
+        The number of rows without a label, which changed nothing.
+    unmatched : polars.DataFrame
+        The rows that have a label but matched no object, each with its ``reason``.
+    """
 
     rows: int
     matched: int
@@ -39,62 +53,91 @@ class LabelResult:
 
 
 def label_from(
-    root: UPath, table: Any, wanted: ColumnNames, match: str | float | None, value: str | None
+    root: UPath, table: Any, requested: ColumnNames, match: str | float | None, value: str | None
 ) -> LabelResult:
-    """A blank label changes nothing. Rows that give one object different labels are refused."""
-    catalog = read_catalog(table, wanted, bare=value is not None)
+    """Match a table's rows to a store's objects, and record their labels. `Store.label` has the details."""
+    catalog = read_catalog(table, requested, bare=value is not None)
     log.info("%s", catalog.note)
     rows = catalog.table
-    if value is not None and (wanted.label or not value.strip()):
-        raise UserError("--value is one label for every row. Give it a class's name, and no --label-column.")
-    if value is None and "label" not in rows:
-        raise UserError(
-            f"{catalog.raw.name} has no label column. It has: {list_names(rows.columns, 40)}. Choose one with "
-            "--label-column, or give every row one label with --value."
-        )
-    labels = rows["label"] if value is None else pl.repeat(value, len(rows), eager=True)
+    labels = _labels_of_rows(catalog, requested, value)
     objects = read_objects(root, ["file"])
     by_position = match is not None or not ("id" in rows or "file" in rows)
-    if not by_position:
-        places, reasons = _by_name(root, catalog, objects)
+    if by_position:
+        radius = _DEFAULT_MATCH if match is None else str(match)
+        object_rows, reasons = _match_by_position(catalog, objects, radius)
     else:
-        places, reasons = _by_position(catalog, objects, _DEFAULT_MATCH if match is None else str(match))
+        object_rows, reasons = _match_by_name(root, catalog, objects)
 
-    found = pl.DataFrame({"id": objects["id"].gather(places), "label": labels}).drop_nulls()
-    matched = len(found)
-    if by_position:  # Objects at the very same position are equally near.
-        placed = objects.select("id", "ra", "dec")
-        found = found.join(placed, on="id").drop("id").join(placed, on=["ra", "dec"]).select("id", "label")
-    spellings = pl.col("label").str.to_lowercase().n_unique().over("id")
-    if len(clashing := found.filter(spellings > 1)):
-        first = clashing.filter(pl.col("id") == clashing["id"][0])
+    labelled = pl.DataFrame({"id": objects["id"].gather(object_rows), "label": labels}).drop_nulls()
+    matched = len(labelled)
+    if by_position:
+        labelled = _extend_to_same_position(labelled, objects)
+    _check_no_conflicts(labelled, catalog.raw.name)
+    changed = write_labels(root, labelled.unique("id", maintain_order=True), f"table:{catalog.raw.name}")
+    unmatched = rows.with_columns(reason=reasons).filter(object_rows.is_null() & labels.is_not_null())
+    return LabelResult(
+        rows=len(rows), matched=matched, changed=changed, blank=labels.null_count(), unmatched=unmatched
+    )
+
+
+def _labels_of_rows(catalog: Catalog, requested: ColumnNames, value: str | None) -> pl.Series:
+    """Return each row's label: `value` if that is given, or else the catalogue's."""
+    if value is not None:
+        if requested.label or not value.strip():
+            raise UserError(
+                "--value is one label for every row. Give it a class's name, and no --label-column."
+            )
+        return pl.repeat(value, len(catalog.table), eager=True)
+    if "label" not in catalog.table:
         raise UserError(
-            f"{catalog.raw.name} gives {first['id'][0]} the labels {list_names(first['label'].unique().sort())} "
-            f"({clashing['id'].n_unique():,} object(s) have such a clash). Keep one row for each object."
+            f"{catalog.raw.name} has no label column. It has: {list_names(catalog.table.columns, 40)}. "
+            "Choose one with --label-column, or give every row one label with --value."
         )
-    changed = write_labels(root, found.unique("id", maintain_order=True), f"table:{catalog.raw.name}")
-    unmatched = rows.with_columns(reason=reasons).filter(places.is_null() & labels.is_not_null())
-    return LabelResult(len(rows), matched, changed, labels.null_count(), unmatched)
+    return catalog.table["label"]
 
 
-def _by_name(root: UPath, catalog: Catalog, objects: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+def _extend_to_same_position(labelled: pl.DataFrame, objects: pl.DataFrame) -> pl.DataFrame:
+    """Give each label to all the objects at exactly the matched one's position, which are equally near."""
+    positions = objects.select("id", "ra", "dec")
+    labelled_positions = labelled.join(positions, on="id").drop("id")
+    return labelled_positions.join(positions, on=["ra", "dec"]).select("id", "label")
+
+
+def _check_no_conflicts(labelled: pl.DataFrame, table_name: str) -> None:
+    """Refuse rows that give one object labels which differ by more than letter case."""
+    distinct_labels = pl.col("label").str.to_lowercase().n_unique().over("id")
+    conflicts = labelled.filter(distinct_labels > 1)
+    if conflicts.is_empty():
+        return
+    first_id = conflicts["id"][0]
+    labels = conflicts.filter(pl.col("id") == first_id)["label"].unique().sort()
+    raise UserError(
+        f"{table_name} gives {first_id} the labels {list_names(labels)} "
+        f"({conflicts['id'].n_unique():,} object(s) have such a clash). Keep one row for each object."
+    )
+
+
+def _match_by_name(root: UPath, catalog: Catalog, objects: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    """Return the row of `objects` that each catalogue row names, or null, and the reason to give if null."""
     folder = UPath(read_manifest(root)["source"].get("root") or "").name
     columns = [catalog.table[role] for role in ("id", "file") if role in catalog.table]
-    places = match_names(columns[0], objects, folder)
-    # Only a column as a whole gives way to the other, so that a mistyped id is reported.
-    if len(columns) > 1:
-        places = min(places, match_names(columns[1], objects, folder), key=pl.Series.null_count)
-    if places.is_null().all():
-        by_position = " or match by position with --match 2arcsec" * ("ra" in catalog.table)
+    # Whichever column matches more rows is used for all of them, so that a mistyped id is reported.
+    candidates = [match_names(column, objects, folder) for column in columns]
+    object_rows = min(candidates, key=pl.Series.null_count)
+    if object_rows.is_null().all():
+        advice = "Choose a column with --id-column"
+        if "ra" in catalog.table:
+            advice += " or match by position with --match 2arcsec"
         raise UserError(
             f"No row of {catalog.raw.name} names an object of the store. It has "
-            f"{list_names(columns[0].head(3))}, and "
-            f"the store has {list_names(objects['id'].head(3))}. Choose a column with --id-column{by_position}."
+            f"{list_names(columns[0].head(3))}, and the store has {list_names(objects['id'].head(3))}. "
+            f"{advice}."
         )
-    return places, pl.repeat("no single object has this name", len(places), eager=True)
+    return object_rows, pl.repeat("no single object has this name", len(object_rows), eager=True)
 
 
-def _by_position(catalog: Catalog, objects: pl.DataFrame, match: str) -> tuple[pl.Series, pl.Series]:
+def _match_by_position(catalog: Catalog, objects: pl.DataFrame, match: str) -> tuple[pl.Series, pl.Series]:
+    """Return each row's nearest object within the angle `match`, or null, and the reason to give if null."""
     from scipy.spatial import KDTree
 
     radius = parse_angle(match)
@@ -103,18 +146,19 @@ def _by_position(catalog: Catalog, objects: pl.DataFrame, match: str) -> tuple[p
             f"{catalog.raw.name} has no positions to match by. Name them with --ra-column and --dec-column, "
             "or match by --id-column, without --match."
         )
-    placed = objects.with_row_index("row").drop_nulls(["ra", "dec"])
-    if placed.is_empty():
+    positioned = objects.with_row_index("row").drop_nulls(["ra", "dec"])
+    if positioned.is_empty():
         raise UserError("The store has no positions. Match by id, or embed with a --catalog that has them.")
-    known = catalog.table["ra"].is_not_null()
-    ra, dec = (catalog.table[name].fill_null(0).to_numpy() for name in ("ra", "dec"))
-    chords, nearest = KDTree(sky_vectors(placed["ra"].to_numpy(), placed["dec"].to_numpy())).query(
-        sky_vectors(ra, dec)
-    )
-    apart = pl.Series(arcseconds(chords))
-    far = pl.format("the nearest object is {} arcsec away", apart.round(1))
+
+    has_position = catalog.table["ra"].is_not_null()
+    ra = catalog.table["ra"].fill_null(0).to_numpy()
+    dec = catalog.table["dec"].fill_null(0).to_numpy()
+    tree = KDTree(sky_vectors(positioned["ra"].to_numpy(), positioned["dec"].to_numpy()))
+    chords, nearest = tree.query(sky_vectors(ra, dec))
+    separations = pl.Series(arcseconds(chords))
+    too_far = pl.format("the nearest object is {} arcsec away", separations.round(1))
     result = pl.select(
-        place=pl.when(known & (apart <= radius)).then(placed["row"].gather(nearest)),
-        reason=pl.when(known).then(far).otherwise(pl.lit("has no position")),
+        row=pl.when(has_position & (separations <= radius)).then(positioned["row"].gather(nearest)),
+        reason=pl.when(has_position).then(too_far).otherwise(pl.lit("has no position")),
     )
-    return result["place"], result["reason"]
+    return result["row"], result["reason"]

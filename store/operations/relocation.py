@@ -17,58 +17,78 @@ from store.objects.table import merge_objects, read_objects
 
 __all__ = ["relocate"]
 
-_CHECKED = 500
+_FILES_CHECKED = 500
 
 
 def relocate(root: UPath, path: str, catalog: str | None) -> dict[str, Any]:
-    """Point the store at `path`, the new folder of its images or its one moved file. Returns the source."""
-    source, path = dict(read_manifest(root)["source"]), absolute_location(path)
+    """Point a store at the new `path` of its images, and return the updated source of its manifest.
+
+    `path` is the images' folder, or their file if they are all in one. That file may have been renamed.
+    """
+    source = dict(read_manifest(root)["source"])
+    path = absolute_location(path)
     if "root" not in source:
         raise UserError(f"{root} was not made from files, so there is nothing to relocate.")
-    old, objects = source["root"], read_objects(root, ["file"]).with_row_index("row").drop_nulls("file")
-    renamed = as_path(path).is_file() and objects["file"].n_unique() == 1
-    if renamed:
+    old_folder = source["root"]
+    objects = read_objects(root, ["file"]).with_row_index("row").drop_nulls("file")
+    is_single_file = as_path(path).is_file() and objects["file"].n_unique() == 1
+    if is_single_file:
         objects = objects.with_columns(file=pl.lit(os.path.basename(path)))
         source |= {"root": os.path.dirname(path), "path": path}
     elif as_path(path).is_dir():
-        inside = source["path"].removeprefix(old.rstrip("/")) if "/" in source["path"] else ""
+        # Keep what the dataset's path had after the folder, such as a file name or a pattern.
+        inside = source["path"].removeprefix(old_folder.rstrip("/")) if "/" in source["path"] else ""
         source |= {"root": path, "path": path + inside}
     else:
-        raise UserError(f"{path} is not a folder. Give the one that now holds what was in {old}.")
-    _check(root, objects, source["root"], old)
+        raise UserError(f"{path} is not a folder. Give the one that now holds what was in {old_folder}.")
+    _check_images_are_in(source["root"], _sample_files(root, objects), old_folder)
 
     if catalog is not None:
         source["catalog"] = absolute_location(catalog)
         if not as_path(source["catalog"]).is_file():
             raise UserError(f"There is no catalogue {catalog}. Check --catalog.")
     elif "catalog" in source and not as_path(source["catalog"]).exists():
-        beside = absolute_location(os.path.join(source["root"], os.path.relpath(source["catalog"], old)))
-        if as_path(beside).is_file():
-            source["catalog"] = beside
-        else:
-            log.warning("The catalogue %s has gone too. Say where to with --catalog.", source["catalog"])
-    if renamed:
+        source["catalog"] = _follow_catalog(source["catalog"], old_folder, source["root"])
+    if is_single_file:
         merge_objects(root, objects.select("id", "file"))
     set_source(root, source)
     return source
 
 
-def _check(root: UPath, objects: pl.DataFrame, folder: str, old: str) -> None:
-    """Most of a sample of the files must be there, at the size that they had."""
-    names = feature_names(root)
-    sizes = FeatureSet(root, names[0]).records().select("row", "size") if names else None
+def _follow_catalog(catalog: str, old_folder: str, new_folder: str) -> str:
+    """Return the new path of a catalogue that moved with the images. If it did not, warn and keep the old."""
+    moved = absolute_location(os.path.join(new_folder, os.path.relpath(catalog, old_folder)))
+    if as_path(moved).is_file():
+        return moved
+    log.warning("The catalogue %s has gone too. Say where to with --catalog.", catalog)
+    return catalog
+
+
+def _sample_files(root: UPath, objects: pl.DataFrame) -> pl.DataFrame:
+    """Return an evenly spaced sample of the objects' files, each with its `size` when it was embedded.
+
+    Files of unknown size are taken only if no size is known.
+    """
     files = objects.unique("file", maintain_order=True).cast({"row": pl.Int64})
-    files = (
-        files.with_columns(size=None) if sizes is None else files.join(sizes, on="row", maintain_order="left")
-    )
+    if names := feature_names(root):
+        sizes = FeatureSet(root, names[0]).records().select("row", "size")
+        files = files.join(sizes, on="row", maintain_order="left")
+    else:
+        files = files.with_columns(size=None)
     if files["size"].null_count() < len(files):
         files = files.drop_nulls("size")
-    sample = files[np.unique(np.linspace(0, len(files) - 1, _CHECKED).astype(int))] if len(files) else files
+    if files.is_empty():
+        return files
+    return files[np.unique(np.linspace(0, len(files) - 1, _FILES_CHECKED).astype(int))]
+
+
+def _check_images_are_in(folder: str, sample: pl.DataFrame, old_folder: str) -> None:
+    """Refuse a folder in which most of the sampled files are missing or differ, and warn if any are."""
     wrong = [file for file, size in sample.select("file", "size").rows() if not _is_there(folder, file, size)]
     if len(wrong) > len(sample) / 2:
         raise UserError(
-            f"{folder} does not hold this store's images: {list_names(wrong, 3)} are missing there, or differ. "
-            f"Give the folder that now holds what was in {old}."
+            f"{folder} does not hold this store's images: {list_names(wrong, 3)} are missing there, or "
+            f"differ. Give the folder that now holds what was in {old_folder}."
         )
     if wrong:
         log.warning(
@@ -77,6 +97,7 @@ def _check(root: UPath, objects: pl.DataFrame, folder: str, old: str) -> None:
 
 
 def _is_there(folder: str, file: str, size: int | None) -> bool:
+    """Return whether a folder has a file, at its `size` if known. With a file per band, any one will do."""
     path = as_path(folder) / file
     if BAND in file:
         return bool(path.fs.glob(glob.escape(path.path).replace(BAND, "*")))

@@ -1,4 +1,4 @@
-"""Files of vectors made elsewhere, read a few rows at a time."""
+"""Reading .npy and Parquet files of vectors that were made elsewhere, a few rows at a time."""
 
 import re
 from collections import defaultdict
@@ -14,23 +14,40 @@ __all__ = ["VectorFile", "open_vectors"]
 
 MAX_WIDTH = 65_536
 _NUMBERS_PER_BATCH = 4_000_000
+_ROWS_TO_FIND_WIDTH = 1000
+# Fewer numbered columns than this, such as mag_1 and mag_2, are ordinary columns and not a vector.
+_MIN_NUMBERED_COLUMNS = 4
 
 
 @dataclass(frozen=True)
 class VectorFile:
-    """A `.npy` matrix, and the `others` columns that a Parquet file had beside its vectors."""
+    """A matrix of vectors in a .npy file.
+
+    Attributes
+    ----------
+    path : Path
+        The .npy file.
+    shape : tuple of int
+        The number of vectors, and their width.
+    other_columns : polars.DataFrame or None
+        If the vectors came from a Parquet file, the columns that it had beside them.
+    """
 
     path: Path
     shape: tuple[int, int]
-    others: pl.DataFrame | None = None
+    other_columns: pl.DataFrame | None = None
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """Mapped anew each time, so that the pages read before are let go."""
+        """Return some rows. The file is memory-mapped anew each time, which frees the pages read before."""
         return np.load(self.path, mmap_mode="r")[rows]
 
 
 def open_vectors(path: Path, column: str | None, scratch: Path) -> VectorFile:
-    """Parquet is first streamed into a matrix in `scratch`, since rows are needed in the store's order."""
+    """Open a .npy or Parquet file of vectors. `column` says which column of a Parquet file holds them.
+
+    A Parquet file is first streamed into a .npy file in the folder `scratch`, because its rows will be read
+    in the store's order and not in its own.
+    """
     if not path.is_file():
         raise UserError(f"There is no file {path}. Give a .npy or .parquet file of vectors.")
     try:
@@ -45,8 +62,7 @@ def open_vectors(path: Path, column: str | None, scratch: Path) -> VectorFile:
     if matrix.ndim != 2 or matrix.dtype.kind not in "fiu":
         raise UserError(
             f"{path.name} has shape {matrix.shape} and type {matrix.dtype}, and vectors are a matrix of "
-            "numbers "
-            "with a row for each object. A stack of images goes to `embed run --dataset`."
+            "numbers with a row for each object. A stack of images goes to `embed run --dataset`."
         )
     _check_shape(path, *matrix.shape)
     return VectorFile(path, matrix.shape)
@@ -59,43 +75,58 @@ def _check_shape(path: Path, rows: int, width: int) -> None:
         )
 
 
-def _choices(schema: pl.Schema) -> dict[str, list[str]]:
-    """Each list column, and each run of numbered columns such as feat_0, feat_1, … under its prefix."""
-    runs = defaultdict(list)
-    for name, kind in schema.items():
-        if (match := re.fullmatch(r"(.*?)\d+", name)) and kind.is_float():
-            runs[match[1]].append(name)
-    lists = {name: [name] for name, kind in schema.items() if isinstance(kind, pl.List | pl.Array)}
-    return lists or {prefix: names for prefix, names in runs.items() if len(names) >= 4}
+def _vector_columns(schema: pl.Schema) -> dict[str, list[str]]:
+    """Return the columns that could hold vectors, under the names by which --vector-column chooses them.
+
+    These are the list columns. If there are none, they are the runs of numbered columns such as feat_0,
+    feat_1, …, each under its prefix.
+    """
+    lists = {name: [name] for name, dtype in schema.items() if isinstance(dtype, pl.List | pl.Array)}
+    if lists:
+        return lists
+    by_prefix = defaultdict(list)
+    for name, dtype in schema.items():
+        numbered = re.fullmatch(r"(.*?)\d+", name)
+        if numbered and dtype.is_float():
+            by_prefix[numbered[1]].append(name)
+    return {prefix: names for prefix, names in by_prefix.items() if len(names) >= _MIN_NUMBERED_COLUMNS}
 
 
-def _from_parquet(path: Path, column: str | None, copy: Path) -> VectorFile:
-    scan = pl.scan_parquet(path, glob=False)
-    choices = _choices(scan.collect_schema())
+def _choose_columns(path: Path, choices: dict[str, list[str]], column: str | None) -> list[str]:
+    """Return the columns that `column` means. By default it is `embedding`, or the only choice."""
     if not choices:
         raise UserError(
             f"{path.name} has no vectors. It needs a column of lists, or ones like feat_0, feat_1, …"
         )
-    if column is None and (len(choices) == 1 or "embedding" in choices):
-        column = "embedding" if "embedding" in choices else next(iter(choices))
+    if column is None:
+        column = next(iter(choices)) if len(choices) == 1 else "embedding"
     if column not in choices:
         raise UserError(
             f"{path.name} has vectors in: {list_names(choices)}. Choose one with --vector-column."
         )
-    names = choices[column]
+    return choices[column]
+
+
+def _from_parquet(path: Path, column: str | None, npy_path: Path) -> VectorFile:
+    """Stream the vectors of a Parquet file into a .npy file, and read its other columns."""
+    scan = pl.scan_parquet(path, glob=False)
+    choices = _vector_columns(scan.collect_schema())
+    names = _choose_columns(path, choices, column)
     rows = scan.select(pl.len()).collect().item()
     if len(names) > 1:
-        width, vector = len(names), pl.concat_arr(pl.col(names).cast(pl.Float32))
+        width = len(names)
+        vector = pl.concat_arr(pl.col(names).cast(pl.Float32))
     else:
-        lists = pl.col(column).cast(pl.List(pl.Float32))
-        width = scan.head(1000).select(lists.list.len().max()).collect().item() or 0
+        lists = pl.col(names[0]).cast(pl.List(pl.Float32))
+        width = scan.head(_ROWS_TO_FIND_WIDTH).select(lists.list.len().max()).collect().item() or 0
         vector = lists.list.to_array(width)
     _check_shape(path, rows, width)
-    with copy.open("wb") as file:
+
+    with npy_path.open("wb") as file:
         np.lib.format.write_array_header_1_0(
             file, {"descr": "<f4", "fortran_order": False, "shape": (rows, width)}
         )
         for batch in scan.select(vector).collect_batches(chunk_size=max(1, _NUMBERS_PER_BATCH // width)):
             file.write(batch.to_series().to_numpy().astype("<f4").tobytes())
-    others = scan.drop(name for group in choices.values() for name in group).collect()
-    return VectorFile(copy, (rows, width), others if others.width else None)
+    other_columns = scan.drop(name for group in choices.values() for name in group).collect()
+    return VectorFile(npy_path, (rows, width), other_columns if other_columns.width else None)
