@@ -1,1 +1,1 @@
-"""Where work runs: a quiet local Ray and a pool of workers."""
+"""Running work on a pool of workers, on this machine or a Ray cluster, and launching such clusters."""

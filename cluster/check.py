@@ -1,4 +1,4 @@
-"""A trial of the workers, before a long job depends on them."""
+"""Checking workers and nodes, before a long job depends on them."""
 
 import os
 from functools import partial
@@ -11,12 +11,14 @@ from cluster.workers import Workers
 from store.disk.layout import read_manifest
 from store.messages.errors import UserError
 
-__all__ = ["SHARE_IT", "check_nodes", "check_workers", "require_stores"]
+__all__ = ["SHARED_STORAGE_ADVICE", "check_nodes", "check_workers", "require_stores"]
 
-SHARE_IT = "Put it on a file system that all nodes share, at the same path, or on S3."
+SHARED_STORAGE_ADVICE = "Put it on a file system that all nodes share, at the same path, or on S3."
 
 
 class _Reporter:
+    """A worker that only reports where it runs."""
+
     def __init__(self, cores: int) -> None:
         self._cores = cores
 
@@ -27,7 +29,7 @@ class _Reporter:
         return {"worker": task, "address": address, "pid": os.getpid(), "cores": self._cores}
 
     def close(self) -> None:
-        """Nothing is held."""
+        """Do nothing, because this worker holds no resources."""
 
 
 def check_workers(workers: int = 2) -> list[dict[str, Any]]:
@@ -47,12 +49,14 @@ def check_nodes(address: str) -> list[dict[str, Any]]:
 
 
 def require_stores(cluster: Cluster | None, roots: list[Any]) -> None:
-    """Refuse a cluster with a node that does not see these very stores."""
+    """Refuse a cluster with a node that does not see the same stores at `roots` as this process."""
     if cluster is not None:
-        cluster.require({f"the store {root}": partial(_identity, root) for root in roots}, SHARE_IT)
+        probes = {f"the store {root}": partial(_store_identity, root) for root in roots}
+        cluster.require(probes, SHARED_STORAGE_ADVICE)
 
 
-def _identity(root: Any) -> str:
+def _store_identity(root: Any) -> str:
+    """Return words that tell the store at `root` from any other store at the same path."""
     if not (root / "store.json").exists():
         return "missing"
     return f"store {read_manifest(root)['uid'][:8]}"

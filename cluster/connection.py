@@ -24,7 +24,11 @@ _FORM = "Give --ray the HOST:PORT that `ray start --head` printed, or auto"
 
 @contextmanager
 def connect(address: str | None) -> Iterator[Cluster | None]:
-    """The cluster at HOST:PORT or `auto`, with every node's version checked. None without an address."""
+    """Join the cluster at HOST:PORT or `auto` for the length of the block. Without an address, yield None.
+
+    Every node is checked to have this version of skyembed. If the program is already connected to Ray, that
+    connection is used. If the head is on loopback, this process stays on loopback too.
+    """
     if address is None:
         yield None
         return
@@ -45,6 +49,7 @@ def connect(address: str | None) -> Iterator[Cluster | None]:
 
 
 def _reached(address: str) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, str]:
+    """Return the head's IP address and its HOST:PORT, after checking that something listens there."""
     from ray._private.services import get_ray_address_from_environment
 
     if address.lower() == "auto":
@@ -69,7 +74,10 @@ def _reached(address: str) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Addres
 
 
 def _check_entry(address: str) -> None:
-    """`ray.init` would retry for minutes, or end the process."""
+    """Refuse an address unless a Ray head there accepts our token and has this machine as a node.
+
+    In those cases `ray.init` itself would retry for minutes, or end the process.
+    """
     from ray._raylet import GcsClient  # type: ignore[attr-defined]
     from ray.exceptions import AuthenticationError
 

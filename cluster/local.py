@@ -1,4 +1,4 @@
-"""A Ray on this machine that listens on loopback only and contacts nobody."""
+"""A Ray instance on this machine that listens on loopback only and contacts nobody."""
 
 import logging
 import os
@@ -19,29 +19,34 @@ QUIET = {
     # Under `uv run` Ray would copy the working folder to every worker.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
+"""The environment variables that stop Ray from reporting usage and from copying the working folder."""
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Without this Ray finds its address with a socket towards a public DNS server, and listens there."""
 USERS_HOME = "_SKYEMBED_HOME"
 """The variable that tells workers under a private home where the user's is."""
 
-# One for the life of the process, because Ray remembers the first token that it reads.
+# One token serves for the life of the process, because Ray remembers the first token that it reads.
 _TOKEN = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
 
 
 def cores() -> int:
-    """The CPU cores that this process may use, which under Slurm or taskset are not all there are."""
+    """Return how many CPU cores this process may use. Under Slurm or taskset, that is not all of them."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(allowed, int(os.environ.get("SLURM_CPUS_PER_TASK") or allowed))
 
 
 def private_settings() -> dict[str, str]:
-    """The environment of a Ray that only this process and its children can use."""
+    """Return the environment variables for a Ray that only this process and its children can use."""
     return {**QUIET, **LOOPBACK_ONLY, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}
 
 
 @contextmanager
 def private_home() -> Iterator[dict[str, str]]:
-    """Variables to start a node with. Without them Ray asks three cloud metadata addresses where it runs."""
+    """Yield environment variables that give a Ray node a temporary home folder.
+
+    The folder holds an empty cluster configuration. Without one, Ray asks three cloud metadata addresses
+    where it is running.
+    """
     with tempfile.TemporaryDirectory(prefix="skyembed-ray-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         yield {"HOME": home, USERS_HOME: os.path.expanduser("~")}

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from cluster.actors import TASKS_PER_WORKER, ActorPool
 from cluster.local import cores, local_ray
-from cluster.pulse import stall_seconds
+from cluster.pulse import DEFAULT_STALL_SECONDS, stall_seconds
 from cluster.workers import Workers
 from store.messages.log import log
 
@@ -26,7 +26,7 @@ class Worker(Protocol):
         """Do one task."""
 
     def close(self) -> None:
-        """Give up unfinished tasks and free what the worker holds."""
+        """Abandon unfinished tasks, and free what the worker holds."""
 
 
 class Pool(Protocol):
@@ -36,16 +36,24 @@ class Pool(Protocol):
         """Yield results as they finish."""
 
 
-class _InProcess:
+class _InProcessPool:
+    """A pool of one worker, which runs its tasks on threads of this process."""
+
     def __init__(self, threads: ThreadPoolExecutor, worker: Worker) -> None:
-        self._threads, self._worker = threads, worker
+        self._threads = threads
+        self._worker = worker
 
     def run(self, tasks: Iterable[Any]) -> Iterator[Any]:
-        started = (self._threads.submit(self._worker, task) for task in tasks)
+        remaining = iter(tasks)
         running: set[Future] = set()
-        while running := running | set(islice(started, TASKS_PER_WORKER - len(running))):
+        while True:
+            for task in islice(remaining, TASKS_PER_WORKER - len(running)):
+                running.add(self._threads.submit(self._worker, task))
+            if not running:
+                return
             finished, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from (future.result() for future in finished)
+            for future in finished:
+                yield future.result()
 
 
 @contextmanager
@@ -54,22 +62,38 @@ def worker_pool(
     workers: Workers,
     tasks: int,
     *,
-    stall: float = 600,
+    stall: float = DEFAULT_STALL_SECONDS,
     depth: int = TASKS_PER_WORKER,
 ) -> Iterator[Pool]:
-    """Start workers for so many `tasks`, each made by `build(cores)` and holding `depth` of them at a time.
+    """Start workers, and yield the pool that gives them tasks.
 
-    A single worker on this machine runs in this process, unless more were asked for. An actor that goes
-    `stall` seconds without a beat is replaced.
+    A single worker on this machine runs in this process, unless more were asked for. Any others are actors.
+
+    Parameters
+    ----------
+    build : callable
+        Takes the number of cores that a worker may use, and returns the worker.
+    workers : Workers
+        How many workers to start, and where.
+    tasks : int
+        How many tasks there will be. No more workers than that are started.
+    stall : float
+        An actor that goes this many seconds without a heartbeat is replaced. ``SKYEMBED_STALL_SECONDS``
+        overrides it.
+    depth : int
+        How many tasks an actor runs at a time.
     """
-    count, stall = max(min(workers.count, tasks), 1), stall_seconds(stall)
+    count = max(min(workers.count, tasks), 1)
+    stall = stall_seconds(stall)
     with ExitStack() as stack:
         if workers.cluster is None and count <= 1 and (workers.asked or 1) == 1:
             threads = stack.enter_context(ThreadPoolExecutor(TASKS_PER_WORKER))
-            yield _InProcess(threads, stack.enter_context(closing(build(cores()))))
+            worker = stack.enter_context(closing(build(cores())))
+            yield _InProcessPool(threads, worker)
             return
-        log.info("Starting %d Ray worker%s.", count, "s" * (count > 1))
+        log.info("Starting %d Ray worker%s.", count, "s" if count > 1 else "")
         if workers.cluster is None:
-            stack.enter_context(local_ray(cpus=max(1, cores() // count) * count, gpus=workers.gpus))
+            cores_per_worker = max(1, cores() // count)
+            stack.enter_context(local_ray(cpus=cores_per_worker * count, gpus=workers.gpus))
             workers = replace(workers, asked=count)
         yield stack.enter_context(closing(ActorPool(build, workers, tasks, stall, depth)))

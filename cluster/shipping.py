@@ -1,4 +1,8 @@
-"""Code on its way to a Ray worker. What is made in a function travels by value, with no import of ours."""
+"""Sending functions to Ray workers.
+
+The functions returned here are defined inside other functions, so that they are pickled by value. A worker
+can then load them without importing anything of skyembed's, and they must stay free of such imports.
+"""
 
 import contextlib
 import hashlib
@@ -18,10 +22,10 @@ _PACKAGES = ("store", "cluster", "embedder", "heads", "analysis")
 
 
 def with_our_packages(work: Callable[[], Any]) -> Callable[[], Any]:
-    """`work`, in a form that any Ray worker can run, in the driver's folder if the node has it.
+    """Return `work` in a form that any Ray worker can run, in the driver's folder if the node has it.
 
     Ray puts that folder first on its workers' path, where a user's `store.py` or `cluster.py` would be taken
-    for ours. So the path is put right before anything of ours is imported.
+    for skyembed's package. So the folder is moved to the end of the path before `work` is unpickled.
     """
     from ray import cloudpickle
 
@@ -40,7 +44,10 @@ def with_our_packages(work: Callable[[], Any]) -> Callable[[], Any]:
 
 
 def version_probe() -> Callable[[], str]:
-    """A function that names the skyembed where it runs. A hash of the code tells commits apart."""
+    """Return a function that reports the version of skyembed on whichever node runs it.
+
+    The version includes a hash of the code, which tells commits apart.
+    """
 
     def version() -> str:
         found = importlib.util.find_spec("skyembed")

@@ -1,18 +1,28 @@
 """How many workers a job gets, and where they run."""
 
+import math
 from dataclasses import dataclass
 
 from cluster.nodes import Cluster, Node
 from store.messages.errors import check_range
 
-__all__ = ["Workers"]
+__all__ = ["Workers", "check_worker_count"]
+
+_MAX_WORKERS = 1024
 
 
 @dataclass(frozen=True)
 class Workers:
-    """They run on a `cluster`, or on this machine, and share `gpus` GPUs.
+    """The workers of a job.
 
-    Unless a number is `asked` for, there is one for each GPU, or else for each machine.
+    Attributes
+    ----------
+    asked : int or None
+        The number that the user asked for. By default there is one for each GPU, or else for each machine.
+    gpus : int
+        How many GPUs the workers share. It is 0 for work on CPUs.
+    cluster : Cluster or None
+        The cluster that they run on, or None for this machine.
     """
 
     asked: int | None = None
@@ -20,20 +30,29 @@ class Workers:
     cluster: Cluster | None = None
 
     def __post_init__(self) -> None:
-        if self.asked is not None:
-            check_range("--workers", self.asked, 1, 1024)
+        check_worker_count(self.asked)
 
     @property
     def count(self) -> int:
-        """As things stand now."""
+        """The number of workers. On a cluster, the default changes as nodes join and leave."""
+        if self.asked:
+            return self.asked
         if self.cluster is None:
-            return self.asked or self.gpus or 1
-        return self.asked or max(sum(map(self._weight, Node.alive(gpu=self.gpus > 0))), 1)
+            return self.gpus or 1
+        nodes = Node.alive(gpu=self.gpus > 0)
+        return max(sum(map(self._default_count_on, nodes)), 1)
 
     def on(self, node: Node, nodes: list[Node]) -> int:
-        """How many one of the `nodes` takes."""
-        whole = sum(map(self._weight, nodes))
-        return -(-self._weight(node) * (self.asked or whole) // whole)
+        """Return how many of the workers run on `node`, when they are spread over `nodes`. It rounds up."""
+        default_total = sum(map(self._default_count_on, nodes))
+        total = self.asked or default_total
+        return math.ceil(total * self._default_count_on(node) / default_total)
 
-    def _weight(self, node: Node) -> int:
+    def _default_count_on(self, node: Node) -> int:
         return node.gpus if self.gpus else 1
+
+
+def check_worker_count(count: int | None) -> None:
+    """Refuse a value of `--workers` that is out of range. None stands for the default."""
+    if count is not None:
+        check_range("--workers", count, 1, _MAX_WORKERS)

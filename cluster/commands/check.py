@@ -1,4 +1,4 @@
-"""`launch check`."""
+"""`launch check`: try out the workers of this machine, or the nodes of a cluster."""
 
 from typing import Annotated
 
@@ -18,7 +18,12 @@ def command(
     """Start Ray workers on this machine, or join a cluster and check its nodes, as a job would."""
     from cluster.check import check_nodes, check_workers
 
-    key, reports = ("workers", check_workers(workers)) if ray is None else ("nodes", check_nodes(ray))
+    if ray is None:
+        key = "workers"
+        reports = check_workers(workers)
+    else:
+        key = "nodes"
+        reports = check_nodes(ray)
     if json:
         return print_json({key: reports})
     print_table(list(reports[0]), (list(report.values()) for report in reports))

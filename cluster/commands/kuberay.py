@@ -1,27 +1,41 @@
-"""`launch kuberay`."""
+"""`launch kuberay`: write a job for Kubernetes."""
 
 import shlex
 from typing import Annotated
 
 import typer
 
-from cluster.commands.shared import Command, Container, Cpus, Gpus, Name, Nodes, Out, print_result, unset
+from cluster.commands.shared import (
+    CommandArgument,
+    ContainerFlag,
+    CpusFlag,
+    GpusFlag,
+    NameFlag,
+    NodesFlag,
+    OutFlag,
+    plain_option,
+    print_result,
+)
 from store.options.flags import JsonFlag
 
 __all__ = ["command"]
 
 
 def command(
-    command: Command,
-    container: Container,
-    nodes: Nodes = 1,
-    cpus: Cpus = 8,
-    gpus: Gpus = 0,
+    command: CommandArgument,
+    container: ContainerFlag,
+    nodes: NodesFlag = 1,
+    cpus: CpusFlag = 8,
+    gpus: GpusFlag = 0,
     memory: Annotated[str, typer.Option(help="Memory of each pod.")] = "16Gi",
-    claim: Annotated[str | None, unset("A shared volume claim, to mount at /data and work in.")] = None,
-    secret: Annotated[str | None, unset("A secret of variables for every pod, such as S3 keys.")] = None,
-    name: Name = "skyembed",
-    out: Out = None,
+    claim: Annotated[
+        str | None, plain_option("A shared volume claim, to mount at /data and work in.")
+    ] = None,
+    secret: Annotated[
+        str | None, plain_option("A secret of variables for every pod, such as S3 keys.")
+    ] = None,
+    name: NameFlag = "skyembed",
+    out: OutFlag = None,
     json: JsonFlag = False,
 ) -> None:
     """Write a KubeRay RayJob that runs the command."""
@@ -31,5 +45,9 @@ def command(
     job = RayJob(command, container, name, nodes, cpus, gpus, memory, claim, secret)
     path = write_yaml(out or f"{name}.rayjob.yaml", job.manifest())
     file = shlex.quote(str(path))
-    steps = {"Submit": f"kubectl apply -f {file}", "Log": f"kubectl logs -f job/{name}"}
-    print_result(path, steps | {"Stop": f"kubectl delete -f {file}"}, json)
+    steps = {
+        "Submit": f"kubectl apply -f {file}",
+        "Log": f"kubectl logs -f job/{name}",
+        "Stop": f"kubectl delete -f {file}",
+    }
+    print_result(path, steps, json)

@@ -1,29 +1,38 @@
-"""`launch slurm`."""
+"""`launch slurm`: write a batch script for Slurm, and submit it if asked."""
 
 import shlex
 from typing import Annotated
 
 import typer
 
-from cluster.commands.shared import Command, Cpus, Gpus, Name, Nodes, Out, print_result, unset
+from cluster.commands.shared import (
+    CommandArgument,
+    CpusFlag,
+    GpusFlag,
+    NameFlag,
+    NodesFlag,
+    OutFlag,
+    plain_option,
+    print_result,
+)
 from store.options.flags import JsonFlag
 
 __all__ = ["command"]
 
 
 def command(
-    command: Command,
-    nodes: Nodes = 1,
-    cpus: Cpus = 8,
-    gpus: Gpus = 0,
-    memory: Annotated[str | None, unset("Memory of each node, as in 64G.")] = None,
+    command: CommandArgument,
+    nodes: NodesFlag = 1,
+    cpus: CpusFlag = 8,
+    gpus: GpusFlag = 0,
+    memory: Annotated[str | None, plain_option("Memory of each node, as in 64G.")] = None,
     time: Annotated[str, typer.Option(help="Time limit. The job requeues itself before it.")] = "4:00:00",
-    partition: Annotated[str | None, unset("Slurm's partition.")] = None,
-    account: Annotated[str | None, unset("The account to charge.")] = None,
-    array: Annotated[int | None, unset("Run `embed run` in so many parts, without Ray.")] = None,
-    sbatch: Annotated[list[str] | None, unset("Another option, as in --sbatch=--qos=long.")] = None,
-    name: Name = "skyembed",
-    out: Out = None,
+    partition: Annotated[str | None, plain_option("Slurm's partition.")] = None,
+    account: Annotated[str | None, plain_option("The account to charge.")] = None,
+    array: Annotated[int | None, plain_option("Run `embed run` in so many parts, without Ray.")] = None,
+    sbatch: Annotated[list[str] | None, plain_option("Another option, as in --sbatch=--qos=long.")] = None,
+    name: NameFlag = "skyembed",
+    out: OutFlag = None,
     submit: Annotated[bool, typer.Option("--submit", help="Also submit the script.")] = False,
     json: JsonFlag = False,
 ) -> None:
@@ -37,7 +46,8 @@ def command(
     path = write_launch_file(out or f"{name}.sbatch", job.script())
     if not submit:
         return print_result(path, {"Submit": shlex.join(["sbatch", str(path)])}, json)
-    number = slurm.submit(path)
-    log = job.log.replace("%j", number).replace("%A", number).replace("%a", "1")
-    steps = {"Queue": f"squeue --jobs {number}", "Log": f"tail -F {log}", "Stop": f"scancel {number}"}
-    print_result(path, steps, json, job=number)
+    job_id = slurm.submit(path)
+    # For an array, the log shown is that of the first part.
+    log_file = job.log_pattern.replace("%j", job_id).replace("%A", job_id).replace("%a", "1")
+    steps = {"Queue": f"squeue --jobs {job_id}", "Log": f"tail -F {log_file}", "Stop": f"scancel {job_id}"}
+    print_result(path, steps, json, job=job_id)

@@ -4,21 +4,50 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cluster.launching.command import IMAGE, check_command, check_shared_store, check_text, for_any_shell
+from cluster.launching.command import (
+    check_command,
+    check_container,
+    check_shared_store,
+    check_text,
+    encode_for_any_shell,
+)
 from cluster.local import QUIET
 from store.messages.errors import UserError, check_choice, check_range
 
-__all__ = ["Machines"]
+__all__ = ["CloudJob"]
 
 _DISK_GB = 200
-_WORD = r"[a-z][a-z0-9.-]{0,62}"
+_NAME_PATTERN = r"[a-z][a-z0-9.-]{0,62}"
 
 
 @dataclass(frozen=True)
-class Machines:
-    """`nodes` machines of one type, the head among them. With `spot`, the others may be taken back.
+class CloudJob:
+    """A command to run on cloud machines, and the machines that it needs. Bad values are refused.
 
-    `region` is a zone on Google Cloud. `disk_image` must have Docker, and the driver of any GPU.
+    Attributes
+    ----------
+    command : list of str
+        The words of the command.
+    image : str
+        The container image that every machine runs.
+    cloud : str
+        "aws" or "gcp".
+    region : str
+        A region on AWS, or a zone on Google Cloud.
+    machine : str
+        The type of every machine.
+    name : str
+        The cluster's name.
+    nodes : int
+        How many machines there are, counting the head.
+    spot : bool
+        Whether the machines other than the head are spot instances, which the provider may take back.
+    project : str or None
+        The Google Cloud project.
+    disk_image : str or None
+        The machine image, which is required. It must have Docker, and the driver of any GPU.
+    identity : str or None
+        The instance profile or service account of the machines.
     """
 
     command: Sequence[str]
@@ -36,12 +65,14 @@ class Machines:
     def __post_init__(self) -> None:
         check_command(self.command)
         check_choice("--cloud", self.cloud, ("aws", "gcp"))
-        check_text("--container", self.image, *IMAGE)
+        check_container(self.image)
         check_text("--name", self.name, r"[a-z][a-z0-9-]{0,30}", "my-survey, in lower case")
-        region = (_WORD, "us-west-2") if self.cloud == "aws" else (r"[a-z]+-[a-z]+\d+-[a-z]", "us-west1-a")
-        check_text("--region", self.region, *region)
-        check_text("--machine", self.machine, _WORD, "g6.4xlarge or g2-standard-16")
-        check_text("--project", self.project, _WORD, "my-project")
+        if self.cloud == "aws":
+            check_text("--region", self.region, _NAME_PATTERN, "us-west-2")
+        else:
+            check_text("--region", self.region, r"[a-z]+-[a-z]+\d+-[a-z]", "us-west1-a")
+        check_text("--machine", self.machine, _NAME_PATTERN, "g6.4xlarge or g2-standard-16")
+        check_text("--project", self.project, _NAME_PATTERN, "my-project")
         check_text("--disk-image", self.disk_image, r"[\w./-]+", "ami-0123abcd")
         check_text("--identity", self.identity, r"[\w.@+=,-]+", "survey-reader")
         check_range("--nodes", self.nodes, 1, 10_000)
@@ -52,62 +83,79 @@ class Machines:
             raise UserError("Google Cloud needs a --project.")
 
     @property
-    def line(self) -> str:
-        """What `ray exec` is to run on the head."""
-        return for_any_shell([*self.command, "--ray", "auto"])
+    def command_line(self) -> str:
+        """The line that `ray exec` is to run on the head."""
+        return encode_for_any_shell([*self.command, "--ray", "auto"])
 
     def config(self) -> dict[str, Any]:
-        """The launcher opens only SSH to the outside, and hands this machine's token to every node."""
+        """Return the configuration for Ray's cluster launcher, to be written as YAML.
+
+        The launcher opens only SSH to the outside, and hands this machine's token to every node.
+        """
         provider: dict[str, Any] = {"type": self.cloud, "region": self.region, "cache_stopped_nodes": False}
         if self.cloud == "gcp":
             provider |= {
-                "region": self.region[:-2],
+                "region": self.region[:-2],  # The zone us-west1-a is in the region us-west1.
                 "availability_zone": self.region,
                 "project_id": self.project,
             }
-        variables = [f"--env={name}={value}" for name, value in QUIET.items()]
-        others = dict.fromkeys(("min_workers", "max_workers"), self.nodes - 1)
-        head = (
+        env_flags = [f"--env={name}={value}" for name, value in QUIET.items()]
+        worker_count = self.nodes - 1
+        head_flags = (
             "--head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml"
         )
         return {
             "cluster_name": self.name,
             "auth_mode": "token",
-            "max_workers": self.nodes - 1,
+            "max_workers": worker_count,
             "provider": provider,
             "auth": {"ssh_user": "ubuntu"},
             "docker": {
                 "image": self.image,
                 "container_name": "skyembed",
-                "run_options": ["--ulimit=nofile=65536:65536", *variables],
+                "run_options": ["--ulimit=nofile=65536:65536", *env_flags],
             },
             "head_node_type": "head",
             "available_node_types": {
-                "head": {"resources": {}, "node_config": self._node(spot=False)},
-                "worker": {"resources": {}, **others, "node_config": self._node(spot=self.spot)},
+                "head": {"resources": {}, "node_config": self._node_config(spot=False)},
+                "worker": {
+                    "resources": {},
+                    "min_workers": worker_count,
+                    "max_workers": worker_count,
+                    "node_config": self._node_config(spot=self.spot),
+                },
             },
-            **{f"{role}setup_commands": [] for role in ("", "head_", "worker_")},
-            "head_start_ray_commands": ["ray stop", f"ray start {head}"],
+            "setup_commands": [],
+            "head_setup_commands": [],
+            "worker_setup_commands": [],
+            "head_start_ray_commands": ["ray stop", f"ray start {head_flags}"],
             "worker_start_ray_commands": ["ray stop", "ray start --address=$RAY_HEAD_IP:6379"],
         }
 
-    def _node(self, *, spot: bool) -> dict[str, Any]:
-        node: dict[str, Any]
-        if self.cloud == "aws":
-            node = {
-                "InstanceType": self.machine,
-                "ImageId": self.disk_image,
-                "BlockDeviceMappings": [{"DeviceName": "/dev/sda1", "Ebs": {"VolumeSize": _DISK_GB}}],
-                "IamInstanceProfile": self.identity and {"Name": self.identity},
-                "InstanceMarketOptions": spot and {"MarketType": "spot"},
-            }
-        else:
-            disk = {"diskSizeGb": _DISK_GB, "sourceImage": self.disk_image}
+    def _node_config(self, *, spot: bool) -> dict[str, Any]:
+        """Return the description of one machine, in the terms of the provider's own API."""
+        return self._aws_node_config(spot) if self.cloud == "aws" else self._gcp_node_config(spot)
+
+    def _aws_node_config(self, spot: bool) -> dict[str, Any]:
+        node: dict[str, Any] = {
+            "InstanceType": self.machine,
+            "ImageId": self.disk_image,
+            "BlockDeviceMappings": [{"DeviceName": "/dev/sda1", "Ebs": {"VolumeSize": _DISK_GB}}],
+        }
+        if self.identity:
+            node["IamInstanceProfile"] = {"Name": self.identity}
+        if spot:
+            node["InstanceMarketOptions"] = {"MarketType": "spot"}
+        return node
+
+    def _gcp_node_config(self, spot: bool) -> dict[str, Any]:
+        disk = {"diskSizeGb": _DISK_GB, "sourceImage": self.disk_image}
+        node: dict[str, Any] = {
+            "machineType": self.machine,
+            "disks": [{"boot": True, "autoDelete": True, "type": "PERSISTENT", "initializeParams": disk}],
+        }
+        if self.identity:
             scopes = ["https://www.googleapis.com/auth/cloud-platform"]
-            node = {
-                "machineType": self.machine,
-                "disks": [{"boot": True, "autoDelete": True, "type": "PERSISTENT", "initializeParams": disk}],
-                "serviceAccounts": self.identity and [{"email": self.identity, "scopes": scopes}],
-                "scheduling": [{"preemptible": spot}, {"onHostMaintenance": "TERMINATE"}],
-            }
-        return {key: value for key, value in node.items() if value}
+            node["serviceAccounts"] = [{"email": self.identity, "scopes": scopes}]
+        node["scheduling"] = [{"preemptible": spot}, {"onHostMaintenance": "TERMINATE"}]
+        return node
