@@ -23,8 +23,8 @@ from PIL import Image
 from transformers import AutoModel
 
 import skyembed
-from embedder import embed as run
 from embedder.inference.hardware import PRECISIONS, choose_hardware
+from embedder.run import update
 from embedder.sources.public.simulation import CLASSES, PIXEL_SCALE, SIDE, observe
 
 # The matrix products of one dinov2-small forward pass at 224 px.
@@ -73,7 +73,7 @@ def plain(model: torch.nn.Module, files: list[Path], out: Path) -> tuple[float, 
 
 def ours(source: dict[str, Any], store: Path, precision: str) -> tuple[float, np.ndarray]:
     """All of `embed` but loading the model: listing, decoding, 16 columns, hashes, and the store."""
-    loading, build = [], run.build_network
+    loading, build = [], update.build_network
 
     def timed_build(*arguments):
         started = time.perf_counter()
@@ -82,7 +82,7 @@ def ours(source: dict[str, Any], store: Path, precision: str) -> tuple[float, np
         return built
 
     started = time.perf_counter()
-    with patch.object(run, "build_network", timed_build):
+    with patch.object(update, "build_network", timed_build):
         skyembed.embed(**source, backbone="dinov2-small", store=store, device="cpu", precision=precision)
     seconds = time.perf_counter() - started - sum(loading)
     return seconds, skyembed.open(store).embeddings(columns=["12.cls"])[1]

@@ -1,1 +1,1 @@
-"""A module for each subcommand of `embed`. It imports its work when it runs, so that `--help` is quick."""
+"""A module for each subcommand of `embed`. Heavy imports wait until it runs, to keep `--help` quick."""

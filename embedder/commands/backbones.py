@@ -1,4 +1,4 @@
-"""`embed backbones`."""
+"""`embed backbones`: list the backbones that have names."""
 
 from typing import Annotated
 
@@ -18,11 +18,11 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """List what --backbone takes."""
-    found = SUGGESTED
+    descriptions = SUGGESTED
     if search:
         import timm
 
-        found = dict.fromkeys(timm.list_models(f"*{search}*", pretrained=True), "from timm")
+        descriptions = dict.fromkeys(timm.list_models(f"*{search}*", pretrained=True), "from timm")
     if json:
-        return print_json({"backbones": found})
-    print_table(["backbone", "what it is"], found.items())
+        return print_json({"backbones": descriptions})
+    print_table(["backbone", "what it is"], descriptions.items())

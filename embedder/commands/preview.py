@@ -1,10 +1,10 @@
-"""`embed preview`."""
+"""`embed preview`: draw a sample of the pictures that the backbone would see."""
 
 from typing import Annotated, Any
 
 import typer
 
-from embedder.commands.shared import DATASET, CropFlag, LikeFlag, SizeFlag
+from embedder.commands.shared import DATASET_HELP, CropFlag, LikeFlag, SizeFlag
 from embedder.sources.options import SourceOptions
 from store.messages.printing import print_json
 from store.options.flags import JsonFlag, with_option_flags
@@ -14,7 +14,7 @@ __all__ = ["command"]
 
 @with_option_flags(SourceOptions)
 def command(
-    dataset: Annotated[str, typer.Option(help=DATASET)],
+    dataset: Annotated[str, typer.Option(help=DATASET_HELP)],
     out: Annotated[str, typer.Option(help="Picture to write: .png, .jpg, .pdf or .svg.")] = "preview.png",
     sample: Annotated[int, typer.Option(help="How many objects to show.")] = 24,
     like: LikeFlag = None,

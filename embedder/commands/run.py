@@ -1,4 +1,4 @@
-"""`embed run`."""
+"""`embed run`: embed a dataset into a store, or bring the store up to date."""
 
 from dataclasses import asdict
 from datetime import timedelta
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from embedder.commands.flags import DeviceFlag
-from embedder.commands.shared import DATASET, CropFlag, LikeFlag, SizeFlag, recipe_option
+from embedder.commands.shared import DATASET_HELP, CropFlag, LikeFlag, SizeFlag, recipe_option
 from embedder.sources.options import SourceOptions
 from store.messages.log import log
 from store.messages.printing import print_json
@@ -16,13 +16,14 @@ from store.options.flags import JsonFlag, RayFlag, with_option_flags
 __all__ = ["command"]
 
 
-def _speed(text: str, *names: str, default: str | bool = True) -> Any:
+def _speed_option(text: str, *names: str, default: str | bool = True) -> Any:
+    """Return an option that `--help` lists under Speed. `default` is what it shows as the default."""
     return typer.Option(*names, help=text, show_default=default, rich_help_panel="Speed")
 
 
 @with_option_flags(SourceOptions)
 def command(
-    dataset: Annotated[str | None, typer.Option(help=DATASET, show_default="the store's own")] = None,
+    dataset: Annotated[str | None, typer.Option(help=DATASET_HELP, show_default="the store's own")] = None,
     store: Annotated[
         str | None, typer.Option(help="The store.", envvar="SKYEMBED_STORE", show_default="./DATASET.store")
     ] = None,
@@ -38,22 +39,26 @@ def command(
     ] = None,
     pools: Annotated[str | None, recipe_option("Any of cls,mean,wide,core,output.", "all but output")] = None,
     views: Annotated[int | None, recipe_option("Average over 1, 2, 4 or 8 flips and turns.", "1")] = None,
-    labelled_only: Annotated[bool, _speed("Leave unlabelled objects pending.", "--labelled-only")] = False,
+    labelled_only: Annotated[
+        bool, _speed_option("Leave unlabelled objects pending.", "--labelled-only")
+    ] = False,
     device: DeviceFlag = "auto",
     precision: Annotated[
-        str, _speed("auto, fp32, bf16, fp16, or on CPUs int8, which is part of the recipe.")
+        str, _speed_option("auto, fp32, bf16, fp16, or on CPUs int8, which is part of the recipe.")
     ] = "auto",
     workers: Annotated[
-        int | None, _speed("Ray actors; one runs in this process.", default="one per GPU")
+        int | None, _speed_option("Ray actors; one runs in this process.", default="one per GPU")
     ] = None,
     ray: RayFlag = None,
     part: Annotated[
         str | None, typer.Option(help="Do one of N shares of the work, from 1.", metavar="I/N")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the disk and the time.")] = False,
-    batch_size: Annotated[int | None, _speed("Pictures per batch.", default="to suit the device")] = None,
+    batch_size: Annotated[
+        int | None, _speed_option("Pictures per batch.", default="to suit the device")
+    ] = None,
     compile: Annotated[
-        bool | None, _speed("Compile the backbone.", "--compile/--no-compile", default="for long jobs")
+        bool | None, _speed_option("Compile the backbone.", "--compile/--no-compile", default="for long jobs")
     ] = None,
     json: JsonFlag = False,
     **source: Any,
@@ -103,7 +108,7 @@ def _print_estimate(objects: int, estimate: dict[str, Any]) -> None:
     print(f"To embed: {estimate['to_embed']:,} of {objects:,} objects")
     if estimate["to_embed"]:
         print(f"Disk: about {decimal(estimate['bytes'])}, in {estimate['files']:,} files")
-        pace = "{rate:,.1f} images/s with {workers} worker(s) on {device} in {precision}".format(**estimate)
-        print(f"Time: about {timedelta(seconds=round(estimate['seconds']))}, at {pace}")
+        speed = "{rate:,.1f} images/s with {workers} worker(s) on {device} in {precision}".format(**estimate)
+        print(f"Time: about {timedelta(seconds=round(estimate['seconds']))}, at {speed}")
         print("Trial: {tried:,} images, of which {failed:,} failed".format(**estimate))
     print("Nothing was written.")

@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
-__all__ = ["DATASET", "CropFlag", "LikeFlag", "SizeFlag", "recipe_option"]
+__all__ = ["DATASET_HELP", "CropFlag", "LikeFlag", "SizeFlag", "recipe_option"]
 
-DATASET = "A folder, file, glob or pattern, here or at s3://, or a name from `embed datasets`."
+DATASET_HELP = "A folder, file, glob or pattern, here or at s3://, or a name from `embed datasets`."
 
 
 def recipe_option(text: str, default: str | bool = False) -> Any:
-    """One whose `default` applies only where no recipe is being copied."""
+    """Return an option of the recipe. Help shows its `default`, which applies unless a recipe is copied."""
     return typer.Option(help=text, show_default=default, rich_help_panel="Recipe")
 
 

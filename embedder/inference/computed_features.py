@@ -39,20 +39,26 @@ class ComputedFeatures(DerivedFeatures):
         super().__init__(base, replace(spec, recipe=recipe), name)
         self._device = device
         self._degradation = degradation
-        self._last_asked: np.ndarray | None = None
-        self._last_answer = np.empty(0), np.empty(0)
+        self._cached_request: np.ndarray | None = None
+        self._cached_result = (np.empty(0), np.empty(0))
 
     @classmethod
     def in_store(cls, root: UPath, spec: FeatureSpec, name: str, device: str) -> Self:
-        """Compute from the feature set of a store whose pictures are most like those that `spec` expects."""
+        """Return the features of `spec` for the store at `root`.
+
+        Their base is the store's feature set whose pictures are most like those that `spec` expects.
+        """
 
         def suitability(features: Features) -> tuple[bool, bool, int]:
             recipe = features.spec.recipe
             has_pictures = recipe.model.backbone != IMPORTED
-            return has_pictures, recipe.rendering == spec.recipe.rendering, len(features.done())
+            same_rendering = recipe.rendering == spec.recipe.rendering
+            return has_pictures, same_rendering, len(features.done())
 
-        # With no feature set at all, opening "the only one" raises the error that says how to make one.
-        candidates = [open_features(root, own) for own in feature_names(root)] or [open_features(root)]
+        candidates = [open_features(root, stored_name) for stored_name in feature_names(root)]
+        if not candidates:
+            # With no feature set at all, opening "the only one" raises the error that says how to make one.
+            candidates = [open_features(root)]
         base = max(candidates, key=suitability)
         check_has_images(base, "A fine-tuned model")
         return cls(base, spec, name, device)
@@ -78,18 +84,22 @@ class ComputedFeatures(DerivedFeatures):
         wanted = wanted.with_columns(pl.lit(self._degradation, pl.String).alias(DEGRADATION))
         dataset = stored_subset(self.base, wanted)
         embedder = OnDemandEmbedder(self.spec, self.name, device=self._device)
-        for found, vectors in embedder.blocks(dataset, columns):
-            yield found["_row"].to_numpy().astype(np.int64), vectors
+        for objects, vectors in embedder.blocks(dataset, columns):
+            yield objects["_row"].to_numpy().astype(np.int64), vectors
 
     def read(
         self, columns: Sequence[str], rows: np.ndarray | None = None, dtype: type = np.float32
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return rows and their vectors. One pass gives every column, so the last answer is kept whole."""
+        """Return row numbers and their vectors.
+
+        One pass of the backbone gives every column, so all columns are cached for the rows last read.
+        """
         self.check_columns(columns)
-        rows = np.arange(self.rows) if rows is None else rows
-        if self._last_asked is None or not np.array_equal(self._last_asked, rows):
-            self._last_answer = super().read(list(self.widths), rows, np.float16)
-            self._last_asked = rows
-        found, joined = self._last_answer
-        every = split_columns(joined, self.widths)
-        return found, np.hstack([every[name] for name in columns]).astype(dtype, copy=False)
+        if rows is None:
+            rows = np.arange(self.rows)
+        if self._cached_request is None or not np.array_equal(self._cached_request, rows):
+            self._cached_result = super().read(list(self.widths), rows, np.float16)
+            self._cached_request = rows
+        embedded_rows, joined = self._cached_result
+        by_column = split_columns(joined, self.widths)
+        return embedded_rows, np.hstack([by_column[name] for name in columns]).astype(dtype, copy=False)

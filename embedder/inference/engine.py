@@ -26,131 +26,192 @@ __all__ = ["Engine"]
 _log = logging.getLogger("skyembed")
 
 # Beyond this many, lanes would queue for Python's interpreter lock, so each gets more threads instead.
-_MOST_CPU_LANES = 16
-# Pictures per batch at 224 px and one view.
-_BATCH = {"cpu": 4, "mps": 32, "cuda": 256}
-# Compiling takes up to a minute, and saves a tenth to a third.
-_SECONDS_THAT_REPAY_COMPILING = 600
+_MAX_CPU_LANES = 16
+# Pictures per batch, at the reference size and with one view.
+_BATCH_SIZES = {"cpu": 4, "mps": 32, "cuda": 256}
+_REFERENCE_SIZE = 224
+# DINOv2's patch size. It only serves to estimate the tokens in a batch, for laying out weights.
+_TYPICAL_PATCH_SIZE = 14
+# Compiling takes up to a minute and saves a tenth to a third of the time, so only long jobs gain by it.
+_MIN_SECONDS_TO_COMPILE = 600
+# A job of fewer batches is taken to be short without timing it.
+_MIN_BATCHES_TO_COMPILE = 100
 
 
 class Engine:
-    """Runs batches of up to `batch_size` pictures. It takes the network over, and changes it in place.
+    """Runs batches of pictures through a network. It takes the network over, and changes it in place.
 
-    `pictures` is how many it should expect, and `most` the largest batch that it will be given.
+    `expected_pictures` is the size of the whole job, which decides whether compiling is worth its time.
+    `max_batch_size` is the most pictures that the caller will have at a time.
+
+    Attributes
+    ----------
+    lanes : int
+        How many batches run at once.
+    batch_size : int
+        The most pictures in a batch. It is halved whenever memory runs out.
+    compiled : bool
+        Whether the network runs through `torch.compile`.
     """
 
     def __init__(
-        self, network: Network, hardware: Hardware, cores: int, pictures: int = 0, most: int = 1 << 16
+        self,
+        network: Network,
+        hardware: Hardware,
+        cores: int,
+        expected_pictures: int = 0,
+        max_batch_size: int = 1 << 16,
     ) -> None:
         self._device = torch.device(hardware.device)
-        self.lanes = {"cpu": min(cores, _MOST_CPU_LANES), "mps": 1, "cuda": 2}[hardware.kind]
-        suited = round(_BATCH[hardware.kind] * (224 / network.size) ** 2 / network.views)
-        self.batch_size = max(1, min(hardware.batch_size or suited, most))
+        self.lanes = {"cpu": min(cores, _MAX_CPU_LANES), "mps": 1, "cuda": 2}[hardware.kind]
+        batch_size = hardware.batch_size or _default_batch_size(network, hardware)
+        self.batch_size = max(1, min(batch_size, max_batch_size))
         self.compiled = False
-        dtype, self._hand_tuned = PRECISIONS[hardware.precision], False
-        network.dtype = torch.float32 if network.int8 else dtype
-        tokens = self.batch_size * network.views * (network.size // 14) ** 2
-        if hardware.kind == "cpu":
-            self._hand_tuned = use_cpu_kernels(network.depths, dtype, tokens, int8=network.int8)
-        elif network.int8:
-            use_int8(network.depths, tokens, packed=False)
-        else:
-            network.depths.to(dtype)
+
+        self._uses_cpu_kernels = _convert_network(network, hardware, self.batch_size)
         try:
             self._network = network.to(self._device)
         except RuntimeError as error:
-            raise _too_large(error, "The backbone", self._device) from error
+            raise _explain_out_of_memory(error, "The backbone", self._device) from error
         self._forward: Callable[[torch.Tensor], torch.Tensor] = self._network
+
         self._lane = threading.local()
-        self._threads_before, self._benchmark_before = torch.get_num_threads(), torch.backends.cudnn.benchmark
-        threads = max(1, cores // self.lanes) if hardware.kind == "cpu" else 1
-        self._pool = ThreadPoolExecutor(self.lanes, initializer=self._start_lane, initargs=(threads,))
+        self._threads_before = torch.get_num_threads()
+        self._cudnn_benchmark_before = torch.backends.cudnn.benchmark
+        threads_per_lane = max(1, cores // self.lanes) if hardware.kind == "cpu" else 1
+        self._pool = ThreadPoolExecutor(
+            self.lanes, initializer=self._start_lane, initargs=(threads_per_lane,)
+        )
         if hardware.kind == "cuda":
             torch.backends.cudnn.benchmark = True
             torch.cuda.synchronize(self._device)  # The lanes' streams do not wait for the weights' copy.
-        if hardware.compile or (hardware.compile is None and self._repays_compiling(pictures)):
+
+        should_compile = hardware.compile
+        if should_compile is None:
+            should_compile = self._is_worth_compiling(expected_pictures)
+        if should_compile:
             self._pool.submit(self._compile).result()
 
     def submit(self, pictures: list[np.ndarray]) -> Future[np.ndarray]:
-        """Start on uint8 pictures (size, size, 3). The result has a float32 row for each."""
+        """Start embedding uint8 pictures (size, size, 3). The future's result has a float32 row for each."""
         return self._pool.submit(self._run, pictures)
 
     def close(self) -> None:
-        """Drop waiting batches, and give torch its settings back."""
+        """Cancel the batches that are waiting, and restore torch's global settings."""
         self._pool.shutdown(cancel_futures=True)
         torch.set_num_threads(self._threads_before)
-        torch.backends.cudnn.benchmark = self._benchmark_before
+        torch.backends.cudnn.benchmark = self._cudnn_benchmark_before
 
     def _start_lane(self, threads: int) -> None:
-        torch.get_num_threads()  # A thread's first call resets its count, so that must come before ours.
+        torch.get_num_threads()  # A thread's first call resets its thread count, so that must come first.
         torch.set_num_threads(threads)
         self._lane.stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
 
     def _run(self, pictures: list[np.ndarray]) -> np.ndarray:
-        results, done = [], 0
-        while done < len(pictures):
-            batch_size = self.batch_size
+        """Return the features of `pictures`, retrying in smaller batches if memory runs out."""
+        results = []
+        start = 0
+        while start < len(pictures):
+            batch_size = self.batch_size  # Another lane may lower it meanwhile.
             try:
-                results.append(self._run_batch(pictures[done : done + batch_size], batch_size))
-                done += batch_size
+                results.append(self._run_batch(pictures[start : start + batch_size], batch_size))
+                start += batch_size
                 continue
             except RuntimeError as error:
                 if batch_size == 1 or not _is_out_of_memory(error):
-                    raise _too_large(error, "One picture", self._device) from None
-            # Outside the handler, whose traceback holds the tensors that must be freed.
-            self._halve(batch_size)
+                    raise _explain_out_of_memory(error, "One picture", self._device) from None
+            # This is outside the handler, whose traceback holds the tensors that must be freed.
+            self._halve_batch_size(batch_size)
         return np.concatenate(results)
 
-    def _halve(self, failed_size: int) -> None:
+    def _halve_batch_size(self, failed_size: int) -> None:
         self.batch_size = min(self.batch_size, failed_size // 2)
-        self._forward, self.compiled = self._network, False  # It was compiled for the old size.
-        (torch.mps if self._device.type == "mps" else torch.cuda).empty_cache()
+        self._use_uncompiled_network()  # The compiled one was made for the old batch size.
+        if self._device.type == "mps":
+            torch.mps.empty_cache()
+        else:
+            torch.cuda.empty_cache()
         _log.warning("Out of memory on %s. Going on with batches of %d.", self._device, self.batch_size)
 
     def _run_batch(self, pictures: list[np.ndarray], batch_size: int) -> np.ndarray:
-        stream, count = self._lane.stream, len(pictures)
-        # Compiled code has one shape, so a short batch is padded.
-        shape = (batch_size if self.compiled else count, *pictures[0].shape)
-        staged = torch.empty(shape, dtype=torch.uint8, pin_memory=stream is not None)
-        np.stack(pictures, out=staged.numpy()[:count])
-        with torch.no_grad(), nullcontext() if stream is None else torch.cuda.stream(stream):
-            features = self._forward(staged.to(self._device, non_blocking=stream is not None))
+        stream = self._lane.stream
+        on_cuda = stream is not None
+        count = len(pictures)
+        # Compiled code takes one shape only, so a short batch is padded.
+        padded_count = batch_size if self.compiled else count
+        batch = torch.empty((padded_count, *pictures[0].shape), dtype=torch.uint8, pin_memory=on_cuda)
+        np.stack(pictures, out=batch.numpy()[:count])
+        with torch.no_grad(), torch.cuda.stream(stream) if on_cuda else nullcontext():
+            features = self._forward(batch.to(self._device, non_blocking=on_cuda))
             return features[:count].cpu().numpy()
 
     def _blank_batch(self) -> list[np.ndarray]:
         return [np.zeros((self._network.size, self._network.size, 3), np.uint8)] * self.batch_size
 
-    def _repays_compiling(self, pictures: int) -> bool:
-        if self._hand_tuned or self._device.type == "mps" or pictures < 100 * self.batch_size:
+    def _is_worth_compiling(self, pictures: int) -> bool:
+        """Return whether a job of so many `pictures` would take long enough to gain by compiling."""
+        if self._uses_cpu_kernels or self._device.type == "mps":
             return False
-        for _ in ("warm up", "measure"):
-            started = time.perf_counter()
-            for batch in [self.submit(self._blank_batch()) for _ in range(self.lanes)]:
-                batch.result()
-        rate = self.lanes * self.batch_size / (time.perf_counter() - started)
-        return pictures / rate > _SECONDS_THAT_REPAY_COMPILING
+        if pictures < _MIN_BATCHES_TO_COMPILE * self.batch_size:
+            return False
+        self._time_one_batch_per_lane()  # The first round only warms up.
+        rate = self.lanes * self.batch_size / self._time_one_batch_per_lane()
+        return pictures / rate > _MIN_SECONDS_TO_COMPILE
+
+    def _time_one_batch_per_lane(self) -> float:
+        """Return the seconds that it takes to run a blank batch in every lane at once."""
+        started = time.perf_counter()
+        futures = [self.submit(self._blank_batch()) for _ in range(self.lanes)]
+        for future in futures:
+            future.result()
+        return time.perf_counter() - started
 
     def _compile(self) -> None:
         from torch._inductor import config
 
         _log.info("Compiling the backbone, which takes up to a minute the first time.")
-        self._forward, self.compiled = torch.compile(self._network, dynamic=False), True
+        self._forward = torch.compile(self._network, dynamic=False)
+        self.compiled = True
+        on_cpu = self._device.type == "cpu"
         try:
-            # Its pattern matcher would put back the attention that `use_cpu_kernels` took out.
-            with config.patch(freezing=self._device.type == "cpu", pattern_matcher=not self._hand_tuned):
+            # Inductor's pattern matcher would put back the fused attention that `use_cpu_kernels` took out.
+            with config.patch(freezing=on_cpu, pattern_matcher=not self._uses_cpu_kernels):
                 self._run(self._blank_batch())
         except Exception as error:  # Whatever the cause, such as no C++ compiler, the plain network works.
-            self._forward, self.compiled = self._network, False
+            self._use_uncompiled_network()
             _log.warning("Going on without compiling: %s", first_line(error))
+
+    def _use_uncompiled_network(self) -> None:
+        self._forward = self._network
+        self.compiled = False
+
+
+def _default_batch_size(network: Network, hardware: Hardware) -> int:
+    """Return the batch size that holds as many pixels as the device's batch at the reference size."""
+    return round(_BATCH_SIZES[hardware.kind] * (_REFERENCE_SIZE / network.size) ** 2 / network.views)
+
+
+def _convert_network(network: Network, hardware: Hardware, batch_size: int) -> bool:
+    """Convert a network in place to its precision, and return whether it now uses `cpu_kernels`."""
+    dtype = PRECISIONS[hardware.precision]
+    network.dtype = torch.float32 if network.int8 else dtype
+    tokens = batch_size * network.views * (network.size // _TYPICAL_PATCH_SIZE) ** 2
+    if hardware.kind == "cpu":
+        return use_cpu_kernels(network.depths, dtype, tokens, int8=network.int8)
+    if network.int8:
+        use_int8(network.depths, tokens, packed=False)
+    else:
+        network.depths.to(dtype)
+    return False
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
-    """MPS has no type for it."""
+    """Return whether memory ran out. MPS has no exception type for that, so the message is read too."""
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
-def _too_large(error: RuntimeError, what: str, device: torch.device) -> Exception:
-    """A message with the way out, unless the error has another cause."""
+def _explain_out_of_memory(error: RuntimeError, what: str, device: torch.device) -> Exception:
+    """Return an error that says how to make `what` fit, or `error` itself if memory was not the cause."""
     if not _is_out_of_memory(error):
         return error
     return UserError(

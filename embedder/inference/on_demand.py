@@ -1,4 +1,4 @@
-"""Embedding images in passing, by the recipe of a store or a head, without keeping them."""
+"""Embedding images on demand, by the recipe of a store or a head, without saving the vectors."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +14,7 @@ from embedder.inference.recipes import rebuild_network
 from embedder.models.names import Weights
 from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import Dataset, open_dataset
-from embedder.sources.options import (
-    SourceOptions,
-)
+from embedder.sources.options import SourceOptions
 from store.features.shards import FAILED
 from store.features.spec import FeatureSpec
 from store.messages.errors import UserError, list_names
@@ -30,9 +28,19 @@ _ROWS_PER_BLOCK = {"cpu": 128, "mps": 1024, "cuda": 4096}
 
 @dataclass(frozen=True)
 class OnDemandEmbedder:
-    """Embeds as `spec` says. `owner` names its store or head in messages.
+    """Embeds new images so that they can be compared with existing features.
 
-    `backbone` is needed only when the weights are no longer where the recipe says. A head's own are with it.
+    Attributes
+    ----------
+    spec : FeatureSpec
+        The recipe and the columns of the existing features.
+    owner : str
+        What messages call the store or head that `spec` belongs to.
+    backbone : str or path or nn.Module, optional
+        Needed only when the weights are no longer where the recipe says. A fine-tuned head never needs it,
+        because its backbone is saved in its folder.
+    device : str
+        The device to run on.
     """
 
     spec: FeatureSpec
@@ -45,38 +53,54 @@ class OnDemandEmbedder:
         return open_dataset(dataset, options, self.spec.recipe.rendering)
 
     def blocks(self, data: Dataset, columns: Sequence[str]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
-        """The objects that could be embedded, with their joined `columns`, a block at a time."""
+        """Yield the objects that could be embedded, with their joined `columns`, a block at a time."""
         hardware = choose_hardware(self.device)
         spec, network = rebuild_network(self.spec, data.rendering, self.backbone)
         spec.recipe.check_fits(self.spec.recipe, "The new images", self.owner)
-        objects, step = data.source.objects, _ROWS_PER_BLOCK[hardware.kind]
+        objects = data.source.objects
+        block_rows = _ROWS_PER_BLOCK[hardware.kind]
         job = EmbeddingJob(
-            data.source.reader, replace(spec, search=self.spec.search), network, hardware, len(objects), step
+            data.source.reader,
+            replace(spec, search=self.spec.search),
+            network,
+            hardware,
+            expected_pictures=len(objects),
+            max_batch_size=block_rows,
         )
-        pipeline, failed = Pipeline(job, cores()), []
+        failures: list[tuple[str, str]] = []
+        pipeline = Pipeline(job, cores())
         try:
             with progress("Embedding", len(objects)) as advance:
-                for start in range(0, len(objects), step):
-                    outcome = pipeline.run(data.source.where.slice(start, step))
-                    block, records = objects.slice(start, step), outcome.records
-                    failed += records.select(block["id"], "reason").filter(records["state"] == FAILED).rows()
-                    vectors = np.hstack([outcome.vectors[name] for name in columns])
-                    yield _with_findings(block, records)[outcome.places], vectors
+                for start in range(0, len(objects), block_rows):
+                    embedded = pipeline.run(data.source.where.slice(start, block_rows))
+                    block = objects.slice(start, block_rows)
+                    records = embedded.records
+                    has_failed = records["state"] == FAILED
+                    failures += records.select(block["id"], "reason").filter(has_failed).rows()
+                    vectors = np.hstack([embedded.vectors[name] for name in columns])
+                    yield _with_measured_columns(block, records)[embedded.indices], vectors
                     advance(len(block))
         finally:
             pipeline.close()
-        is_hopeless, failed = len(failed) == len(objects), list(dict.fromkeys(failed))
-        reasons = list_names((f"{name} ({why})" for name, why in failed), limit=5)
-        if is_hopeless:
-            raise UserError(f"No image could be embedded: {reasons}.")
-        if failed:
-            log.warning("Left out %s image(s) that failed: %s.", f"{len(failed):,}", reasons)
+        _report_failures(failures, len(objects))
 
 
-def _with_findings(objects: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
-    position = [
+def _report_failures(failures: list[tuple[str, str]], attempted: int) -> None:
+    """Warn of the images that failed, given as (id, reason), or raise an error if all of them did."""
+    distinct = list(dict.fromkeys(failures))
+    reasons = list_names((f"{object_id} ({reason})" for object_id, reason in distinct), limit=5)
+    if len(failures) == attempted:
+        raise UserError(f"No image could be embedded: {reasons}.")
+    if distinct:
+        log.warning("Left out %s image(s) that failed: %s.", f"{len(distinct):,}", reasons)
+
+
+def _with_measured_columns(objects: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
+    """Return `objects` with what reading the images showed: `padded`, and positions that were not listed."""
+    measured: list[pl.Expr | pl.Series] = [
         pl.coalesce(objects.get_column(name, default=None), records[name]).alias(name)
         for name in ("ra", "dec")
     ]
-    padded = [records["padded"]] if records["padded"].null_count() < len(records) else []
-    return objects.drop(PROBLEM, strict=False).with_columns(*position, *padded)
+    if records["padded"].null_count() < len(records):
+        measured.append(records["padded"])
+    return objects.drop(PROBLEM, strict=False).with_columns(*measured)

@@ -1,4 +1,4 @@
-"""Deciding what a run makes: its model, its columns, and the feature set that holds them."""
+"""Turning the user's choices, and any recipe that is being copied, into a network and its description."""
 
 import os
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ from store.messages.errors import UserError, list_names
 from store.options.types import Location
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from embedder.models.network import Network
 
 __all__ = [
@@ -31,12 +33,32 @@ __all__ = [
     "with_tuned_backbone",
 ]
 
-_SMALLEST, _LARGEST = 14, 2048
+_DEFAULT_SIZE = 224
+_MIN_SIZE = 14
+_MAX_SIZE = 2048
 
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """What the user asked of the model. None is the default, or what is being copied."""
+    """What the user asked of the model. A field that is None comes from a copied recipe, or is the default.
+
+    Attributes
+    ----------
+    backbone : str or path or nn.Module, optional
+        A backbone's name or folder, or the network itself.
+    size : int, optional
+        The side of the picture that the backbone sees, in pixels.
+    crop : float, optional
+        The fraction of an image's width to keep, about its centre.
+    views : int, optional
+        How many flips and quarter turns to average over.
+    layers : list of int, optional
+        The layers to read, counted from 1.
+    pools : list of str, optional
+        The ways in which each layer is pooled.
+    quantisation : str, optional
+        "int8" to run the linear layers in 8-bit integers.
+    """
 
     backbone: Weights = None
     size: int | None = None
@@ -48,45 +70,50 @@ class ModelRequest:
 
 
 def check_framing(size: int | None, crop: float | None, like: ModelRecipe | None = None) -> tuple[int, float]:
-    """The size and crop to use."""
-    size = (like.size if like else 224) if size is None else size
-    crop = (like.crop if like else 1.0) if crop is None else crop
-    if not _SMALLEST <= size <= _LARGEST:
-        raise UserError(f"--size must be from {_SMALLEST} to {_LARGEST} pixels, not {size}.")
+    """Return the size and crop to use, after checking them. Unset ones come from `like`, or the defaults."""
+    if size is None:
+        size = like.size if like else _DEFAULT_SIZE
+    if crop is None:
+        crop = like.crop if like else 1.0
+    if not _MIN_SIZE <= size <= _MAX_SIZE:
+        raise UserError(f"--size must be from {_MIN_SIZE} to {_MAX_SIZE} pixels, not {size}.")
     if not 0.01 <= crop <= 1:
         raise UserError(f"--crop is the share of the width to keep, from 0.01 to 1, not {crop}.")
     return size, float(crop)
 
 
 def build_network(
-    asked: ModelRequest, rendering: Rendering, like: FeatureSpec | None
+    request: ModelRequest, rendering: Rendering, like: FeatureSpec | None
 ) -> "tuple[FeatureSpec, Network]":
-    """Load the network, taking from `like` whatever was not asked for."""
+    """Load a network, and return the description of its features together with the network itself.
+
+    Whatever `request` leaves unset is copied from `like`. If `request` names a backbone with other weights,
+    only the size, crop and views are copied.
+    """
     from embedder.models.backbone import load_backbone
     from embedder.models.network import Network
 
     copied = like.recipe.model if like else None
     if copied and copied.backbone == IMPORTED:
         raise UserError("These vectors were made elsewhere, so no image can be embedded to match them.")
-    size, crop = check_framing(asked.size, asked.crop, copied)
-    views = (copied.views if copied else 1) if asked.views is None else asked.views
-    default = copied.backbone if copied else names.DEFAULT
-    wanted = default if asked.backbone is None else asked.backbone
-    backbone = load_backbone(os.fspath(wanted) if isinstance(wanted, os.PathLike) else wanted, size)
-    layers, pools = asked.layers, asked.pools
-    if like and copied and copied.weights != backbone.weights:
-        if asked.backbone is None:
+    size, crop = check_framing(request.size, request.crop, copied)
+    views = request.views
+    if views is None:
+        views = copied.views if copied else 1
+
+    backbone = load_backbone(_backbone_to_load(request, copied), size)
+    if copied and copied.weights != backbone.weights:
+        if request.backbone is None:
             raise UserError(
                 f"The weights at {backbone.name} are not those that the recipe was made with. "
                 "Give the original ones with --backbone."
             )
         like = None
     if like:
-        parts = [name.split(".") for name in (*like.columns, *like.search.columns)]
-        layers = layers or [int(layer) for layer, _ in parts]
-        pools = pools or [pool for _, pool in parts]
-    quantisation = asked.quantisation or (like.recipe.model.quantisation if like else None)
-    network = Network(backbone, size, views, layers, pools, int8=quantisation == INT8)
+        request = _with_columns_and_quantisation_of(like, request)
+
+    quantisation = request.quantisation
+    network = Network(backbone, size, views, request.layers, request.pools, int8=quantisation == INT8)
     search = SearchVector.default(list(network.columns))
     if like and set(like.search.columns) <= network.columns.keys():
         search = like.search
@@ -96,18 +123,42 @@ def build_network(
     return FeatureSpec(Recipe(rendering, model), network.columns, search), network
 
 
+def _backbone_to_load(request: ModelRequest, copied: ModelRecipe | None) -> "str | nn.Module":
+    if request.backbone is None:
+        return copied.backbone if copied else names.DEFAULT
+    if isinstance(request.backbone, os.PathLike):
+        return os.fspath(request.backbone)
+    return request.backbone
+
+
+def _with_columns_and_quantisation_of(like: FeatureSpec, request: ModelRequest) -> ModelRequest:
+    """Return `request` with its layers, pools and quantisation, where unset, taken from `like`."""
+    layers_and_pools = [name.split(".") for name in (*like.columns, *like.search.columns)]
+    return replace(
+        request,
+        layers=request.layers or [int(layer) for layer, _ in layers_and_pools],
+        pools=request.pools or [pool for _, pool in layers_and_pools],
+        quantisation=request.quantisation or like.recipe.model.quantisation,
+    )
+
+
 def rebuild_network(
     spec: FeatureSpec, rendering: Rendering, moved_to: Weights = None
 ) -> "tuple[FeatureSpec, Network]":
     """Load the network that `spec` describes, from `moved_to` if the weights are no longer where it says.
 
-    A head's own backbone travels with the head, so `moved_to` does not apply to it.
+    A fine-tuned head's backbone is saved in the head's folder, so `moved_to` does not apply to it.
     """
-    return build_network(ModelRequest(None if spec.own_backbone else moved_to), rendering, spec)
+    backbone = None if spec.own_backbone else moved_to
+    return build_network(ModelRequest(backbone), rendering, spec)
 
 
 def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
-    """The recipe of a store or of `STORE/features.zarr/NAME`, or those of a head, by path or in `root`."""
+    """Return the descriptions of the feature sets that `--like` refers to.
+
+    `like` is a store with one feature set, a path `STORE/features.zarr/NAME`, or a head, which may use
+    several. A head is given by its path, or by its name in the store at `root`.
+    """
     path = as_path(like)
     if root is not None and str(like) in head_names(root) and not is_head(path):
         path = head_path(root, str(like))
@@ -117,29 +168,35 @@ def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
         return [FeatureSet(locate_store(path.parent.parent), path.name).spec]
     if not (path / "store.json").exists():
         raise UserError(f"--like {like} is neither a store nor a head. Give the path of one's folder.")
-    found = feature_names(locate_store(path))
-    if len(found) != 1:
+    stored_names = feature_names(locate_store(path))
+    if len(stored_names) != 1:
         raise UserError(
-            f"{path} has {len(found)} feature sets ({list_names(found)}). Give --like {path}/features.zarr/NAME."
+            f"{path} has {len(stored_names)} feature sets ({list_names(stored_names)}). "
+            f"Give --like {path}/features.zarr/NAME."
         )
-    return [FeatureSet(path, found[0]).spec]
+    return [FeatureSet(path, stored_names[0]).spec]
 
 
-def with_tuned_backbone(asked: ModelRequest, root: UPath) -> ModelRequest:
-    """Take a head's name or folder for its backbone, and frame a fine-tuned one as it was trained."""
+def with_tuned_backbone(request: ModelRequest, root: UPath) -> ModelRequest:
+    """Return `request` with a fine-tuned backbone resolved.
+
+    A head's folder, or its name in the store at `root`, is replaced by the folder of the head's backbone.
+    For a fine-tuned backbone, the size and crop default to those at which it was trained.
+    """
     from embedder.models.exporting import framing_of
 
-    if not isinstance(asked.backbone, str | os.PathLike):
-        return asked
-    backbone = os.fspath(asked.backbone)
-    path = head_path(root, backbone) if backbone in head_names(root) else UPath(Path(backbone).expanduser())
-    # A head that is named after a backbone does not hide it.
-    if is_head(path) and not (backbone in head_names(root) and names.is_known(backbone)):
-        own = [spec.recipe.model.backbone for spec in specs_of(path) if spec.own_backbone]
-        if len(own) != 1:
+    if not isinstance(request.backbone, str | os.PathLike):
+        return request
+    backbone = os.fspath(request.backbone)
+    is_head_name = backbone in head_names(root)
+    path = head_path(root, backbone) if is_head_name else UPath(Path(backbone).expanduser())
+    # A head that is named after a known backbone does not hide that backbone.
+    if is_head(path) and not (is_head_name and names.is_known(backbone)):
+        finetuned = [spec.recipe.model.backbone for spec in specs_of(path) if spec.own_backbone]
+        if len(finetuned) != 1:
             raise UserError(
-                f"The head {backbone} has {len(own)} fine-tuned backbones. Give one that has one."
+                f"The head {backbone} has {len(finetuned)} fine-tuned backbones. Give one that has one."
             )
-        backbone = own[0]
-    trained = {key: value for key, value in framing_of(backbone).items() if getattr(asked, key) is None}
-    return replace(asked, backbone=backbone, **trained)
+        backbone = finetuned[0]
+    framing = {key: value for key, value in framing_of(backbone).items() if getattr(request, key) is None}
+    return replace(request, backbone=backbone, **framing)

@@ -1,1 +1,1 @@
-"""Pictures to numbers. Only torch and timm are needed here, so it runs on a bare GPU machine."""
+"""Backbones, which turn pictures into vectors. They run on a bare GPU machine with only torch and timm."""

@@ -13,26 +13,57 @@ from safetensors import SafetensorError
 from timm.models import load_state_dict
 from torch import nn
 
-from embedder.models.clip import ClipImages
+from embedder.models.clip import ClipImageEncoder
 from embedder.models.cvt import Cvt
-from embedder.models.dinov2 import architecture, build_dinov2
+from embedder.models.dinov2 import build_dinov2, timm_architecture
 from embedder.models.weights import Checkpoint, find_checkpoint
 from store.messages.errors import UserError, first_line
 
 __all__ = ["OWN_MODULE", "Backbone", "load_backbone"]
 
 OWN_MODULE = "module:"
-"""Starts the name of a backbone that was given as an object. Nothing is ever imported by this name."""
+"""The prefix of the name of a backbone that was given as a Python object. Such a name is never imported."""
 
-_OF_THE_SOURCE = ("file", "url", "hf_hub_id", "hf_hub_filename", "source", "custom_load", "label_offset")
-_UNLOADABLE = (AssertionError, KeyError, RuntimeError, TypeError, ValueError, pickle.UnpicklingError)
+# These keys of timm's `pretrained_cfg` describe the published weights, so an exported copy omits them.
+_PUBLISHED_WEIGHTS_KEYS = (
+    "file",
+    "url",
+    "hf_hub_id",
+    "hf_hub_filename",
+    "source",
+    "custom_load",
+    "label_offset",
+)
+# What a damaged file, or a size that the network cannot take, raises in timm, torch or safetensors.
+_LOADING_ERRORS = (
+    AssertionError,
+    KeyError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    pickle.UnpicklingError,
+    SafetensorError,
+)
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """A network, what identifies it, and how it wants pixels from 0 to 1 to be normalised.
+    """A pretrained network, with what identifies it and how its input is normalised.
 
-    `config` is a `config.json` that would build it again, if there can be one.
+    Attributes
+    ----------
+    module : nn.Module
+        The network.
+    name : str
+        The name or folder from which it is loaded.
+    architecture : str
+        timm's name for the architecture, or "clip", "cvt", or the class name of a caller's own module.
+    weights : str
+        The SHA-256 that identifies the weights.
+    mean, std : tuple of float
+        The normalisation of each colour channel, for pixel values from 0 to 1.
+    config : dict or None
+        The contents of a `config.json` that would build the network again, if there can be one.
     """
 
     module: nn.Module
@@ -45,14 +76,16 @@ class Backbone:
 
 
 def load_backbone(backbone: str | nn.Module, size: int, drop_path: float = 0) -> Backbone:
-    """Load a backbone by name or folder, or copy the caller's own, for pictures of `size` pixels.
+    """Load a backbone by name or folder, or copy the caller's module, for pictures of `size` pixels.
 
-    `drop_path` is the stochastic depth of its last block, in training.
+    `drop_path` is the stochastic depth rate of the last block, which applies in training.
     """
     if isinstance(backbone, nn.Module):
-        kind = type(backbone).__name__
+        class_name = type(backbone).__name__
         module = copy.deepcopy(backbone).cpu().float()
-        return Backbone(module, OWN_MODULE + kind, kind, _digest(module), **_statistics(module))
+        return Backbone(
+            module, OWN_MODULE + class_name, class_name, _hash_weights(module), **_normalisation(module)
+        )
     if backbone.startswith(OWN_MODULE):
         raise UserError(
             f"These features came from a {backbone.removeprefix(OWN_MODULE)} given in Python. "
@@ -60,69 +93,80 @@ def load_backbone(backbone: str | nn.Module, size: int, drop_path: float = 0) ->
         )
     checkpoint = find_checkpoint(backbone)
     try:
-        module, kind, config = _build(checkpoint, size, drop_path)
-    except (*_UNLOADABLE, SafetensorError) as error:
+        module, architecture, config = _build(checkpoint, size, drop_path)
+    except _LOADING_ERRORS as error:
         raise UserError(
             f"Cannot load {checkpoint.name} for --size {size} ({first_line(error)}). If it takes one size "
             f"only, give that. If {checkpoint.file} is damaged, delete or replace it."
         ) from error
-    # Zoobot was trained on plain pixels, whatever its configuration says.
-    statistics = {} if "zoobot" in checkpoint.name.lower() else _statistics(module)
-    return Backbone(module, checkpoint.name, kind, checkpoint.digest(), config=config, **statistics)
+    # Zoobot was trained on pixels that were not normalised, whatever its configuration says.
+    normalisation = {} if "zoobot" in checkpoint.name.lower() else _normalisation(module)
+    return Backbone(
+        module, checkpoint.name, architecture, checkpoint.digest(), config=config, **normalisation
+    )
 
 
 def _build(
     checkpoint: Checkpoint, size: int, drop_path: float
 ) -> tuple[nn.Module, str, dict[str, Any] | None]:
+    """Return a checkpoint's network, the name of its architecture, and the config that rebuilds it."""
     options: dict[str, Any] = {"drop_path_rate": drop_path} if drop_path else {}
     if checkpoint.config is None:
-        overlay = {"file": str(checkpoint.file)}
+        overlay: dict[str, Any] = {"file": str(checkpoint.file)}
         if checkpoint.file.suffix != ".npz":
-            overlay["custom_load"] = False  # type: ignore[assignment]
-        kind = checkpoint.name.partition(".")[0]
-        return _of_timm(
-            _create(checkpoint.name, kind, size, pretrained_cfg_overlay=overlay, **options), kind, size
+            overlay["custom_load"] = False
+        architecture = checkpoint.name.partition(".")[0]
+        module = _create_timm_model(
+            checkpoint.name, architecture, size, pretrained_cfg_overlay=overlay, **options
         )
+        return module, architecture, _timm_config(module, architecture, size, {})
+
     config = json.loads(checkpoint.config.read_bytes())
-    if config.get("model_type") == "dinov2":
+    model_type = config.get("model_type")
+    if model_type == "dinov2":
         module = build_dinov2(config, load_state_dict(str(checkpoint.file)), size, drop_path)
-        return _of_timm(module, architecture(config), size, depth=config["num_hidden_layers"])
-    if config.get("model_type") == "clip":
-        return ClipImages(checkpoint), "clip", None
-    if config.get("model_type") == "cvt":
+        architecture = timm_architecture(config)
+        model_args = {"depth": config["num_hidden_layers"]}
+        return module, architecture, _timm_config(module, architecture, size, model_args)
+    if model_type == "clip":
+        return ClipImageEncoder(checkpoint), "clip", None
+    if model_type == "cvt":
         return Cvt(config, load_state_dict(str(checkpoint.file)), drop_path), "cvt", config
     if "architecture" not in config:
         raise UserError(
             f"{checkpoint.name} is not a timm model, DINOv2, CvT or CLIP. `embed backbones` has the choices."
         )
-    kind = config["architecture"]
-    module = _create(f"local-dir:{checkpoint.config.parent}", kind, size, **options)
-    return _of_timm(module, kind, size, **config.get("model_args", {}))
+    architecture = config["architecture"]
+    module = _create_timm_model(f"local-dir:{checkpoint.config.parent}", architecture, size, **options)
+    return module, architecture, _timm_config(module, architecture, size, config.get("model_args", {}))
 
 
-def _of_timm(module: Any, kind: str, size: int, **arguments: Any) -> tuple[nn.Module, str, dict[str, Any]]:
-    settings = {key: value for key, value in module.pretrained_cfg.items() if key not in _OF_THE_SOURCE}
-    settings |= {"num_classes": 0, "input_size": (3, size, size)}
-    return (
-        module,
-        kind,
-        {"architecture": kind, "model_args": arguments | {"num_classes": 0}, "pretrained_cfg": settings},
-    )
+def _timm_config(module: Any, architecture: str, size: int, model_args: dict[str, Any]) -> dict[str, Any]:
+    """Return the `config.json` from which timm builds this network again, without a classifier."""
+    pretrained_cfg = {
+        key: value for key, value in module.pretrained_cfg.items() if key not in _PUBLISHED_WEIGHTS_KEYS
+    }
+    return {
+        "architecture": architecture,
+        "model_args": {**model_args, "num_classes": 0},
+        "pretrained_cfg": pretrained_cfg | {"num_classes": 0, "input_size": (3, size, size)},
+    }
 
 
-def _create(name: str, kind: str, size: int, **options: Any) -> nn.Module:
-    settings = timm.get_pretrained_cfg(kind)
-    if settings is not None and settings.fixed_input_size:
+def _create_timm_model(name: str, architecture: str, size: int, **options: Any) -> nn.Module:
+    pretrained_cfg = timm.get_pretrained_cfg(architecture)
+    if pretrained_cfg is not None and pretrained_cfg.fixed_input_size:
         options["img_size"] = size
     return timm.create_model(name, pretrained=True, num_classes=0, **options)
 
 
-def _statistics(module: nn.Module) -> dict[str, Any]:
-    settings = getattr(module, "pretrained_cfg", {})
-    return {key: tuple(settings[key]) for key in ("mean", "std") if key in settings}
+def _normalisation(module: nn.Module) -> dict[str, Any]:
+    """Return the `mean` and `std` that a module declares for its input, if it does."""
+    pretrained_cfg = getattr(module, "pretrained_cfg", {})
+    return {key: tuple(pretrained_cfg[key]) for key in ("mean", "std") if key in pretrained_cfg}
 
 
-def _digest(module: nn.Module) -> str:
+def _hash_weights(module: nn.Module) -> str:
     digest = hashlib.sha256()
     for key, tensor in module.state_dict().items():
         digest.update(key.encode())

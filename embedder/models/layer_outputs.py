@@ -1,4 +1,4 @@
-"""Reading any network's activations at several depths, in one forward pass."""
+"""Reading the activations of several layers of any network, in one forward pass."""
 
 import inspect
 import math
@@ -10,16 +10,24 @@ from torch import nn
 
 from store.messages.errors import UserError, list_names
 
-__all__ = ["Depth", "Depths", "as_depth"]
+__all__ = ["IntermediateOutputs", "LayerOutput", "as_layer_output"]
 
-_DEFAULT_COUNT = 4
+_DEFAULT_LAYER_COUNT = 4
 
 
-class Depth(NamedTuple):
-    """What a layer gives: a class token (batch, width), a map (batch, width, rows, columns), or both.
+class LayerOutput(NamedTuple):
+    """The activations of one layer. It has a class token, a feature map, or both.
 
-    `projected` is CLIP's embedding, in the space that it shares with text. `output` is what the network's own
-    classifier would read.
+    Attributes
+    ----------
+    token : Tensor or None
+        The class token, of shape (batch, width).
+    grid : Tensor or None
+        The feature map, of shape (batch, width, rows, columns).
+    projected : Tensor or None
+        CLIP's embedding, in the space that it shares with text.
+    output : Tensor or None
+        The vector that the network's own classifier would read.
     """
 
     token: torch.Tensor | None
@@ -28,75 +36,95 @@ class Depth(NamedTuple):
     output: torch.Tensor | None = None
 
 
-class Depths(nn.Module):
-    """Runs `module` as far as the last of `layers`, and returns each one's `Depth`.
+class IntermediateOutputs(nn.Module):
+    """Runs `module` as far as the last of `layers`, and returns a `LayerOutput` for each of them.
 
     A transformer's layers are its blocks, counted from 1. A hierarchical network's are its last four stages.
-    With `whole`, a timm model runs to its end, and the last depth has its `output`.
+    Without `layers`, four evenly spaced ones are taken. The batch `example` is run once, to count the layers.
+    With `run_to_end`, a timm model runs to its end, and the last layer's `output` is filled in.
     """
 
     def __init__(
-        self, module: nn.Module, example: torch.Tensor, layers: list[int] | None, *, whole: bool = False
+        self, module: nn.Module, example: torch.Tensor, layers: list[int] | None, *, run_to_end: bool = False
     ) -> None:
         super().__init__()
         self.module = module
-        self._options = _intermediate_options(module, whole)
+        self._options = _intermediate_options(module, run_to_end)
         if self._options is None and hasattr(module, "feature_info"):
-            count = len(module.feature_info)  # type: ignore[arg-type]
-            self.module = timm.models.FeatureListNet(module, tuple(range(count)), flatten_sequential=True)
-        self._indices: list[int] | None = None
-        found = self(example)
-        sides = {depth.grid.shape[-1] for depth in found if depth.grid is not None}
-        skipped = max(len(found) - _DEFAULT_COUNT, 0) if len(sides) > 1 else 0
-        count = len(found) - skipped
-        quarters = {math.ceil(count * step / _DEFAULT_COUNT) for step in range(1, _DEFAULT_COUNT + 1)}
-        self.layers = sorted(quarters if layers is None else set(layers))
-        if wrong := [layer for layer in self.layers if not 1 <= layer <= count]:
-            raise UserError(
-                f"The backbone has no layer {list_names(wrong)}. Choose --layers from 1 to {count}."
-            )
+            stages = tuple(range(len(module.feature_info)))  # type: ignore[arg-type]
+            self.module = timm.models.FeatureListNet(module, stages, flatten_sequential=True)
+
+        self._indices: list[int] | None = None  # Until these are set, a pass returns every layer.
+        all_outputs = self(example)
+        map_sizes = {output.grid.shape[-1] for output in all_outputs if output.grid is not None}
+        is_hierarchical = len(map_sizes) > 1
+        skipped = max(len(all_outputs) - _DEFAULT_LAYER_COUNT, 0) if is_hierarchical else 0
+        self.layers = _choose_layers(layers, len(all_outputs) - skipped)
         self._indices = [skipped + layer - 1 for layer in self.layers]
 
-    def forward(self, pictures: torch.Tensor) -> list[Depth]:
+    def forward(self, pictures: torch.Tensor) -> list[LayerOutput]:
         if self._options is not None:
-            run: Any = self.module.forward_intermediates
-            found = run(pictures, indices=self._indices, **self._options)
-            if self._options.get("intermediates_only", True):
-                return [as_depth(output) for output in found]
-            *depths, last = map(as_depth, found[1])
-            finish: Any = self.module.forward_head
-            return [*depths, last._replace(output=finish(found[0], pre_logits=True))]
+            return self._forward_intermediates(pictures, self._options)
         outputs = self.module(pictures)
         outputs = getattr(outputs, "last_hidden_state", outputs)
-        outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
-        return [as_depth(outputs[index]) for index in self._indices or range(len(outputs))]
+        if not isinstance(outputs, list | tuple):
+            outputs = [outputs]
+        return [as_layer_output(outputs[index]) for index in self._indices or range(len(outputs))]
+
+    def _forward_intermediates(self, pictures: torch.Tensor, options: dict[str, bool]) -> list[LayerOutput]:
+        """Return the layers' outputs through timm's own method for reading them."""
+        module: Any = self.module
+        result = module.forward_intermediates(pictures, indices=self._indices, **options)
+        if options.get("intermediates_only", True):
+            return [as_layer_output(output) for output in result]
+        final_features = result[0]
+        *earlier, last = map(as_layer_output, result[1])
+        classifier_input = module.forward_head(final_features, pre_logits=True)
+        return [*earlier, last._replace(output=classifier_input)]
 
 
-def _intermediate_options(module: nn.Module, whole: bool) -> dict[str, bool] | None:
+def _choose_layers(requested: list[int] | None, count: int) -> list[int]:
+    """Return the requested layers in order, or by default evenly spaced ones, out of `count` layers."""
+    if requested is None:
+        steps = range(1, _DEFAULT_LAYER_COUNT + 1)
+        layers = sorted({math.ceil(count * step / _DEFAULT_LAYER_COUNT) for step in steps})
+    else:
+        layers = sorted(set(requested))
+    if missing := [layer for layer in layers if not 1 <= layer <= count]:
+        raise UserError(
+            f"The backbone has no layer {list_names(missing)}. Choose --layers from 1 to {count}."
+        )
+    return layers
+
+
+def _intermediate_options(module: nn.Module, run_to_end: bool) -> dict[str, bool] | None:
+    """Return the keywords for the module's `forward_intermediates`, or None if it has no such method."""
     if not hasattr(module, "forward_intermediates"):
         return None
-    options = {"norm": True, "stop_early": not whole, "intermediates_only": not whole}
+    options = {"norm": True, "stop_early": not run_to_end, "intermediates_only": not run_to_end}
     accepted = inspect.signature(module.forward_intermediates).parameters  # type: ignore[arg-type]
     if getattr(module, "cls_token", None) is not None:
         options["return_prefix_tokens"] = True
     return {name: value for name, value in options.items() if name in accepted}
 
 
-def as_depth(output: Any) -> Depth:
-    """Recognise an output by its shape."""
-    if isinstance(output, Depth):
+def as_layer_output(output: Any) -> LayerOutput:
+    """Convert what a layer returns, telling vectors, tokens and feature maps apart by their shape."""
+    if isinstance(output, LayerOutput):
         return output
     if isinstance(output, tuple):
-        grid, prefix = output
-        return Depth(prefix[:, 0], grid)
+        grid, prefix_tokens = output
+        return LayerOutput(prefix_tokens[:, 0], grid)
     if not isinstance(output, torch.Tensor) or output.ndim not in (2, 3, 4):
         raise UserError(
             "A backbone must return vectors, tokens or feature maps: a tensor, or a list of them."
         )
     if output.ndim == 2:
-        return Depth(output, None)
+        return LayerOutput(output, None)
     if output.ndim == 4:
-        return Depth(None, output)
+        return LayerOutput(None, output)
+    # The patch tokens fill a square. Any others come before them, and the first is the class token.
     side = math.isqrt(output.shape[1])
-    prefix = output.shape[1] - side * side
-    return Depth(output[:, 0] if prefix else None, output[:, prefix:].mT.unflatten(2, (side, side)))
+    prefix_count = output.shape[1] - side * side
+    token = output[:, 0] if prefix_count else None
+    return LayerOutput(token, output[:, prefix_count:].mT.unflatten(2, (side, side)))

@@ -11,14 +11,26 @@ from embedder.models.names import DINOV2
 
 __all__ = ["Lineage", "another_size", "cost_of", "lineage_of", "size_for"]
 
-_WORDS = ("atto", "femto", "pico", "nano", "tiny", "small", "medium", "base", "large", "huge", "giant")
-_SIZE = re.compile(rf"(?<![a-z])({'|'.join(_WORDS)})(?![a-z])|(?<=net)\d+|(?<=net_b)\d")
+_SIZE_WORDS = ("atto", "femto", "pico", "nano", "tiny", "small", "medium", "base", "large", "huge", "giant")
+# The size in a name is one of those words (group 1), or a number as in resnet50 or efficientnet_b3.
+_SIZE_PATTERN = re.compile(rf"(?<![a-z])({'|'.join(_SIZE_WORDS)})(?![a-z])|(?<=net)\d+|(?<=net_b)\d")
 # Sizes that lie far enough apart for one to be worth embedding beside another.
-_RUNGS = ("tiny", "small", "base", "large", "18", "50", "101", "0", "3", "5")
+_WELL_SPACED_SIZES = ("tiny", "small", "base", "large", "18", "50", "101", "0", "3", "5")
+_UNKNOWN_SIZE = -1
 
 
 class Lineage(NamedTuple):
-    """Backbones of one `line` differ only in `size`, which orders them."""
+    """Where a backbone stands among its relatives.
+
+    Attributes
+    ----------
+    line : str
+        The architecture and the pretraining. Backbones of one line differ only in size.
+    size : int
+        A number that orders the backbones of a line, from the smallest. It is -1 if the name gives no size.
+    pretraining : str
+        How the backbone was pretrained, such as "imagenet" or "dinov2".
+    """
 
     line: str
     size: int
@@ -26,46 +38,67 @@ class Lineage(NamedTuple):
 
 
 def lineage_of(backbone: str, architecture: str = "") -> Lineage:
-    """Read from the name, in timm's convention of `architecture.pretraining`."""
+    """Return the lineage that a name implies, by timm's convention of `architecture.pretraining`."""
     name = re.split(r"[/:\\]", backbone)[-1].lower()
     stem, _, tag = name.partition(".")
     if not tag and timm.is_model(stem):
         tag = getattr(timm.get_pretrained_cfg(stem), "tag", None) or ""
-    found = _SIZE.search(stem)
-    size = -1 if found is None else _WORDS.index(found[0]) if found[1] else int(found[0])
-    shape = _SIZE.sub("*", stem, count=1)
+    stem_without_size = _SIZE_PATTERN.sub("*", stem, count=1)
     if "dinov2" in name + architecture:
         pretraining = "dinov2"
+    elif re.search(r"in\d+k", tag):
+        pretraining = "imagenet"
     else:
-        pretraining = "imagenet" if re.search(r"in\d+k", tag) else tag or shape
-    return Lineage(f"{shape}.{pretraining}", size, pretraining)
+        pretraining = tag or stem_without_size
+    return Lineage(f"{stem_without_size}.{pretraining}", _size_rank(stem), pretraining)
+
+
+def _size_rank(name: str) -> int:
+    """Return a number that grows with the model size that `name` spells out."""
+    match = _SIZE_PATTERN.search(name)
+    if match is None:
+        return _UNKNOWN_SIZE
+    if match[1]:
+        return _SIZE_WORDS.index(match[1])
+    return int(match[0])
 
 
 def another_size(backbone: str) -> str | None:
-    """The next larger backbone of the same line that can be had by name, or else the next smaller."""
-    own, others = lineage_of(backbone), {}
+    """Return the name of the next larger backbone of the same line, or else of the next smaller, if any."""
+    lineage = lineage_of(backbone)
+    names_by_size = {}
     for name in [*DINOV2, *timm.list_models(pretrained=True, include_tags=False)]:
-        rung = _SIZE.search(name)
-        if rung and rung[0] in _RUNGS and (other := lineage_of(name)).line == own.line:
-            others[other.size] = name
-    order = sorted(others.keys() - {own.size}, key=lambda size: (size < own.size, abs(size - own.size)))
-    return others[order[0]] if order else None
+        match = _SIZE_PATTERN.search(name)
+        if match and match[0] in _WELL_SPACED_SIZES:
+            candidate = lineage_of(name)
+            if candidate.line == lineage.line:
+                names_by_size[candidate.size] = name
+    if larger := [size for size in names_by_size if size > lineage.size]:
+        return names_by_size[min(larger)]
+    if smaller := [size for size in names_by_size if size < lineage.size]:
+        return names_by_size[max(smaller)]
+    return None
 
 
 def size_for(backbone: str, size: int) -> int:
-    """The picture size nearest to `size` that is a whole number of the backbone's patches."""
-    patch = re.search(r"patch(\d+)", _timm_name(backbone))
-    return max(round(size / int(patch[1])), 1) * int(patch[1]) if patch else size
+    """Return the picture size nearest to `size` that is a whole number of the backbone's patches."""
+    match = re.search(r"patch(\d+)", _timm_name(backbone))
+    if match is None:
+        return size
+    patch = int(match[1])
+    return max(round(size / patch), 1) * patch
 
 
 def cost_of(backbone: str, size: int) -> tuple[int, int]:
-    """Parameters, and operations for one picture. No weights are needed."""
+    """Return a backbone's number of parameters, and its FLOPs for one picture. No weights are loaded."""
     name = _timm_name(backbone)
-    options = {"img_size": size} if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False) else {}
+    has_fixed_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
+    options = {"img_size": size} if has_fixed_size else {}
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
         model = timm.create_model(name, num_classes=0, **options).eval()  # type: ignore[arg-type]
         model(torch.zeros(1, 3, size, size))
-    return sum(weight.numel() for weight in model.parameters()), counter.get_total_flops()
+    parameters = sum(weight.numel() for weight in model.parameters())
+    return parameters, counter.get_total_flops()
 
 
 def _timm_name(backbone: str) -> str:

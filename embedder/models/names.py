@@ -27,6 +27,7 @@ DEFAULT = "dinov2"
 DINOV2 = {name: f"facebook/{name}" for name in ("dinov2-small", "dinov2-base", "dinov2-large")}
 CLIP = {"clip": "openai/clip-vit-base-patch32"}
 ON_HUB = DINOV2 | CLIP | {"cvt-21": "microsoft/cvt-21"}
+"""The repository on the Hugging Face Hub for each of skyembed's short names."""
 
 SUGGESTED = {
     "dinov2": "DINOv2 ViT-B/14, the default; also called dinov2-base",
@@ -39,22 +40,25 @@ SUGGESTED = {
     "FOLDER": "config.json and model.safetensors of a timm model, DINOv2 or CvT",
     "HEAD": "a fine-tuned head, by its name or folder",
 }
+"""The table that `embed backbones` prints."""
 
 
 def is_known(backbone: str) -> bool:
-    """Whether it is one of our names, or timm's."""
+    """Return whether `backbone` is one of skyembed's short names, or the name of a timm model."""
     import timm
 
     return canonical(backbone) in ON_HUB or timm.is_model(backbone)
 
 
 def short_name(backbone: str) -> str:
-    """The last part of a name or path. A head's own backbone takes the head's name."""
-    return re.split(r"[/:]", re.sub(r"/backbone(-[0-9a-f]{12})?$", "", backbone))[-1]
+    """Return the last part of a name or path. A fine-tuned head's backbone takes the head's name."""
+    without_backbone_folder = re.sub(r"/backbone(-[0-9a-f]{12})?$", "", backbone)
+    return re.split(r"[/:]", without_backbone_folder)[-1]
 
 
 def canonical(backbone: str) -> str:
-    """One spelling for each of our own names. Any other is left as it is."""
+    """Return the standard spelling of one of skyembed's short names. Any other name is left as it is."""
     name = backbone.strip().lower().replace("_", "-")
-    name = "dinov2-base" if name == DEFAULT else name
+    if name == DEFAULT:
+        name = "dinov2-base"
     return name if name in ON_HUB else backbone

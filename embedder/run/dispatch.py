@@ -1,4 +1,4 @@
-"""Giving a feature set's shards to workers: first to be checked, then to be filled."""
+"""Giving a feature set's shards to workers: first to be verified, then to be filled with vectors."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 from upath import UPath
 
-from cluster.check import SHARE_IT
+from cluster.check import SHARED_STORAGE_ADVICE
 from cluster.nodes import Cluster
 from cluster.pool import worker_pool
 from cluster.pulse import beat
@@ -24,64 +24,82 @@ from store.messages.progress import progress
 
 __all__ = ["embed_shards", "require_images", "verified_records"]
 
-_FILES_LOOKED_AT = 8
+# The most files that each node is asked to look for.
+_SAMPLED_FILES = 8
 
 
 def require_images(cluster: Cluster | None, source: Source) -> None:
-    """Refuse a cluster with a node that does not see a sample of the files."""
-    if cluster is not None and source.path is not None:
-        listed = source.where
-        listed = listed.filter(pl.col(PROBLEM).is_null()) if PROBLEM in listed else listed
-        sample = listed.gather_every(len(listed) // _FILES_LOOKED_AT + 1)
-        cluster.require({f"a sample of {source.path}": partial(_size, source.reader, sample)}, SHARE_IT)
+    """Refuse a cluster with a node that does not see a sample of the dataset's files."""
+    if cluster is None or source.path is None:
+        return
+    listing = source.where
+    if PROBLEM in listing:
+        listing = listing.filter(pl.col(PROBLEM).is_null())
+    sample = listing.gather_every(len(listing) // _SAMPLED_FILES + 1)
+    probe = partial(_total_size, source.reader, sample)
+    cluster.require({f"a sample of {source.path}": probe}, SHARED_STORAGE_ADVICE)
 
 
-def _size(reader: Reader, sample: pl.DataFrame) -> str:
+def _total_size(reader: Reader, sample: pl.DataFrame) -> str:
+    """Return the size of the sample's files in words, which is the same on every node that sees them."""
     sizes = reader.stamps(sample)["size"]
     return f"{sizes.sum():,} bytes" if sizes.count() else "missing"
 
 
-class _Checker:
+class _ShardVerifier:
+    """A worker that checks a shard's vectors against their checksums, and returns the shard's record."""
+
     def __init__(self, root: UPath, name: str, rows: int, cores: int) -> None:
         self._features = FeatureSet(root, name)
-        self._features.rows = rows  # As the driver saw it: another run may have appended.
+        self._features.rows = rows  # This is the driver's count. Another run may have appended since.
 
-    def __call__(self, number: int) -> pl.DataFrame:
+    def __call__(self, shard_number: int) -> pl.DataFrame:
         beat()
-        return Shard(self._features, number).sound_record()
+        return Shard(self._features, shard_number).sound_record()
 
     def close(self) -> None:
-        """Nothing is held."""
+        """Do nothing, because this worker holds no resources."""
 
 
 def verified_records(features: FeatureSet, shards: list[Shard], workers: Workers) -> Iterator[pl.DataFrame]:
-    """Each shard's, in any order. That reads every vector, so on a cluster its nodes do it."""
-    if workers.cluster is None or not any((features.root / "records" / features.name).glob("*.parquet")):
+    """Yield the record of each shard, in any order, with damaged rows set back to pending.
+
+    Finding damage means reading every vector, so on a cluster the nodes share that work.
+    """
+    if workers.cluster is None or not _has_records(features):
         yield from map(Shard.sound_record, shards)
         return
     log.info("Checking what is already in %s.", features.name)
-    checker = partial(_Checker, features.root.absolute(), features.name, features.rows)
-    with worker_pool(checker, replace(workers, gpus=0), len(shards)) as pool:
+    build_verifier = partial(_ShardVerifier, features.root.absolute(), features.name, features.rows)
+    with worker_pool(build_verifier, replace(workers, gpus=0), len(shards)) as pool:
         yield from pool.run(shard.number for shard in shards)
+
+
+def _has_records(features: FeatureSet) -> bool:
+    return any((features.root / "records" / features.name).glob("*.parquet"))
 
 
 def embed_shards(
     features: FeatureSet, job: EmbeddingJob, tasks: list[ShardTask], workers: Workers
 ) -> list[ShardReport]:
-    """The workers read the pixels and write the shards. Only counts come back."""
+    """Have the workers do `tasks`, and return a report of each.
+
+    The workers read the pixels and write the shards themselves, so only counts come back.
+    """
     if not tasks:
         return []
-    total, reports = sum(len(task.where) for task in tasks), []
+    total = sum(len(task.where) for task in tasks)
     log.info("Embedding into %s, on %s in %s.", features.name, job.hardware.device, job.precision)
-    job = replace(job, pictures=total // min(workers.count, len(tasks)))
-    worker = partial(ShardWorker, features.root.absolute(), features.name, job)
+    job = replace(job, expected_pictures=total // min(workers.count, len(tasks)))
+    build_worker = partial(ShardWorker, features.root.absolute(), features.name, job)
+    reports = []
     with (
-        report_progress(features.root, features.name, total) as announce,
-        worker_pool(worker, workers, len(tasks)) as pool,
-        progress("Embedding", total) as advance,
+        report_progress(features.root, features.name, total) as advance_in_store,
+        worker_pool(build_worker, workers, len(tasks)) as pool,
+        progress("Embedding", total) as advance_on_screen,
     ):
         for report in pool.run(tasks):
             reports.append(report)
-            advance(report.read)
-            announce(report.read)
+            advance_on_screen(report.read)
+            advance_in_store(report.read)
     return reports

@@ -1,5 +1,6 @@
 """`--dry-run`: what a run would cost, from a short trial that writes nothing."""
 
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -17,37 +18,36 @@ from embedder.inference.pipeline import EmbeddingJob, Pipeline
 from store.features.shards import FAILED
 from store.features.stored import shard_rows_for
 
-__all__ = ["estimate"]
+__all__ = ["estimate_cost"]
 
-_MOST_TRIED, _STRETCHES = 8192, 4
-_FIRST_TRIED = {"cpu": 8, "mps": 64, "cuda": 512}
+# The trial reads a few slices of consecutive objects, since tiles and stacks are slow to read at random.
+_SLICES = 4
+_MAX_TRIAL_IMAGES = 8192
+_FIRST_ROUND_IMAGES = {"cpu": 8, "mps": 64, "cuda": 512}
 _TRIAL_SECONDS = 5
-# What zstd leaves of float16 features, and a row's bytes in the tables and, for each column, in its record.
-_PACKED_SHARE, _TABLE_BYTES, _CHECKSUM_BYTES = 0.93, 40, 4
+
+_FLOAT16_BYTES = 2
+# The fraction of their size that float16 features keep under zstd.
+_COMPRESSED_FRACTION = 0.93
+# What one object adds to the store's tables, and to its shard's record for each column.
+_TABLE_BYTES = 40
+_CHECKSUM_BYTES = 4
 
 
-def estimate(job: EmbeddingJob, where: pl.DataFrame, objects: int, workers: Workers) -> dict[str, Any]:
-    """For embedding the rows of `where`, in a store of so many `objects`."""
+def estimate_cost(job: EmbeddingJob, where: pl.DataFrame, objects: int, workers: Workers) -> dict[str, Any]:
+    """Return the disk space and time that embedding the rows of the listing `where` would take.
+
+    `objects` is the size of the whole store, which decides the size of its shards.
+    """
     widths = [*job.spec.columns.values(), job.spec.search.width]
-    each = 2 * _PACKED_SHARE * sum(widths) + _CHECKSUM_BYTES * len(widths) + _TABLE_BYTES
-    shards, rate, tried, failed = -(-len(where) // shard_rows_for(objects)), 0.0, 0, 0
-    if len(where):
-        # Stretches of neighbours, since tiles and stacks are slow to read at random.
-        length = min(len(where), _MOST_TRIED) // _STRETCHES or 1
-        starts = np.unique(np.linspace(0, len(where) - length, _STRETCHES).astype(int))
-        trial = partial(_trial, replace(job, pictures=0), [where.slice(start, length) for start in starts])
-        if workers.cluster is None:
-            rate, tried, failed = trial(cores() // max(workers.gpus, 1))
-            rate *= max(min(workers.gpus, workers.count), 1)
-        else:
-            node = Node.alive(gpu=workers.gpus > 0)[0]
-            share = node.cpus // max(node.gpus if workers.gpus else 1, 1)
-            rate, tried, failed = workers.cluster.ask(partial(trial, share), gpu=workers.gpus > 0)
-            rate *= min(workers.count, replace(workers, asked=None).count)
+    vector_bytes = _FLOAT16_BYTES * _COMPRESSED_FRACTION * sum(widths)
+    bytes_per_object = vector_bytes + _CHECKSUM_BYTES * len(widths) + _TABLE_BYTES
+    shards = math.ceil(len(where) / shard_rows_for(objects))
+    rate, tried, failed = _measure_rate(job, where, workers) if len(where) else (0.0, 0, 0)
     return {
         "to_embed": len(where),
-        "bytes": round(each * len(where)),
-        "files": shards * (len(widths) + 1),
+        "bytes": round(bytes_per_object * len(where)),
+        "files": shards * (len(widths) + 1),  # A shard has a file for each column, and its record.
         "seconds": round(len(where) / rate, 1) if rate else 0,
         "rate": round(rate, 2),
         "workers": workers.count,
@@ -58,15 +58,49 @@ def estimate(job: EmbeddingJob, where: pl.DataFrame, objects: int, workers: Work
     }
 
 
-def _trial(job: EmbeddingJob, stretches: list[pl.DataFrame], threads: int) -> tuple[float, int, int]:
-    """The rate, and how many images were tried and failed. Rounds double until the time is up."""
-    count, start, tried, failed, spent = _FIRST_TRIED[job.hardware.kind] // len(stretches), 0, 0, 0, 0.0
-    with closing(Pipeline(job, max(threads, 1))) as pipeline, ThreadPoolExecutor(2) as two:
-        pipeline.run(stretches[0].head(count))  # The first pass sets things up.
-        while spent < _TRIAL_SECONDS and start < len(stretches[0]):
-            rows, started = pl.concat(own.slice(start, count) for own in stretches), time.perf_counter()
-            for outcome in two.map(pipeline.run, rows.iter_slices(-(-len(rows) // 2))):
-                failed += int((outcome.records["state"] == FAILED).sum())
-            tried, spent = tried + len(rows), spent + time.perf_counter() - started
-            start, count = start + count, 2 * count
-    return tried / spent, tried, failed
+def _measure_rate(job: EmbeddingJob, where: pl.DataFrame, workers: Workers) -> tuple[float, int, int]:
+    """Return the images per second of all workers together, and how many images were tried and failed.
+
+    The trial runs on one GPU or one machine, and its rate is multiplied by the number of those in use.
+    """
+    length = min(len(where), _MAX_TRIAL_IMAGES) // _SLICES or 1
+    starts = np.unique(np.linspace(0, len(where) - length, _SLICES).astype(int))
+    slices = [where.slice(start, length) for start in starts]
+    trial = partial(_run_trial, replace(job, expected_pictures=0), slices)
+    if workers.cluster is None:
+        rate, tried, failed = trial(cores() // max(workers.gpus, 1))
+        devices_in_use = max(min(workers.gpus, workers.count), 1)
+    else:
+        on_gpu = workers.gpus > 0
+        node = Node.alive(gpu=on_gpu)[0]
+        threads = node.cpus // max(node.gpus, 1) if on_gpu else node.cpus
+        rate, tried, failed = workers.cluster.ask(partial(trial, threads), gpu=on_gpu)
+        # By default there is one worker for each GPU or node. More than that would only share them.
+        devices_in_use = min(workers.count, replace(workers, asked=None).count)
+    return rate * devices_in_use, tried, failed
+
+
+def _run_trial(job: EmbeddingJob, slices: list[pl.DataFrame], threads: int) -> tuple[float, int, int]:
+    """Return one worker's images per second, and how many images were tried and failed.
+
+    Each round takes twice as many rows from every slice as the round before, until the time is up.
+    """
+    rows_per_slice = _FIRST_ROUND_IMAGES[job.hardware.kind] // len(slices)
+    start = 0
+    tried = 0
+    failed = 0
+    seconds = 0.0
+    # A real worker has two tasks at a time, so each round is run as two halves side by side.
+    with closing(Pipeline(job, max(threads, 1))) as pipeline, ThreadPoolExecutor(2) as executor:
+        pipeline.run(slices[0].head(rows_per_slice))  # The first pass only warms up.
+        while seconds < _TRIAL_SECONDS and start < len(slices[0]):
+            rows = pl.concat(listing.slice(start, rows_per_slice) for listing in slices)
+            started = time.perf_counter()
+            halves = rows.iter_slices(math.ceil(len(rows) / 2))
+            for embedded in executor.map(pipeline.run, halves):
+                failed += int((embedded.records["state"] == FAILED).sum())
+            seconds += time.perf_counter() - started
+            tried += len(rows)
+            start += rows_per_slice
+            rows_per_slice *= 2
+    return tried / seconds, tried, failed

@@ -8,11 +8,7 @@ import polars as pl
 from upath import UPath
 
 from embedder.sources.base import PROBLEM, Source
-from embedder.sources.options import (
-    LISTING,
-    SourceOptions,
-    options_set,
-)
+from embedder.sources.options import LISTING, SourceOptions, options_set
 from store.disk.layout import create_store, read_manifest, set_source
 from store.features.recipe import IMPORTED
 from store.features.shards import DONE
@@ -30,86 +26,112 @@ __all__ = [
     "saved_source",
 ]
 
+# An image may lie this far from its listed position without a warning, or a field of view if that is more.
+_POSITION_TOLERANCE_ARCSEC = 10
+
 
 def saved_source(root: UPath) -> dict[str, Any] | None:
-    """The source of the store at `root`, if there is one."""
+    """Return what the store at `root` remembers of its dataset, or None if there is no store yet."""
     return read_manifest(root)["source"] if (root / "store.json").exists() else None
 
 
 def check_same_dataset(root: UPath, saved: dict[str, Any], path: str | None) -> None:
-    """Refuse to mix two datasets in one store."""
-    held = saved["path"]
+    """Refuse to mix two datasets in one store. `path` is None for images in memory."""
+    saved_path = saved["path"]
     if saved.get(IMPORTED):
         raise UserError(f"{root} holds imported vectors, and no images. Choose another --store.")
-    if held != path and not (held and path and os.path.realpath(held) == os.path.realpath(path)):
-        raise UserError(
-            f"{root} holds {held or 'arrays or imported vectors'}, and a store is for one dataset. "
-            f"Choose another --store for {path or 'these arrays'}. If the images have moved, use `store "
-            "relocate`."
-        )
+    if saved_path == path:
+        return
+    if saved_path and path and os.path.realpath(saved_path) == os.path.realpath(path):
+        return
+    raise UserError(
+        f"{root} holds {saved_path or 'arrays or imported vectors'}, and a store is for one dataset. "
+        f"Choose another --store for {path or 'these arrays'}. If the images have moved, use `store "
+        "relocate`."
+    )
 
 
 def register_dataset(root: UPath, source: Source, options: SourceOptions) -> int:
-    """Create the store if need be, and add what is new. Returns how many objects it then has."""
-    listing = {
-        name: value for name, value in options_set(options, LISTING).items() if isinstance(value, str | bool)
-    }
-    described = {"path": source.path, **({"root": str(source.root)} if source.root else {}), **listing}
-    check_same_dataset(root, create_store(root, described)["source"], source.path)
-    known = len(read_objects(root, []))
-    if source.numbered and known not in (0, len(source.objects)):
+    """Create the store if need be, add the new objects and labels, and return how many objects it has."""
+    description = _describe_source(source, options)
+    manifest = create_store(root, description)
+    check_same_dataset(root, manifest["source"], source.path)
+    stored_count = len(read_objects(root, []))
+    if source.numbered and stored_count not in (0, len(source.objects)):
         raise UserError(
-            f"{root} has {known:,} objects, known only by row number, and there are now "
+            f"{root} has {stored_count:,} objects, known only by row number, and there are now "
             f"{len(source.objects):,}. Choose a new --store, and give ids to be able to add to it."
         )
-    set_source(root, described)
+    set_source(root, description)
     merge_objects(root, source.objects.drop("label", PROBLEM, strict=False))
     if "label" in source.objects:
         write_labels(root, source.objects, "dataset", repeated=True)
     return len(read_objects(root, []))
 
 
+def _describe_source(source: Source, options: SourceOptions) -> dict[str, Any]:
+    """Return what the store must remember in order to list its dataset again."""
+    description: dict[str, Any] = {"path": source.path}
+    if source.root:
+        description["root"] = str(source.root)
+    for name, value in options_set(options, LISTING).items():
+        if isinstance(value, str | bool):  # Tables and lists in memory cannot be remembered.
+            description[name] = value
+    return description
+
+
 def save_measured_columns(
     root: UPath, source: Source, records: pl.DataFrame, field_of_view: float | None
 ) -> None:
-    """Copy what the workers learnt into the objects table. A listed position beats an image's centre."""
-    found = records.select("ra", "dec", "padded").with_columns(
-        read_objects(root, [])["id"].head(len(records))
-    )
+    """Copy each image's sky position, and whether it was padded, from `records` into the objects table.
+
+    A position in the dataset's catalogue takes precedence over the centre of the image.
+    """
+    ids = read_objects(root, [])["id"].head(len(records))
+    measured = records.select("ra", "dec", "padded").with_columns(ids)
     if "ra" in source.objects:
-        _warn_of_strays(found, source.objects, max(field_of_view or 0, 10))
-        unlisted = ~pl.col("id").is_in(source.objects.drop_nulls("ra")["id"].implode())
-        found = found.with_columns(pl.when(unlisted).then(pl.col(name)) for name in ("ra", "dec"))
-    if columns := [column for column in found.drop("id") if column.null_count() < len(found)]:
-        merge_objects(root, found.select("id", *columns))
+        tolerance = max(field_of_view or 0, _POSITION_TOLERANCE_ARCSEC)
+        _warn_of_position_mismatches(measured, source.objects, tolerance)
+        has_no_position = ~pl.col("id").is_in(source.objects.drop_nulls("ra")["id"].implode())
+        measured = measured.with_columns(
+            pl.when(has_no_position).then(pl.col(name)) for name in ("ra", "dec")
+        )
+    if columns := [column for column in measured.drop("id") if column.null_count() < len(measured)]:
+        merge_objects(root, measured.select("id", *columns))
 
 
-def _warn_of_strays(found: pl.DataFrame, listed: pl.DataFrame, arcseconds: float) -> None:
-    both = found.join(listed.select(IDENTITY), on="id", suffix="_listed").drop_nulls(["ra", "ra_listed"])
-    ours, theirs = (
-        sky_vectors(both[f"ra{end}"].to_numpy(), both[f"dec{end}"].to_numpy()) for end in ("", "_listed")
-    )
-    if len(far := both["id"].filter(np.linalg.norm(ours - theirs, axis=1) > np.radians(arcseconds / 3600))):
+def _warn_of_position_mismatches(measured: pl.DataFrame, listed: pl.DataFrame, arcseconds: float) -> None:
+    """Warn of images whose centres are more than `arcseconds` from their positions in the catalogue."""
+    both = measured.join(listed.select(IDENTITY), on="id", suffix="_listed").drop_nulls(["ra", "ra_listed"])
+    centres = sky_vectors(both["ra"].to_numpy(), both["dec"].to_numpy())
+    listed_positions = sky_vectors(both["ra_listed"].to_numpy(), both["dec_listed"].to_numpy())
+    separations = np.linalg.norm(centres - listed_positions, axis=1)
+    far_ids = both["id"].filter(separations > np.radians(arcseconds / 3600))
+    if len(far_ids):
         log.warning(
             "%s image(s) lie far from their positions in the catalogue: %s.",
-            f"{len(far):,}",
-            list_names(far, 5),
+            f"{len(far_ids):,}",
+            list_names(far_ids, 5),
         )
 
 
 def handle_removed_objects(root: UPath, source: Source, records: pl.DataFrame) -> pl.Series:
-    """Which rows have left the dataset. They keep their vectors, and their labels unless they only moved.
+    """Return a mask of the records whose objects have left the dataset, and unlabel those that only moved.
 
-    A file that was moved to another class's folder would otherwise be trained on under both labels.
+    Removed objects keep their vectors and their labels. But if the same pixels are now under another id, the
+    old id loses the label that the dataset gave it. A file that was moved to another class's folder would
+    otherwise be trained on under both labels.
     """
     ids = read_objects(root, [])["id"].head(len(records))
-    gone = ~ids.is_in(source.objects["id"].implode())
-    kept = gone & (records["state"] == DONE)
-    if not kept.any():
-        return gone
-    moved = ids.filter(kept & records["pixel_hash"].is_in(records["pixel_hash"].filter(~gone).implode()))
-    log.info("%s object(s) are not in the dataset now, and keep their vectors.", f"{kept.sum():,}")
-    labels = read_labels(root).filter(pl.col("id").is_in(moved.implode()), origin="dataset")
+    is_removed = ~ids.is_in(source.objects["id"].implode())
+    keeps_vector = is_removed & (records["state"] == DONE)
+    if not keeps_vector.any():
+        return is_removed
+    log.info("%s object(s) are not in the dataset now, and keep their vectors.", f"{keeps_vector.sum():,}")
+
+    present_hashes = records["pixel_hash"].filter(~is_removed)
+    moved_ids = ids.filter(keeps_vector & records["pixel_hash"].is_in(present_hashes.implode()))
+    labels = read_labels(root).filter(pl.col("id").is_in(moved_ids.implode()), origin="dataset")
     if len(labels):
         write_labels(root, labels.with_columns(label=None), "dataset")
         log.warning(
@@ -117,4 +139,4 @@ def handle_removed_objects(root: UPath, source: Source, records: pl.DataFrame) -
             len(labels),
             list_names(labels["id"], 3),
         )
-    return gone
+    return is_removed

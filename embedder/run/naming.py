@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from typing import TYPE_CHECKING
 
 from upath import UPath
 
@@ -16,78 +15,123 @@ from store.features.stored import FeatureSet, feature_names
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 
-if TYPE_CHECKING:
-    pass
+__all__ = ["announce_second_feature_set", "choose_name"]
 
-__all__ = ["choose_name", "note_new_set"]
+# How each setting of a recipe is spelt in a feature set's name, in the order in which they appear there.
+_SUFFIX_FORMATS = {
+    "size": "{}px",
+    "crop": "crop{:g}",
+    "views": "{}views",
+    "stretch": "{}",
+    "bands": "{}",
+    "hdu": "hdu{}",
+    "cutout": "cut{}",
+    "noise_clip": "clip{:g}",
+    "per_band": "per-band",
+    "weights": "{:.6}",
+    "version": "v{}",
+    "quantisation": "{}",
+}
+# These lengths leave room for the suffixes, and then for a hash.
+_MAX_BASE_LENGTH = 50
+_MAX_READABLE_LENGTH = 90
 
 
 def choose_name(root: UPath, name: str | None, spec: FeatureSpec, *, same_search: bool) -> str:
-    """The feature set that already holds `spec`, or a free name for it."""
-    existing = {name: FeatureSet(root, name).spec for name in feature_names(root)}
-    fitting = [
-        name
-        for name, held in existing.items()
-        if not _mismatch(held, spec) and (held.search == spec.search or not same_search)
+    """Return the name of the feature set that already holds `spec`, or else a free name for it.
+
+    A `name` that is given is returned as it is, unless a feature set with another recipe has it. With
+    `same_search`, an existing set matches only if it also has the search vector of `spec`.
+    """
+    existing = {stored_name: FeatureSet(root, stored_name).spec for stored_name in feature_names(root)}
+    matching = [
+        stored_name
+        for stored_name, stored in existing.items()
+        if not _mismatch(stored, spec) and (stored.search == spec.search or not same_search)
     ]
     if name is None:
-        candidates = _names(spec, existing)
-        return fitting[0] if fitting else next(name for name in candidates if name not in existing)
-    if name in existing and name not in fitting:
-        how = _mismatch(existing[name], spec) or "another search vector"
-        raise UserError(f"The feature set {name} has another recipe ({how}). Give a new --name, or none.")
+        candidates = _candidate_names(spec, existing)
+        if matching:
+            return matching[0]
+        return next(candidate for candidate in candidates if candidate not in existing)
+    if name in existing and name not in matching:
+        difference = _mismatch(existing[name], spec) or "another search vector"
+        raise UserError(
+            f"The feature set {name} has another recipe ({difference}). Give a new --name, or none."
+        )
     return name
 
 
-def note_new_set(root: UPath, name: str, spec: FeatureSpec) -> None:
-    """Say before the work that a store gets its second feature set, perhaps for a forgotten flag."""
-    if len(others := feature_names(root)) == 1 and name not in others:
-        [old] = others
-        difference = _mismatch(FeatureSet(root, old).spec, spec) or "the same recipe"
-        log.info(
-            "%s is a new feature set beside %s (%s), so later commands will need --features. "
-            "To add to the old one, give --name %s and no model's flags.",
-            name,
-            old,
-            difference,
-            old,
-        )
+def announce_second_feature_set(root: UPath, name: str, spec: FeatureSpec) -> None:
+    """Tell the user if the store is about to get a second feature set, perhaps through a forgotten flag."""
+    existing = feature_names(root)
+    if len(existing) != 1 or name in existing:
+        return
+    [first] = existing
+    difference = _mismatch(FeatureSet(root, first).spec, spec) or "the same recipe"
+    log.info(
+        "%s is a new feature set beside %s (%s), so later commands will need --features. "
+        "To add to the old one, give --name %s and no model's flags.",
+        name,
+        first,
+        difference,
+        first,
+    )
 
 
-def _mismatch(held: FeatureSpec, wanted: FeatureSpec) -> str:
-    ours, theirs = held.recipe, wanted.recipe
-    if ours.model != theirs.model:
-        return differences(ours.model, theirs.model)
-    if _effect(ours.rendering) != _effect(theirs.rendering):
-        return differences(ours.rendering, theirs.rendering)
-    missing = [name for name in wanted.columns if name not in held.columns]
+def _mismatch(stored: FeatureSpec, wanted: FeatureSpec) -> str:
+    """Return why the stored feature set cannot serve as the wanted one, or "" if it can."""
+    if stored.recipe.model != wanted.recipe.model:
+        return differences(stored.recipe.model, wanted.recipe.model)
+    if _effective_settings(stored.recipe.rendering) != _effective_settings(wanted.recipe.rendering):
+        return differences(stored.recipe.rendering, wanted.recipe.rendering)
+    missing = [name for name in wanted.columns if name not in stored.columns]
     return f"no column {list_names(missing)}" if missing else ""
 
 
-def _effect(rendering: Rendering) -> list[object]:
-    """Which kind of pixels came first in a mixed folder makes no difference, unless a stretch was chosen."""
+def _effective_settings(rendering: Rendering) -> list[object]:
+    """Return the settings of a rendering that decide which pictures it gives.
+
+    The stretch is listed for every kind of pixels. So it makes no difference which kind came first in a
+    mixed folder, unless a stretch was chosen.
+    """
     settings = [getattr(rendering, name) for name in (*READING, "noise_clip", "per_band", "version")]
-    return [*settings, *(stretch_for(kind, rendering) for kind in DEFAULT_STRETCH)]
+    stretches = [stretch_for(kind, rendering) for kind in DEFAULT_STRETCH]
+    return [*settings, *stretches]
 
 
-def _names(spec: FeatureSpec, existing: dict[str, FeatureSpec]) -> list[str]:
-    """The backbone's name; then with what sets this recipe apart from that set's; then with a hash too."""
-    base = _plain(names.short_name(spec.recipe.model.backbone))[:50] or "features"
+def _candidate_names(spec: FeatureSpec, existing: dict[str, FeatureSpec]) -> list[str]:
+    """Return names for a new feature set, best first.
+
+    The backbone's name is used if it is free. Otherwise suffixes say how the recipe differs from that of the
+    set with that name, and as a last resort a hash is added.
+    """
+    base = _sanitise(names.short_name(spec.recipe.model.backbone))[:_MAX_BASE_LENGTH] or "features"
     if base not in existing:
         return [base]
-    before, now = (
-        {**vars(recipe.model), **vars(recipe.rendering)} for recipe in (existing[base].recipe, spec.recipe)
-    )
-    words = {"size": "{}px", "crop": "crop{:g}", "views": "{}views", "stretch": "{}", "bands": "{}"}
-    words |= {"hdu": "hdu{}", "cutout": "cut{}", "noise_clip": "clip{:g}", "per_band": "per-band"}
-    words |= {"weights": "{:.6}", "version": "v{}", "quantisation": "{}"}
-    changed = [word.format(now[key]) for key, word in words.items() if now[key] and now[key] != before[key]]
-    changed += ["float"] * bool(before["quantisation"] and not now["quantisation"])
-    if not changed and spec.columns != existing[base].columns:
-        changed = ["layers", *dict.fromkeys(name.split(".")[0] for name in spec.columns)]
-    readable = _plain("-".join([base, *changed]).replace(",", ""))[:90]
-    return [readable, f"{readable}-{hashlib.sha256(json.dumps(spec.to_json()).encode()).hexdigest()[:6]}"]
+    suffixes = _distinguishing_suffixes(spec, existing[base])
+    readable = _sanitise("-".join([base, *suffixes]).replace(",", ""))[:_MAX_READABLE_LENGTH]
+    digest = hashlib.sha256(json.dumps(spec.to_json()).encode()).hexdigest()
+    return [readable, f"{readable}-{digest[:6]}"]
 
 
-def _plain(text: str) -> str:
+def _distinguishing_suffixes(spec: FeatureSpec, other: FeatureSpec) -> list[str]:
+    """Return words, such as "112px", for the ways in which `spec` differs from `other`."""
+    settings = vars(spec.recipe.model) | vars(spec.recipe.rendering)
+    other_settings = vars(other.recipe.model) | vars(other.recipe.rendering)
+    suffixes = [
+        template.format(settings[key])
+        for key, template in _SUFFIX_FORMATS.items()
+        if settings[key] and settings[key] != other_settings[key]
+    ]
+    if other_settings["quantisation"] and not settings["quantisation"]:
+        suffixes.append("float")
+    if not suffixes and spec.columns != other.columns:
+        layers = dict.fromkeys(column.split(".")[0] for column in spec.columns)
+        return ["layers", *layers]
+    return suffixes
+
+
+def _sanitise(text: str) -> str:
+    """Return `text` with hyphens in place of the characters that a feature set's name cannot have."""
     return re.sub(r"[^\w.+-]+", "-", text).strip("-.+")

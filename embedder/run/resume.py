@@ -1,4 +1,4 @@
-"""Working out which rows a run has to read."""
+"""Finding the rows that are out of date, in the feature set being embedded and in the store's others."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -24,9 +24,19 @@ _NO_ROWS = np.empty(0, int)
 
 @dataclass(frozen=True)
 class ShardTask:
-    """The rows of one shard that need reading: `row`, the stamp, and what the reader takes.
+    """The rows of one shard that need reading.
 
-    A `suspect` task may hold an image that crashes or hangs its reader.
+    Attributes
+    ----------
+    shard : int
+        The shard's number.
+    stamps : pl.DataFrame
+        Each object's `row`, and the present stamp of its file: the size, modification time and place by
+        which a later run notices a change.
+    where : pl.DataFrame
+        What the reader needs for each object, and the `KNOWN_HASH` of those that already have a vector.
+    suspect : bool
+        Whether an image in the shard has crashed or hung its reader before.
     """
 
     shard: int
@@ -38,70 +48,93 @@ class ShardTask:
 def plan_tasks(
     features: FeatureSet, source: Source, records: Iterable[pl.DataFrame], *, labelled_only: bool = False
 ) -> Iterator[ShardTask]:
-    """In the shards of these `records`, the rows that are not done or whose source's stamp has changed.
+    """Yield a task for each shard with rows that are not done, or whose files' stamps have changed.
 
-    What has gone is kept.
+    `records` has the record of each shard to consider. An object whose file has gone keeps its vector.
     """
     ids = read_objects(features.root, []).select("id").head(features.rows)
-    wanted = with_labels(features.root, ids)["label"].is_not_null() if labelled_only else None
-    if wanted is not None and not wanted.any():
-        raise UserError("The store has no labels. Add some with `store label`, or leave out --labelled-only.")
-    places = indices_of(ids["id"], source.objects["id"])
-    # Before any file is read: one that changes after this is caught by the next run.
+    is_labelled = None
+    if labelled_only:
+        is_labelled = with_labels(features.root, ids)["label"].is_not_null()
+        if not is_labelled.any():
+            raise UserError(
+                "The store has no labels. Add some with `store label`, or leave out --labelled-only."
+            )
+    # For each row of the store, its index in the dataset's listing. It is null if the object has gone.
+    listing_indices = indices_of(ids["id"], source.objects["id"])
+    # Stamps are taken before any file is read, so the next run catches a file that changes after this.
     stamps = source.reader.stamps(source.objects).select(STAMP)
-    where = source.where
-    if PROBLEM not in where:
-        where = where.with_columns(pl.lit(None, pl.String).alias(PROBLEM))
+    listing = source.where
+    if PROBLEM not in listing:
+        listing = listing.with_columns(pl.lit(None, pl.String).alias(PROBLEM))
 
     for record in records:
         shard = Shard(features, record["row"][0] // features.shard_rows)
-        here = places[shard.start : shard.stop]
-        now = stamps.select(pl.all().gather(here))
-        done = record["state"] == DONE
-        needed = ~done | (now["size"].is_not_null() & _differ(record, now))
-        if wanted is not None:
-            needed &= done | wanted[shard.start : shard.stop]
-        if needed.any():
-            gone = pl.when(here.is_null()).then(pl.lit("is no longer in the dataset"))
-            rows = where.select(pl.all().gather(here)).with_columns(
-                pl.coalesce(PROBLEM, gone), pl.when(done).then(record["pixel_hash"]).alias(KNOWN_HASH)
-            )
-            suspect = record["reason"].is_in(FATAL).any()
-            yield ShardTask(
-                shard.number, now.with_columns(record["row"]).filter(needed), rows.filter(needed), suspect
-            )
+        indices = listing_indices[shard.start : shard.stop]
+        current_stamps = stamps.select(pl.all().gather(indices))
+        is_done = record["state"] == DONE
+        has_changed = current_stamps["size"].is_not_null() & _rows_differ(record, current_stamps, STAMP)
+        needs_reading = ~is_done | has_changed
+        if is_labelled is not None:
+            needs_reading &= is_done | is_labelled[shard.start : shard.stop]
+        if not needs_reading.any():
+            continue
+
+        removed = pl.when(indices.is_null()).then(pl.lit("is no longer in the dataset"))
+        known_hash = pl.when(is_done).then(record["pixel_hash"]).alias(KNOWN_HASH)
+        where = listing.select(pl.all().gather(indices))
+        where = where.with_columns(pl.coalesce(PROBLEM, removed), known_hash)
+        yield ShardTask(
+            shard=shard.number,
+            stamps=current_stamps.with_columns(record["row"]).filter(needs_reading),
+            where=where.filter(needs_reading),
+            suspect=record["reason"].is_in(FATAL).any(),
+        )
 
 
-def _differ(ours: pl.DataFrame, theirs: pl.DataFrame, columns: tuple[str, ...] = STAMP) -> pl.Series:
-    return pl.DataFrame([ours[name].ne_missing(theirs[name]) for name in columns]).select(
-        pl.any_horizontal(pl.all())
-    )[:, 0]
+def invalidate_other_sets(features: FeatureSet, records: pl.DataFrame, changed_rows: list[int]) -> None:
+    """Mark as pending the vectors that the store's other feature sets made from files that have changed.
 
-
-def invalidate_other_sets(features: FeatureSet, records: pl.DataFrame, changed: list[int]) -> None:
-    """Take back the vectors that other feature sets made from files which have changed since.
-
-    `changed` are the rows whose pixels this run found to be new.
+    `records` are those of `features` after the run, and `changed_rows` are the rows whose pixels the run
+    found to be new.
     """
-    ours = features.spec.recipe.rendering
     was_read = (records["state"] == DONE) | ((records["state"] == FAILED) & records["size"].is_not_null())
-    seen_changing = records["row"].is_in(changed)
+    changed_in_this_run = records["row"].is_in(changed_rows)
     for name in set(feature_names(features.root)) - {features.name}:
-        other, count = FeatureSet(features.root, name), 0
-        same_pixels = all(getattr(ours, key) == getattr(other.spec.recipe.rendering, key) for key in READING)
+        other = FeatureSet(features.root, name)
+        hashes_are_comparable = _read_same_pixels(features, other)
+        stale_count = 0
         for shard in other.shards():
             span = slice(shard.start, min(shard.stop, len(records)))
-            mine = records[span]
-            theirs = shard.record().head(len(mine))
-            new_pixels = _differ(mine, theirs, ("pixel_hash",)) if same_pixels else seen_changing[span]
-            stale = theirs.filter(
-                (theirs["state"] == DONE) & was_read[span] & _differ(mine, theirs) & new_pixels
-            )
+            current = records[span]
+            other_record = shard.record().head(len(current))
+            if hashes_are_comparable:
+                has_new_pixels = _rows_differ(current, other_record, ("pixel_hash",))
+            else:
+                has_new_pixels = changed_in_this_run[span]
+            has_new_stamp = _rows_differ(current, other_record, STAMP)
+            has_vector = other_record["state"] == DONE
+            stale = other_record.filter(has_vector & was_read[span] & has_new_stamp & has_new_pixels)
             if len(stale):
                 shard.write(stale.select("row", state=pl.lit(PENDING)), _NO_ROWS, {})
-                count += len(stale)
-        if count:
+                stale_count += len(stale)
+        if stale_count:
             log.warning(
                 "%s changed image(s) are now pending in %s. Embed them with `%s`.",
-                *(f"{count:,}", name, other.resume_command()),
+                f"{stale_count:,}",
+                name,
+                other.resume_command(),
             )
+
+
+def _read_same_pixels(features: FeatureSet, other: FeatureSet) -> bool:
+    """Return whether two feature sets take the same pixels from a file, such as the same bands and cutout."""
+    rendering = features.spec.recipe.rendering
+    other_rendering = other.spec.recipe.rendering
+    return all(getattr(rendering, key) == getattr(other_rendering, key) for key in READING)
+
+
+def _rows_differ(first: pl.DataFrame, second: pl.DataFrame, columns: tuple[str, ...]) -> pl.Series:
+    """Return a mask of the rows in which two tables differ in any of `columns`. Null equals null."""
+    differences = pl.DataFrame([first[name].ne_missing(second[name]) for name in columns])
+    return differences.select(pl.any_horizontal(pl.all())).to_series()

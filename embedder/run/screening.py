@@ -16,24 +16,30 @@ from store.features.recipe import Rendering
 
 __all__ = ["FATAL", "screened"]
 
-_CRASHED, _HUNG = FATAL = ("reading it crashes the process", "reading it does not end")
-"""The reasons of such rows. They are screened again whenever they are retried."""
+_CRASHED = "reading it crashes the process"
+_HUNG = "reading it does not end"
+FATAL = (_CRASHED, _HUNG)
+"""The reasons recorded for such images. They are screened again whenever they are retried."""
 
 
 def screened(reader: Reader, rendering: Rendering, where: pl.DataFrame) -> pl.DataFrame:
-    """`where`, with a problem noted for each row that cannot be read safely."""
-    problems, done = where[PROBLEM].to_list(), 0
-    while done < len(where):
-        passed, problem = _until_one_fails(reader, rendering, where[done:])
-        done += passed + 1
+    """Return the listing `where`, with a problem noted for each row that cannot be read safely."""
+    problems = where[PROBLEM].to_list()
+    start = 0
+    while start < len(where):
+        passed, problem = _read_until_failure(reader, rendering, where[start:])
         if problem:
-            problems[done - 1] = problem
+            problems[start + passed] = problem
+        start += passed + 1
     return where.with_columns(pl.Series(PROBLEM, problems, pl.String))
 
 
-def _until_one_fails(reader: Reader, rendering: Rendering, where: pl.DataFrame) -> tuple[int, str | None]:
-    command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as child:
+def _read_until_failure(reader: Reader, rendering: Rendering, where: pl.DataFrame) -> tuple[int, str | None]:
+    """Read rows in a child process. Return how many it got through, and why it stopped if it failed."""
+    command = [sys.executable, "-P", "-m", __name__]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as child:
         assert child.stdin
         assert child.stdout
         try:
@@ -44,28 +50,30 @@ def _until_one_fails(reader: Reader, rendering: Rendering, where: pl.DataFrame) 
             passed = 0
             while passed < len(where):
                 beat()
-                # Half, so that the worker that waits is not itself taken to hang.
-                if not select.select([child.stdout], [], [], stall_seconds() / 2)[0]:
+                # The wait is half the limit, so that this worker is not itself taken to hang.
+                readable, _, _ = select.select([child.stdout], [], [], stall_seconds() / 2)
+                if not readable:
                     return passed, _HUNG
-                if not (marks := os.read(child.stdout.fileno(), 4096)):
+                progress_bytes = os.read(child.stdout.fileno(), 4096)
+                if not progress_bytes:
                     return passed, _CRASHED
-                passed += len(marks)
+                passed += len(progress_bytes)
             return passed, None
         finally:
             child.kill()
 
 
-def _read_each() -> None:
-    """One byte goes out at the start, and one after each row."""
+def _child_main() -> None:
+    """Read every row that the parent sends, writing one byte at the start and one after each row."""
     reader, rendering, where = pickle.load(sys.stdin.buffer)
-    marks = os.dup(1)
-    os.dup2(2, 1)  # What a library prints must not be counted.
-    os.write(marks, b".")
+    progress_pipe = os.dup(1)
+    os.dup2(2, 1)  # Whatever a library prints goes to stderr, so that it is not counted as progress.
+    os.write(progress_pipe, b".")
     for row in where.iter_rows(named=True):
-        with suppress(Exception):  # The worker will meet and record these itself.
+        with suppress(Exception):  # The worker will meet and record ordinary errors itself.
             load_picture(reader, row, rendering).image()
-        os.write(marks, b".")
+        os.write(progress_pipe, b".")
 
 
 if __name__ == "__main__":
-    _read_each()
+    _child_main()

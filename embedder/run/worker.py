@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import polars as pl
 from upath import UPath
 
-from embedder.inference.pipeline import KNOWN_HASH, EmbeddingJob, Pipeline
+from embedder.inference.pipeline import KNOWN_HASH, EmbeddedRows, EmbeddingJob, Pipeline
 from embedder.run.resume import ShardTask
 from embedder.run.screening import screened
 from store.disk.activity import mark_reading
@@ -17,11 +16,21 @@ __all__ = ["ShardReport", "ShardWorker"]
 
 @dataclass(frozen=True)
 class ShardReport:
-    """How many rows a task read and embedded, and the rows that lost an earlier vector."""
+    """What a worker did with one task.
+
+    Attributes
+    ----------
+    read : int
+        How many rows it tried to read.
+    embedded : int
+        How many of them got a new vector.
+    changed_rows : list of int
+        The rows that lost an earlier vector, because their pixels have changed or can no longer be read.
+    """
 
     read: int
     embedded: int
-    changed: list[int]
+    changed_rows: list[int]
 
 
 class ShardWorker:
@@ -29,26 +38,34 @@ class ShardWorker:
 
     def __init__(self, root: UPath, name: str, job: EmbeddingJob, cores: int) -> None:
         self._features = FeatureSet(root, name)
-        self._job, self._pipeline = job, Pipeline(job, cores)
+        self._job = job
+        self._pipeline = Pipeline(job, cores)
 
     def __call__(self, task: ShardTask) -> ShardReport:
-        job = self._job
-        with mark_reading(self._features.root, self._features.name, task.shard) as was_cut_short:
-            # Arrays in memory have no file to crash on, and would be copied whole.
-            suspect = (task.suspect or was_cut_short) and "file" in task.where
-            where = screened(job.reader, job.spec.recipe.rendering, task.where) if suspect else task.where
-            outcome = self._pipeline.run(where)
-        records = task.stamps.hstack(outcome.records)
-        had = task.where[KNOWN_HASH]
-        same = (records["state"] == DONE) & records["pixel_hash"].eq_missing(had)
+        embedded = self._embed(task)
+        records = task.stamps.hstack(embedded.records)
+        known_hashes = task.where[KNOWN_HASH]
+        is_unchanged = (records["state"] == DONE) & records["pixel_hash"].eq_missing(known_hashes)
+
         shard = Shard(self._features, task.shard)
-        if same.any():  # Touched or copied, and not changed: only the stamp is new.
-            shard.write(task.stamps.filter(same), outcome.places[:0], {})
-        if not same.all():
-            shard.write(records.filter(~same), records["row"].to_numpy()[outcome.places], outcome.vectors)
-        changed = records.filter(~same & had.is_not_null()).select(pl.col("row")).to_series().to_list()
-        return ShardReport(len(records), len(outcome.places), changed)
+        if is_unchanged.any():  # These files were only touched or copied, so just their stamps are new.
+            no_rows = embedded.indices[:0]
+            shard.write(task.stamps.filter(is_unchanged), no_rows, {})
+        if not is_unchanged.all():
+            embedded_rows = records["row"].to_numpy()[embedded.indices]
+            shard.write(records.filter(~is_unchanged), embedded_rows, embedded.vectors)
+        changed_rows = records.filter(~is_unchanged & known_hashes.is_not_null())["row"].to_list()
+        return ShardReport(len(records), len(embedded.indices), changed_rows)
 
     def close(self) -> None:
-        """Give up unfinished shards."""
+        """Abandon unfinished shards, and stop the pipeline's threads."""
         self._pipeline.close()
+
+    def _embed(self, task: ShardTask) -> EmbeddedRows:
+        """Embed a task's images, screening them first if one of them may have killed a worker before."""
+        where = task.where
+        with mark_reading(self._features.root, self._features.name, task.shard) as was_interrupted:
+            # Arrays in memory have no file to crash on, and screening would copy them whole.
+            if (task.suspect or was_interrupted) and "file" in where:
+                where = screened(self._job.reader, self._job.spec.recipe.rendering, where)
+            return self._pipeline.run(where)

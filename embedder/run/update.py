@@ -1,0 +1,222 @@
+"""Bringing one feature set up to date with its dataset, step by step."""
+
+import math
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any
+
+import polars as pl
+from upath import UPath
+
+from cluster.check import require_stores
+from cluster.workers import Workers
+from embedder.inference.hardware import Hardware
+from embedder.inference.pipeline import EmbeddingJob
+from embedder.inference.recipes import ModelRequest, build_network
+from embedder.models.exporting import trained_on
+from embedder.run.dispatch import embed_shards, require_images, verified_records
+from embedder.run.estimate import estimate_cost
+from embedder.run.intake import handle_removed_objects, register_dataset, save_measured_columns
+from embedder.run.naming import announce_second_feature_set, choose_name
+from embedder.run.parts import ShardSelection
+from embedder.run.result import EmbedResult
+from embedder.run.resume import invalidate_other_sets, plan_tasks
+from embedder.run.worker import ShardReport
+from embedder.sources.base import Source
+from embedder.sources.dataset import Dataset, open_dataset
+from embedder.sources.options import SourceOptions
+from store.disk.layout import check_name
+from store.features.shards import DONE, FAILED
+from store.features.spec import FeatureSpec
+from store.features.stored import FeatureSet, create_features, feature_names, shard_rows_for
+from store.messages.errors import UserError, list_names
+from store.messages.log import log
+from store.objects.labels import read_labels
+from store.objects.table import read_objects
+from store.operations.health import failures
+
+__all__ = ["RunSettings", "update_feature_set"]
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """How a run is carried out. None of this is part of the recipe.
+
+    Attributes
+    ----------
+    hardware : Hardware
+        The device, precision and batch size of each worker.
+    workers : Workers
+        How many workers there are, and where they run.
+    part : ShardSelection
+        The shards that this run is responsible for.
+    labelled_only : bool
+        Whether unlabelled objects are left pending.
+    dry_run : bool
+        Whether the cost is only estimated, and nothing is written.
+    float_precision_given : bool
+        Whether the user chose fp32, bf16 or fp16, which conflicts with an int8 recipe.
+    """
+
+    hardware: Hardware
+    workers: Workers
+    part: ShardSelection
+    labelled_only: bool
+    dry_run: bool
+    float_precision_given: bool
+
+
+def update_feature_set(
+    root: UPath,
+    dataset: Any,
+    options: SourceOptions,
+    name: str | None,
+    request: ModelRequest,
+    like: FeatureSpec | None,
+    settings: RunSettings,
+) -> EmbedResult:
+    """Embed what is missing from one feature set of the store at `root`, creating either if need be.
+
+    What `request` leaves unset is copied from `like`, or else from the feature set `name` if that exists.
+    The result's `seconds` is left at 0, for the caller to fill in.
+    """
+    data, job = _prepare_job(root, dataset, options, name, request, like, settings)
+    name = choose_name(root, name, job.spec, same_search=like is not None)
+    announce_second_feature_set(root, name, job.spec)
+    require_images(settings.workers.cluster, data.source)
+    if settings.dry_run:
+        return _dry_run(root, name, data.source, job, settings)
+
+    object_count = register_dataset(root, data.source, options)
+    require_stores(settings.workers.cluster, [root])
+    features = _open_feature_set(root, name, job.spec, object_count)
+    network = job.network
+    if features.spec.columns != job.spec.columns:
+        # The feature set has more columns than were asked for, and all of them must be filled.
+        _, network = build_network(ModelRequest(request.backbone), data.rendering, features.spec)
+    job = replace(job, spec=features.spec, network=network, max_batch_size=features.shard_rows)
+    reports = _embed_outdated_rows(features, data.source, job, settings)
+
+    records = _update_rest_of_store(root, features, data, reports)
+    records = records.filter(settings.part.contains_row(features))
+    embedded = sum(report.embedded for report in reports)
+    return EmbedResult(
+        store=str(root),
+        features=name,
+        objects=object_count,
+        embedded=embedded,
+        reused=int((records["state"] == DONE).sum()) - embedded,
+        failed=int((records["state"] == FAILED).sum()),
+        seconds=0,
+        failures=failures(records, read_objects(root, [])),
+    )
+
+
+def _prepare_job(
+    root: UPath,
+    dataset: Any,
+    options: SourceOptions,
+    name: str | None,
+    request: ModelRequest,
+    like: FeatureSpec | None,
+    settings: RunSettings,
+) -> tuple[Dataset, EmbeddingJob]:
+    """List the dataset and load the network. Return the listing, and the job that would embed it."""
+    uses_stored_recipe = name is not None and check_name(name) in feature_names(root) and like is None
+    copied = FeatureSet(root, str(name)).spec if uses_stored_recipe else like
+    data = open_dataset(dataset, options, copied.recipe.rendering if copied else None, own=uses_stored_recipe)
+    data.announce()
+
+    spec, network = build_network(request, data.rendering, copied)
+    if spec.recipe.model.quantisation and settings.float_precision_given:
+        raise UserError(
+            "The recipe is in int8, so leave out --precision. For features in floats, give --backbone and "
+            "the other flags in place of --like or --name."
+        )
+    if like and spec.recipe.model == like.recipe.model:
+        spec.recipe.check_fits(like.recipe, "These images", "those of --like")
+    job = EmbeddingJob(
+        data.source.reader,
+        spec,
+        network,
+        settings.hardware,
+        expected_pictures=0,  # This is known only once the tasks are planned.
+        max_batch_size=shard_rows_for(len(data.source.objects)),
+    )
+    return data, job
+
+
+def _open_feature_set(root: UPath, name: str, spec: FeatureSpec, rows: int) -> FeatureSet:
+    """Return the feature set with room for `rows` objects, creating it if it does not exist."""
+    features = create_features(root, name, spec, rows, trained_on(spec.recipe.model.backbone))
+    # This raises if another run has just taken the name for a different recipe.
+    choose_name(root, name, spec, same_search=False)
+    features.grow(rows)
+    return features
+
+
+def _embed_outdated_rows(
+    features: FeatureSet, source: Source, job: EmbeddingJob, settings: RunSettings
+) -> list[ShardReport]:
+    """Verify this part's shards, and embed their rows that are pending, failed, damaged or changed."""
+    records = verified_records(features, settings.part.shards(features), settings.workers)
+    tasks = plan_tasks(features, source, records, labelled_only=settings.labelled_only)
+    return embed_shards(features, job, sorted(tasks, key=attrgetter("shard")), settings.workers)
+
+
+def _update_rest_of_store(
+    root: UPath, features: FeatureSet, data: Dataset, reports: list[ShardReport]
+) -> pl.DataFrame:
+    """Carry what the run found into the objects table, the other feature sets and the labels.
+
+    Returns the feature set's records, without those of removed objects that have no vector.
+    """
+    records = features.records()
+    save_measured_columns(root, data.source, records, data.rendering.field_of_view)
+    changed_rows = [row for report in reports for row in report.changed_rows]
+    invalidate_other_sets(features, records, changed_rows)
+    _warn_of_mixed_bands(records, read_objects(root, [])["id"])
+    is_removed = handle_removed_objects(root, data.source, records)
+    # A bad file that has been deleted is no longer a failure of the run.
+    return records.filter(~is_removed | (records["state"] == DONE))
+
+
+def _warn_of_mixed_bands(records: pl.DataFrame, ids: pl.Series) -> None:
+    groups = records.drop_nulls("bands").group_by("bands").agg(pl.len(), pl.first("row")).sort("len", "bands")
+    if len(groups) > 1:
+        log.warning(
+            "The images do not all have the same bands: %s. Give --bands to hold them to one choice.",
+            list_names(f"{bands} ({count:,}, such as {ids[row]})" for bands, count, row in groups.rows()),
+        )
+
+
+def _dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings: RunSettings) -> EmbedResult:
+    """Return an estimate of the run's cost. Rows that are recorded as done are trusted, and not verified."""
+    pending = source.objects.with_row_index("_index")
+    if name in feature_names(root):
+        done_rows = FeatureSet(root, name).done_rows()
+        done_ids = read_objects(root, []).select("id")[done_rows]
+        pending = pending.join(done_ids, on="id", how="anti", maintain_order="left")
+    reused = len(source.objects) - len(pending)
+    if settings.labelled_only:
+        pending = pending.filter(pl.col("id").is_in(_labelled_ids(root, source).implode()))
+    indices = pending["_index"].head(math.ceil(len(pending) / settings.part.count))
+    return EmbedResult(
+        store=str(root),
+        features=name,
+        objects=len(source.objects),
+        embedded=0,
+        reused=reused,
+        failed=0,
+        seconds=0,
+        failures=[],
+        estimate=estimate_cost(job, source.where[indices], len(source.objects), settings.workers),
+    )
+
+
+def _labelled_ids(root: UPath, source: Source) -> pl.Series:
+    """Return the ids that have a label in the store, or in the dataset's listing."""
+    tables = [read_labels(root)]
+    if "label" in source.objects:
+        tables.append(source.objects)
+    return pl.concat(table.drop_nulls("label")["id"] for table in tables)
