@@ -8,8 +8,8 @@ from typing import Any, Unpack
 from heads.data.hardening import hardened
 from heads.data.labelled import LabelledData, StoreObjects, load_labelled
 from heads.fitting.assessment import assess, assess_splits
-from heads.fitting.ensembles import ensemble_trials, open_feature_sets
-from heads.fitting.finetuned_members import FinetunedMembers
+from heads.fitting.ensembles.finetuned_members import FinetunedMembers
+from heads.fitting.ensembles.members import ensemble_trials, open_feature_sets
 from heads.fitting.loading import load_ood_examples, load_test_stores, load_training_data
 from heads.fitting.publishing import publish
 from heads.fitting.request import FitRequest

@@ -8,11 +8,11 @@ from typing import Any, Unpack
 from cluster.check import require_stores
 from embedder.inference.placement import Placement, connect_and_place
 from heads.fitting.assessment import assess_splits
-from heads.fitting.leaderboard import run_trials, trials_to_sweep
 from heads.fitting.loading import load_ood_examples, load_test_stores, load_training_data
 from heads.fitting.publishing import publish
 from heads.fitting.request import FitRequest
 from heads.fitting.result import FitResult
+from heads.fitting.sweeps.leaderboard import run_trials, trials_to_sweep
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import check_settings
 from heads.kinds.base import kind_named

@@ -10,7 +10,7 @@ from cluster.workers import Workers
 from heads.data.labelled import LabelledData
 from heads.fitting.selection import fit_candidates
 from heads.fitting.summary import describe_model
-from heads.fitting.sweep_scores import score_trials
+from heads.fitting.sweeps.scoring import score_trials
 from heads.fitting.trials import trials_of
 from heads.kinds.base import FittedModel, Grid, Trial
 from store.features.base import Features

@@ -1,0 +1,1 @@
+"""Sweeps over heads on stored features: scoring the trials, and ranking them."""
