@@ -1,1 +1,1 @@
-"""Features to answers: probes, calibration and rejection."""
+"""Fitting classifiers and regressors on stored features, calibrating them, and applying them."""

@@ -109,8 +109,8 @@ def fit(
     if kind == "uegmc":
         from heads.uegmc.fitting import fit_uegmc
 
-        own_options = checked_options(UegmcOptions, options)
-        return fit_uegmc(name, request, feature_names, column_names, own_options, started)
+        uegmc_options = checked_options(UegmcOptions, options)
+        return fit_uegmc(name, request, feature_names, column_names, uegmc_options, started)
 
     finetuned = FinetunedMembers.among(member_names, request)
     if kind == "ensemble":
@@ -144,8 +144,9 @@ def _fit_and_save(
     started: float,
 ) -> FitResult:
     """Choose a model from each list of `trials` in every split, let them vote with `finetuned`, and save."""
-    used = dict.fromkeys(item.features for own in trials for trial in own for item in trial.inputs)
-    features = {own: open_features(request.roots[0], own) for own in used} | finetuned.features
+    all_trials = [trial for member_trials in trials for trial in member_trials]
+    used = dict.fromkeys(item.features for trial in all_trials for item in trial.inputs)
+    features = {set_name: open_features(request.roots[0], set_name) for set_name in used} | finetuned.features
     data = load_training_data(request, features)
     ood_examples = load_ood_examples(request, features)
     test_stores = load_test_stores(request, features)

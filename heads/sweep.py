@@ -151,12 +151,12 @@ def _sweep_heads(
     settings = check_settings(request.settings, kinds)
     # With no feature set at all, opening "the only one" raises the error that says how to make one.
     names = split_commas(arguments.get("features")) or feature_names(root) or [open_features(root).name]
-    offered = {own: open_features(root, own) for own in names}
+    offered = {set_name: open_features(root, set_name) for set_name in names}
     choices = [split_commas(choice) for choice in as_list(arguments.get("columns"))] or [None]
     trials = trials_to_sweep(kinds, offered, choices, settings, join=bool(arguments.get("join")))
 
     used = {item.features for trial in trials for item in trial.inputs}
-    features = {own: feature_set for own, feature_set in offered.items() if own in used}
+    features = {set_name: feature_set for set_name, feature_set in offered.items() if set_name in used}
     data = load_training_data(request, features)
     ood_examples = load_ood_examples(request, features)
     test_stores = load_test_stores(request, features)

@@ -1,4 +1,4 @@
-"""A head's columns, block by block, from a store or from new images."""
+"""Reading a head's columns block by block, from a store or from images."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -15,23 +15,28 @@ from store.features.spec import FeatureSpec, split_columns
 if TYPE_CHECKING:
     from embedder.inference.on_demand import OnDemandEmbedder
     from embedder.sources.dataset import Dataset
-    from embedder.sources.options import (
-        SourceOptions,
-    )
+    from embedder.sources.options import SourceOptions
 
 __all__ = ["from_dataset", "from_pictures", "from_store"]
+
+# Small shards are joined into blocks of this many rows, or their overhead would outweigh their arithmetic.
+_LEAST_BLOCK_ROWS = 4096
 
 
 def from_store(
     sets: dict[str, Features], specs: dict[str, FeatureSpec], among: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, Columns]]:
-    """Rows that every feature set has, with their columns."""
+    """Yield blocks of the row numbers that have a vector in every feature set, with the columns in `specs`.
+
+    `among` limits the reading to some row numbers.
+    """
+    # A feature set that is computed from images sets the blocks, and the others are read to match.
     first, *others = sorted(sets, key=lambda name: not sets[name].reads_images)
-    for rows, joined in _gathered(sets[first].blocks(list(specs[first].columns), among)):
-        parts = {first: (rows, joined)} | {
-            n: sets[n].read(list(specs[n].columns), rows, np.float16) for n in others
-        }
-        common, columns = _aligned(parts, specs)
+    for rows, vectors in _join_small_blocks(sets[first].blocks(list(specs[first].columns), among)):
+        blocks = {first: (rows, vectors)}
+        for name in others:
+            blocks[name] = sets[name].read(list(specs[name].columns), rows, np.float16)
+        common, columns = _align(blocks, specs)
         if len(common):
             yield common, columns
 
@@ -45,16 +50,19 @@ def from_dataset(
     device: str,
     ids: pl.Series | None = None,
 ) -> Iterator[tuple[pl.DataFrame, Columns]]:
-    """The objects that could be embedded, among `ids`, with their columns."""
+    """Embed a dataset, and yield blocks of the objects that could be embedded, with their columns.
+
+    `owner` says in messages who needs the features. `ids` limits the work to some objects.
+    """
     from embedder.inference.on_demand import OnDemandEmbedder
 
-    embedders = {n: OnDemandEmbedder(spec, owner, backbone, device) for n, spec in specs.items()}
+    embedders = {name: OnDemandEmbedder(spec, owner, backbone, device) for name, spec in specs.items()}
     datasets = {name: embedder.open(dataset, options) for name, embedder in embedders.items()}
     if ids is None:
         next(iter(datasets.values())).announce()
     else:
         datasets = {name: data.of(ids.to_frame("id")) for name, data in datasets.items()}
-    return _embedded(embedders, datasets, "id")
+    return _embed_blocks(embedders, datasets, "id")
 
 
 def from_pictures(
@@ -64,56 +72,65 @@ def from_pictures(
     backbone: Weights,
     device: str,
 ) -> Iterator[tuple[pl.DataFrame, Columns]]:
-    """Rows of `wanted`, which name a store's objects, by `_place`, with columns that are computed anew."""
+    """Embed some of a store's objects again from their images, and yield blocks of them with their columns.
+
+    `wanted` lists the objects. In each block's table, `_place` is the index of the object in `wanted`.
+    """
     from embedder.inference.on_demand import OnDemandEmbedder
     from embedder.sources.stored import stored_subset
 
     embedders = {name: OnDemandEmbedder(spec, name, backbone, device) for name, spec in specs.items()}
     datasets = {name: stored_subset(sets[name], wanted.with_row_index("_place")) for name in specs}
-    return _embedded(embedders, datasets, "_place")
+    return _embed_blocks(embedders, datasets, "_place")
 
 
-def _embedded(
+def _embed_blocks(
     embedders: "dict[str, OnDemandEmbedder]", datasets: "dict[str, Dataset]", key: str
 ) -> Iterator[tuple[pl.DataFrame, Columns]]:
-    """The objects that every embedder could read, which `key` tells apart."""
+    """Yield blocks of the objects that every embedder could read. The column `key` identifies an object."""
     specs = {name: embedder.spec for name, embedder in embedders.items()}
     streams = (embedders[name].blocks(datasets[name], list(spec.columns)) for name, spec in specs.items())
     for blocks in zip(*streams, strict=True):
-        parts = {
-            name: (np.array(rows[key].to_list()), x) for name, (rows, x) in zip(specs, blocks, strict=True)
+        keyed_blocks = {
+            name: (np.array(objects[key].to_list()), vectors)
+            for name, (objects, vectors) in zip(specs, blocks, strict=True)
         }
-        common, columns = _aligned(parts, specs)
+        common, columns = _align(keyed_blocks, specs)
         if len(common):
-            yield blocks[0][0].filter(pl.col(key).is_in(common.tolist())), columns
+            objects, _ = blocks[0]
+            yield objects.filter(pl.col(key).is_in(common.tolist())), columns
 
 
-def _aligned(
-    parts: dict[str, tuple[np.ndarray, np.ndarray]], specs: dict[str, FeatureSpec]
+def _align(
+    blocks: dict[str, tuple[np.ndarray, np.ndarray]], specs: dict[str, FeatureSpec]
 ) -> tuple[np.ndarray, Columns]:
-    """The keys that all parts have, in the first one's order, and their columns.
+    """Return the keys of the objects that are in every feature set's block, and those objects' columns.
 
-    Every part is in that order.
+    A block is the objects' keys and their vectors. All blocks must have their objects in the same order.
     """
-    common = next(iter(parts.values()))[0]
-    for keys, _ in parts.values():
+    common, _ = next(iter(blocks.values()))
+    for keys, _ in blocks.values():
         common = common[np.isin(common, keys)]
     columns: dict[Input, np.ndarray] = {}
-    for name, (keys, joined) in parts.items():
-        kept = joined if len(keys) == len(common) else joined[np.isin(keys, common)]
-        columns |= {
-            Input(name, column): own for column, own in split_columns(kept, specs[name].columns).items()
-        }
+    for name, (keys, vectors) in blocks.items():
+        kept = vectors if len(keys) == len(common) else vectors[np.isin(keys, common)]
+        for column, values in split_columns(kept, specs[name].columns).items():
+            columns[Input(name, column)] = values
     return common, columns
 
 
-def _gathered(blocks: Iterator[tuple[np.ndarray, np.ndarray]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Join small shards, whose overhead would outweigh their arithmetic."""
-    waiting: list[tuple[np.ndarray, np.ndarray]] = []
-    for block in blocks:
-        waiting.append(block)
-        if sum(len(rows) for rows, _ in waiting) >= 4096:
-            yield np.concatenate([rows for rows, _ in waiting]), np.vstack([x for _, x in waiting])
-            waiting = []
-    if sum(len(rows) for rows, _ in waiting):
-        yield np.concatenate([rows for rows, _ in waiting]), np.vstack([x for _, x in waiting])
+def _join_small_blocks(
+    blocks: Iterator[tuple[np.ndarray, np.ndarray]],
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the same rows and vectors in blocks of at least `_LEAST_BLOCK_ROWS`, except for the last."""
+    waiting_rows: list[np.ndarray] = []
+    waiting_vectors: list[np.ndarray] = []
+    for rows, vectors in blocks:
+        waiting_rows.append(rows)
+        waiting_vectors.append(vectors)
+        if sum(map(len, waiting_rows)) >= _LEAST_BLOCK_ROWS:
+            yield np.concatenate(waiting_rows), np.vstack(waiting_vectors)
+            waiting_rows = []
+            waiting_vectors = []
+    if sum(map(len, waiting_rows)):
+        yield np.concatenate(waiting_rows), np.vstack(waiting_vectors)

@@ -1,6 +1,5 @@
-"""Teaching a head on degraded copies of its objects too."""
+"""Hardening: augmenting a head's training data with degraded copies of the images."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,38 +8,41 @@ from embedder.images.degradations import RANDOM
 from embedder.inference.computed_features import ComputedFeatures
 from embedder.sources.stored import check_has_images
 from heads.data.labelled import LabelledData, StoreObjects
+from store.features.base import Features
 from store.messages.log import log
-from store.objects.splits import Split
 
 __all__ = ["hardened"]
 
 
 def hardened(data: LabelledData, copies: int, device: str) -> tuple[LabelledData, LabelledData]:
-    """The data to choose models on, and to assess them on.
+    """Return the data to choose models on and the data to assess them on, with `copies` of each object.
 
-    A copy follows its object into training, and for choosing, into validation. Sets and rejection take their
-    cut-offs from clean objects, and only those are ever tested.
+    The copies of a training object are in the training set of both. The copies of a validation object are
+    used only for choosing, so that prediction sets and rejection are calibrated on clean objects. Only clean
+    objects are ever tested.
     """
     if not copies:
         return data, data
     log.info("Embedding %d degraded copies of each of %s objects.", copies, f"{len(data.y):,}")
-    parts = [*data.parts, *(_copy(part, n, device) for n in range(copies) for part in data.parts)]
-    starts = len(data.y) * np.arange(copies + 1)[:, None]
+    degraded = [_degraded_copy(part, seed, device) for seed in range(copies) for part in data.parts]
+    augmented = replace(data, parts=[*data.parts, *degraded], y=np.concatenate([data.y] * (copies + 1)))
+    offsets = len(data.y) * np.arange(copies + 1)[:, None]
 
-    def with_copies(sides: Sequence[str]) -> list[Split]:
-        return [
-            replace(s, **{side: (starts + getattr(s, side)).ravel() for side in sides}) for s in data.splits
-        ]
+    def with_copies(indices: np.ndarray) -> np.ndarray:
+        return (offsets + indices).ravel()
 
-    both = replace(data, parts=parts, y=np.concatenate([data.y] * (copies + 1)))
-    return replace(both, splits=with_copies(["train", "val"])), replace(both, splits=with_copies(["train"]))
+    for_assessing = [replace(split, train=with_copies(split.train)) for split in data.splits]
+    for_choosing = [replace(split, val=with_copies(split.val)) for split in for_assessing]
+    return replace(augmented, splits=for_choosing), replace(augmented, splits=for_assessing)
 
 
-def _copy(part: StoreObjects, number: int, device: str) -> StoreObjects:
-    sets = {}
+def _degraded_copy(part: StoreObjects, seed: int, device: str) -> StoreObjects:
+    """Return the same objects, with features that are computed from randomly degraded images."""
+    degraded: dict[str, Features] = {}
     for name, features in part.features.items():
         check_has_images(features, "--harden")
-        sets[name] = ComputedFeatures(features, features.spec, name, device, f"{RANDOM}={number}")
-        # Now, or its time would be taken for that of the first fit.
-        sets[name].read(list(features.spec.columns)[:1], part.table["row"].to_numpy())
-    return StoreObjects(part.root, {**sets}, part.table, dict.fromkeys(part.left_out, 0), part.fingerprints)
+        degraded[name] = ComputedFeatures(features, features.spec, name, device, f"{RANDOM}={seed}")
+        # Reading a column embeds the images now. Otherwise that time would be counted as the first fit's.
+        degraded[name].read(list(features.spec.columns)[:1], part.table["row"].to_numpy())
+    none_left_out = dict.fromkeys(part.left_out, 0)
+    return StoreObjects(part.root, degraded, part.table, none_left_out, part.fingerprints)

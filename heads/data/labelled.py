@@ -1,4 +1,4 @@
-"""The objects that a head learns from, from one store or several, dealt into splits."""
+"""The objects that a head learns from, from one store or several, and their splits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,57 +21,93 @@ from store.objects.splits import Split, assign_splits, pool_splits
 __all__ = ["Columns", "LabelledData", "StoreObjects", "load_labelled", "load_store_objects"]
 
 Columns = Mapping[Input, np.ndarray]
+"""An array of (objects, features) for each of a head's inputs."""
 
 _MOST_CLASSES = 1000
-_MOST_HELD = 500_000_000  # Bytes, beside the columns in use.
+# Each store caches this many bytes of columns, besides the columns that were last asked for.
+_MOST_CACHED_BYTES = 500_000_000
 
 
 @dataclass(frozen=True)
 class StoreObjects:
-    """One store's share: its feature sets by name, and a `table` of `store`, `id`, `row` and `label`."""
+    """The objects that one store contributes to a fit, and their features.
+
+    Attributes
+    ----------
+    root : UPath
+        The store.
+    features : dict
+        The store's feature sets, by the names that the head knows them by.
+    table : polars.DataFrame
+        A row for each object, with at least its `store`, `id`, `row` and `label`.
+    left_out : dict
+        How many of the store's objects are not in `table`, by reason.
+    fingerprints : dict
+        For each feature set, a hash of the targets and the pictures, which shows whether they have changed.
+    """
 
     root: UPath
     features: dict[str, Features]
     table: pl.DataFrame
     left_out: dict[str, int]
     fingerprints: dict[str, str]
-    _held: dict[Input, np.ndarray] = field(default_factory=dict, repr=False)
+    _cache: dict[Input, np.ndarray] = field(default_factory=dict, repr=False)
 
     def columns(self, inputs: Sequence[Input]) -> Columns:
-        """Each input in float16. Those last asked for are held, as far as `_MOST_HELD` allows."""
-        wanted = {item: self._held.pop(item) for item in inputs if item in self._held}
-        while sum(vectors.nbytes for vectors in self._held.values()) > _MOST_HELD:
-            del self._held[next(iter(self._held))]
+        """Return the objects' vectors for each input, in float16. The most recently used are cached."""
+        # The wanted columns leave the cache while it is trimmed, and go back in as its newest entries.
+        wanted = {item: self._cache.pop(item) for item in inputs if item in self._cache}
+        while sum(vectors.nbytes for vectors in self._cache.values()) > _MOST_CACHED_BYTES:
+            oldest = next(iter(self._cache))
+            del self._cache[oldest]
         for name, features in self.features.items():
             if missing := [item for item in inputs if item.features == name and item not in wanted]:
-                names = [item.column for item in missing]
-                found, joined = features.read(names, self.table["row"].to_numpy(), np.float16)
-                if len(found) < len(self.table):
-                    raise UserError(
-                        f"Some labelled images cannot be read. {RELOCATE_ADVICE}"
-                        if features.reads_images
-                        else "Some images were being embedded again meanwhile. Run the command once more."
-                    )
-                parts = split_columns(joined, {column: features.widths[column] for column in names})
-                wanted |= zip(missing, parts.values(), strict=True)
-        self._held.update(wanted)
+                wanted |= self._read(features, missing)
+        self._cache.update(wanted)
         return {item: wanted[item] for item in inputs}
+
+    def _read(self, features: Features, inputs: list[Input]) -> dict[Input, np.ndarray]:
+        """Read some columns of one feature set, and refuse if any object has no vector."""
+        names = [item.column for item in inputs]
+        rows, vectors = features.read(names, self.table["row"].to_numpy(), np.float16)
+        if len(rows) < len(self.table):
+            if features.reads_images:
+                raise UserError(f"Some labelled images cannot be read. {RELOCATE_ADVICE}")
+            raise UserError("Some images were being embedded again meanwhile. Run the command once more.")
+        columns = split_columns(vectors, {name: features.widths[name] for name in names})
+        return dict(zip(inputs, columns.values(), strict=True))
 
 
 def load_store_objects(root: UPath, features: dict[str, Features], target: Target) -> StoreObjects:
-    """The objects that have a target, and a vector in every feature set."""
-    sets = list(features.values())
-    objects = with_vectors(root, sets, [*target.columns, *filter(None, [target.group])])
-    marks = dict(zip(features, fingerprints(objects, target), strict=True))
-    table, left_out = target_rows(objects, sets, target)
-    return StoreObjects(
-        root, features, table.with_columns(store=pl.lit(read_manifest(root)["uid"])), left_out, marks
-    )
+    """Return the objects of a store that have a target, and a vector in every one of the feature sets."""
+    feature_sets = list(features.values())
+    catalog_columns = list(target.columns)
+    if target.group:
+        catalog_columns.append(target.group)
+    objects = with_vectors(root, feature_sets, catalog_columns)
+    hashes = dict(zip(features, fingerprints(objects, target), strict=True))
+    table, left_out = target_rows(objects, feature_sets, target)
+    table = table.with_columns(store=pl.lit(read_manifest(root)["uid"]))
+    return StoreObjects(root, features, table, left_out, hashes)
 
 
 @dataclass(frozen=True)
 class LabelledData:
-    """`names` are the classes, which `y` numbers, or the numeric targets, which are its columns."""
+    """The labelled objects of all the stores of a fit, numbered through one store after another.
+
+    Attributes
+    ----------
+    parts : list of StoreObjects
+        The objects of each store.
+    target : Target
+        What is to be learnt.
+    names : list of str
+        The names of the classes, or of the numeric targets.
+    y : numpy.ndarray
+        Each object's class, as an index into `names`. For numeric targets, a column for each of `names`.
+    splits : list of Split
+        The indices of the training, validation and test objects in each split.
+    """
 
     parts: list[StoreObjects]
     target: Target
@@ -81,99 +117,105 @@ class LabelledData:
 
     @cached_property
     def table(self) -> pl.DataFrame:
-        """Every part's objects in turn, with the number of their `part`."""
+        """The objects of all parts, with the index of each object's part in the column `part`."""
         tables = (part.table.with_columns(part=pl.lit(number)) for number, part in enumerate(self.parts))
         return pl.concat(tables, how="diagonal_relaxed")
 
     @property
     def features(self) -> dict[str, Features]:
-        """The first store's feature sets, which name the others'."""
+        """The first store's feature sets. Those of the other stores go by the same names."""
         return self.parts[0].features
 
     def columns(self, inputs: Sequence[Input]) -> Columns:
-        """Each input, for every object."""
-        each = [part.columns(inputs) for part in self.parts]
-        return each[0] if len(each) == 1 else {i: np.concatenate([one[i] for one in each]) for i in inputs}
+        """Return the vectors of all objects for each input."""
+        by_part = [part.columns(inputs) for part in self.parts]
+        if len(by_part) == 1:
+            return by_part[0]
+        return {item: np.concatenate([columns[item] for columns in by_part]) for item in inputs}
 
     def read(self, inputs: Sequence[Input]) -> np.ndarray:
-        """The inputs joined end to end."""
+        """Return the vectors of all objects, with the inputs concatenated."""
         return np.hstack(list(self.columns(inputs).values()))
 
     def with_features(self, sets: list[dict[str, Features]]) -> "LabelledData":
-        """The same objects, with other features of the same pictures for each part."""
-        parts = [
-            replace(
-                part,
-                features=own,
-                fingerprints=dict.fromkeys(own, next(iter(part.fingerprints.values()))),
-                _held={},
-            )
-            for part, own in zip(self.parts, sets, strict=True)
-        ]
+        """Return the same objects with other features of the same pictures. `sets` has them for each part."""
+        parts = []
+        for part, features in zip(self.parts, sets, strict=True):
+            fingerprint = next(iter(part.fingerprints.values()))
+            hashes = dict.fromkeys(features, fingerprint)
+            parts.append(replace(part, features=features, fingerprints=hashes, _cache={}))
         return replace(self, parts=parts)
 
     def validating(self) -> "LabelledData":
-        """The first split's validation side alone, so that no other object's image need be read."""
+        """Return only the first split's validation set, so that no other object's image need be read."""
         val = np.sort(self.splits[0].val)
-        chosen = self.table[val]
+        objects = self.table[val]
         parts = [
-            replace(part, table=chosen.filter(part=number).drop("part"), _held={})
+            replace(part, table=objects.filter(part=number).drop("part"), _cache={})
             for number, part in enumerate(self.parts)
         ]
-        return replace(
-            self, parts=parts, y=self.y[val], splits=[Split(val[:0], np.arange(len(val)), val[:0])]
-        )
+        empty = val[:0]
+        split = Split(train=empty, val=np.arange(len(val)), test=empty)
+        return replace(self, parts=parts, y=self.y[val], splits=[split])
 
     def beside(self, other: "LabelledData") -> "LabelledData":
-        """With the features of both."""
-        return self.with_features(
-            [a.features | b.features for a, b in zip(self.parts, other.parts, strict=True)]
-        )
+        """Return these objects with the feature sets of `other` added, which must be of the same objects."""
+        pairs = zip(self.parts, other.parts, strict=True)
+        return self.with_features([part.features | other_part.features for part, other_part in pairs])
 
     @property
     def seen(self) -> list[pl.DataFrame]:
-        """What each fine-tuned backbone among the features was trained on."""
-        return [table for features in self.features.values() if (table := features.trained_on()) is not None]
+        """For each feature set that comes from a fine-tuned backbone, the objects it was fine-tuned on."""
+        tables = (features.trained_on() for features in self.features.values())
+        return [table for table in tables if table is not None]
 
-    def class_weights(self, places: np.ndarray) -> np.ndarray | None:
-        """For each class, the weight that balances it among `places`, if that was asked for."""
+    def class_weights(self, indices: np.ndarray) -> np.ndarray | None:
+        """Return the weights that balance the classes among some objects, or None if none were asked for."""
         if not self.target.balanced:
             return None
-        return (
-            len(places)
-            / len(self.names)
-            / np.maximum(np.bincount(self.y[places], minlength=len(self.names)), 1)
-        )
-
-
-def _one_spelling(parts: list[StoreObjects]) -> list[StoreObjects]:
-    """Later stores' classes are spelt as earlier ones have them."""
-    spelt = parts[:1]
-    for part in parts[1:]:
-        labels = unify_spelling(part.table["label"], pl.concat(before.table["label"] for before in spelt))
-        spelt.append(replace(part, table=part.table.with_columns(label=labels)))
-    return spelt
+        counts = np.bincount(self.y[indices], minlength=len(self.names))
+        return len(indices) / len(self.names) / np.maximum(counts, 1)
 
 
 def load_labelled(parts: list[StoreObjects], target: Target, splits: int) -> LabelledData:
-    """Each store deals its own splits, so that its heads stay paired whatever it is pooled with."""
-    parts = _one_spelling(parts)
-    table = pl.concat([part.table for part in parts], how="diagonal_relaxed")
+    """Pool the objects of one or more stores, and divide them into so many `splits`.
+
+    Each store is split by itself. Its heads are therefore tested on the same objects, and can be compared
+    in pairs, whatever other stores it is pooled with.
+    """
+    parts = _unify_class_spelling(parts)
+    tables = [part.table for part in parts]
+    objects = pl.concat(tables, how="diagonal_relaxed")
     if target.numeric:
-        names, y = list(target.columns), np.column_stack([table[f"y{n}"] for n in range(len(target.columns))])
+        names = list(target.columns)
+        y = np.column_stack([objects[f"y{number}"] for number in range(len(names))])
     else:
-        names = list(class_counts(table["label"]))
-        if len(names) < 2:
-            raise UserError(
-                f"A classifier needs two classes, and there is only {list_names(names)}. Label another, or take "
-                "unlabelled objects as one with --unlabelled-as other."
-            )
-        if len(names) > _MOST_CLASSES:
-            raise UserError(
-                f"There are {len(names):,} classes, over the limit of {_MOST_CLASSES:,}. "
-                "For numbers, use `heads fit regressor`."
-            )
-        y = table["label"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
-    dealt = [assign_splits(part.root, part.table, splits, target.group) for part in parts]
-    data = LabelledData(parts, target, names, y, pool_splits(dealt, [part.table for part in parts]))
-    return replace(data, splits=without_leakage(data.splits, table, data.seen))
+        names = list(class_counts(objects["label"]))
+        _check_number_of_classes(names)
+        y = objects["label"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
+    splits_by_store = [assign_splits(part.root, part.table, splits, target.group) for part in parts]
+    data = LabelledData(parts, target, names, y, pool_splits(splits_by_store, tables))
+    return replace(data, splits=without_leakage(data.splits, objects, data.seen))
+
+
+def _unify_class_spelling(parts: list[StoreObjects]) -> list[StoreObjects]:
+    """Return the parts with the classes of later stores spelt as the earlier stores spell them."""
+    unified = parts[:1]
+    for part in parts[1:]:
+        earlier_labels = pl.concat(earlier.table["label"] for earlier in unified)
+        labels = unify_spelling(part.table["label"], earlier_labels)
+        unified.append(replace(part, table=part.table.with_columns(label=labels)))
+    return unified
+
+
+def _check_number_of_classes(names: list[str]) -> None:
+    if len(names) < 2:
+        raise UserError(
+            f"A classifier needs two classes, and there is only {list_names(names)}. Label another, or take "
+            "unlabelled objects as one with --unlabelled-as other."
+        )
+    if len(names) > _MOST_CLASSES:
+        raise UserError(
+            f"There are {len(names):,} classes, over the limit of {_MOST_CLASSES:,}. "
+            "For numbers, use `heads fit regressor`."
+        )

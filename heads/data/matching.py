@@ -42,13 +42,16 @@ def matching_stored_features(root: UPath, spec: FeatureSpec, name: str, owner: s
 
 
 def _closest(root: UPath, spec: FeatureSpec, name: str, among: list[str] | None) -> FeatureSet:
+    """Return the feature set that is most like `spec`: first by model, then by columns, recipe and name."""
+
     def closeness(features: FeatureSet) -> tuple[bool, ...]:
         recipe = features.spec.recipe
         same_model = recipe.model == spec.recipe.model
         return same_model, _has_columns(features, spec), recipe == spec.recipe, features.name == name
 
+    names = among or feature_names(root)
     # With no feature set at all, opening "the only one" raises the error that says how to make one.
-    candidates = [open_features(root, own) for own in among or feature_names(root)] or [open_features(root)]
+    candidates = [open_features(root, candidate) for candidate in names] or [open_features(root)]
     return max(candidates, key=closeness)
 
 

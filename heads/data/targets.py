@@ -1,4 +1,4 @@
-"""What a head is to learn, and which objects of a store can teach it."""
+"""What a head is to learn, and which objects of a store it can learn from."""
 
 import hashlib
 from collections.abc import Sequence
@@ -21,12 +21,32 @@ from store.objects.table import read_objects
 __all__ = ["Target", "class_names", "fingerprints", "target_rows", "with_vectors"]
 
 _MOST_UNLABELLED = 50_000
+# A column with fractions is taken for classes, such as grades of 1.5 and 2.5, only up to this many values.
 _MOST_GRADES = 20
+# The pattern of the columns in which `with_vectors` gives each feature set's pixel hashes.
+_HASH_COLUMNS = r"^_hash\d+$"
 
 
 @dataclass(frozen=True)
 class Target:
-    """The store's labels, or `columns` of its objects table: one of classes, or several if `numeric`."""
+    """What a head is to predict.
+
+    Attributes
+    ----------
+    columns : tuple of str
+        The catalogue columns to learn: one of classes, or any number of numeric ones. If there are none,
+        the store's labels are learnt.
+    numeric : bool
+        Whether the targets are numbers, and not classes.
+    group : str, optional
+        A catalogue column. Objects that share a value of it stay on the same side of every split.
+    drop : tuple of str
+        The classes to leave out.
+    unlabelled_as : str, optional
+        The name of a class that is made of unlabelled objects.
+    balanced : bool
+        Whether every class gets the same total weight.
+    """
 
     columns: tuple[str, ...] = ()
     numeric: bool = False
@@ -37,38 +57,35 @@ class Target:
 
 
 def with_vectors(root: UPath, feature_sets: Sequence[Features], columns: Sequence[str] = ()) -> pl.DataFrame:
-    """Every object with its `row`, `label`, `pixel_hash`, and whether it is `done` in all feature sets.
+    """Return every object of a store, with `done` saying whether it has a vector in all the feature sets.
 
-    `_hash0`, `_hash1`, … are what each set's vector was made from, or null without one.
+    The table also has `row`, `label` and the catalogue's `columns`. For each feature set, `_hash0`, `_hash1`
+    and so on hold the hash of the pixels that the vector was made from, or null if there is no vector.
+    `pixel_hash` is the same as `_hash0`.
     """
     table = with_labels(root, read_objects(root, [FIXED_SPLIT, *columns])).with_row_index("row")
     if missing := [name for name in columns if name not in table]:
-        raise UserError(
-            f"{root} has no column {list_names(missing)}. Choose from: {list_names(read_objects(root).columns, 40)}."
-        )
+        choices = list_names(read_objects(root).columns, 40)
+        raise UserError(f"{root} has no column {list_names(missing)}. Choose from: {choices}.")
     for number, features in enumerate(feature_sets):
         hashes = features.records().select(pl.when(state=DONE).then("pixel_hash")).to_series()
-        table = table.with_columns(
-            hashes.extend_constant(None, len(table) - len(hashes)).alias(f"_hash{number}")
-        )
-    return table.with_columns(
-        pixel_hash="_hash0", done=pl.all_horizontal(pl.col(r"^_hash\d+$").is_not_null())
-    )
+        padded = hashes.extend_constant(None, len(table) - len(hashes))
+        table = table.with_columns(padded.alias(f"_hash{number}"))
+    has_all_vectors = pl.all_horizontal(pl.col(_HASH_COLUMNS).is_not_null())
+    return table.with_columns(pixel_hash="_hash0", done=has_all_vectors)
 
 
 def target_rows(
     objects: pl.DataFrame, feature_sets: Sequence[Features], target: Target
 ) -> tuple[pl.DataFrame, dict[str, int]]:
-    """The usable objects, with `label` and any numeric targets `y0`, `y1`, …, and counts of the rest."""
+    """Return the objects that a head can learn from, and how many others are left out for each reason.
+
+    `objects` comes from `with_vectors`. The result has a `label`, and any numeric targets as `y0`, `y1`
+    and so on.
+    """
     root = feature_sets[0].root
-    kept = [name for name in ("row", "id", "ra", "dec", FIXED_SPLIT, "pixel_hash", "done") if name in objects]
-    groups = [objects[target.group].cast(pl.String).alias(GROUP)] if target.group else []
-    table = objects.select(
-        *kept, *groups, *(_numbers(objects, target) if target.numeric else [_classes(objects, target)])
-    )
-    unlabelled, counts = table["label"].null_count(), class_counts(table["label"])
-    if target.columns:
-        table = table.with_columns(_rarer(table["label"], objects["label"]).alias(STRATUM))
+    table = _with_targets(objects, target)
+    counts = class_counts(table["label"])
     if not counts and target.columns:
         raise UserError(
             f"No object has a value in {list_names(target.columns)}. Choose another --label-column."
@@ -78,40 +95,81 @@ def target_rows(
             f"{root} has no labels. Add some with `store label TABLE`, or name a column of the catalogue "
             "with --label-column. `analyze similar` and `analyze novelty` need none."
         )
-    wanted = table.filter(~pl.col("label").is_in(list(target.drop)))
+    wanted = table.filter(~pl.col("label").is_in(list(target.drop)))  # This drops null labels too.
     if wanted.is_empty():
         raise UserError("--drop-class leaves no class. Drop fewer.")
-    found = wanted.filter("done")
-    emptiest = int(np.argmax(objects.select(pl.col(r"^_hash\d+$").null_count()).row(0)))
-    feature_sets[emptiest].check_coverage(len(found), len(wanted), "labelled objects")
-    left_out = {"unlabelled": unlabelled, "dropped": sum(counts.values()) - len(wanted)}
-    left_out["without_vector"] = len(wanted) - len(found)
+
+    usable = wanted.filter("done")
+    missing_by_set = objects.select(pl.col(_HASH_COLUMNS).null_count()).row(0)
+    least_complete = feature_sets[int(np.argmax(missing_by_set))]
+    least_complete.check_coverage(len(usable), len(wanted), "labelled objects")
+    left_out = {
+        "unlabelled": table["label"].null_count(),
+        "dropped": sum(counts.values()) - len(wanted),
+        "without_vector": len(wanted) - len(usable),
+    }
     if target.unlabelled_as is not None:
-        rest = table.filter("done", pl.col("label").is_null())
-        if rest.is_empty():
-            raise UserError(f"{root} has no unlabelled objects. Leave out --unlabelled-as.")
-        # A fixed order of rows, so that the sample hardly changes as labels are added.
-        order = np.random.default_rng(0).random(len(table))[rest["row"].to_numpy()].argsort()
-        sample = rest[order[:_MOST_UNLABELLED]].with_columns(label=pl.lit(target.unlabelled_as))
+        sample = _sample_unlabelled(root, table).with_columns(label=pl.lit(target.unlabelled_as))
         left_out["unlabelled"] -= len(sample)
-        found = pl.concat([found, sample]).sort("row")
-    return found, left_out
+        usable = pl.concat([usable, sample]).sort("row")
+    return usable, left_out
 
 
 def class_names(root: UPath, target: Target) -> list[str]:
-    """Every class that a store has for the target, those to be dropped included."""
-    return list(class_counts(_classes(with_labels(root, read_objects(root, target.columns)), target)))
+    """Return every class that a store has for the target, including those that are to be dropped."""
+    objects = with_labels(root, read_objects(root, target.columns))
+    return list(class_counts(_class_labels(objects, target)))
 
 
-def _rarer(ours: pl.Series, stored: pl.Series) -> pl.Series:
-    """The rarer of each object's two classes, since heads on the store's labels will inherit its side."""
-    a, b = pl.col("a"), pl.col("b")
-    is_rarer = b.is_not_null() & (pl.len().over(b) < pl.len().over(a))
-    rarer = pl.when(is_rarer).then("b" + b).otherwise("a" + a.fill_null(""))
-    return pl.DataFrame({"a": ours, "b": stored}).select(rarer).to_series()
+def fingerprints(objects: pl.DataFrame, target: Target) -> list[str]:
+    """Return, for each feature set of `with_vectors`, a hash of the labelled objects' targets and pixels."""
+    targets = pl.col(*(target.columns or ["label"]))
+    labelled = objects.filter(pl.all_horizontal(targets.is_not_null()))
+    targets_as_text = targets.cast(pl.String).name.prefix("_")
+    digests = []
+    for hash_column in labelled.select(_HASH_COLUMNS).columns:
+        text = labelled.select("id", targets_as_text, hash_column).write_csv()
+        digests.append(hashlib.sha256(text.encode()).hexdigest())
+    return digests
 
 
-def _classes(objects: pl.DataFrame, target: Target) -> pl.Series:
+def _with_targets(objects: pl.DataFrame, target: Target) -> pl.DataFrame:
+    """Return all the objects with their targets, and with the columns that are needed to split them."""
+    kept = [name for name in ("row", "id", "ra", "dec", FIXED_SPLIT, "pixel_hash", "done") if name in objects]
+    groups = [objects[target.group].cast(pl.String).alias(GROUP)] if target.group else []
+    targets = _numeric_targets(objects, target) if target.numeric else [_class_labels(objects, target)]
+    table = objects.select(*kept, *groups, *targets)
+    if target.columns:
+        table = table.with_columns(_strata(table["label"], objects["label"]).alias(STRATUM))
+    return table
+
+
+def _sample_unlabelled(root: UPath, table: pl.DataFrame) -> pl.DataFrame:
+    """Return a random sample of the objects that have a vector but no label."""
+    unlabelled = table.filter("done", pl.col("label").is_null())
+    if unlabelled.is_empty():
+        raise UserError(f"{root} has no unlabelled objects. Leave out --unlabelled-as.")
+    # Every row of the store has a fixed random priority, so the sample hardly changes as labels are added.
+    priorities = np.random.default_rng(0).random(len(table))
+    order = priorities[unlabelled["row"].to_numpy()].argsort()
+    return unlabelled[order[:_MOST_UNLABELLED]]
+
+
+def _strata(target_labels: pl.Series, store_labels: pl.Series) -> pl.Series:
+    """Return the class by which each object is stratified: the rarer of its target and its stored label.
+
+    The store's labels count too, because an object keeps its side for later heads that learn those labels.
+    """
+    target = pl.col("target")
+    stored = pl.col("stored")
+    stored_is_rarer = stored.is_not_null() & (pl.len().over(stored) < pl.len().over(target))
+    # The prefixes keep apart two classes of the same name.
+    stratum = pl.when(stored_is_rarer).then("b" + stored).otherwise("a" + target.fill_null(""))
+    return pl.DataFrame({"target": target_labels, "stored": store_labels}).select(stratum).to_series()
+
+
+def _class_labels(objects: pl.DataFrame, target: Target) -> pl.Series:
+    """Return each object's class as text, from the store's labels or from the target's column."""
     if len(target.columns) > 1:
         raise UserError(
             "A classifier takes one --label-column. For several numbers, use `heads fit regressor`."
@@ -123,17 +181,18 @@ def _classes(objects: pl.DataFrame, target: Target) -> pl.Series:
         column = column.fill_nan(None)
         if (column % 1 != 0).any() and column.n_unique() > _MOST_GRADES:
             raise UserError(f"{column.name} holds measurements, not classes. Use `heads fit regressor`.")
-    return unify_spelling(column, column.clear().cast(pl.String)).alias("label")
+    no_earlier_labels = column.clear().cast(pl.String)
+    return unify_spelling(column, no_earlier_labels).alias("label")
 
 
-def _numbers(objects: pl.DataFrame, target: Target) -> list[pl.Series]:
-    """The targets, and a `label` that is the same for every object which has them all."""
+def _numeric_targets(objects: pl.DataFrame, target: Target) -> list[pl.Series]:
+    """Return the targets `y0`, `y1` and so on, and one and the same `label` for every object that has all."""
     if not target.columns:
-        numeric = [name for name, kind in objects.schema.items() if kind.is_float()]
-        raise UserError(
-            f"Say what to predict with --label-column, as in --label-column {(numeric or ['z'])[-1]}."
-        )
-    columns, known = [], pl.repeat(True, len(objects), eager=True)
+        float_columns = [name for name, dtype in objects.schema.items() if dtype.is_float()]
+        example = float_columns[-1] if float_columns else "z"
+        raise UserError(f"Say what to predict with --label-column, as in --label-column {example}.")
+    columns = []
+    has_all_targets = pl.repeat(True, len(objects), eager=True)
     for number, name in enumerate(target.columns):
         values = as_number(objects[name])
         usable = values.is_finite().fill_null(False)
@@ -146,17 +205,6 @@ def _numbers(objects: pl.DataFrame, target: Target) -> list[pl.Series]:
                 "%s is NaN, blank or text for %s object(s), which are left out.", name, f"{(~usable).sum():,}"
             )
         columns.append(values.alias(f"y{number}"))
-        known &= usable
-    return [*columns, pl.select(label=pl.when(known).then(pl.lit("the objects with targets")))["label"]]
-
-
-def fingerprints(objects: pl.DataFrame, target: Target) -> list[str]:
-    """For each feature set of `with_vectors`, a hash of the targets and of the pictures that have one."""
-    wanted = pl.col(*target.columns or ["label"])
-    known = objects.filter(pl.all_horizontal(wanted.is_not_null()))
-    return [
-        hashlib.sha256(
-            known.select("id", wanted.cast(pl.String).name.prefix("_"), hashes).write_csv().encode()
-        ).hexdigest()
-        for hashes in known.select(r"^_hash\d+$").columns
-    ]
+        has_all_targets &= usable
+    label = pl.when(has_all_targets).then(pl.lit("the objects with targets"))
+    return [*columns, pl.select(label=label)["label"]]

@@ -1,6 +1,7 @@
-"""Calibrating each split's winners, and scoring them once on its test side."""
+"""Calibrating the models that each split has chosen, and scoring them once on its test set."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from heads.predictors.classifier import Classifier, Cutoffs
 from heads.predictors.regressor import Regressor
 from heads.stats.calibration import prediction_sets
 from heads.stats.detection import completeness, detection_scores, recall_at, youden_threshold
-from heads.stats.intervals import details, ece_of_a_calibrated_model, resampled
+from heads.stats.intervals import bootstrap_intervals, classification_details, ece_of_a_calibrated_model
 from heads.stats.metrics import classification_metrics
 from store.messages.errors import list_names
 from store.messages.log import log
@@ -22,12 +23,32 @@ from store.objects.splits import Split
 
 __all__ = ["Assessment", "assess", "assess_splits", "classifier_scores", "take_rows"]
 
+# The bootstrap of the rejection scores sorts each sample a thousand times. With more objects than this it
+# would take too long, and the intervals are narrow by then.
 _MOST_RESAMPLED = 10_000
+
+_Subset = tuple[Columns, np.ndarray]
+"""The columns and the true classes or values of a training, validation or test set."""
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """One split's predictor, its test scores and predictions, and `details` if they were asked for."""
+    """The outcome of one split.
+
+    Attributes
+    ----------
+    predictor : Classifier or Regressor
+        The calibrated models.
+    scores : dict
+        The test scores.
+    held_out : polars.DataFrame
+        The truth and the prediction for each test object.
+    details : dict
+        The fields of a `FitResult` that come from the first split alone, such as `intervals`. It is empty
+        unless they were asked for.
+    completeness : dict
+        For a search among unlabelled objects, the completeness of candidate lists by their length.
+    """
 
     predictor: Classifier | Regressor
     scores: dict[str, Any]
@@ -36,13 +57,13 @@ class Assessment:
     completeness: dict[str, float] = field(default_factory=dict)
 
 
-def take_rows(columns: Columns, places: np.ndarray | slice) -> Columns:
-    """Some rows of every column."""
-    return {item: vectors[places] for item, vectors in columns.items()}
+def take_rows(columns: Columns, indices: np.ndarray | slice) -> Columns:
+    """Return the rows at `indices` of every column."""
+    return {item: vectors[indices] for item, vectors in columns.items()}
 
 
 def classifier_scores(classifier: Classifier, probabilities: np.ndarray, y: np.ndarray) -> dict[str, Any]:
-    """The scores that need only probabilities and true classes."""
+    """Return those of a classifier's scores that need only its probabilities and the true classes."""
     sets = prediction_sets(probabilities, np.array(classifier.floors))
     return classification_metrics(probabilities, y, sets, np.ones((1, len(y))))
 
@@ -85,67 +106,103 @@ def assess(
     ood_examples: StoreObjects | None = None,
     in_detail: bool = False,
 ) -> Assessment:
-    """`ood_examples` holds objects that ought to be rejected."""
-    columns = data.columns(inputs_of(models))
-    train, val, (test, y) = (
-        (take_rows(columns, places), data.y[places]) for places in (split.train, split.val, split.test)
-    )
-    known = data.table.select("part", "id", "label")[split.test]
+    """Calibrate `models` on a split's validation set, and score them on its test set.
+
+    `ood_examples` holds objects that ought to be rejected. With `in_detail`, the result also has confidence
+    intervals, scores by class and the confusion matrix.
+    """
     if data.target.numeric:
-        regressor = Regressor.calibrated(
-            models, data.names, train[0], val, cutoffs.coverage, cutoffs.false_alarms
-        )
-        truth, estimates = (
-            pl.DataFrame(y, [f"true_{name}" for name in data.names], orient="row"),
-            models[0].on(test),
-        )
+        return _assess_regressor(data, split, models, cutoffs, in_detail)
+    return _assess_classifier(data, split, models, cutoffs, ood_examples, in_detail)
 
-        def scores_at(rows: np.ndarray) -> dict[str, float]:
-            return regressor.scores_of(estimates[rows], y[rows])
 
-        return Assessment(
-            regressor,
-            regressor.scores_of(estimates, y),
-            known.drop("label").hstack(truth).hstack(regressor.table(test)),
-            {"intervals": resampled(scores_at, np.arange(len(y)))} if in_detail else {},
-        )
+def _train_val_test(data: LabelledData, split: Split, models: list[FittedModel]) -> list[_Subset]:
+    """Return a split's training, validation and test sets, with the columns that the `models` read."""
+    columns = data.columns(inputs_of(models))
+    return [
+        (take_rows(columns, indices), data.y[indices]) for indices in (split.train, split.val, split.test)
+    ]
 
+
+def _assess_regressor(
+    data: LabelledData, split: Split, models: list[FittedModel], cutoffs: Cutoffs, in_detail: bool
+) -> Assessment:
+    (train_columns, _), val, (test_columns, y) = _train_val_test(data, split, models)
+    regressor = Regressor.calibrated(
+        models, data.names, train_columns, val, cutoffs.coverage, cutoffs.false_alarms
+    )
+    estimates = models[0].on(test_columns)
+
+    def scores_at(rows: np.ndarray) -> dict[str, float]:
+        return regressor.scores_of(estimates[rows], y[rows])
+
+    details = {"intervals": bootstrap_intervals(scores_at, np.arange(len(y)))} if in_detail else {}
+    objects = data.table.select("part", "id")[split.test]
+    truth = pl.DataFrame(y, [f"true_{name}" for name in data.names], orient="row")
+    held_out = objects.hstack(truth).hstack(regressor.table(test_columns))
+    return Assessment(regressor, regressor.scores_of(estimates, y), held_out, details)
+
+
+def _assess_classifier(
+    data: LabelledData,
+    split: Split,
+    models: list[FittedModel],
+    cutoffs: Cutoffs,
+    ood_examples: StoreObjects | None,
+    in_detail: bool,
+) -> Assessment:
+    train, val, (test_columns, y) = _train_val_test(data, split, models)
     classifier = Classifier.calibrated(models, data.names, train, val, data.class_weights(split.val), cutoffs)
-    probabilities, strangeness = classifier.assess(test, list(OOD_SCORES) if ood_examples else [])
+    probabilities, test_ood_scores = classifier.assess(test_columns, list(OOD_SCORES) if ood_examples else [])
     scores = classifier_scores(classifier, probabilities, y)
     scores["ece_if_calibrated"] = ece_of_a_calibrated_model(probabilities.max(axis=1))
-    sets = prediction_sets(probabilities, np.array(classifier.floors))
-    extra = details(probabilities, y, sets, data.names) if in_detail else {}
-    curve = {}
-    if (positive := _positive_class(data, cutoffs)) is not None:
+    details = {}
+    if in_detail:
+        sets = prediction_sets(probabilities, np.array(classifier.floors))
+        details = classification_details(probabilities, y, sets, data.names)
 
-        def recall(positives: np.ndarray, negatives: np.ndarray) -> dict[str, float]:
-            return {"recall_at_fpr": recall_at(positives, negatives, cutoffs.fpr)}
-
-        hits, others = probabilities[y == positive, positive], probabilities[y != positive, positive]
-        scores |= recall(hits, others) | {"fpr": max(cutoffs.fpr, 1 / (len(others) + 1))}
+    completeness_by_length = {}
+    positive = _positive_class(data, cutoffs)
+    if positive is not None:
+        p_positive = probabilities[:, positive]
+        positives = p_positive[y == positive]
+        negatives = p_positive[y != positive]
+        recall_score = partial(_recall_score, fpr=cutoffs.fpr)
+        scores |= recall_score(positives, negatives)
+        scores["fpr"] = max(cutoffs.fpr, 1 / (len(negatives) + 1))  # Few negatives cannot show a lower rate.
         if in_detail:
-            extra["positive"] = data.names[positive]
-            extra["intervals"] |= resampled(recall, hits, others)
+            details["positive"] = data.names[positive]
+            details["intervals"] |= bootstrap_intervals(recall_score, positives, negatives)
         if data.target.unlabelled_as:
-            rest = data.names.index(data.target.unlabelled_as)
-            population = data.table.filter(data.y == rest).n_unique(["store", "id"]) + sum(
-                part.left_out["unlabelled"] for part in data.parts
-            )
-            curve = completeness(hits, probabilities[y == rest, positive], population)
+            unlabelled = data.names.index(data.target.unlabelled_as)
+            population = _unlabelled_population(data, unlabelled)
+            completeness_by_length = completeness(positives, p_positive[y == unlabelled], population)
+
     if ood_examples:
-        outside = classifier.assess(ood_examples.columns(list(columns)), list(OOD_SCORES))[1]
-        inside = classifier.assess(val[0], list(OOD_SCORES))[1]
-        classifier, more, intervals = _score_rejection(
-            classifier, outside, strangeness, inside, cutoffs, in_detail
-        )
-        scores |= more
-        extra.get("intervals", {}).update(intervals)
-    return Assessment(classifier, scores, known.hstack(classifier.table(test)), extra, curve)
+        val_columns, _ = val
+        _, example_ood_scores = classifier.assess(ood_examples.columns(inputs_of(models)), list(OOD_SCORES))
+        _, val_ood_scores = classifier.assess(val_columns, list(OOD_SCORES))
+        if cutoffs.youden:
+            classifier, example_ood_scores = _with_youden_threshold(
+                classifier, example_ood_scores, val_ood_scores
+            )
+        by_set = (example_ood_scores, test_ood_scores, val_ood_scores)
+        scores |= _rejection_scores(classifier, *by_set)
+        if in_detail:
+            samples = [ood_scores[classifier.ood_score] for ood_scores in by_set]
+            details["intervals"] |= _rejection_intervals(samples, scores)
+
+    objects = data.table.select("part", "id", "label")[split.test]
+    held_out = objects.hstack(classifier.table(test_columns))
+    return Assessment(classifier, scores, held_out, details, completeness_by_length)
 
 
 def _positive_class(data: LabelledData, cutoffs: Cutoffs) -> int | None:
-    """The class that is searched for: the one named, or in a search the rarest labelled one."""
+    """Return the index of the class that is searched for, or None if the fit is not a search.
+
+    Unless the user names the class, a fit is a search if it has two classes or a class of unlabelled objects.
+    The rarest labelled class is then taken, and the last of them if several are equally rare.
+    """
     if cutoffs.positive is not None:
         return data.names.index(cutoffs.positive)
     if data.target.unlabelled_as is None and len(data.names) > 2:
@@ -154,34 +211,59 @@ def _positive_class(data: LabelledData, cutoffs: Cutoffs) -> int | None:
     return min(range(len(counts)), key=lambda c: (data.names[c] == data.target.unlabelled_as, counts[c], -c))
 
 
-def _score_rejection(
+def _recall_score(positives: np.ndarray, negatives: np.ndarray, fpr: float) -> dict[str, float]:
+    return {"recall_at_fpr": recall_at(positives, negatives, fpr)}
+
+
+def _unlabelled_population(data: LabelledData, unlabelled_class: int) -> int:
+    """Return how many unlabelled objects the stores have: those in the fit's sample, and all the others."""
+    # A hardened fit has several copies of each object.
+    sampled = data.table.filter(data.y == unlabelled_class).n_unique(["store", "id"])
+    return sampled + sum(part.left_out["unlabelled"] for part in data.parts)
+
+
+def _with_youden_threshold(
+    classifier: Classifier, examples: dict[str, np.ndarray], val: dict[str, np.ndarray]
+) -> tuple[Classifier, dict[str, np.ndarray]]:
+    """Set the rejection threshold on a random half of the out-of-distribution `examples`.
+
+    Return the new classifier, and the scores of the other half, on which it can be tested fairly.
+    """
+    chosen = classifier.ood_score
+    order = np.random.default_rng(0).permutation(len(examples[chosen]))
+    threshold = youden_threshold(examples[chosen][order[::2]], val[chosen])
+    false_alarms = float(np.mean(val[chosen] > threshold))
+    other_half = {name: values[order[1::2]] for name, values in examples.items()}
+    return replace(classifier, threshold=threshold, false_alarms=false_alarms), other_half
+
+
+def _rejection_scores(
     classifier: Classifier,
-    outside: dict[str, np.ndarray],
+    examples: dict[str, np.ndarray],
     test: dict[str, np.ndarray],
     val: dict[str, np.ndarray],
-    cutoffs: Cutoffs,
-    in_detail: bool,
-) -> tuple[Classifier, dict[str, float], dict[str, Any]]:
-    chosen = cutoffs.ood_score
-    if cutoffs.youden:  # Half of the strangers set the threshold, and the other half are scored.
-        order = np.random.default_rng(0).permutation(len(outside[chosen]))
-        threshold = youden_threshold(outside[chosen][order[::2]], val[chosen])
-        classifier = replace(
-            classifier, threshold=threshold, false_alarms=float(np.mean(val[chosen] > threshold))
-        )
-        outside = {name: values[order[1::2]] for name, values in outside.items()}
-    each = {name: detection_scores(outside[name], test[name], val[name]) for name in OOD_SCORES}
-    scores = {f"ood_{measure}": value for measure, value in each[chosen].items()}
-    scores["ood_rejected"] = float(np.mean(outside[chosen] > classifier.threshold))
+) -> dict[str, float]:
+    """Return how well out-of-distribution `examples` are told from test objects, given all their OOD scores.
+
+    `ood_MEASURE` is for the score by which the classifier rejects, and `ood_MEASURE_SCORE` for each score.
+    """
+    chosen = classifier.ood_score
+    by_score = {name: detection_scores(examples[name], test[name], val[name]) for name in OOD_SCORES}
+    scores = {f"ood_{measure}": value for measure, value in by_score[chosen].items()}
+    scores["ood_rejected"] = float(np.mean(examples[chosen] > classifier.threshold))
     scores["ood_false_alarms"] = float(np.mean(test[chosen] > classifier.threshold))
-    scores |= {f"ood_{m}_{name}": each[name][m] for m in each[chosen] for name in OOD_SCORES}
-    # Sorting a thousand times over takes too long for more, and the interval is narrow by then.
-    samples = (
-        np.random.default_rng(0).permutation(side[chosen])[:_MOST_RESAMPLED] for side in (outside, test, val)
-    )
-    intervals = resampled(detection_scores, *samples) if in_detail else {}
-    return (
-        classifier,
-        scores,
-        {f"ood_{m}": ends | {"value": each[chosen][m]} for m, ends in intervals.items()},
-    )
+    for measure in by_score[chosen]:
+        scores |= {f"ood_{measure}_{name}": by_score[name][measure] for name in OOD_SCORES}
+    return scores
+
+
+def _rejection_intervals(samples: list[np.ndarray], scores: dict[str, Any]) -> dict[str, Any]:
+    """Return the intervals of `detection_scores(*samples)`.
+
+    They are drawn from subsamples, so each one's `value` is taken from `scores`, which counts every object.
+    """
+    subsamples = [np.random.default_rng(0).permutation(sample)[:_MOST_RESAMPLED] for sample in samples]
+    return {
+        f"ood_{measure}": interval | {"value": scores[f"ood_{measure}"]}
+        for measure, interval in bootstrap_intervals(detection_scores, *subsamples).items()
+    }

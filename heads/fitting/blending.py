@@ -1,4 +1,4 @@
-"""Averaging probes that a small validation side cannot tell apart. The result is again one linear probe."""
+"""Averaging the probes that a small validation set cannot tell apart. The result is again a linear probe."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,14 +11,19 @@ from heads.stats.calibration import fit_temperature
 
 __all__ = ["blend_weights", "blended"]
 
-# The power of the validation likelihood. At 1, chance differences on a few dozen objects count too much.
-_POWER = 0.25
+# A probe's weight is its validation likelihood to this power. At 1, chance differences on a few dozen objects
+# would count too much.
+_LIKELIHOOD_POWER = 0.25
+# A probe with less than this share of the best one's weight is left out.
 _LEAST_WEIGHT = 0.05
 
 
 def blend_weights(losses: Sequence[float], rows: int) -> np.ndarray:
-    """For mean log losses on so many `rows`, least first: the weights of those that are worth keeping."""
-    weights = np.exp(-_POWER * rows * (np.array(losses) - losses[0]))
+    """Return the weights of the probes that are worth blending, which are the first so many.
+
+    `losses` are the probes' mean log losses on so many validation `rows`, in ascending order.
+    """
+    weights = np.exp(-_LIKELIHOOD_POWER * rows * (np.array(losses) - losses[0]))
     weights = weights[weights >= _LEAST_WEIGHT]
     return weights / weights.sum()
 
@@ -26,21 +31,32 @@ def blend_weights(losses: Sequence[float], rows: int) -> np.ndarray:
 def blended(
     probes: Sequence[FittedModel], losses: Sequence[float], data: LabelledData, val: np.ndarray
 ) -> FittedModel:
-    """The weighted mean of their calibrated logits. Its settings are the best one's, and their count."""
+    """Return one probe that gives the weighted mean of the `probes`' calibrated logits.
+
+    The probes come best first, and may read different columns. The blend has the best probe's settings, and
+    the number of probes as `blend_of`. Its temperature is fitted on the objects at the indices `val`.
+    """
     if len(probes) == 1:
         return probes[0]
     inputs = inputs_of(probes)
-    columns = {item: vectors[val] for item, vectors in data.columns(inputs).items()}
-    widths = [columns[item].shape[1] for item in inputs]
-    places = dict(zip(inputs, np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1]), strict=True))
-    mean, weight, bias = np.zeros(sum(widths)), np.zeros((len(data.names), sum(widths))), 0
+    val_columns = {item: vectors[val] for item, vectors in data.columns(inputs).items()}
+    widths = [val_columns[item].shape[1] for item in inputs]
+    total_width = sum(widths)
+    indices_by_input = dict(
+        zip(inputs, np.split(np.arange(total_width), np.cumsum(widths)[:-1]), strict=True)
+    )
+
+    mean = np.zeros(total_width)
+    weight = np.zeros((len(data.names), total_width))
+    bias = 0
     for probe, share in zip(probes, blend_weights(losses, len(val)), strict=True):
-        own, tensors = np.concatenate([places[item] for item in probe.inputs]), probe.tensors
-        mean[own] = tensors["mean"]  # The same in all, which saw the same training rows.
-        weight[:, own] += share / probe.temperature * tensors["weight"] / tensors["scale"]
-        bias += share / probe.temperature * tensors["bias"]
-    joined = {"mean": mean, "scale": np.ones_like(mean), "weight": weight, "bias": bias}
-    tensors = {name: np.asarray(values, np.float32) for name, values in joined.items()}
-    model = FittedModel("probe", inputs, probes[0].settings | {"blend_of": len(probes)}, tensors)
-    temperature = fit_temperature(model.on(columns), data.y[val], data.class_weights(val))[0]
-    return replace(model, temperature=temperature)
+        indices = np.concatenate([indices_by_input[item] for item in probe.inputs])
+        mean[indices] = probe.tensors["mean"]  # Probes agree on it, because they share a training set.
+        weight[:, indices] += share / probe.temperature * probe.tensors["weight"] / probe.tensors["scale"]
+        bias += share / probe.temperature * probe.tensors["bias"]
+
+    arrays = {"mean": mean, "scale": np.ones_like(mean), "weight": weight, "bias": bias}
+    tensors = {name: np.asarray(values, np.float32) for name, values in arrays.items()}
+    blend = FittedModel("probe", inputs, probes[0].settings | {"blend_of": len(probes)}, tensors)
+    temperature, _ = fit_temperature(blend.on(val_columns), data.y[val], data.class_weights(val))
+    return replace(blend, temperature=temperature)

@@ -23,8 +23,8 @@ _MOST_OOD_EXAMPLES = 50_000
 def counterparts_in(root: UPath, features: Mapping[str, Features], device: str) -> dict[str, Features]:
     """Return the feature sets of another store that match `features`, under the same names."""
     return {
-        name: matching_features(root, ours.spec, name, f"The feature set {name}", device=device)
-        for name, ours in features.items()
+        name: matching_features(root, feature_set.spec, name, f"The feature set {name}", device=device)
+        for name, feature_set in features.items()
     }
 
 
@@ -35,8 +35,8 @@ def load_training_data(request: FitRequest, features: Mapping[str, Features]) ->
         *(counterparts_in(root, features, request.device) for root in request.roots[1:]),
     ]
     parts = [
-        load_store_objects(root, own, request.target)
-        for root, own in zip(request.roots, by_store, strict=True)
+        load_store_objects(root, feature_sets, request.target)
+        for root, feature_sets in zip(request.roots, by_store, strict=True)
     ]
     _check_dropped_classes(request)
     data = load_labelled(parts, request.target, request.splits)
@@ -52,14 +52,14 @@ def load_ood_examples(request: FitRequest, features: Mapping[str, Features]) -> 
     if request.ood_store is None:
         return None
     root = locate_store(request.ood_store)
-    theirs = counterparts_in(root, features, request.device)
-    if read_manifest(root)["uid"] in (read_manifest(own)["uid"] for own in request.roots):
+    ood_features = counterparts_in(root, features, request.device)
+    if read_manifest(root)["uid"] in (read_manifest(store)["uid"] for store in request.roots):
         raise UserError(f"{root} is what the head learns from. Give --ood-store objects of other kinds.")
-    table = with_vectors(root, list(theirs.values())).filter("done")
+    table = with_vectors(root, list(ood_features.values())).filter("done")
     if len(table) < 2:
         raise UserError(f"{root} needs at least two embedded objects to serve as --ood-store.")
     sample = table.sample(min(len(table), _MOST_OOD_EXAMPLES), seed=0).sort("row")
-    return StoreObjects(root, theirs, sample, left_out={}, fingerprints={})
+    return StoreObjects(root, ood_features, sample, left_out={}, fingerprints={})
 
 
 def load_test_stores(request: FitRequest, features: Mapping[str, Features]) -> list[StoreObjects]:

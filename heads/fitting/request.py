@@ -94,5 +94,5 @@ class FitRequest:
 
 def _distinct_stores(store: Any) -> list[UPath]:
     """Return the stores that are named, or the default one. A store that is named twice counts once."""
-    roots = [locate_store(one) for one in as_list(store) or [None]]
+    roots = [locate_store(location) for location in as_list(store) or [None]]
     return list({read_manifest(root)["uid"]: root for root in roots}.values())

@@ -9,17 +9,60 @@ from store.messages.notebook import as_html
 __all__ = ["FitResult"]
 
 _MAIN_SCORES = ("accuracy", "auc", "ece", "macro_f1", "r2", "rmse", "coverage", "recall_at_fpr", "ood_auroc")
+_MAIN_CLASS_SCORES = ("recall", "precision", "auc")
 
 
 @dataclass(frozen=True, repr=False)
 class FitResult:
     """A saved head and its test scores. It can be passed wherever a head is wanted.
 
-    `metrics` and `completeness` are over all splits, and `chosen` has each split's models. `intervals`,
-    `per_class` and `confusion` (true class by row) are the first split's. `matrix` is by training set and
-    then test set. `leaderboard` comes from a sweep, and `uncertainty` from uegmc. `positive` is the class
-    whose `recall_at_fpr` and `completeness` are given. `training` describes a fine-tuning, and `steps` and
-    `advice` come from `auto`.
+    Attributes
+    ----------
+    head : str
+        The name under which the head is saved.
+    path : str
+        The head's folder.
+    kind : str
+        The kind of head, such as "probe". It is "sweep", "finetuned" or "auto" if that is how it was made.
+    classes : list of str
+        The names of the classes, or of a regressor's targets.
+    objects : int
+        How many objects the training, validation and test sets hold together.
+    left_out : dict
+        How many other objects there are, by reason: "unlabelled", "dropped" and "without_vector".
+    metrics : dict
+        For each test score, its "mean" and "std" over the splits, and its "values" in them.
+    chosen : list of list of dict
+        For each split, the "kind", "features", "columns" and "settings" of each model that it chose. The
+        first split's models are those that were saved.
+    seconds : float
+        How long the fit took.
+    intervals : dict
+        For the test scores of the first split, the "value", and the "low" and "high" ends of a 95% interval.
+    per_class : dict
+        For each class, the number of test "objects" in the first split, and their "recall", "precision",
+        "f1", "auc" and "coverage" with intervals.
+    positive : str or None
+        The class that is searched for, to which `completeness` and the score "recall_at_fpr" refer.
+    confusion : list of list of int
+        The first split's confusion matrix, with a row for each true class and a column for each predicted.
+    completeness : dict
+        With `unlabelled_as`: for each length of candidate list, the share of the positive test objects that
+        would be on the list, in the same form as `metrics`.
+    matrix : dict
+        With several stores or a `test_store`: the scores by training set, and then by the store tested on.
+    leaderboard : list of dict
+        From `sweep`: every candidate with its validation scores, best first.
+    uncertainty : dict
+        From a uegmc head: the report on the causes of its uncertainty.
+    finetuned : bool
+        Whether a backbone was trained.
+    training : dict
+        From a fine-tuning: the plan, the history of the epochs and the frozen probe's scores.
+    steps : list of dict
+        From `auto`: each step that it considered, and what it decided.
+    advice : dict
+        From `auto`: whether the target was met, which classes fall short, and whether more labels would help.
     """
 
     head: str
@@ -52,20 +95,19 @@ class FitResult:
         return f"<skyembed head {self.path}: {scores}>"
 
     def _repr_html_(self) -> str:
-        by_class = ("recall", "precision", "auc")
+        title = f"{self.path}: {self.kind} on {self.objects:,} objects, {len(self.chosen)} split(s)"
+        score_rows = [
+            [name, mean_text(self.metrics[name]), interval_text(self.intervals.get(name))]
+            for name in self._main_scores()
+        ]
+        class_rows = [
+            [name, *(interval_text(scores[score]) for score in _MAIN_CLASS_SCORES)]
+            for name, scores in self.per_class.items()
+        ]
         return as_html(
-            f"{self.path}: {self.kind} on {self.objects:,} objects, {len(self.chosen)} split(s)",
-            (
-                ["test score", "mean ± std", "first split (95%)"],
-                (
-                    [name, mean_text(self.metrics[name]), interval_text(self.intervals.get(name))]
-                    for name in self._main_scores()
-                ),
-            ),
-            (
-                ["class", *by_class],
-                ([name, *(interval_text(own[s]) for s in by_class)] for name, own in self.per_class.items()),
-            ),
+            title,
+            (["test score", "mean ± std", "first split (95%)"], score_rows),
+            (["class", *_MAIN_CLASS_SCORES], class_rows),
         )
 
     def _main_scores(self) -> list[str]:

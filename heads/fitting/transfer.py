@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from heads.data.labelled import LabelledData, StoreObjects
-from heads.data.leakage import was_trained_on
+from heads.data.leakage import IDENTIFYING_COLUMNS, was_trained_on
 from heads.fitting.assessment import Assessment, classifier_scores, take_rows
 from heads.kinds.base import inputs_of
 from heads.predictors.regressor import Regressor
@@ -22,64 +22,88 @@ __all__ = ["matrix_row"]
 def matrix_row(
     trained: LabelledData, fits: Sequence[Assessment], pool: LabelledData, others: Sequence[StoreObjects]
 ) -> dict[str, Any]:
-    """The scores of `fits` on the test sides of the stores in `pool`, and on all of `others`.
+    """Return one row of the matrix, as {training set: {store: scores}}, or nothing for a single store.
 
-    They are by training set and then by store. One store alone makes no matrix.
+    `fits` has each split's predictor, which was fitted on `trained`. They are scored on the test sets of each
+    store in `pool`, and on all the labelled objects of the `others`.
     """
     if len(pool.parts) + len(others) == 1:
         return {}
     row = {}
-    for number, part in enumerate(pool.parts):
-        start = sum(len(before.table) for before in pool.parts[:number])
-        sides = [
-            split.test[(split.test >= start) & (split.test < start + len(part.table))] - start
-            for split in pool.splits
-        ]
-        row[str(part.root)] = _scores(trained, fits, part, sides)
+    start = 0
+    for part in pool.parts:
+        stop = start + len(part.table)
+        test_sets = [split.test[(split.test >= start) & (split.test < stop)] - start for split in pool.splits]
+        row[str(part.root)] = _scores_on_store(trained, fits, part, test_sets)
+        start = stop
     for part in others:
-        row.setdefault(str(part.root), _scores(trained, fits, part, [np.arange(len(part.table))] * len(fits)))
-    return {" + ".join(str(part.root) for part in trained.parts): row}
+        everything = np.arange(len(part.table))
+        row.setdefault(str(part.root), _scores_on_store(trained, fits, part, [everything] * len(fits)))
+    training_set = " + ".join(str(part.root) for part in trained.parts)
+    return {training_set: row}
 
 
-def _scores(
-    trained: LabelledData, fits: Sequence[Assessment], part: StoreObjects, sides: list[np.ndarray]
+def _scores_on_store(
+    trained: LabelledData, fits: Sequence[Assessment], part: StoreObjects, test_sets: list[np.ndarray]
 ) -> dict[str, Any]:
-    table, names = part.table, trained.names
+    """Return the scores over all splits. `test_sets` has, for each split, indices into the store's objects.
+
+    To prevent leakage, an object is left out if the head or its backbone was fitted on it or on a duplicate.
+    """
+    table = part.table
     if trained.target.numeric:
-        y, known = table.select(r"^y\d+$").to_numpy(), np.ones(len(table), bool)
+        y = table.select(r"^y\d+$").to_numpy()
+        has_target = np.ones(len(table), bool)
     else:
-        codes = {name.casefold(): code for code, name in enumerate(names)} | {
-            n: c for c, n in enumerate(names)
-        }
-        y = np.array([codes.get(label, codes.get(label.casefold(), -1)) for label in table["label"]])
-        known = y >= 0
-        if strangers := sorted(set(table["label"].filter(~known))):
-            if not known.any():
-                raise UserError(
-                    f"{part.root} has the classes {list_names(strangers)}, and the head {list_names(names)}. Relabel it."
-                )
-            log.warning(
-                "%s: left out %d objects of classes that the head lacks: %s.",
-                part.root,
-                (~known).sum(),
-                list_names(strangers),
-            )
-    identity = ["pixel_hash", "ra", "dec"]
-    groups = same_object_groups(pl.concat([trained.table.select(identity), table.select(identity)]))
-    tuned_on = np.any([was_trained_on(table, seen) for seen in trained.seen], axis=0)
+        y = _class_indices(part, trained.names)
+        has_target = y >= 0
+
+    both = [trained.table.select(IDENTIFYING_COLUMNS), table.select(IDENTIFYING_COLUMNS)]
+    groups = same_object_groups(pl.concat(both))
+    trained_groups = groups[: len(trained.y)]
+    store_groups = groups[len(trained.y) :]
+    in_finetuning = np.any([was_trained_on(table, finetuned_on) for finetuned_on in trained.seen], axis=0)
+
     scores: list[dict[str, Any]] = []
-    for fit, split, side in zip(fits, trained.splits, sides, strict=False):
-        seen = np.isin(groups[len(trained.y) :], groups[np.r_[split.train, split.val]]) | tuned_on
-        if seen[side].any() and not scores:
-            log.warning("%s: left out %d objects that the head was fitted on.", part.root, seen[side].sum())
-        places = side[known[side] & ~seen[side]]
-        if not len(places):
+    for fit, split, test in zip(fits, trained.splits, test_sets, strict=False):
+        leaked = np.isin(store_groups, trained_groups[np.r_[split.train, split.val]]) | in_finetuning
+        is_first_split = not scores
+        if is_first_split and leaked[test].any():
+            log.warning("%s: left out %d objects that the head was fitted on.", part.root, leaked[test].sum())
+        usable = test[has_target[test] & ~leaked[test]]
+        if not len(usable):
             raise UserError(
                 f"{part.root} has no test object that the head was not fitted on. Choose another store."
             )
-        columns = take_rows(part.columns(inputs_of(fit.predictor.models)), places)
+        columns = take_rows(part.columns(inputs_of(fit.predictor.models)), usable)
         if isinstance(fit.predictor, Regressor):
-            scores.append(fit.predictor.scores(columns, y[places]))
+            scores.append(fit.predictor.scores(columns, y[usable]))
         else:
-            scores.append(classifier_scores(fit.predictor, fit.predictor.assess(columns, [])[0], y[places]))
+            probabilities, _ = fit.predictor.assess(columns, [])
+            scores.append(classifier_scores(fit.predictor, probabilities, y[usable]))
     return over_splits(scores)
+
+
+def _class_indices(part: StoreObjects, classes: list[str]) -> np.ndarray:
+    """Return each object's label as an index into a head's `classes`, or −1 if the head lacks that class.
+
+    A label that matches no class exactly is matched without regard to case.
+    """
+    labels = part.table["label"]
+    index_of = {name.casefold(): index for index, name in enumerate(classes)}
+    index_of |= {name: index for index, name in enumerate(classes)}
+    y = np.array([index_of.get(label, index_of.get(label.casefold(), -1)) for label in labels])
+    is_unknown = y < 0
+    if unknown := sorted(set(labels.filter(is_unknown))):
+        if is_unknown.all():
+            raise UserError(
+                f"{part.root} has the classes {list_names(unknown)}, and the head {list_names(classes)}. "
+                "Relabel it."
+            )
+        log.warning(
+            "%s: left out %d objects of classes that the head lacks: %s.",
+            part.root,
+            is_unknown.sum(),
+            list_names(unknown),
+        )
+    return y

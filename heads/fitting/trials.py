@@ -24,27 +24,26 @@ def check_settings(given: Mapping[str, Any], kinds: Sequence[str]) -> Grid:
 def trials_of(
     kind: str, feature_sets: Sequence[Features], columns: Sequence[str] | None, settings: Grid
 ) -> list[Trial]:
-    """The feature sets joined: their given `columns`, or else each pool in turn, at all its depths.
+    """Return the trials of one kind of head on the concatenation of the `feature_sets`.
 
-    A set that lacks a pool joins in with its first.
+    With `columns`, there is one trial, on those. Otherwise there is one for each pool, on all its layers.
+    A feature set that lacks a pool contributes its own first pool instead. `settings` overrides the kind's
+    grid.
     """
-    grid = {name: list(settings.get(name, values)) for name, values in kind_named(kind).GRID.items()}
-    every = [Input(features.name, name) for features in feature_sets for name in features.spec.columns]
-    if choose_inputs := kind_named(kind).TRAITS.choose_inputs:
-        return [Trial(kind, choose_inputs(every), grid)]
+    module = kind_named(kind)
+    grid = {name: list(settings.get(name, defaults)) for name, defaults in module.GRID.items()}
+    if choose_inputs := module.TRAITS.choose_inputs:
+        offered = [Input(features.name, name) for features in feature_sets for name in features.spec.columns]
+        return [Trial(kind, choose_inputs(offered), grid)]
     if columns is not None:
-        return [Trial(kind, _named(feature_sets, columns), grid)]
-    by_set = [_by_pool(features) for features in feature_sets]
-    pools = dict.fromkeys(pool for own in by_set for pool in own)
-    choices = (
-        tuple(item for own in by_set for item in own.get(pool, next(iter(own.values())))) for pool in pools
-    )
-    return [Trial(kind, inputs, grid) for inputs in dict.fromkeys(choices)]
+        return [Trial(kind, _named_inputs(feature_sets, columns), grid)]
+    return [Trial(kind, inputs, grid) for inputs in _inputs_of_each_pool(feature_sets)]
 
 
-def _named(feature_sets: Sequence[Features], columns: Sequence[str]) -> tuple[Input, ...]:
-    known = {name for features in feature_sets for name in features.widths}
-    if len(feature_sets) == 1 or not columns or not set(columns) <= known:
+def _named_inputs(feature_sets: Sequence[Features], columns: Sequence[str]) -> tuple[Input, ...]:
+    """Return each of the `columns` from every feature set that has it. Every set must have at least one."""
+    available = {name for features in feature_sets for name in features.widths}
+    if len(feature_sets) == 1 or not columns or not set(columns) <= available:
         feature_sets[0].check_columns(columns)
     for features in feature_sets:
         if features.widths.keys().isdisjoint(columns):
@@ -59,8 +58,23 @@ def _named(feature_sets: Sequence[Features], columns: Sequence[str]) -> tuple[In
     )
 
 
-def _by_pool(features: Features) -> dict[str, list[Input]]:
-    pools: dict[str, list[Input]] = {}
-    for name in features.spec.columns:
-        pools.setdefault(name.rpartition(".")[2], []).append(Input(features.name, name))
-    return pools
+def _inputs_of_each_pool(feature_sets: Sequence[Features]) -> list[tuple[Input, ...]]:
+    """Return, for each pool, its columns in all the feature sets. Choices that come out alike count once."""
+    by_feature_set = [_columns_by_pool(features) for features in feature_sets]
+    pools = dict.fromkeys(pool for by_pool in by_feature_set for pool in by_pool)
+    choices = []
+    for pool in pools:
+        inputs: list[Input] = []
+        for by_pool in by_feature_set:
+            first_pool = next(iter(by_pool.values()))
+            inputs += by_pool.get(pool, first_pool)
+        choices.append(tuple(inputs))
+    return list(dict.fromkeys(choices))
+
+
+def _columns_by_pool(features: Features) -> dict[str, list[Input]]:
+    by_pool: dict[str, list[Input]] = {}
+    for column in features.spec.columns:
+        _, _, pool = column.rpartition(".")
+        by_pool.setdefault(pool, []).append(Input(features.name, column))
+    return by_pool

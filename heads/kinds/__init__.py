@@ -1,1 +1,1 @@
-"""The kinds of head. Each is one module with `GRID`, `fit` and `apply`, as `base.Kind` describes."""
+"""The kinds of head. Each is a module with `TRAITS`, `GRID`, `fit` and `apply`, as in `base.Kind`."""

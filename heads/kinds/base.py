@@ -25,10 +25,14 @@ __all__ = [
 
 
 Grid = Mapping[str, Sequence[Any]]
+"""The values to try for each setting (hyperparameter)."""
+
+# Models are applied to at most this many rows at a time, to bound memory.
+_BLOCK_ROWS = 2048
 
 
 class Input(NamedTuple):
-    """A column of one of a head's feature sets, by the name that it had in training."""
+    """A column that a head reads. `features` is the name that its feature set had in training."""
 
     features: str
     column: str
@@ -36,11 +40,26 @@ class Input(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """All that a kind may learn from. Test rows are never among it.
+    """All that a kind of head may learn from. The test set is never part of it.
 
-    `x` is float16. `y` numbers the classes in `names`, and `weights` has one for each class; for a
-    regressor, `y` has a column for each of `names`. `backbone` made the features. `likeness` is the
-    Gram matrix of the classes' prototypes, if a probe is to use any.
+    Attributes
+    ----------
+    x : numpy.ndarray
+        The features of the training set, in float16.
+    y : numpy.ndarray
+        Each training object's class, as an index into `names`. For a regressor, a column for each target.
+    weights : numpy.ndarray, optional
+        A weight for each class.
+    val_x, val_y : numpy.ndarray
+        The same as `x` and `y`, for the validation set.
+    names : tuple of str
+        The names of the classes, or of a regressor's targets.
+    backbone : str
+        The backbone that made the features.
+    device : str
+        Where the fitting runs.
+    likeness : numpy.ndarray, optional
+        The Gram matrix of the classes' prototypes, if a probe is to use prototypes.
     """
 
     x: np.ndarray
@@ -55,7 +74,7 @@ class TrainingRows:
 
     @property
     def outputs(self) -> int:
-        """How many numbers a model gives for an object."""
+        """The number of classes or targets, which is how many numbers a model gives for an object."""
         return len(self.names)
 
 
@@ -72,7 +91,8 @@ class Traits:
     differentiable : bool
         Whether `apply` also takes torch's tensors, which heat maps need.
     choose_inputs : callable, optional
-        For a kind that reads particular columns: picks them from all there are, or raises `UserError`.
+        For a kind that reads particular columns: a function that picks them from all the columns, or raises
+        `UserError`.
     """
 
     predicts_numbers: bool = False
@@ -90,24 +110,39 @@ class Kind(Protocol):
     """The settings that are tried unless the user gives others."""
 
     def fit(self, rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
-        """One fit for each combination of settings."""
+        """Yield the settings and the fitted tensors for each combination of settings in `grid`."""
 
     def apply(self, settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarray:
-        """Logits for float32 rows. It needs no torch, so that predicting starts at once.
+        """Return the logits, or a regressor's estimates, for float32 rows of features.
 
-        A probe's and an mlp's also take torch's tensors, for heat maps.
+        This must not import torch, so that predicting starts at once. If the kind is `differentiable`, it
+        must nevertheless work on torch's tensors too.
         """
 
 
 def kind_named(name: str) -> Kind:
-    """Only names from a fixed list are imported, whatever a saved head says."""
+    """Return the module of a kind of head. Only those in `KINDS` are imported, whatever a saved head says."""
     check_choice("The kind of head", name, KINDS)
     return cast(Kind, importlib.import_module(f"heads.kinds.{name}"))
 
 
 @dataclass(frozen=True)
 class FittedModel:
-    """A fit, as it is saved."""
+    """A single fitted model, as plain data that can be saved.
+
+    Attributes
+    ----------
+    kind : str
+        The kind of head, whose `apply` interprets the tensors.
+    inputs : tuple of Input
+        The columns that the model reads, in the order in which they are concatenated.
+    settings : dict
+        The value of each setting.
+    tensors : Tensors
+        The fitted arrays.
+    temperature : float
+        Dividing the logits by this calibrates them. `on` and `apply` leave that to the caller.
+    """
 
     kind: str
     inputs: tuple[Input, ...]
@@ -116,26 +151,26 @@ class FittedModel:
     temperature: float = 1.0
 
     def on(self, columns: Mapping[Input, np.ndarray]) -> np.ndarray:
-        """`apply`, for inputs that are not yet joined."""
+        """Return the logits or estimates for separate `columns`, which must include the model's inputs."""
         return self.apply(np.hstack([columns[item] for item in self.inputs]))
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        """Logits for the joined inputs, computed in blocks to bound memory."""
+        """Return the logits or estimates for `x`, which is the model's inputs concatenated."""
         apply = kind_named(self.kind).apply
-        blocks = np.array_split(x, len(x) // 2048 + 1)
+        blocks = np.array_split(x, len(x) // _BLOCK_ROWS + 1)
         return np.vstack(
             [apply(self.settings, self.tensors, block.astype(np.float32, copy=False)) for block in blocks]
         )
 
 
 def inputs_of(models: Sequence[FittedModel]) -> tuple[Input, ...]:
-    """The columns that any of them reads."""
+    """Return the columns that any of the models reads, each once."""
     return tuple(dict.fromkeys(item for model in models for item in model.inputs))
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One kind of head on one choice of columns."""
+    """A kind of head to try on one choice of columns, with every combination of the settings in `grid`."""
 
     kind: str
     inputs: tuple[Input, ...]

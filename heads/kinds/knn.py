@@ -1,4 +1,4 @@
-"""Votes of the nearest training objects, by cosine between standardised features."""
+"""k nearest neighbours: a vote of training objects, by cosine similarity of standardised features."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,28 +15,45 @@ __all__ = ["GRID", "TRAITS", "apply", "fit"]
 TRAITS = Traits()
 GRID: Grid = {"k": (5, 15, 45)}
 
+# A saved head holds at most this many training vectors.
 _MOST_KEPT = 16_384
-# A neighbour's vote falls by e for each step of this much in cosine.
-_SOFTNESS = 0.1
+# A neighbour's vote is in proportion to exp(cosine / _VOTE_TEMPERATURE).
+_VOTE_TEMPERATURE = 0.1
 
 
 def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
-    """Keep a bounded sample, with votes that make up for how its classes were sampled."""
+    """Yield the same sample of the training set for each k.
+
+    The sample favours rare classes, so each class's votes get a weight that makes up for that.
+    """
     kept = even_sample(rows.y, _MOST_KEPT)
     x, scaling = standardiser(rows.x[kept])
-    there, here = (np.bincount(y, minlength=rows.outputs) for y in (rows.y, rows.y[kept]))
-    worth = there / np.maximum(here, 1) * (1 if rows.weights is None else rows.weights)
-    tensors = scaling | {"sample": unit_length(x).astype(np.float16), "classes": rows.y[kept], "worth": worth}
+    in_training = np.bincount(rows.y, minlength=rows.outputs)
+    in_sample = np.bincount(rows.y[kept], minlength=rows.outputs)
+    vote_weights = in_training / np.maximum(in_sample, 1)
+    if rows.weights is not None:
+        vote_weights = vote_weights * rows.weights
+    tensors = {
+        **scaling,
+        "sample": unit_length(x).astype(np.float16),
+        "classes": rows.y[kept],
+        "worth": vote_weights,
+    }
     for k in grid["k"]:
         yield {"k": k}, tensors
 
 
 def apply(settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarray:
-    """The log of each class's share of the votes, with a little for a class that gets none."""
+    """Return the log of each class's share of the votes."""
+    vote_weights = tensors["worth"]
+    classes = len(vote_weights)
     cosines = unit_length((x - tensors["mean"]) / tensors["scale"]) @ tensors["sample"].astype(np.float32).T
-    k, rows = min(settings["k"], cosines.shape[1]), np.arange(len(x))[:, None]
+    k = min(settings["k"], cosines.shape[1])
     nearest = np.argpartition(cosines, -k, axis=1)[:, -k:]
-    votes = np.zeros((len(x), len(tensors["worth"])))
-    np.add.at(votes, (rows, tensors["classes"][nearest]), np.exp(cosines[rows, nearest] / _SOFTNESS))
-    votes *= tensors["worth"]
-    return np.log(votes / votes.sum(axis=1, keepdims=True) + 0.5 / k / votes.shape[1])
+    rows = np.arange(len(x))[:, None]
+    votes = np.zeros((len(x), classes))
+    np.add.at(votes, (rows, tensors["classes"][nearest]), np.exp(cosines[rows, nearest] / _VOTE_TEMPERATURE))
+    votes *= vote_weights
+    # Half a vote is spread over the classes, so that one without any vote is unlikely but not impossible.
+    smoothing = 0.5 / k / classes
+    return np.log(votes / votes.sum(axis=1, keepdims=True) + smoothing)

@@ -1,4 +1,4 @@
-"""A perceptron with two hidden layers, stopped when its validation loss no longer falls."""
+"""A multilayer perceptron with two hidden layers, trained with early stopping."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -14,9 +14,11 @@ __all__ = ["GRID", "TRAITS", "apply", "fit"]
 TRAITS = Traits(differentiable=True)
 GRID: Grid = {"hidden": (256,), "dropout": (0.3,), "learning_rate": (0.001,)}
 
+_LAYERS = 3  # The two hidden layers and the output.
+
 
 def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
-    """One network for each combination of settings."""
+    """Yield a trained network for each combination of settings."""
     x, scaling = standardiser(rows.x)
     val_x = (rows.val_x.astype(np.float32) - scaling["mean"]) / scaling["scale"]
     for values in product(*grid.values()):
@@ -27,25 +29,31 @@ def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensor
 def _train(
     x: np.ndarray, val_x: np.ndarray, rows: TrainingRows, hidden: int, dropout: float, learning_rate: float
 ) -> Tensors:
+    """Return the weights of a network that is trained on the standardised features `x` and `val_x`."""
     import torch
     from torch.nn.functional import cross_entropy
 
     from heads.stats.perceptron import Perceptron
 
-    train, y, val, val_y = (torch.from_numpy(a).to(rows.device) for a in (x, rows.y, val_x, rows.val_y))
+    train = torch.from_numpy(x).to(rows.device)
+    train_y = torch.from_numpy(rows.y).to(rows.device)
+    val = torch.from_numpy(val_x).to(rows.device)
+    val_y = torch.from_numpy(rows.val_y).to(rows.device)
     weights = None if rows.weights is None else torch.from_numpy(rows.weights).float().to(rows.device)
     network = Perceptron((x.shape[1], hidden, hidden, rows.outputs), rows.device)
     return network.train(
-        lambda batch: cross_entropy(network(train[batch], dropout), y[batch], weights),
-        lambda: cross_entropy(network(val), val_y, weights),
-        len(x),
-        learning_rate,
+        loss=lambda batch: cross_entropy(network(train[batch], dropout), train_y[batch], weights),
+        val_loss=lambda: cross_entropy(network(val), val_y, weights),
+        rows=len(x),
+        rate=learning_rate,
     )
 
 
 def apply(settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarray:
-    """Logits."""
+    """Return the network's logits."""
     x = (x - tensors["mean"]) / tensors["scale"]
-    for number in range(3):
-        x = (x.clip(min=0) if number else x) @ tensors[f"weight{number}"].T + tensors[f"bias{number}"]
+    for layer in range(_LAYERS):
+        if layer > 0:
+            x = x.clip(min=0)  # ReLU, in a form that both numpy and torch have.
+        x = x @ tensors[f"weight{layer}"].T + tensors[f"bias{layer}"]
     return x

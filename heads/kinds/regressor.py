@@ -16,13 +16,19 @@ GRID: Grid = {"c": (0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.1, 1.0)}
 
 
 def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
-    """Every strength from one eigendecomposition. `c` is one over scikit-learn's alpha."""
+    """Yield a fit for each `c`, which is one over scikit-learn's alpha. One eigendecomposition serves all.
+
+    The weights are (XᵀX + I/c)⁻¹ Xᵀy. With fewer rows than features, the dual form Xᵀ (XXᵀ + I/c)⁻¹ y gives
+    the same from a smaller matrix.
+    """
     x, scaling = standardiser(rows.x)
     bias = rows.y.mean(axis=0)
     y = (rows.y - bias).astype(np.float32)
-    wide = len(x) < x.shape[1]
-    variances, axes = np.linalg.eigh((x @ x.T if wide else x.T @ x).astype(np.float64))
-    along = axes.T @ (y if wide else x.T @ y)
+    dual = len(x) < x.shape[1]
+    eigenvalues, eigenvectors = np.linalg.eigh((x @ x.T if dual else x.T @ x).astype(np.float64))
+    projected = eigenvectors.T @ (y if dual else x.T @ y)
     for c in grid["c"]:
-        solved = (axes @ (along / (np.maximum(variances, 0)[:, None] + 1 / c))).astype(np.float32)
-        yield {"c": c}, scaling | {"weight": (x.T @ solved if wide else solved).T, "bias": bias}
+        shrunk = projected / (np.maximum(eigenvalues, 0)[:, None] + 1 / c)
+        solution = (eigenvectors @ shrunk).astype(np.float32)
+        weight = x.T @ solution if dual else solution
+        yield {"c": c}, scaling | {"weight": weight.T, "bias": bias}

@@ -24,11 +24,12 @@ def _clip_column(inputs: Sequence[Input]) -> tuple[Input, ...]:
 TRAITS = Traits(learns_from_rows=False, choose_inputs=_clip_column)
 GRID: Grid = {"prompt": ("an astronomical image of {}",)}
 
+# CLIP multiplies its cosines by this before the softmax.
 _LOGIT_SCALE = 100
 
 
 def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
-    """The training rows are not looked at."""
+    """Yield, for each prompt, the embedding of every class's sentence. The training rows are not used."""
     from embedder.models.clip import embed_texts
 
     for prompt in grid["prompt"]:
@@ -37,5 +38,5 @@ def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensor
 
 
 def apply(settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarray:
-    """Logits."""
+    """Return the logits, which are the scaled cosines between each image and each class's sentence."""
     return _LOGIT_SCALE * unit_length(x) @ tensors["prototypes"].T

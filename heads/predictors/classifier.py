@@ -1,4 +1,4 @@
-"""A calibrated classifier: probabilities, sets and rejection, from one model or a vote of several."""
+"""A calibrated classifier: probabilities, prediction sets and rejection, from one model or an ensemble."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,7 +12,7 @@ from heads.kinds.base import FittedModel, inputs_of
 from heads.options import Prior
 from heads.predictors.short_vectors import short_vectors
 from heads.predictors.uncertainty.explainer import Explainer
-from heads.stats.calibration import fit_temperature, prediction_sets, set_floors
+from heads.stats.calibration import fit_temperature, log_probabilities, prediction_sets, set_floors
 from heads.stats.out_of_distribution import OodReference, energy
 from heads.stats.priors import true_shares
 from heads.stats.tensors import Tensors
@@ -25,7 +25,25 @@ SET_SEPARATOR = "|"
 
 @dataclass(frozen=True)
 class Cutoffs:
-    """How sets are made and objects rejected, and where the recall of which class is read."""
+    """The options that decide a head's thresholds.
+
+    Attributes
+    ----------
+    coverage : float
+        How often a prediction set or interval should hold the truth.
+    per_class : bool
+        Whether prediction sets should reach `coverage` in every class, and not only overall.
+    ood_score : str
+        The out-of-distribution score by which objects are rejected.
+    false_alarms : float
+        The share of validation objects that are rejected.
+    youden : bool
+        Whether the rejection threshold is instead set by Youden's J, on out-of-distribution examples.
+    fpr : float
+        The false-positive rate at which the recall of the positive class is read.
+    positive : str, optional
+        The class that is searched for.
+    """
 
     coverage: float
     per_class: bool
@@ -38,10 +56,32 @@ class Cutoffs:
 
 @dataclass(frozen=True)
 class Classifier:
-    """`floors` decide the prediction sets, and `threshold` on `ood_score` which objects are rejected.
+    """One or more models with their calibration.
 
-    The probabilities are calibrated for classes in the proportions `shares`. `prior` corrects them to others.
-    An `explainer` adds why each prediction is uncertain.
+    Attributes
+    ----------
+    models : list of FittedModel
+        The models whose probabilities are averaged.
+    classes : list of str
+        The names of the classes.
+    reference : Tensors
+        The tensors of the `OodReference` that summarises the training set.
+    shares : list of float
+        The proportions of the classes for which the probabilities are calibrated.
+    floors : list of float
+        For each class, the least probability that puts it in a prediction set.
+    temperature : float
+        The temperature of an ensemble's mean. Each model has a temperature of its own as well.
+    ood_score : str
+        The out-of-distribution score by which objects are rejected.
+    threshold : float
+        An object is rejected if its score is above this.
+    false_alarms : float
+        The share of validation objects that the threshold rejects.
+    prior : list of float, optional
+        The true proportions of the classes, to which the probabilities are corrected.
+    explainer : Explainer, optional
+        The part of a UEGMC head that says why each prediction is uncertain.
     """
 
     models: list[FittedModel]
@@ -66,60 +106,77 @@ class Classifier:
         weights: np.ndarray | None,
         cutoffs: Cutoffs,
     ) -> Self:
-        """Remember the training rows, and take every cut-off from the validation rows."""
-        reference = OodReference.of(short_vectors(train[0], inputs_of(models)), train[1]).tensors
-        counts = np.bincount(train[1], minlength=len(classes)) if weights is None else np.ones(len(classes))
-        plain = cls(
-            models, classes, reference, (counts / counts.sum()).tolist(), [], ood_score=cutoffs.ood_score
-        )
+        """Return a classifier whose temperature and thresholds are calibrated on the validation set.
+
+        `train` and `val` are each the objects' columns and their classes. `weights` has the weights that
+        balance the classes of the validation set, if the models were trained with balanced classes.
+        """
+        train_columns, train_y = train
+        val_columns, val_y = val
+        reference = OodReference.of(short_vectors(train_columns, inputs_of(models)), train_y)
+        counts = np.bincount(train_y, minlength=len(classes)) if weights is None else np.ones(len(classes))
+        shares = (counts / counts.sum()).tolist()
+        classifier = cls(models, classes, reference.tensors, shares, floors=[], ood_score=cutoffs.ood_score)
         if len(models) > 1:
-            plain = replace(plain, temperature=fit_temperature(plain._logits(val[0])[0], val[1], weights)[0])
-        probabilities, scores = plain.assess(val[0], [cutoffs.ood_score])
+            logits, _ = classifier._logits_and_energy(val_columns)
+            temperature, _ = fit_temperature(logits, val_y, weights)
+            classifier = replace(classifier, temperature=temperature)
+        probabilities, ood_scores = classifier.assess(val_columns, [cutoffs.ood_score])
         return replace(
-            plain,
-            floors=set_floors(probabilities, val[1], cutoffs.coverage, per_class=cutoffs.per_class).tolist(),
-            threshold=float(np.quantile(scores[cutoffs.ood_score], 1 - cutoffs.false_alarms)),
+            classifier,
+            floors=set_floors(probabilities, val_y, cutoffs.coverage, per_class=cutoffs.per_class).tolist(),
+            threshold=float(np.quantile(ood_scores[cutoffs.ood_score], 1 - cutoffs.false_alarms)),
             false_alarms=cutoffs.false_alarms,
         )
 
     def with_prior(self, prior: Prior) -> Self:
-        """Correct the probabilities to true shares."""
+        """Return a copy that corrects its probabilities to the true shares of the classes."""
         if self.explainer is not None:
             raise UserError("--prior would make error_risk wrong. Leave it out, or use a probe.")
         return replace(self, prior=true_shares(prior, self.classes, self.shares))
 
-    def _logits(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
-        """The log of the models' mean probability, and their mean energy."""
-        each = [model.on(columns).astype(np.float64) / model.temperature for model in self.models]
-        mean = np.mean([softmax(logits, axis=1) for logits in each], axis=0)
-        return np.log(np.maximum(mean, 1e-300)), np.mean([energy(logits) for logits in each], axis=0)
-
     def assess(self, columns: Columns, scores: list[str]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Probabilities before any prior, and how strange each object is: by energy, and by `scores`."""
-        logits, energies = self._logits(columns)
+        """Return the objects' probabilities before any prior, and their out-of-distribution scores by name.
+
+        "energy" and "msp" cost nothing and are always given. A distance is given only if `scores` names it.
+        """
+        logits, energies = self._logits_and_energy(columns)
         probabilities = softmax(logits / self.temperature, axis=1)
-        strangeness = {"energy": energies, "msp": 1 - probabilities.max(axis=1)}
-        if distances := set(scores) - strangeness.keys():
+        ood_scores = {"energy": energies, "msp": 1 - probabilities.max(axis=1)}
+        if distances := set(scores) - ood_scores.keys():
+            reference = OodReference(self.reference)
             vectors = short_vectors(columns, inputs_of(self.models))
-            strangeness |= {name: getattr(OodReference(self.reference), name)(vectors) for name in distances}
-        return probabilities, strangeness
+            for name in distances:
+                ood_scores[name] = getattr(reference, name)(vectors)
+        return probabilities, ood_scores
 
     def table(self, columns: Columns) -> pl.DataFrame:
-        """The columns that `heads predict` writes."""
-        probabilities, strangeness = self.assess(columns, [self.ood_score])
+        """Return the objects' predictions, in the columns that `heads predict` writes."""
+        probabilities, ood_scores = self.assess(columns, [self.ood_score])
         sets = prediction_sets(probabilities, np.array(self.floors))
         if self.prior is not None:
             probabilities = probabilities * self.prior / self.shares
             probabilities /= probabilities.sum(axis=1, keepdims=True)
+            # The prior may make another class the likeliest. With an infinite floor, only that one is added.
             sets |= prediction_sets(probabilities, np.array(np.inf))
-        members = [pl.when(pl.Series(sets[:, c])).then(pl.lit(name)) for c, name in enumerate(self.classes)]
+        names_in_set = [
+            pl.when(pl.Series(sets[:, c])).then(pl.lit(name)) for c, name in enumerate(self.classes)
+        ]
+        explanations = self.explainer.table(columns, probabilities) if self.explainer else ()
         return pl.select(
             pl.Series("prediction", self.classes).gather(probabilities.argmax(axis=1)),
             pl.Series("confidence", probabilities.max(axis=1)),
-            *(self.explainer.table(columns, probabilities) if self.explainer else ()),
+            *explanations,
             *(pl.Series(f"p_{name}", probabilities[:, c]) for c, name in enumerate(self.classes)),
-            prediction_set=pl.concat_str(members, separator=SET_SEPARATOR, ignore_nulls=True),
-            ood_score=pl.Series(strangeness[self.ood_score]),
-            ood_energy=pl.Series(strangeness["energy"]),
-            rejected=pl.Series(strangeness[self.ood_score] > self.threshold),
+            prediction_set=pl.concat_str(names_in_set, separator=SET_SEPARATOR, ignore_nulls=True),
+            ood_score=pl.Series(ood_scores[self.ood_score]),
+            ood_energy=pl.Series(ood_scores["energy"]),
+            rejected=pl.Series(ood_scores[self.ood_score] > self.threshold),
         )
+
+    def _logits_and_energy(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log of the models' mean probability, and the mean of their energy scores."""
+        by_model = [model.on(columns).astype(np.float64) / model.temperature for model in self.models]
+        mean_probabilities = np.mean([softmax(logits, axis=1) for logits in by_model], axis=0)
+        mean_energy = np.mean([energy(logits) for logits in by_model], axis=0)
+        return log_probabilities(mean_probabilities), mean_energy

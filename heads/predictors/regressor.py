@@ -19,7 +19,23 @@ __all__ = ["Regressor"]
 
 @dataclass(frozen=True)
 class Regressor:
-    """An interval is a target's estimate ± its margin. `threshold` on the kNN distance decides rejection."""
+    """A model of numeric targets, with its calibration.
+
+    Attributes
+    ----------
+    models : list of FittedModel
+        The one model. It is in a list so that a regressor can be handled as a classifier is.
+    targets : list of str
+        The names of the targets.
+    reference : Tensors
+        The tensors of the `OodReference` that summarises the training set.
+    margins : list of float
+        For each target, half the width of its prediction interval, which is centred on the estimate.
+    threshold : float
+        An object is rejected if its distance to its nearest training objects is above this.
+    false_alarms : float
+        The share of validation objects that the threshold rejects.
+    """
 
     models: list[FittedModel]
     targets: list[str]
@@ -38,44 +54,55 @@ class Regressor:
         coverage: float,
         false_alarms: float,
     ) -> Self:
-        """Remember the training rows, and take the margins and the threshold from the validation rows."""
-        vectors = short_vectors(train, inputs_of(models))
-        reference = OodReference.of(vectors, np.zeros(len(vectors), int))
-        margins = [conformal_quantile(errors, coverage) for errors in np.abs(models[0].on(val[0]) - val[1]).T]
+        """Return a regressor whose margins and threshold are calibrated on the validation set.
+
+        `val` is the validation objects' columns and their true values.
+        """
+        val_columns, val_y = val
+        inputs = inputs_of(models)
+        train_vectors = short_vectors(train, inputs)
+        one_class = np.zeros(len(train_vectors), int)
+        reference = OodReference.of(train_vectors, one_class)
+        errors_by_target = np.abs(models[0].on(val_columns) - val_y).T
+        margins = [conformal_quantile(errors, coverage) for errors in errors_by_target]
         if np.isinf(margins).any():
             raise UserError(
-                f"{len(val[1])} validation objects are too few for {coverage:.0%} intervals. "
+                f"{len(val_y)} validation objects are too few for {coverage:.0%} intervals. "
                 "Label more, or lower --coverage."
             )
-        threshold = np.quantile(reference.knn(short_vectors(val[0], inputs_of(models))), 1 - false_alarms)
-        return cls(models, targets, reference.tensors, margins, float(threshold), false_alarms)
+        val_distances = reference.knn(short_vectors(val_columns, inputs))
+        threshold = float(np.quantile(val_distances, 1 - false_alarms))
+        return cls(models, targets, reference.tensors, margins, threshold, false_alarms)
 
     def scores(self, columns: Columns, y: np.ndarray) -> dict[str, float]:
-        """Each score's mean over the targets and, if there are several, its value for each."""
+        """Predict for some objects, and return the scores of `scores_of` against their true values `y`."""
         return self.scores_of(self.models[0].on(columns), y)
 
     def scores_of(self, estimates: np.ndarray, y: np.ndarray) -> dict[str, float]:
-        """`scores`, for estimates that are already made."""
+        """Return each score's mean over the targets. With several targets, `SCORE:TARGET` is given too."""
         errors = estimates - y
         with np.errstate(divide="ignore", invalid="ignore"):
-            each = {
+            by_target = {
                 "r2": 1 - (errors**2).mean(axis=0) / y.var(axis=0),
                 "rmse": np.sqrt((errors**2).mean(axis=0)),
                 "mae": np.abs(errors).mean(axis=0),
                 "coverage": (np.abs(errors) <= self.margins).mean(axis=0),
                 "interval_width": 2 * np.array(self.margins),
             }
-        named = self.targets if len(self.targets) > 1 else []
-        by_target = {f"{score}:{name}": each[score][n] for n, name in enumerate(named) for score in each}
-        return {score: values.mean() for score, values in each.items()} | by_target
+        scores = {score: values.mean() for score, values in by_target.items()}
+        if len(self.targets) > 1:
+            for index, target in enumerate(self.targets):
+                scores |= {f"{score}:{target}": values[index] for score, values in by_target.items()}
+        return scores
 
     def table(self, columns: Columns) -> pl.DataFrame:
-        """The columns that `heads predict` writes."""
+        """Return the objects' predictions, in the columns that `heads predict` writes."""
         table: dict[str, np.ndarray] = {}
-        for name, values, margin in zip(
-            self.targets, self.models[0].on(columns).T, self.margins, strict=True
-        ):
-            stem = "prediction" if len(self.targets) == 1 else f"prediction_{name}"
-            table |= {stem: values, f"{stem}_low": values - margin, f"{stem}_high": values + margin}
+        estimates_by_target = self.models[0].on(columns).T
+        for target, estimates, margin in zip(self.targets, estimates_by_target, self.margins, strict=True):
+            name = "prediction" if len(self.targets) == 1 else f"prediction_{target}"
+            table[name] = estimates
+            table[f"{name}_low"] = estimates - margin
+            table[f"{name}_high"] = estimates + margin
         distances = OodReference(self.reference).knn(short_vectors(columns, inputs_of(self.models)))
         return pl.DataFrame(table | {"ood_score": distances, "rejected": distances > self.threshold})

@@ -11,6 +11,6 @@ __all__ = ["short_vectors"]
 
 
 def short_vectors(columns: Mapping[Input, np.ndarray], inputs: tuple[Input, ...]) -> np.ndarray:
-    """A head's own columns, projected as a search vector is, for measuring distances."""
+    """Return a head's `inputs` projected to one short unit vector for each object, as search vectors are."""
     named = {str(item): columns[item] for item in inputs}
     return SearchVector(tuple(named)).project(named)

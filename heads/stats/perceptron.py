@@ -1,4 +1,4 @@
-"""Small networks, trained by AdamW until their validation loss no longer falls."""
+"""Small neural networks, trained by AdamW with early stopping."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -11,62 +11,76 @@ from heads.stats.tensors import Tensors
 
 __all__ = ["Perceptron"]
 
-_BATCH = 128
+_BATCH_SIZE = 128
+_WEIGHT_DECAY = 0.05
+# The validation loss is checked about once an epoch, within these bounds on the number of steps.
 _STEPS_PER_CHECK = (10, 200)
-_MOST_CHECKS, _PATIENCE = 100, 6
+_MOST_CHECKS = 100
+# Training stops after this many checks in a row without the least improvement that counts.
+_PATIENCE = 6
+_LEAST_IMPROVEMENT = 1e-3
 
 
 class Perceptron:
-    """Linear layers with ReLU and dropout between them.
+    """A multilayer perceptron: linear layers of the given `widths`, with ReLU and dropout between them.
 
-    It has its own generator, so that fits which run side by side stay repeatable.
+    Each network has a random generator of its own, so that fits which run side by side stay repeatable.
     """
 
     def __init__(self, widths: Sequence[int], device: str, seed: int = 0) -> None:
-        self.random, self.layers = torch.Generator(device).manual_seed(seed), len(widths) - 1
+        self.random = torch.Generator(device).manual_seed(seed)
+        self.layers = len(widths) - 1
         self.tensors: dict[str, Tensor] = {}
-        for number, (before, after) in enumerate(pairwise(widths)):
-            weight = torch.empty(after, before, device=device).uniform_(-1, 1, generator=self.random)
-            self.tensors |= {
-                f"weight{number}": weight / before**0.5,
-                f"bias{number}": weight.new_zeros(after),
-            }
+        for layer, (fan_in, fan_out) in enumerate(pairwise(widths)):
+            weight = torch.empty(fan_out, fan_in, device=device).uniform_(-1, 1, generator=self.random)
+            self.tensors[f"weight{layer}"] = weight / fan_in**0.5
+            self.tensors[f"bias{layer}"] = weight.new_zeros(fan_out)
 
     def __call__(self, z: Tensor, dropout: float = 0) -> Tensor:
-        for number in range(self.layers):
-            z = self.dropped(z.relu(), dropout) if number else z
-            z = torch.nn.functional.linear(z, self.tensors[f"weight{number}"], self.tensors[f"bias{number}"])
+        for layer in range(self.layers):
+            if layer > 0:
+                z = self.dropped(z.relu(), dropout)
+            z = torch.nn.functional.linear(z, self.tensors[f"weight{layer}"], self.tensors[f"bias{layer}"])
         return z
 
     def dropped(self, z: Tensor, share: float) -> Tensor:
-        """Dropout."""
-        return (
-            z * torch.empty_like(z).bernoulli_(1 - share, generator=self.random) / (1 - share) if share else z
-        )
+        """Apply dropout: zero a random `share` of the values, and scale up the rest to keep the mean."""
+        if not share:
+            return z
+        kept = torch.empty_like(z).bernoulli_(1 - share, generator=self.random)
+        return z * kept / (1 - share)
 
     def train(
         self, loss: Callable[[Tensor], Tensor], val_loss: Callable[[], Tensor], rows: int, rate: float
     ) -> Tensors:
-        """Minimise `loss` on batches of row numbers. The weights end as they were at the best check."""
-        learned = [tensor.requires_grad_() for tensor in self.tensors.values()]
-        optimiser = torch.optim.AdamW(learned, rate, weight_decay=0.05, fused=True)
-        steps = int(np.clip(rows // _BATCH, *_STEPS_PER_CHECK))
+        """Minimise `loss`, and keep and return the weights that had the least `val_loss`.
+
+        `loss` is called with a batch of random indices into the training set, which has so many `rows`.
+        `rate` is the learning rate.
+        """
+        parameters = [tensor.requires_grad_() for tensor in self.tensors.values()]
+        optimiser = torch.optim.AdamW(parameters, rate, weight_decay=_WEIGHT_DECAY, fused=True)
+        steps = int(np.clip(rows // _BATCH_SIZE, *_STEPS_PER_CHECK))
+        batch_size = min(rows, _BATCH_SIZE)
         best: dict[str, Tensor] = {}
-        least, waited = np.inf, 0
+        best_loss = np.inf
+        checks_since_best = 0
         for _ in range(_MOST_CHECKS):
-            for batch in torch.randint(
-                rows, (steps, min(rows, _BATCH)), generator=self.random, device=self.random.device
-            ):
+            batches = torch.randint(
+                rows, (steps, batch_size), generator=self.random, device=self.random.device
+            )
+            for batch in batches:
                 optimiser.zero_grad()
                 loss(batch).backward()
                 optimiser.step()
             with torch.no_grad():
-                now = val_loss().item()
-            waited += 1
-            if now < least - 1e-3 or not best:
-                least, waited = now, 0
+                current_loss = val_loss().item()
+            checks_since_best += 1
+            if current_loss < best_loss - _LEAST_IMPROVEMENT or not best:
                 best = {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
-            if waited == _PATIENCE:
+                best_loss = current_loss
+                checks_since_best = 0
+            if checks_since_best == _PATIENCE:
                 break
         self.tensors = best
         return {name: tensor.cpu().numpy().copy() for name, tensor in best.items()}

@@ -1,4 +1,4 @@
-"""The classes' true shares, as users give them."""
+"""Reading the classes' true shares from a prior that the user gives."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,26 +9,40 @@ from store.messages.errors import UserError, list_names
 
 __all__ = ["true_shares"]
 
+# Shares that are given for every class may miss a total of 1 by this much, as 0.333 three times does.
+_ROUNDING = 0.01
+
 
 def true_shares(prior: Prior, classes: Sequence[str], shares: Sequence[float]) -> list[float]:
-    """From those of some classes, as in `lens=0.001`. The others divide the rest as they do in `shares`.
+    """Return the true share of every class, from a `prior` that may name only some, as in `lens=0.001`.
 
-    A bare number is for the rarest class.
+    `shares` are the classes' shares in training. The classes that the prior does not name divide the
+    remainder in those proportions. A bare number is the share of the rarest class.
     """
-    if isinstance(prior, Mapping):
-        pairs = list(prior.items())
-    else:
-        pairs = [part.rpartition("=")[::2] for part in str(prior).split(",")]  # type: ignore[misc]
-    try:
-        named = {name.strip() or classes[int(np.argmin(shares))]: float(value) for name, value in pairs}
-    except (ValueError, TypeError):
-        named = {}
+    named = _parse_prior(prior, rarest=classes[int(np.argmin(shares))])
     given = np.array([named.get(name, 0) for name in classes])
-    rest, left = np.array(shares) * (given == 0), 1 - given.sum()
-    fits = left > 0 if rest.any() else abs(left) < 0.01
-    if not (named.keys() <= set(classes) and min(named.values(), default=0) > 0 and fits):
+    unnamed = np.array(shares) * (given == 0)
+    remainder = 1 - given.sum()
+    adds_up = remainder > 0 if unnamed.any() else abs(remainder) < _ROUNDING
+    all_positive = min(named.values(), default=0) > 0
+    if not (named.keys() <= set(classes) and all_positive and adds_up):
         raise UserError(
             f"--prior takes classes' true shares, as in {classes[0]}=0.001, adding up to at most 1. "
             f"The classes are: {list_names(classes)}."
         )
-    return (given + left * rest / (rest.sum() or 1)).tolist()
+    return (given + remainder * unnamed / (unnamed.sum() or 1)).tolist()
+
+
+def _parse_prior(prior: Prior, rarest: str) -> dict[str, float]:
+    """Return the shares that a prior gives, by class. The result is empty if any of them is not a number."""
+    pairs: list[tuple[str, str | float]] = []
+    if isinstance(prior, Mapping):
+        pairs.extend(prior.items())
+    else:
+        for part in str(prior).split(","):
+            name, _, number = part.rpartition("=")
+            pairs.append((name, number))
+    try:
+        return {name.strip() or rarest: float(share) for name, share in pairs}
+    except (ValueError, TypeError):
+        return {}

@@ -1,4 +1,4 @@
-"""The named arrays in which every fitted thing keeps its numbers, and scaling features for a fit."""
+"""The named arrays that hold a fitted model's numbers, and standardising features for a fit."""
 
 import numpy as np
 
@@ -6,13 +6,16 @@ __all__ = ["Tensors", "standardiser"]
 
 Tensors = dict[str, np.ndarray]
 
+# A feature with a smaller standard deviation is constant, and scaling it would only amplify rounding errors.
+_LEAST_SCALE = 1e-6
+
 
 def standardiser(x: np.ndarray) -> tuple[np.ndarray, Tensors]:
-    """A float32 copy with zero mean and unit variance, and the `mean` and `scale` that made it."""
+    """Return a float32 copy of `x` with zero mean and unit variance, and the `mean` and `scale` used."""
     x = x.astype(np.float32)
     mean = x.mean(axis=0, dtype=np.float64).astype(np.float32)
     x -= mean
     scale = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
-    scale[scale < 1e-6] = 1
+    scale[scale < _LEAST_SCALE] = 1
     x /= scale
     return x, {"mean": mean, "scale": scale}

@@ -59,7 +59,8 @@ def run_trials(
         for trial, trial_scores in zip(trials, scores, strict=True)
         for by_split in zip(*trial_scores, strict=True)
     ]
-    best = np.argmin([[one["loss"] for one in by_split] for _, by_split in candidates], axis=0)
+    losses = [[entry["loss"] for entry in by_split] for _, by_split in candidates]
+    best = np.argmin(losses, axis=0)
     winners = []
     for split, index in enumerate(best):
         trial, by_split = candidates[index]
@@ -97,5 +98,5 @@ def _leaderboard_entry(by_split: Sequence[dict[str, Any]], wins: int) -> dict[st
     entry = {key: by_split[0][key] for key in ("kind", "features", "columns", "settings")}
     for score in ("loss", "accuracy"):
         if by_split[0][score] is not None:
-            entry[f"val_{score}"] = float(np.mean([one[score] for one in by_split]))
+            entry[f"val_{score}"] = float(np.mean([scores[score] for scores in by_split]))
     return entry | {"wins": wins}

@@ -1,4 +1,4 @@
-"""Scoring a sweep's trials, on any number of workers, and keeping what is finished."""
+"""Scoring a sweep's trials on any number of workers, with a cache of finished scores in the store."""
 
 import hashlib
 import json
@@ -24,75 +24,102 @@ from store.messages.progress import progress
 
 __all__ = ["score_trials"]
 
-# A fit shows no sign of life until it ends.
+# A fit sends no heartbeat until it ends, so a worker may be silent for this long.
 _STALL_SECONDS = 2 * 3600
 
 Scores = list[dict[str, Any]]
+"""For one trial in one split, the description, `loss` and `accuracy` of each candidate."""
+
+_Task = tuple[Trial, dict[int, UPath]]
+"""A trial, and for the number of each split that is still to be fitted, the file for its scores."""
 
 
 class _Worker:
-    """Fits one trial at a time on some splits, saves their scores, and returns each one's best fit."""
+    """Fits one trial at a time in some splits, saves the scores, and returns each split's best candidate."""
 
     def __init__(self, data: LabelledData, device: str, cores: int) -> None:
-        self._data, self._device, self._cores, self._lock = data, device, cores, threading.Lock()
+        self._data = data
+        self._device = device
+        self._cores = cores
+        self._lock = threading.Lock()
 
-    def __call__(self, task: tuple[Trial, dict[int, UPath]]) -> dict[int, Candidate]:
-        (trial, paths), best = task, {}
+    def __call__(self, task: _Task) -> dict[int, Candidate]:
+        trial, paths = task
+        best = {}
         with self._lock:
             x = self._data.read(trial.inputs)
-            work = partial(fit_candidates, trial, x, self._data, self._device)
-            for number, found in zip(
-                paths, map_splits(work, list(paths), x.nbytes, self._cores), strict=True
-            ):
-                scores = [describe_model(c.model) | {"loss": c.loss, "accuracy": c.accuracy} for c in found]
-                write_json(paths[number], {"candidates": scores})
-                best[number] = best_of(found)
+            fit_split = partial(fit_candidates, trial, x, self._data, self._device)
+            by_split = map_splits(fit_split, list(paths), x.nbytes, self._cores)
+            for number, candidates in zip(paths, by_split, strict=True):
+                write_json(paths[number], {"candidates": [_describe(candidate) for candidate in candidates]})
+                best[number] = best_of(candidates)
                 beat()
         return best
 
     def close(self) -> None:
-        """Nothing is held."""
+        """Do nothing. The pool calls this, but there is nothing to release."""
 
 
 def score_trials(
     trials: list[Trial], data: LabelledData, device: str, workers: Workers
 ) -> tuple[list[list[Scores]], dict[int, Candidate]]:
-    """By trial and split, each candidate's validation scores; and by split, the best of those fitted now."""
+    """Return the validation scores of every trial in every split, fitting only those that are not cached.
+
+    The second result has, by the number of the split, the best of the candidates that were fitted now.
+    """
+    paths_by_trial = _cache_paths(trials, data)
+    tasks: list[_Task] = []
+    for trial, paths in zip(trials, paths_by_trial, strict=True):
+        if missing := {number: path for number, path in enumerate(paths) if _cached_scores(path) is None}:
+            tasks.append((trial, missing))
+    remaining = sum(len(missing) for _, missing in tasks)
+    if finished := len(trials) * len(data.splits) - remaining:
+        log.info("Reusing %s finished fits.", f"{finished:,}")
+
+    best: dict[int, Candidate] = {}
+    if tasks:
+        make_worker = partial(_Worker, data, device)
+        with (
+            worker_pool(make_worker, workers, len(tasks), stall=_STALL_SECONDS) as pool,
+            progress("Sweeping", remaining) as advance,
+        ):
+            for best_of_trial in pool.run(tasks):
+                for number, candidate in best_of_trial.items():
+                    best[number] = best_of([best.get(number), candidate])
+                advance(len(best_of_trial))
+    scores = [[read_json(path)["candidates"] for path in paths] for paths in paths_by_trial]
+    return scores, best
+
+
+def _describe(candidate: Candidate) -> dict[str, Any]:
+    return describe_model(candidate.model) | {"loss": candidate.loss, "accuracy": candidate.accuracy}
+
+
+def _cache_paths(trials: list[Trial], data: LabelledData) -> list[list[UPath]]:
+    """Return the file for each trial's scores in each split. Its name is a hash of all that decides them."""
     ids = data.table.select("part", "id")
-    sides = [
-        hashlib.sha256((ids[split.train].write_csv() + ids[split.val].write_csv()).encode()).hexdigest()
-        for split in data.splits
+    split_hashes = [
+        _sha256(ids[split.train].write_csv() + ids[split.val].write_csv()) for split in data.splits
     ]
 
-    def path(trial: Trial, number: int) -> UPath:
+    def cache_path(trial: Trial, split_hash: str) -> UPath:
         sources = [
             (part.fingerprints[item.features], part.features[item.features].spec.recipe.to_json())
             for item in trial.inputs
             for part in data.parts
         ]
-        text = json.dumps([encode_target(data.target), sides[number], encode_trial(trial), sources])
-        key = hashlib.sha256(text.encode()).hexdigest()
+        key = _sha256(json.dumps([encode_target(data.target), split_hash, encode_trial(trial), sources]))
         return (data.parts[0].root / "sweeps" / f"{key[:32]}.json").absolute()
 
-    paths = [[path(trial, number) for number in range(len(sides))] for trial in trials]
-    missing = [{n: path for n, path in enumerate(row) if _saved(path) is None} for row in paths]
-    tasks, left = [task for task in zip(trials, missing, strict=True) if task[1]], sum(map(len, missing))
-    if finished := len(trials) * len(sides) - left:
-        log.info("Reusing %s finished fits.", f"{finished:,}")
-    best: dict[int, Candidate] = {}
-    if tasks:
-        build = partial(_Worker, data, device)
-        with (
-            worker_pool(build, workers, len(tasks), stall=_STALL_SECONDS) as pool,
-            progress("Sweeping", left) as advance,
-        ):
-            for found in pool.run(tasks):
-                best |= {number: best_of([best.get(number), fit]) for number, fit in found.items()}
-                advance(len(found))
-    return [[read_json(path)["candidates"] for path in row] for row in paths], best
+    return [[cache_path(trial, split_hash) for split_hash in split_hashes] for trial in trials]
 
 
-def _saved(path: UPath) -> Scores | None:
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _cached_scores(path: UPath) -> Scores | None:
+    """Return the scores in a cache file, or None if it is missing or damaged."""
     with suppress(FileNotFoundError, DamageError, KeyError):
         return read_json(path)["candidates"]
     return None
