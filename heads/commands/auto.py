@@ -33,6 +33,5 @@ def command(
     from heads.auto import auto
 
     options |= {"metric": metric, "budget": budget, "workers": workers, "ray": ray}
-    print_result(
-        auto(target, store=store, features=each_of(features), name=name, **drop_unset(options)), json
-    )
+    result = auto(target, store=store, features=each_of(features), name=name, **drop_unset(options))
+    print_result(result, json)

@@ -1,6 +1,6 @@
 """`heads compare`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,21 +20,22 @@ def command(
 
     pairs = compare(*heads, store=store)
     if json:
-        return print_json({"pairs": pairs})
-    for pair in pairs:
+        print_json({"pairs": pairs})
+    else:
+        for pair in pairs:
+            _print_pair(pair)
+
+
+def _print_pair(pair: dict[str, Any]) -> None:
+    a, b = pair["a"], pair["b"]
+    print(f"{a} minus {b}, on the test objects that they share in {pair['splits']} split(s)")
+    rows = [
+        (score, difference["mean"], difference["std"] if pair["splits"] > 1 else None)
+        for score, difference in pair["differences"].items()
+    ]
+    print_table(["score", "mean", "std"], rows)
+    if test := pair.get("mcnemar"):
         print(
-            f"{pair['a']} minus {pair['b']}, on the test objects that they share in {pair['splits']} split(s)"
+            f"Of the first split's {pair['objects']:,}, only {a} is right for {test['only_a_right']:,} "
+            f"and only {b} for {test['only_b_right']:,}. McNemar's p = {test['p_value']:.3g}\n"
         )
-        print_table(
-            ["score", "mean", "std"],
-            (
-                (k, v["mean"], v["std"] if pair["splits"] > 1 else None)
-                for k, v in pair["differences"].items()
-            ),
-        )
-        if test := pair.get("mcnemar"):
-            print(
-                f"Of the first split's {pair['objects']:,}, only {pair['a']} is right for "
-                f"{test['only_a_right']:,} "
-                f"and only {pair['b']} for {test['only_b_right']:,}. McNemar's p = {test['p_value']:.3g}\n"
-            )

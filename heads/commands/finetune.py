@@ -31,12 +31,6 @@ def command(
     """Train a backbone's last blocks on the labelled images, starting from the probe. It resumes."""
     from heads.finetune import finetune
 
-    options |= {
-        "columns": columns,
-        "budget": budget,
-        "workers": workers,
-        "ray": ray,
-    }
-    print_result(
-        finetune(store=store, features=features, matrix=matrix, name=name, **drop_unset(options)), json
-    )
+    options |= {"columns": columns, "budget": budget, "workers": workers, "ray": ray}
+    result = finetune(store=store, features=features, matrix=matrix, name=name, **drop_unset(options))
+    print_result(result, json)

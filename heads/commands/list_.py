@@ -1,6 +1,6 @@
 """`heads list`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -8,6 +8,8 @@ from store.messages.printing import print_json, print_table
 from store.options.flags import JsonFlag, StoreFlag
 
 __all__ = ["command"]
+
+_SCORES = ("accuracy", "auc", "ece", "r2")
 
 
 def command(
@@ -22,27 +24,30 @@ def command(
 
     heads = list_heads(store=store, plot=plot)
     if json:
-        return print_json({"heads": heads})
-    sound = [head for head in heads if "problem" not in head]
-    scores = [
-        name for name in ("accuracy", "auc", "ece", "r2") if any(name in head["metrics"] for head in sound)
-    ]
-    costs = ["parameters", "gflops"] * any("gflops" in head for head in sound)
-    rows = [
-        [
-            h["name"],
-            h["kind"],
-            " + ".join(h["features"]),
-            h["objects"],
-            *map(h["metrics"].get, scores),
-            *map(h.get, costs),
-            h["fitted"][:19].replace("T", " "),
-        ]
-        for h in sound
-    ]
-    print_table(["head", "kind", "features", "objects", *scores, *costs, "fitted (UTC)"], rows)
+        print_json({"heads": heads})
+        return
+    _print_heads([head for head in heads if "problem" not in head])
     for head in heads:
         if "problem" in head:
             print(head["problem"])
     if plot:
         print(f"\nWrote {plot}")
+
+
+def _print_heads(heads: list[dict[str, Any]]) -> None:
+    """Print a table of undamaged heads, without the columns that none of them has."""
+    scores = [score for score in _SCORES if any(score in head["metrics"] for head in heads)]
+    costs = ["parameters", "gflops"] if any("gflops" in head for head in heads) else []
+    rows = [
+        [
+            head["name"],
+            head["kind"],
+            " + ".join(head["features"]),
+            head["objects"],
+            *(head["metrics"].get(score) for score in scores),
+            *(head.get(cost) for cost in costs),
+            head["fitted"][:19].replace("T", " "),  # The ISO time, to the second.
+        ]
+        for head in heads
+    ]
+    print_table(["head", "kind", "features", "objects", *scores, *costs, "fitted (UTC)"], rows)

@@ -1,6 +1,6 @@
 """`heads predict`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +10,9 @@ from heads.commands.shared import each_of
 from store.messages.printing import print_json, print_table
 from store.options.flags import JsonFlag, OutFlag, StoreFlag, with_option_flags
 from store.options.values import split_commas
+
+if TYPE_CHECKING:
+    import polars as pl
 
 __all__ = ["command"]
 
@@ -52,8 +55,6 @@ def command(
 ) -> None:
     """Write each object's class, calibrated probabilities, prediction set and strangeness."""
     from heads.predict import predict
-    from heads.predictors.cascade import ANSWERED_BY, cascade_scores
-    from store.objects.table import find_columns
 
     table = predict(
         head,
@@ -75,12 +76,29 @@ def command(
     )
     shown = table.head(top or _ROWS_SHOWN)
     if json:
-        scores = {"cascade": cascade_scores(table)} if ANSWERED_BY in table and len(table) else {}
-        return print_json(
-            {"out": out, "objects": len(table), **scores, **({} if out else {"results": shown.to_dicts()})}
-        )
-    if out:
-        return print(f"Wrote {len(table):,} predictions to {out}")
+        _print_as_json(table, shown, out)
+    elif out:
+        print(f"Wrote {len(table):,} predictions to {out}")
+    else:
+        _print_rows(table, shown, sort)
+
+
+def _print_as_json(table: "pl.DataFrame", shown: "pl.DataFrame", out: str | None) -> None:
+    """Print a summary of the predictions, and the `shown` rows unless the table was written to a file."""
+    from heads.predictors.cascade import ANSWERED_BY, cascade_scores
+
+    summary: dict[str, Any] = {"out": out, "objects": len(table)}
+    if ANSWERED_BY in table and len(table):
+        summary["cascade"] = cascade_scores(table)
+    if not out:
+        summary["results"] = shown.to_dicts()
+    print_json(summary)
+
+
+def _print_rows(table: "pl.DataFrame", shown: "pl.DataFrame", sort: str | None) -> None:
+    """Print the `shown` rows. Of the classes' probabilities, only one that they are sorted by is included."""
+    from store.objects.table import find_columns
+
     sorted_by = find_columns([sort], shown.columns, "--sort") if sort else []
     names = [name for name in shown.columns if name in sorted_by or not name.startswith("p_")]
     print_table(names, shown.select(names).rows())

@@ -27,10 +27,13 @@ WorkersFlag = Annotated[
 
 
 def print_result(result: Any, json: bool) -> None:
-    """Print a saved head's scores."""
-    return print_json(asdict(result)) if json else print_fit(result)
+    """Print a `FitResult`, as tables or as JSON."""
+    if json:
+        print_json(asdict(result))
+    else:
+        print_fit(result)
 
 
 def each_of(values: list[str] | None) -> list[str] | None:
-    """The items of a flag that may be repeated, or hold commas."""
+    """Return all the items of a flag that may be repeated, and whose values may be separated by commas."""
     return split_commas(",".join(values)) if values else None

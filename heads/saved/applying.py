@@ -1,4 +1,4 @@
-"""A head's table for the objects of a store, or for images that are embedded in passing."""
+"""Applying a head to the objects of a store, or to images that are embedded on demand."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -10,9 +10,7 @@ import polars as pl
 from upath import UPath
 
 from embedder.models.names import Weights
-from embedder.sources.options import (
-    SourceOptions,
-)
+from embedder.sources.options import SourceOptions
 from heads.data.columns import from_dataset, from_store
 from heads.data.labelled import Columns
 from heads.data.leakage import training_sides
@@ -31,19 +29,8 @@ from store.objects.table import IDENTITY, find_columns, indices_of, kept_columns
 
 __all__ = ["on_dataset", "on_store"]
 
-
-def _beside(objects: pl.DataFrame, predictions: pl.DataFrame, keep: Sequence[str]) -> pl.DataFrame:
-    """A kept column that shares a prediction's name gets a suffix."""
-    kept = [
-        name
-        for name in dict.fromkeys([*(["label"] if "label" in objects else []), *keep])
-        if name not in IDENTITY
-    ]
-    renamed = [
-        objects[name].alias(f"{name}_catalog" if name in (*predictions.columns, "split") else name)
-        for name in kept
-    ]
-    return objects.select(IDENTITY).hstack(predictions).hstack(renamed)
+_ColumnReader = Callable[[np.ndarray], Iterator[tuple[np.ndarray, Columns]]]
+"""Takes indices into a table of predictions, and yields blocks of those indices with the objects' columns."""
 
 
 def on_store(
@@ -55,74 +42,40 @@ def on_store(
     device: str,
     share: float | None,
 ) -> pl.DataFrame:
-    """It reads `among` the feature sets named, or any that fit. `share` is that of a cascade."""
+    """Return the predictions of the head in `folder` for the objects of the store `root`.
 
-    def sets_of(specs: dict[str, FeatureSpec]) -> dict[str, Features]:
+    `among` names the feature sets that may be read, and None allows any that matches. `keep` names columns of
+    the catalogue to copy. A `share` asks for a cascade, in which the fine-tuned model reads about that share.
+    """
+
+    def matching_sets(specs: dict[str, FeatureSpec]) -> dict[str, Features]:
         return {
-            n: matching_features(root, spec, n, f"The head {folder.name}", among, device)
-            for n, spec in specs.items()
+            name: matching_features(root, spec, name, f"The head {folder.name}", among, device)
+            for name, spec in specs.items()
         }
 
-    leader, sets = head.first_stage(share), sets_of(head.specs)
-    leading = sets if leader is head else sets_of(leader.specs)
-    target = head.target
-    uid = read_manifest(root)["uid"]
-    keep = kept_columns(root, keep)
-    objects = with_labels(root, read_objects(root, [*keep, *target.columns]))
-    if target.columns:  # The store's own labels are not what this head predicts.
-        objects = objects.drop("label")
-        if target.numeric:
-            keep = [*(name for name in target.columns if name in objects), *keep]
-        elif target.columns[0] in objects:
-            objects = objects.with_columns(
-                label=unify_spelling(objects[target.columns[0]], pl.Series(head.card["classes"]))
-            )
-    rows, tables, first = [], [], next(iter(leading.values()))
-    # Features that are computed from images have a progress bar of their own.
-    reads_images = any(features.reads_images for features in leading.values())
-    with nullcontext(int) if reads_images else progress("Predicting", first.rows) as advance:
-        for found, columns in from_store(leading, leader.specs):
-            rows.append(found)
-            tables.append(leader.predictor.table(columns))
-            advance(len(found))
-    first.check_coverage(sum(map(len, rows)), len(objects))
-    every = np.concatenate(rows)
+    first_stage = head.first_stage(share)
+    sets = matching_sets(head.specs)
+    first_stage_sets = sets if first_stage is head else matching_sets(first_stage.specs)
+    store_id = read_manifest(root)["uid"]
+    objects, keep = _objects_with_truth(head, root, kept_columns(root, keep))
+    rows, predictions = _predict_from_store(first_stage, first_stage_sets, len(objects))
 
-    def second(places: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
-        return (
-            (np.searchsorted(every, found), columns)
-            for found, columns in from_store(sets, head.specs, every[places])
-        )
+    def read_for_second_stage(indices: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
+        for block_rows, columns in from_store(sets, head.specs, rows[indices]):
+            yield np.searchsorted(rows, block_rows), columns
 
-    table = _beside(objects[every], _followed(head, pl.concat(tables), share, second), keep)
-    if uid not in head.card["stores"]:
+    predictions = _with_second_stage(head, predictions, share, read_for_second_stage)
+    table = _with_object_columns(objects[rows], predictions, keep)
+
+    if store_id not in head.card["stores"]:
         if "label" not in table or table["label"].is_null().all():
             return table.drop("label", strict=False)
-        return table.with_columns(_sides_elsewhere(table, every, list(sets.values())))
-    if _is_stale(root, list(sets.values()), target, head.card["stores"][uid]):
+        return table.with_columns(_sides_in_another_store(table, rows, list(sets.values())))
+    if _is_stale(root, list(sets.values()), head.target, head.card["stores"][store_id]):
         log.warning("Labels or labelled images have changed since %s was fitted. Fit it again.", folder.name)
-    return table.join(head.sides.filter(store=uid).drop("store"), on="id", how="left", maintain_order="left")
-
-
-def _sides_elsewhere(table: pl.DataFrame, rows: np.ndarray, sets: list[Features]) -> pl.Series:
-    """In another store, only a fine-tuned backbone knows its objects again."""
-    sides = pl.repeat(None, len(table), dtype=pl.String, eager=True).alias("split")
-    if not (seen := [own for features in sets if (own := features.trained_on()) is not None]):
-        return sides
-    labelled = (
-        table.select(*IDENTITY, "label", row=rows, store=pl.lit(read_manifest(sets[0].root)["uid"]))
-        .with_row_index()
-        .drop_nulls("label")
-        .join(sets[0].done(["pixel_hash"]), on="row")
-    )
-    return sides.scatter(labelled["index"], training_sides(labelled, pl.concat(seen, how="vertical_relaxed")))
-
-
-def _is_stale(root: UPath, sets: list[Features], target: Target, before: list[str]) -> bool:
-    try:
-        return fingerprints(with_vectors(root, sets, target.columns), target) != before
-    except UserError:  # What it was fitted on is no longer there at all.
-        return True
+    sides = head.sides.filter(store=store_id).drop("store")
+    return table.join(sides, on="id", how="left", maintain_order="left")
 
 
 def on_dataset(
@@ -135,8 +88,11 @@ def on_dataset(
     device: str,
     share: float | None,
 ) -> pl.DataFrame:
-    """Nothing is kept."""
-    read = partial(
+    """Return the predictions of the head in `folder` for a dataset, whose vectors are not saved anywhere.
+
+    `keep` and `share` are as for `on_store`.
+    """
+    embed = partial(
         from_dataset,
         owner=f"the head {folder.name}",
         dataset=dataset,
@@ -144,33 +100,121 @@ def on_dataset(
         backbone=backbone,
         device=device,
     )
-    first, listed, tables = head.first_stage(share), [], []
-    for objects, columns in read(first.specs):
-        keep = find_columns(keep, objects.columns, "--keep")
-        listed.append(objects)
-        tables.append(first.predictor.table(columns))
-    objects = pl.concat(listed, how="diagonal_relaxed")
+    first_stage = head.first_stage(share)
+    object_blocks = []
+    prediction_blocks = []
+    for block, columns in embed(first_stage.specs):
+        keep = find_columns(keep, block.columns, "--keep")
+        object_blocks.append(block)
+        prediction_blocks.append(first_stage.predictor.table(columns))
+    objects = pl.concat(object_blocks, how="diagonal_relaxed")
 
-    def second(places: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
-        for found, columns in read(head.specs, ids=objects["id"].gather(places)):
-            yield indices_of(found["id"], objects["id"]).to_numpy(), columns
+    def read_for_second_stage(indices: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
+        for block, columns in embed(head.specs, ids=objects["id"].gather(indices)):
+            yield indices_of(block["id"], objects["id"]).to_numpy(), columns
 
-    table = _beside(objects, _followed(head, pl.concat(tables), share, second), keep)
-    return table.drop("label") if "label" in table and table["label"].is_null().all() else table
+    predictions = _with_second_stage(head, pl.concat(prediction_blocks), share, read_for_second_stage)
+    table = _with_object_columns(objects, predictions, keep)
+    if "label" in table and table["label"].is_null().all():
+        return table.drop("label")
+    return table
 
 
-def _followed(
-    head: Head,
-    table: pl.DataFrame,
-    share: float | None,
-    read: Callable[[np.ndarray], Iterator[tuple[np.ndarray, Columns]]],
+def _objects_with_truth(head: Head, root: UPath, keep: list[str]) -> tuple[pl.DataFrame, list[str]]:
+    """Return a store's objects with the true values of what a head predicts, and the columns to copy.
+
+    True classes are in `label`. A regressor's targets keep their names, and are added to `keep`.
+    """
+    target = head.target
+    objects = with_labels(root, read_objects(root, [*keep, *target.columns]))
+    if not target.columns:
+        return objects, keep
+    objects = objects.drop("label")  # The store's labels are not what this head predicts.
+    present = [name for name in target.columns if name in objects]
+    if target.numeric:
+        return objects, [*present, *keep]
+    if present:
+        labels = unify_spelling(objects[present[0]], pl.Series(head.card["classes"]))
+        objects = objects.with_columns(label=labels)
+    return objects, keep
+
+
+def _predict_from_store(
+    head: Head, sets: dict[str, Features], objects: int
+) -> tuple[np.ndarray, pl.DataFrame]:
+    """Return the row numbers that have vectors, and their predictions. The store has so many `objects`."""
+    first_set = next(iter(sets.values()))
+    # Features that are computed from images have a progress bar of their own.
+    reads_images = any(features.reads_images for features in sets.values())
+    bar = nullcontext(lambda amount: None) if reads_images else progress("Predicting", first_set.rows)
+    row_blocks = []
+    prediction_blocks = []
+    with bar as advance:
+        for rows, columns in from_store(sets, head.specs):
+            row_blocks.append(rows)
+            prediction_blocks.append(head.predictor.table(columns))
+            advance(len(rows))
+    first_set.check_coverage(sum(map(len, row_blocks)), objects)
+    return np.concatenate(row_blocks), pl.concat(prediction_blocks)
+
+
+def _with_second_stage(
+    head: Head, predictions: pl.DataFrame, share: float | None, read: _ColumnReader
 ) -> pl.DataFrame:
-    """In a cascade, answer again where the probe is unsure. `read` gives the columns at those places."""
+    """In a cascade, replace the probe's uncertain `predictions` with those of the fine-tuned model."""
     if share is None or head.cascade is None:
-        return table
-    unsure = np.flatnonzero(head.cascade.unsure(table, share))
-    found = [
-        (places, head.predictor.table(columns)) for places, columns in (read(unsure) if len(unsure) else ())
+        return predictions
+    unsure = np.flatnonzero(head.cascade.unsure(predictions, share))
+    # An empty first block gives the types, in case there is no other.
+    index_blocks = [unsure[:0]]
+    prediction_blocks = [predictions.clear()]
+    if len(unsure):
+        for indices, columns in read(unsure):
+            index_blocks.append(indices)
+            prediction_blocks.append(head.predictor.table(columns))
+    return merged(predictions, np.concatenate(index_blocks), pl.concat(prediction_blocks))
+
+
+def _with_object_columns(
+    objects: pl.DataFrame, predictions: pl.DataFrame, keep: Sequence[str]
+) -> pl.DataFrame:
+    """Return the objects' ids and positions, then their predictions, then their labels and kept columns.
+
+    A kept column whose name the predictions also use gets the suffix `_catalog`.
+    """
+    wanted = ["label", *keep] if "label" in objects else keep
+    reserved = {*predictions.columns, "split"}
+    kept = [
+        objects[name].alias(f"{name}_catalog" if name in reserved else name)
+        for name in dict.fromkeys(wanted)
+        if name not in IDENTITY
     ]
-    places, tables = zip((unsure[:0], table.clear()), *found, strict=True)
-    return merged(table, np.concatenate(places), pl.concat(tables))
+    return objects.select(IDENTITY).hstack(predictions).hstack(kept)
+
+
+def _sides_in_another_store(table: pl.DataFrame, rows: np.ndarray, sets: list[Features]) -> pl.Series:
+    """Return the column `split` for a store that the head was not fitted on.
+
+    Only a fine-tuned backbone records enough to recognise its objects there. Without one, the column is null.
+    """
+    sides = pl.repeat(None, len(table), dtype=pl.String, eager=True).alias("split")
+    records = (features.trained_on() for features in sets)
+    finetuned_on = [record for record in records if record is not None]
+    if not finetuned_on:
+        return sides
+    labelled = (
+        table.select(*IDENTITY, "label", row=rows, store=pl.lit(read_manifest(sets[0].root)["uid"]))
+        .with_row_index()
+        .drop_nulls("label")
+        .join(sets[0].done(["pixel_hash"]), on="row")
+    )
+    labelled_sides = training_sides(labelled, pl.concat(finetuned_on, how="vertical_relaxed"))
+    return sides.scatter(labelled["index"], labelled_sides)
+
+
+def _is_stale(root: UPath, sets: list[Features], target: Target, saved_fingerprints: list[str]) -> bool:
+    """Return whether a store's targets or labelled images have changed since a head was fitted on them."""
+    try:
+        return fingerprints(with_vectors(root, sets, target.columns), target) != saved_fingerprints
+    except UserError:  # What the head was fitted on is no longer there at all.
+        return True

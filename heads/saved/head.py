@@ -47,7 +47,7 @@ class Head:
     predictor : Classifier or Regressor
         The calibrated model of the first split.
     specs : dict
-        The recipe and the columns of each feature set that it reads, by the name that the set had in training.
+        The recipe and the columns of each feature set that it reads, by the set's name in training.
     target : Target
         What it predicts.
     trials : list of list of Trial

@@ -1,4 +1,4 @@
-"""The command and the versions that made a head, for its card."""
+"""Recording the command and the library versions that made a head, for its card."""
 
 import importlib.metadata
 import inspect
@@ -31,61 +31,69 @@ _LIBRARIES = (
     "astropy",
     "pillow",
 )
+# These flags are given once for each value. Any other list is joined with commas.
 _REPEATED = ("store", "features")
+# These parameters are arguments on the command line, and have no flag.
 _POSITIONAL = ("kind", "config", "head")
 
 _command: ContextVar[str | None] = ContextVar("command", default=None)
 
 
 def versions() -> dict[str, str]:
-    """Of Python, and of those installed libraries that can change a result."""
-    found = {
+    """Return the versions of Python and of those installed libraries that can change a result."""
+    libraries = {
         name: installed.version
         for name in _LIBRARIES
         for installed in importlib.metadata.distributions(name=name)
     }
-    return {"python": platform.python_version(), **found}
+    return {"python": platform.python_version(), **libraries}
 
 
 def command_line(command: str, arguments: Mapping[str, Any], repeated: tuple[str, ...] = _REPEATED) -> str:
-    """Keyword arguments as a shell would give them."""
+    """Return the shell command that is equivalent to a call with these keyword `arguments`.
+
+    `repeated` names the arguments whose flag is given once for each value.
+    """
     words = command.split()
     for name, value in arguments.items():
         if value is None or value is False:
             continue
-        named = [flag_name(name)] * (name not in _POSITIONAL)
+        flag = [] if name in _POSITIONAL else [flag_name(name)]
         if value is True:
-            words += named
+            words += flag
         elif name in repeated and isinstance(value, list | tuple):
-            words += [word for one in value for word in (*named, _text(one))]
+            for item in value:
+                words += [*flag, _as_text(item)]
         else:
-            words += [*named, _text(value)]
+            words += [*flag, _as_text(value)]
     return shlex.join(words)
 
 
-def _text(value: Any) -> str:
+def _as_text(value: Any) -> str:
+    """Return an argument's value as it would be typed in a shell."""
     if isinstance(value, Mapping):
-        return ",".join(f"{key}={one}" for key, one in value.items())
+        return ",".join(f"{key}={item}" for key, item in value.items())
     if isinstance(value, list | tuple):
-        return ",".join(map(_text, value))
-    return os.fspath(value) if isinstance(value, os.PathLike) and not isinstance(value, UPath) else str(value)
+        return ",".join(map(_as_text, value))
+    if isinstance(value, os.PathLike) and not isinstance(value, UPath):
+        return os.fspath(value)
+    return str(value)
 
 
 def recorded(command: str, *repeated: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """Let `provenance` know, while the function runs, what it was called with apart from its defaults."""
+    """Return a decorator that records each call as a shell `command`, for `provenance` to report meanwhile.
+
+    `repeated` names further parameters whose flag is given once for each value. If one recorded function
+    calls another, the outer call is the one that counts.
+    """
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
-        declared = repeatable_options(function)
+        all_repeated = (*_REPEATED, *repeated, *repeatable_options(function))
 
         @wraps(function)
         def run(*args: P.args, **kwargs: P.kwargs) -> T:
-            parameters = inspect.signature(function).parameters
-            given = dict(zip(parameters, args, strict=False)) | kwargs
-            usual = {name: str(one.default) for name, one in parameters.items() if name not in _POSITIONAL}
-            given = {name: value for name, value in given.items() if str(value) != usual.get(name)}
-            token = _command.set(
-                _command.get() or command_line(command, given, (*_REPEATED, *repeated, *declared))
-            )
+            arguments = _non_default_arguments(function, args, kwargs)
+            token = _command.set(_command.get() or command_line(command, arguments, all_repeated))
             try:
                 return function(*args, **kwargs)
             finally:
@@ -96,6 +104,18 @@ def recorded(command: str, *repeated: str) -> Callable[[Callable[P, T]], Callabl
     return decorate
 
 
+def _non_default_arguments(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    """Return a call's arguments by name, without the flags that only repeat their defaults."""
+    parameters = inspect.signature(function).parameters
+    given = dict(zip(parameters, args, strict=False)) | kwargs
+    defaults = {
+        name: str(parameter.default) for name, parameter in parameters.items() if name not in _POSITIONAL
+    }
+    return {name: value for name, value in given.items() if str(value) != defaults.get(name)}
+
+
 def provenance() -> dict[str, Any]:
-    """The `command` that is running, and the `versions`."""
+    """Return the `command` that is running, and the `versions` of the libraries."""
     return {"command": _command.get(), "versions": versions()}
