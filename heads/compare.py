@@ -1,4 +1,4 @@
-"""`compare` and `list_heads`: what a store's heads are, and whether one beats another."""
+"""`compare` and `list_heads`: list a store's heads, and test whether one is better than another."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from upath import UPath
 
 from heads.predictors.regressor import Regressor
 from heads.saved.head import Head, load_head
@@ -18,91 +19,172 @@ from store.options.types import Location
 
 __all__ = ["compare", "list_heads"]
 
-_COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "auc", "nll", "brier", "ece")
+_COMPARED_SCORES = ("accuracy", "balanced_accuracy", "macro_f1", "auc", "nll", "brier", "ece")
 
 
 def list_heads(*, store: Location | None = None, plot: Location | None = None) -> list[dict[str, Any]]:
-    """Each head's `name`, `kind`, `features`, time `fitted` and mean `metrics`; or its `problem`.
+    """List the heads of a store, with their mean test scores.
 
-    A fine-tuned one also has its `parameters` and `gflops`, against which `plot` draws its AUC.
+    Parameters
+    ----------
+    store : str or path, optional
+        The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
+        folder.
+    plot : str or path, optional
+        Also draw the AUC of the fine-tuned heads against their cost, in this .png, .pdf or .svg file.
+
+    Returns
+    -------
+    list of dict
+        For each head in alphabetical order: its "name" and "kind", the "features" that it reads, the number
+        of labelled "objects", the time in UTC when it was "fitted", the mean of each test score in "metrics",
+        and in "reads_images" whether it has a backbone of its own to run. A fine-tuned head also has its
+        "parameters" and its "gflops" for one image. A damaged head has only its "name" and the "problem".
+
+    Examples
+    --------
+    This uses the store that the example of `embed` makes.
+
+    >>> _ = skyembed.fit("knn", store="demo.store", columns="12.core", splits=1, name="neighbours")
+    >>> [(head["name"], head["kind"], head["objects"]) for head in skyembed.list_heads(store="demo.store")]
+    [('neighbours', 'knn', 300)]
     """
     root = locate_store(store)
-    found: list[dict[str, Any]] = []
-    for name in head_names(root):
-        try:
-            card = read_card(head_path(root, name))
-        except DamageError as error:
-            found.append({"name": name, "problem": str(error)})
-            continue
-        specs = decode_specs(card["features"])
-        means = {metric: values["mean"] for metric, values in card["metrics"].items()}
-        found.append(
-            {"name": name, "features": list(specs), "metrics": means}
-            | {"reads_images": bool(own_backbones(specs))}
-            | {k: card[k] for k in ("kind", "objects", "fitted")}
-            | {k: card["training"][k] for k in ("parameters", "gflops") if card.get("training")}
-        )
+    heads = [_describe_head(root, name) for name in head_names(root)]
     if plot is not None:
         from heads.tuning.plotting import plot_costs
 
-        plot_costs(found, plot)
-    return found
+        plot_costs(heads, plot)
+    return heads
+
+
+def _describe_head(root: UPath, name: str) -> dict[str, Any]:
+    try:
+        card = read_card(head_path(root, name))
+    except DamageError as error:
+        return {"name": name, "problem": str(error)}
+    specs = decode_specs(card["features"])
+    description = {
+        "name": name,
+        "features": list(specs),
+        "metrics": {metric: summary["mean"] for metric, summary in card["metrics"].items()},
+        "reads_images": bool(own_backbones(specs)),
+        "kind": card["kind"],
+        "objects": card["objects"],
+        "fitted": card["fitted"],
+    }
+    if training := card.get("training"):
+        description["parameters"] = training["parameters"]
+        description["gflops"] = training["gflops"]
+    return description
 
 
 def compare(*heads: Location, store: Location | None = None) -> list[dict[str, Any]]:
-    """For each pair `a`, `b`: the `differences` a − b on the test objects that they share, split by split.
+    """Compare heads in pairs, on the test objects that they share.
 
-    Classifiers also get McNemar's exact test, on the first split only, since the splits' test sides overlap.
+    The heads must predict the same classes or targets, and must have been fitted on the same splits.
+
+    Parameters
+    ----------
+    *heads : str or path or FitResult
+        Two or more heads, each given by its name in the store, its folder, or the result of its fit.
+    store : str or path, optional
+        The store in which names are looked up. By default it is the one in ``SKYEMBED_STORE``, or else the
+        only ``*.store`` in the working folder.
+
+    Returns
+    -------
+    list of dict
+        For each pair: the names "a" and "b", the number of "splits" that they share, and the number of shared
+        test "objects" in the first. "differences" has each score of a minus that of b, as a "mean", a "std"
+        and the "values" in the splits. Classifiers also get McNemar's exact test in "mcnemar", as
+        "only_a_right", "only_b_right" and "p_value". That test is of the first split alone, because the
+        splits' test sets overlap.
+
+    Examples
+    --------
+    This uses the store that the example of `embed` makes.
+
+    >>> probe = skyembed.fit("probe", store="demo.store", columns="12.core", splits=1)
+    >>> knn = skyembed.fit("knn", store="demo.store", columns="12.core", splits=1)
+    >>> [pair] = skyembed.compare(probe, knn)
+    >>> pair["a"], pair["b"], list(pair["differences"])
+    ('probe', 'knn', ['accuracy', 'balanced_accuracy', 'macro_f1', 'auc', 'nll', 'brier', 'ece'])
+    >>> list(pair["mcnemar"])
+    ['only_a_right', 'only_b_right', 'p_value']
     """
     if len(heads) < 2:
         raise UserError("Name two or more heads to compare. `heads list` shows them.")
-    loaded = [(folder.name, load_head(folder)) for folder in (find_head(head, store) for head in heads)]
+    loaded = []
+    for head in heads:
+        folder = find_head(head, store)
+        loaded.append((folder.name, load_head(folder)))
     return [
-        {"a": a, "b": b, **_pair(f"{a} and {b}", ours, theirs)}
-        for (a, ours), (b, theirs) in combinations(loaded, 2)
+        {"a": name_a, "b": name_b, **_compare_pair(a, b, f"{name_a} and {name_b}")}
+        for (name_a, a), (name_b, b) in combinations(loaded, 2)
     ]
 
 
-def _pair(names: str, ours: Head, theirs: Head) -> dict[str, Any]:
+def _compare_pair(a: Head, b: Head, pair_name: str) -> dict[str, Any]:
+    """Return the comparison of two heads. `pair_name` stands for them in messages."""
+    names = a.card["classes"]
+    numeric = isinstance(a.predictor, Regressor)
+    if names != b.card["classes"] or numeric != isinstance(b.predictor, Regressor):
+        raise UserError(f"{pair_name} predict different things. Fit them on the same classes or columns.")
+    truth = [f"true_{name}" for name in names] if numeric else ["label"]
+    keys = ["split", "store", "id", *truth]
+    shared_a = a.held_out.join(b.held_out, on=keys, how="semi").sort(keys)
+    shared_b = b.held_out.join(a.held_out, on=keys, how="semi").sort(keys)
+    if shared_a.is_empty() or a.target.group != b.target.group:
+        raise UserError(
+            f"{pair_name} were not tested on the same splits. Fit them on one store, with one --group-column."
+        )
+
+    splits_a = shared_a.partition_by("split")
+    splits_b = shared_b.partition_by("split")
+    scores_of = _regressor_scores if numeric else _classifier_scores
+    differences = []
+    for table_a, table_b in zip(splits_a, splits_b, strict=True):
+        scores_a = scores_of(table_a, names)
+        scores_b = scores_of(table_b, names)
+        differences.append(
+            {score: scores_a[score] - scores_b[score] for score in scores_a if score in scores_b}
+        )
+    result = {"objects": len(splits_a[0]), "splits": len(splits_a), "differences": over_splits(differences)}
+    if not numeric:
+        result["mcnemar"] = _mcnemar_test(splits_a[0], splits_b[0])
+    return result
+
+
+def _mcnemar_test(a: pl.DataFrame, b: pl.DataFrame) -> dict[str, Any]:
+    """Return McNemar's exact test of two tables of predictions for the same objects."""
     from scipy.stats import binomtest
 
-    numeric = isinstance(ours.predictor, Regressor)
-    if ours.card["classes"] != theirs.card["classes"] or numeric != isinstance(theirs.predictor, Regressor):
-        raise UserError(f"{names} predict different things. Fit them on the same classes or columns.")
-    truth = [f"true_{name}" for name in ours.card["classes"]] if numeric else ["label"]
-    keys = ["split", "store", "id", *truth]
-    a, b = (
-        one.held_out.join(other.held_out, on=keys, how="semi").sort(keys)
-        for one, other in ((ours, theirs), (theirs, ours))
-    )
-    if a.is_empty() or ours.target.group != theirs.target.group:
-        raise UserError(
-            f"{names} were not tested on the same splits. Fit them on one store, with one --group-column."
-        )
-    parts = list(zip(a.partition_by("split"), b.partition_by("split"), strict=True))
-    scores = [[_scores(table, ours.card["classes"], numeric) for table in pair] for pair in parts]
-    differences = over_splits({name: x[name] - y[name] for name in x if name in y} for x, y in scores)
-    result = {"objects": len(parts[0][0]), "splits": len(parts), "differences": differences}
-    if numeric:
-        return result
-    right_a, right_b = ((table["prediction"] == table["label"]).to_numpy() for table in parts[0])
-    only_a, only_b = int((right_a & ~right_b).sum()), int((right_b & ~right_a).sum())
+    correct_a = (a["prediction"] == a["label"]).to_numpy()
+    correct_b = (b["prediction"] == b["label"]).to_numpy()
+    only_a = int((correct_a & ~correct_b).sum())
+    only_b = int((correct_b & ~correct_a).sum())
     p_value = float(binomtest(only_a, only_a + only_b).pvalue) if only_a + only_b else 1.0
-    return result | {"mcnemar": {"only_a_right": only_a, "only_b_right": only_b, "p_value": p_value}}
+    return {"only_a_right": only_a, "only_b_right": only_b, "p_value": p_value}
 
 
-def _scores(table: pl.DataFrame, names: Sequence[str], numeric: bool) -> dict[str, Any]:
-    if numeric:
-        estimates = table.select(
-            ["prediction"] if len(names) == 1 else [f"prediction_{name}" for name in names]
-        )
-        errors = estimates.to_numpy() - np.column_stack([table[f"true_{name}"] for name in names])
-        return {"rmse": np.sqrt((errors**2).mean(axis=0)).mean(), "mae": np.abs(errors).mean()}
-    probabilities = np.column_stack([table[f"p_{name}"] for name in names])
-    y = table["label"].cast(pl.Enum(names)).to_physical().to_numpy().astype(int)
-    scores = classification_metrics(probabilities, y, probabilities > 0, np.ones((1, len(y))))
-    compared = {name: scores[name] for name in _COMPARED}
+def _regressor_scores(table: pl.DataFrame, targets: Sequence[str]) -> dict[str, Any]:
+    """Return the errors in a table of held-out predictions, as means over the targets."""
+    columns = ["prediction"] if len(targets) == 1 else [f"prediction_{name}" for name in targets]
+    truth = np.column_stack([table[f"true_{name}"] for name in targets])
+    errors = table.select(columns).to_numpy() - truth
+    return {"rmse": np.sqrt((errors**2).mean(axis=0)).mean(), "mae": np.abs(errors).mean()}
+
+
+def _classifier_scores(table: pl.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+    """Return the scores of a table of held-out predictions, with a uegmc head's AUROC for its own errors."""
+    probabilities = np.column_stack([table[f"p_{name}"] for name in classes])
+    y = table["label"].cast(pl.Enum(classes)).to_physical().to_numpy().astype(int)
+    counts = np.ones((1, len(y)))
+    unused_sets = probabilities > 0
+    all_scores = classification_metrics(probabilities, y, unused_sets, counts)
+    scores = {name: all_scores[name] for name in _COMPARED_SCORES}
     if "error_risk" in table:
         wrong = probabilities.argmax(axis=1) != y
-        compared["error_auroc"] = auc(table["error_risk"].to_numpy(), wrong, np.ones((1, len(y))))
-    return compared
+        scores["error_auroc"] = auc(table["error_risk"].to_numpy(), wrong, counts)
+    return scores

@@ -8,10 +8,7 @@ import numpy as np
 import polars as pl
 
 from embedder.models.names import Weights
-from embedder.sources.options import (
-    SourceOptions,
-    source_options,
-)
+from embedder.sources.options import SourceOptions, source_options
 from heads.data.targets import Target
 from heads.options import Prior
 from heads.predictors.cascade import SHARE, cascade_scores
@@ -30,6 +27,10 @@ from store.options.types import Location
 from store.options.values import drop_unset, split_commas
 
 __all__ = ["predict"]
+
+# The share of rejected objects may exceed that of the validation set by this much without a warning, because
+# the threshold may have come from few validation objects.
+_SHIFT_MARGIN = 0.15
 
 
 @with_options
@@ -52,12 +53,63 @@ def predict(
     device: str = "auto",
     **source: Unpack[SourceOptions],
 ) -> pl.DataFrame:
-    """Predictions for the objects of `store`, or for `dataset`, which is embedded by the head's recipe.
+    """Apply a head to the objects of a store, or to new images.
 
-    `head` is a name in the store, or a head's folder. `sort` puts the highest values of a column first,
-    `top` keeps so many rows, `unlabelled_only` only those without a label, and `keep` copies columns of the
-    objects table. With `cascade`, a fine-tuned head's probe answers for all, and the head itself reads only
-    the images that the probe is least sure of: about a `share` of 0.35.
+    Parameters
+    ----------
+    head : str or path or FitResult
+        The name of a head in the store, the folder of a head anywhere, or the result of a fit.
+    store : str or path, optional
+        The store. By default it is the one in ``SKYEMBED_STORE``, or the only ``*.store`` in the working
+        folder, or else the one that the head's folder is in.
+    dataset : object, optional
+        Images to predict for in place of the store's objects, in any form that `embed` takes. They are
+        embedded by the head's recipe, and no store is made. The parameters after `device` say how to read
+        them.
+    features : str or list of str, optional
+        The store's feature sets that may be read. By default those that match the head's recipe are found.
+    prior : str or float or dict, optional
+        Correct the probabilities to the classes' true shares, as in "lens=0.001" or ``{"lens": 0.001}``.
+        A bare number is the share of the rarest class.
+    cascade : bool, default False
+        For a fine-tuned head, save time by letting its probe classify every object. The fine-tuned model
+        then reads only the images that the probe is least sure of.
+    share : float, optional
+        About what share of the images the fine-tuned model reads. The default is 0.35. It implies `cascade`.
+    out : str or path, optional
+        Also write the table to this file, in the format that its ending names, such as .csv or .fits.
+    sort : str, optional
+        The column to sort by. Numbers go from high to low, and text from A to Z.
+    ascending : bool, default False
+        With `sort`, put the lowest numbers first.
+    top : int, optional
+        Keep only this many rows, after sorting.
+    unlabelled_only : bool, default False
+        Leave out the objects whose class is known, or for a regressor those whose targets are all known.
+    keep : list of str, optional
+        Columns of the catalogue to copy into the table.
+    backbone : str or path or torch.nn.Module, optional
+        With `dataset`, the backbone's weights, if they are no longer where the head's recipe says.
+    device : str, default 'auto'
+        Where images are embedded: 'auto', 'cpu', 'cuda', 'cuda:N' or 'mps'.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for each object, with its `id`. A classifier gives `prediction`, `confidence`, a calibrated
+        probability `p_<class>` for each class, and `prediction_set`. A regressor gives `prediction`,
+        `prediction_low` and `prediction_high`. `ood_score` says how unlike the training set the object is,
+        and `rejected` whether that is too much to trust the prediction. Where they are known, `label` is the
+        true class, and `split` says whether the object was in the head's "train", "val" or "test" set.
+
+    Examples
+    --------
+    This uses the store that the example of `embed` makes.
+
+    >>> head = skyembed.fit("probe", store="demo.store", columns="12.core", splits=1)
+    >>> candidates = skyembed.predict(head, unlabelled_only=True, sort="p_lens", top=3)
+    >>> candidates["prediction"].to_list()
+    ['lens', 'lens', 'lens']
     """
     check_out(out)
     options = source_options(**source)
@@ -66,16 +118,12 @@ def predict(
     if dataset is None and (given := drop_unset(options)):
         raise UserError(f"{flag_name(min(given))} goes with --dataset. A store is already embedded.")
     folder = find_head(head, store)
-    loaded, keep = load_head(folder), split_commas(keep) or []
+    loaded = load_head(folder)
+    keep = split_commas(keep) or []
     share = _cascade_share(loaded, cascade, share)
     if prior is not None:
-        if not isinstance(loaded.predictor, Classifier):
-            raise UserError("--prior is for classifiers. Leave it out.")
-        loaded = replace(loaded, predictor=loaded.predictor.with_prior(prior))
-        if loaded.cascade:
-            loaded = replace(
-                loaded, cascade=replace(loaded.cascade, probe=loaded.cascade.probe.with_prior(prior))
-            )
+        loaded = _with_prior(loaded, prior)
+
     if dataset is None:
         root = store_of(folder, store)
         check_not_catalog(out, catalog_of(root))
@@ -86,6 +134,7 @@ def predict(
     _warn_of_shift(table["rejected"], loaded.predictor.false_alarms)
     if share is not None:
         _report_cascade(cascade_scores(table))
+
     if unlabelled_only:
         table = _unlabelled(table, loaded.target)
     if sort is not None:
@@ -98,7 +147,19 @@ def predict(
     return table
 
 
+def _with_prior(head: Head, prior: Prior) -> Head:
+    """Return a head whose classifier, and its cascade's probe, correct their probabilities to a prior."""
+    if not isinstance(head.predictor, Classifier):
+        raise UserError("--prior is for classifiers. Leave it out.")
+    head = replace(head, predictor=head.predictor.with_prior(prior))
+    if head.cascade is None:
+        return head
+    cascade = replace(head.cascade, probe=head.cascade.probe.with_prior(prior))
+    return replace(head, cascade=cascade)
+
+
 def _cascade_share(head: Head, cascade: bool, share: float | None) -> float | None:
+    """Return the share of the images that the fine-tuned model is to read, or None for no cascade."""
     if not cascade and share is None:
         return None
     if head.cascade is None:
@@ -119,6 +180,7 @@ def _report_cascade(scores: dict[str, Any]) -> None:
 
 
 def _unlabelled(table: pl.DataFrame, target: Target) -> pl.DataFrame:
+    """Return the rows that have no label, or for a regressor those that lack any of its targets."""
     if not target.numeric:
         return table.filter(pl.col("label").is_null()) if "label" in table else table
     known = [as_number(table[name]).is_finite().fill_null(False) for name in target.columns if name in table]
@@ -126,11 +188,13 @@ def _unlabelled(table: pl.DataFrame, target: Target) -> pl.DataFrame:
 
 
 def _warn_of_shift(rejected: pl.Series, expected: float) -> None:
-    """The margin allows for a threshold that came from few validation objects, and for few objects here."""
+    """Warn of a distribution shift if the share of `rejected` objects is far above the `expected` one."""
     share = rejected.sum() / len(rejected)
-    if share > expected + 0.15 + 1 / np.sqrt(len(rejected)):
+    sampling_error = 1 / np.sqrt(len(rejected))
+    if share > expected + _SHIFT_MARGIN + sampling_error:
         log.warning(
             "These objects look unlike the training data: %.0f%% are rejected, against %.0f%% there. "
             "Do not trust the probabilities. Compare with `embed preview`, or label some and fit again.",
-            *(100 * share, 100 * expected),
+            100 * share,
+            100 * expected,
         )
