@@ -1,4 +1,7 @@
-"""The ways of ranking objects that are compared, by their suffix in the metrics."""
+"""The methods of ranking objects by uncertainty that the evaluation compares.
+
+Each table maps a method's suffix in the names of metrics to its printed name.
+"""
 
 __all__ = ["ABLATIONS", "BASELINES", "METHODS", "metric"]
 
@@ -19,5 +22,5 @@ METHODS = {"p": "UEGMC-P", **BASELINES, **ABLATIONS, "b": "UEGMC-B", "oracle": "
 
 
 def metric(stem: str, method: str) -> str:
-    """UEGMC-P's own metrics have no suffix."""
+    """Return the name of a method's metric, such as `area_data_entropy`. UEGMC-P's have no suffix."""
     return stem if method == "p" else f"{stem}_{method}"

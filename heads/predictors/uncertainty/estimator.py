@@ -1,4 +1,23 @@
-"""UEGMC-P's network as it is saved, and what it says of an object. It needs no torch."""
+"""UEGMC-P's estimator as it is saved, which predicts uncertainties from the base's features without torch.
+
+The estimator has one output for the log odds that the base is wrong, and one for each kind of uncertainty,
+which is a difference of Brier scores. The outputs come from an MLP with two hidden layers. Unless the
+estimator is *plain*, as the paper's is, there are two additions:
+
+- The MLP also reads *hints*: the base's probabilities, and summaries of them.
+- Linear *surrogates* imitate the other members of the families, which gives a first estimate of each output.
+  The MLP's output is a correction to that estimate.
+
+These are the saved tensors, of which a plain estimator has only the first two groups:
+
+- `weight0` to `weight2`, and `bias0` to `bias2`: the MLP's layers.
+- `hint_weight`: the first layer's weights for the hints, which are zero in a plain estimator.
+- `stand_in_weight` and `stand_in_bias`: the surrogates, stacked.
+- `shares`: for each family, the coefficient of each member's accuracy in the family's gain.
+- `anchor`: the weight of each first estimate in each output.
+
+Where a function takes `xp`, that is the array library: NumPy, or torch for tensors on any device.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,71 +27,95 @@ import numpy as np
 from scipy.special import expit, logit
 
 from heads.kinds.base import Input
-from heads.predictors.uncertainty.formulas import Boundary, entropy
+from heads.predictors.uncertainty.formulas import MAX_BRIER, Boundary, entropy
 from heads.stats.tensors import Tensors
 
-__all__ = ["Estimator", "forecast", "forward", "hints", "network"]
+__all__ = ["Estimator", "first_estimates", "forward", "hints", "mlp_outputs"]
 
+# The number of hints that come before the probabilities themselves.
 _SUMMARIES = 7
-# A member answers with its likeliest class. Its stand-in may be off, so its choice is softened.
-_DECISIVENESS = 3
+# A member predicts its likeliest class. Its surrogate may be off, so that argmax is softened into a softmax
+# of the logits times this factor.
+_SHARPNESS = 3
+# Probabilities are kept this far from 0 and 1, so that their log odds are finite.
+_MARGIN = 1e-4
 
 
 def hints(probabilities: np.ndarray, boundary: Boundary) -> np.ndarray:
-    """The base's probabilities, and summaries of them. The first is its own log odds of being wrong."""
-    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    own, other = np.nan_to_num(boundary.pair(probabilities, probabilities.argmax(axis=1))).T
+    """Return the MLP's extra inputs: summaries of the base's probabilities, and then the probabilities.
+
+    The first column is the log odds that the base is wrong, by its own confidence.
+    """
+    runner_up, confidence = np.partition(probabilities, -2, axis=1)[:, -2:].T
+    predicted, neighbour = np.nan_to_num(boundary.pair(probabilities, probabilities.argmax(axis=1))).T
     summaries = [
-        logit((1 - first).clip(1e-4, 1 - 1e-4)),
-        first,
-        second,
+        logit((1 - confidence).clip(_MARGIN, 1 - _MARGIN)),
+        confidence,
+        runner_up,
         entropy(probabilities),
         (probabilities**2).sum(axis=1),
-        other,
-        (own - other) ** 2,
+        neighbour,
+        (predicted - neighbour) ** 2,
     ]
     return np.column_stack([*summaries, probabilities]).astype(np.float32)
 
 
-def forecast(tensors: Mapping[str, Any], x: Any, probabilities: Any, xp: Any = np) -> Any:
-    """The base's log odds of being wrong, and the accuracy that each family would add.
+def first_estimates(tensors: Mapping[str, Any], x: Any, probabilities: Any, xp: Any = np) -> Any:
+    """Return the log odds that the base is wrong, and then the accuracy that each family would add.
 
-    The truth is taken to follow the mean of the base and the stand-ins.
+    The true class is taken to be distributed as t, the mean probabilities of the base and the surrogates. The
+    base is then right with probability t[its prediction], and a member with Σₖ tₖ softmax(3 × logits)ₖ.
     """
 
-    def softmax(z: Any) -> Any:
-        powers = xp.exp(z - xp.amax(z, axis=2, keepdims=True))
+    def softmax(logits: Any) -> Any:
+        powers = xp.exp(logits - xp.amax(logits, axis=2, keepdims=True))
         return powers / powers.sum(axis=2, keepdims=True)
 
-    others = x @ tensors["stand_in_weight"].T + tensors["stand_in_bias"]
-    logits = xp.hstack([xp.log(probabilities + 1e-6), others])
-    logits = logits.reshape(len(x), tensors["shares"].shape[1], probabilities.shape[1])
-    truth, chosen = (
-        softmax(logits).mean(axis=1),
-        probabilities == xp.amax(probabilities, axis=1, keepdims=True),
-    )
-    base = xp.amax(truth * chosen, axis=1, keepdims=True).clip(1e-4, 1 - 1e-4)
-    members = (softmax(_DECISIVENESS * logits) * truth[:, None]).sum(axis=2)
-    return xp.hstack([xp.log((1 - base) / base), members @ tensors["shares"].T])
+    members = tensors["shares"].shape[1]
+    classes = probabilities.shape[1]
+    surrogate_logits = x @ tensors["stand_in_weight"].T + tensors["stand_in_bias"]
+    logits = xp.hstack([xp.log(probabilities + 1e-6), surrogate_logits]).reshape(len(x), members, classes)
+    consensus = softmax(logits).mean(axis=1)
+
+    is_predicted = probabilities == xp.amax(probabilities, axis=1, keepdims=True)
+    base_accuracy = xp.amax(consensus * is_predicted, axis=1, keepdims=True).clip(_MARGIN, 1 - _MARGIN)
+    error_log_odds = xp.log((1 - base_accuracy) / base_accuracy)
+    member_accuracies = (softmax(_SHARPNESS * logits) * consensus[:, None]).sum(axis=2)
+    return xp.hstack([error_log_odds, member_accuracies @ tensors["shares"].T])
 
 
-def network(tensors: Mapping[str, Any], x: Any, clues: Any) -> Any:
-    """The outputs of the trunk's last layer."""
-    z = x @ tensors["weight0"].T + clues @ tensors["hint_weight"].T + tensors["bias0"]
-    z = z.clip(min=0) @ tensors["weight1"].T + tensors["bias1"]
-    return z.clip(min=0) @ tensors["weight2"].T + tensors["bias2"]
+def mlp_outputs(tensors: Mapping[str, Any], x: Any, hint_values: Any) -> Any:
+    """Return the MLP's outputs for the base's features `x` and their hints."""
+    hidden = x @ tensors["weight0"].T + hint_values @ tensors["hint_weight"].T + tensors["bias0"]
+    hidden = hidden.clip(min=0) @ tensors["weight1"].T + tensors["bias1"]
+    return hidden.clip(min=0) @ tensors["weight2"].T + tensors["bias2"]
 
 
-def forward(tensors: Mapping[str, Any], x: Any, clues: Any, xp: Any = np) -> Any:
-    """The error's logit, and each kind's difference. `xp` is NumPy, or torch for tensors on any device."""
-    if "anchor" not in tensors:
-        return network(tensors, x, clues)
-    return network(tensors, x, clues) + forecast(tensors, x, clues[:, _SUMMARIES:], xp) @ tensors["anchor"].T
+def forward(tensors: Mapping[str, Any], x: Any, hint_values: Any, xp: Any = np) -> Any:
+    """Return the log odds that the base is wrong, and then each kind's difference of Brier scores."""
+    outputs = mlp_outputs(tensors, x, hint_values)
+    is_plain = "anchor" not in tensors
+    if is_plain:
+        return outputs
+    probabilities = hint_values[:, _SUMMARIES:]
+    return outputs + first_estimates(tensors, x, probabilities, xp) @ tensors["anchor"].T
 
 
 @dataclass(frozen=True)
 class Estimator:
-    """One trunk, with an output for the error and one for each of `kinds`: its difference of Brier scores."""
+    """A trained UEGMC-P estimator.
+
+    Attributes
+    ----------
+    inputs : tuple of Input
+        The columns of the base's features that the estimator reads.
+    kinds : list of str
+        The kinds of uncertainty that it estimates, in the order of its outputs.
+    boundary : Boundary
+        The evolution paths, and the formula of boundary uncertainty.
+    tensors : Tensors
+        The weights, which the module's docstring lists.
+    """
 
     inputs: tuple[Input, ...]
     kinds: list[str]
@@ -81,17 +124,25 @@ class Estimator:
 
     @property
     def parameters(self) -> int:
-        """How many numbers it holds."""
+        """The number of parameters in all the tensors."""
         return sum(tensor.size for tensor in self.tensors.values())
 
     def __call__(
         self, columns: Mapping[Input, np.ndarray], probabilities: np.ndarray
     ) -> dict[str, np.ndarray]:
-        """`error`, and each kind. `probabilities` are the base's."""
+        """Return each kind's uncertainty, and as `error` the chance that the base is wrong.
+
+        `columns` and `probabilities` are the base's features and predictions.
+        """
         x = np.hstack([columns[item] for item in self.inputs], dtype=np.float32)
-        error, *differences = forward(self.tensors, x, hints(probabilities, self.boundary)).T.astype(float)
-        values = {kind: value.clip(-2, 2) for kind, value in zip(self.kinds, differences, strict=True)}
-        if "boundary" in values:
+        outputs = forward(self.tensors, x, hints(probabilities, self.boundary))
+        error_log_odds, *differences = outputs.T.astype(float)
+        uncertainties = {
+            kind: difference.clip(-MAX_BRIER, MAX_BRIER)
+            for kind, difference in zip(self.kinds, differences, strict=True)
+        }
+        if "boundary" in uncertainties:
+            difference = uncertainties["boundary"]
             predicted = probabilities.argmax(axis=1)
-            values["boundary"] = self.boundary.uncertainty(values["boundary"], probabilities, predicted)
-        return {"error": expit(error), **values}
+            uncertainties["boundary"] = self.boundary.uncertainty(difference, probabilities, predicted)
+        return {"error": expit(error_log_odds), **uncertainties}

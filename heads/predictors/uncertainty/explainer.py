@@ -1,4 +1,4 @@
-"""The columns that say why a prediction is uncertain."""
+"""The columns of a table of predictions that say why each prediction is uncertain."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,21 +13,30 @@ from heads.predictors.uncertainty.formulas import UNCERTAINTY_KINDS, entropy
 
 __all__ = ["Explainer", "percentiles"]
 
-_LEAST_PERCENTILE = 80
-_LEAST_VALUES = dict.fromkeys(UNCERTAINTY_KINDS, 0.01) | {"boundary": 0.5}
+_PERCENTILES = range(101)
+# To be dominant, a kind must exceed this percentile of the validation objects, and also this value.
+_MIN_DOMINANT_PERCENTILE = 80
+_MIN_DOMINANT_VALUE = dict.fromkeys(UNCERTAINTY_KINDS, 0.01) | {"boundary": 0.5}
 
 
 def percentiles(values: np.ndarray) -> list[float]:
-    """From the 0th to the 100th, among the objects that have a value."""
-    known = values[np.isfinite(values)]
-    return np.percentile(known if len(known) else [0], range(101)).tolist()
+    """Return the 0th to the 100th percentile of the finite values, or zeros if there are none."""
+    finite = values[np.isfinite(values)]
+    return np.percentile(finite if len(finite) else [0], _PERCENTILES).tolist()
 
 
 @dataclass(frozen=True)
 class Explainer:
-    """`scales` has the validation percentiles of each kind that may be dominant.
+    """The part of a UEGMC head that adds `error_risk`, the kinds of uncertainty, and `dominant`.
 
-    `families` are UEGMC-B's classifiers, if they were kept.
+    Attributes
+    ----------
+    estimator : Estimator
+        UEGMC-P, which gives `error_risk` and the `u_` columns.
+    scales : dict of str to list of float
+        For each kind that may be dominant, the `percentiles` of its values on the validation set.
+    families : dict of str to list of FittedModel, optional
+        The classifiers of each kind's family, if they were kept. They give UEGMC-B's `b_` columns.
     """
 
     estimator: Estimator
@@ -36,33 +45,40 @@ class Explainer:
 
     @property
     def members(self) -> list[FittedModel]:
-        """The classifiers of all `families`."""
+        """The classifiers of all the families that were kept."""
         return [model for family in (self.families or {}).values() for model in family]
 
     def table(self, columns: Mapping[Input, np.ndarray], probabilities: np.ndarray) -> pl.DataFrame:
-        """A kind that was not fitted is null."""
-        values, empty = self.estimator(columns, probabilities), np.full(len(probabilities), np.nan)
-        table = {
-            "error_risk": values["error"],
-            **{f"u_{kind}": values.get(kind, empty) for kind in UNCERTAINTY_KINDS},
-        }
-        table["dominant"] = pl.Series(["none", *self.scales]).gather(self._dominant(values))  # type: ignore[assignment]
+        """Return the uncertainty columns for the base's `probabilities`. Kinds not fitted are null."""
+        estimates = self.estimator(columns, probabilities)
+        missing = np.full(len(probabilities), np.nan)
+        table: dict[str, np.ndarray | pl.Series] = {"error_risk": estimates["error"]}
+        for kind in UNCERTAINTY_KINDS:
+            table[f"u_{kind}"] = estimates.get(kind, missing)
+        table["dominant"] = self._dominant_kinds(estimates)
+
         if self.families is not None:
-            spreads = {kind: _spread(models, columns) for kind, models in self.families.items()}
-            spreads["boundary"] = self.estimator.boundary.entropy(probabilities, probabilities.argmax(axis=1))
-            table |= {f"b_{kind}": spreads.get(kind, empty) for kind in UNCERTAINTY_KINDS}
+            entropies = {kind: _family_entropy(models, columns) for kind, models in self.families.items()}
+            predicted = probabilities.argmax(axis=1)
+            entropies["boundary"] = self.estimator.boundary.entropy(probabilities, predicted)
+            for kind in UNCERTAINTY_KINDS:
+                table[f"b_{kind}"] = entropies.get(kind, missing)
         return pl.DataFrame(table, nan_to_null=True)
 
-    def _dominant(self, values: dict[str, np.ndarray]) -> np.ndarray:
-        """The number, from one, of the kind with the highest percentile. Zero if none is high."""
-        ranks = [np.full(len(values["error"]), float(_LEAST_PERCENTILE))]
+    def _dominant_kinds(self, estimates: dict[str, np.ndarray]) -> pl.Series:
+        """Return each object's kind with the highest percentile, or "none" if no kind is high enough."""
+        # "none" competes as a kind that is always at the threshold.
+        ranks = [np.full(len(estimates["error"]), float(_MIN_DOMINANT_PERCENTILE))]
         for kind, scale in self.scales.items():
-            beyond = (values[kind] - scale[-1]).clip(min=0) / (scale[-1] - scale[0] + 1e-9)
-            rank = np.interp(values[kind], scale, range(101)) + beyond
-            ranks.append(np.where(values[kind] > _LEAST_VALUES[kind], rank, 0))
-        return np.argmax(ranks, axis=0)
+            values = estimates[kind]
+            # Ranks go on rising past the validation set's maximum, so that two extreme kinds do not tie.
+            excess = (values - scale[-1]).clip(min=0) / (scale[-1] - scale[0] + 1e-9)
+            rank = np.interp(values, scale, _PERCENTILES) + excess
+            ranks.append(np.where(values > _MIN_DOMINANT_VALUE[kind], rank, 0))
+        return pl.Series(["none", *self.scales]).gather(np.argmax(ranks, axis=0))
 
 
-def _spread(models: list[FittedModel], columns: Mapping[Input, np.ndarray]) -> np.ndarray:
-    each = [softmax(model.on(columns).astype(float) / model.temperature, axis=1) for model in models]
-    return entropy(np.mean(each, axis=0))
+def _family_entropy(models: list[FittedModel], columns: Mapping[Input, np.ndarray]) -> np.ndarray:
+    """Return UEGMC-B's uncertainty: the entropy of the models' mean calibrated probabilities."""
+    probabilities = [softmax(model.on(columns).astype(float) / model.temperature, axis=1) for model in models]
+    return entropy(np.mean(probabilities, axis=0))

@@ -1,4 +1,4 @@
-"""The usual measures of uncertainty, which each kind is compared with. Higher is less sure."""
+"""The standard measures of uncertainty, with which each of UEGMC's kinds is compared."""
 
 from collections.abc import Callable
 
@@ -10,57 +10,88 @@ from torch.nn.functional import cross_entropy, one_hot, softplus
 from heads.predictors.uncertainty.formulas import entropy
 from heads.stats.perceptron import Perceptron
 from heads.stats.tensors import standardiser
-from heads.uegmc.families.evidence import Evidence
+from heads.uegmc.families.predictions import FamilyPredictions
 from store.objects.splits import Split
 
-__all__ = ["baselines"]
+__all__ = ["baseline_uncertainties"]
 
-_HIDDEN, _DROPOUT, _RATE = 128, 0.3, 0.001
-_MEMBERS, _PASSES = 5, 30
-_EVIDENCE_PENALTY = 0.1
+_HIDDEN_WIDTH = 128
+_DROPOUT = 0.3
+_LEARNING_RATE = 0.001
+_ENSEMBLE_SIZE = 5
+_MC_DROPOUT_PASSES = 30
+# The weight of the Kullback-Leibler term in the evidential loss.
+_KL_WEIGHT = 0.1
 
 
-def baselines(features: np.ndarray, evidence: Evidence, split: Split, device: str) -> dict[str, np.ndarray]:
-    """For the test side. Three come from networks of their own, on the base's `features`."""
-    base = evidence.base.probabilities[split.test]
+def baseline_uncertainties(
+    features: np.ndarray, predictions: FamilyPredictions, split: Split, device: str
+) -> dict[str, np.ndarray]:
+    """Return each baseline's uncertainty for the test objects. A higher value means less certain.
+
+    Entropy and maximum probability come from the base's predictions. MC dropout, the deep ensemble and the
+    evidential head are MLPs that are trained here, on the base's `features`.
+    """
+    probabilities = predictions.base.probabilities[split.test]
+    classes = probabilities.shape[1]
     x, scaling = standardiser(features[split.train])
-    held = (
-        (features[rows].astype(np.float32) - scaling["mean"]) / scaling["scale"]
-        for rows in (split.val, split.test)
-    )
-    train, val, test, y, val_y = (
-        torch.from_numpy(a).to(device) for a in (x, *held, evidence.y[split.train], evidence.y[split.val])
-    )
 
-    def trained(loss: Callable[[Tensor, Tensor], Tensor], seed: int) -> Perceptron:
-        network = Perceptron((x.shape[1], _HIDDEN, _HIDDEN, base.shape[1]), device, seed)
-        network.train(
-            lambda batch: loss(network(train[batch], _DROPOUT), y[batch]),
-            lambda: loss(network(val), val_y),
+    def on_device(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(device)
+
+    def standardised(rows: np.ndarray) -> np.ndarray:
+        return (features[rows].astype(np.float32) - scaling["mean"]) / scaling["scale"]
+
+    train_x = on_device(x)
+    train_y = on_device(predictions.y[split.train])
+    val_x = on_device(standardised(split.val))
+    val_y = on_device(predictions.y[split.val])
+    test_x = on_device(standardised(split.test))
+
+    def train_mlp(loss: Callable[[Tensor, Tensor], Tensor], seed: int) -> Perceptron:
+        mlp = Perceptron((x.shape[1], _HIDDEN_WIDTH, _HIDDEN_WIDTH, classes), device, seed)
+        mlp.train(
+            lambda batch: loss(mlp(train_x[batch], _DROPOUT), train_y[batch]),
+            lambda: loss(mlp(val_x), val_y),
             len(x),
-            _RATE,
+            _LEARNING_RATE,
         )
-        return network
+        return mlp
 
-    def spread(logits: list[Tensor]) -> np.ndarray:
-        return entropy(torch.stack(logits).softmax(2).mean(0).cpu().numpy())
-
-    ensemble, dirichlet = [trained(cross_entropy, seed) for seed in range(_MEMBERS)], trained(_evidential, 0)
+    ensemble = [train_mlp(cross_entropy, seed) for seed in range(_ENSEMBLE_SIZE)]
+    evidential = train_mlp(_evidential_loss, 0)
+    dropout_logits = [ensemble[0](test_x, _DROPOUT) for _ in range(_MC_DROPOUT_PASSES)]
     return {
-        "random": np.zeros(len(base)),  # All tied, which gives the mean over every order.
-        "entropy": entropy(base),
-        "max_probability": 1 - base.max(axis=1),
-        "mc_dropout": spread([ensemble[0](test, _DROPOUT) for _ in range(_PASSES)]),
-        "deep_ensemble": spread([network(test) for network in ensemble]),
-        "evidential": (base.shape[1] / (softplus(dirichlet(test)) + 1).sum(1)).cpu().numpy(),
+        "random": np.zeros(len(probabilities)),  # All objects tie, which gives the mean over every order.
+        "entropy": entropy(probabilities),
+        "max_probability": 1 - probabilities.max(axis=1),
+        "mc_dropout": _predictive_entropy(dropout_logits),
+        "deep_ensemble": _predictive_entropy([mlp(test_x) for mlp in ensemble]),
+        "evidential": (classes / _concentrations(evidential(test_x)).sum(1)).cpu().numpy(),
     }
 
 
-def _evidential(outputs: Tensor, y: Tensor) -> Tensor:
-    """Expected log loss under a Dirichlet, and a pull towards the flat one on evidence for wrong classes."""
-    alpha, truth = softplus(outputs) + 1, one_hot(y, outputs.shape[1])
-    expected = alpha.sum(1).digamma() - (alpha * truth).sum(1).digamma()
-    wrong, flat = (
-        torch.distributions.Dirichlet(a, False) for a in (alpha * (1 - truth) + truth, torch.ones_like(alpha))
-    )
-    return (expected + _EVIDENCE_PENALTY * torch.distributions.kl_divergence(wrong, flat)).mean()
+def _predictive_entropy(logits: list[Tensor]) -> np.ndarray:
+    """Return the entropy of the mean probabilities of several passes or networks."""
+    return entropy(torch.stack(logits).softmax(2).mean(0).cpu().numpy())
+
+
+def _concentrations(outputs: Tensor) -> Tensor:
+    """Return the parameters, alpha, of the Dirichlet distribution that an evidential head predicts."""
+    return softplus(outputs) + 1
+
+
+def _evidential_loss(outputs: Tensor, y: Tensor) -> Tensor:
+    """Return the loss of evidential deep learning.
+
+    Its first term is the expected log loss under the Dirichlet distribution, ψ(Σ alpha) − ψ(alpha[y]). The
+    second penalises evidence for wrong classes: it is the divergence from the uniform Dirichlet distribution
+    once the true class's alpha is set to 1.
+    """
+    alpha = _concentrations(outputs)
+    is_true = one_hot(y, outputs.shape[1])
+    expected_log_loss = alpha.sum(1).digamma() - (alpha * is_true).sum(1).digamma()
+    wrong_evidence = torch.distributions.Dirichlet(alpha * (1 - is_true) + is_true, validate_args=False)
+    uniform = torch.distributions.Dirichlet(torch.ones_like(alpha), validate_args=False)
+    divergence = torch.distributions.kl_divergence(wrong_evidence, uniform)
+    return (expected_log_loss + _KL_WEIGHT * divergence).mean()

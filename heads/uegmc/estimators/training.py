@@ -1,6 +1,14 @@
-"""Training the estimator on out-of-fold Brier scores."""
+"""Training UEGMC-P's estimator on out-of-fold Brier scores.
+
+The MLP is trained on the training set. Then the validation set decides how each output is blended:
+
+    output = a × (first estimate) + b × (the MLP's output) + c
+
+`heads.predictors.uncertainty.estimator` describes the estimator and its tensors.
+"""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,131 +19,203 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from heads.data.labelled import Columns
 from heads.kinds.base import Input
-from heads.predictors.uncertainty.estimator import Estimator, forecast, hints, network
+from heads.predictors.uncertainty.estimator import Estimator, first_estimates, hints, mlp_outputs
 from heads.predictors.uncertainty.formulas import brier
 from heads.stats.perceptron import Perceptron
 from heads.stats.tensors import Tensors, standardiser
-from heads.uegmc.estimators.surrogates import imitate
-from heads.uegmc.families.evidence import Evidence
+from heads.uegmc.estimators.surrogates import fit_surrogates
+from heads.uegmc.families.predictions import FamilyPredictions
 from store.objects.splits import Split
 
-__all__ = ["learn"]
+__all__ = ["train_estimator"]
 
-_WIDTHS = (128, 64)
-_MOST_IN_FIRST_LAYER = 4_000_000
-_DROPOUT, _RATE = 0.2, 0.001
-# The features are scaled to this length, so that their great number does not drown the few hints.
+_HIDDEN_WIDTHS = (128, 64)
+# With very many features, the hidden layers are narrowed to keep the first layer within this many weights.
+_MAX_FIRST_LAYER_WEIGHTS = 4_000_000
+_DROPOUT = 0.2
+_LEARNING_RATE = 0.001
+# The feature vectors are scaled to about this length, so that their many numbers do not drown the few hints.
 _FEATURES_LENGTH = 1.0
 
-Prior = tuple[Sequence[float], Sequence[float]]
-# Means and spreads of the weights that validation sets. The network has to prove itself.
-_ERROR: Prior = ((1, 0, 0), (0.3, 0.5, 0.5))
-_PLAIN_ERROR: Prior = ((0, 1, 0), (0.3, 0.5, 0.5))
-_DIFFERENCE: Prior = ((0.7, 0.2, 0), (0.2, 0.3, 0.05))
+
+class _Prior(NamedTuple):
+    """A Gaussian prior on the weights (a, b, c) of a blend."""
+
+    means: tuple[float, float, float]
+    deviations: tuple[float, float, float]
 
 
-def learn(
-    columns: Columns, inputs: Sequence[Input], evidence: Evidence, split: Split, device: str, *, plain: bool
+# Where there is a first estimate, the priors favour it: the MLP gains weight only if validation supports it.
+_ERROR_PRIOR = _Prior(means=(1, 0, 0), deviations=(0.3, 0.5, 0.5))
+_PLAIN_ERROR_PRIOR = _Prior(means=(0, 1, 0), deviations=(0.3, 0.5, 0.5))
+_DIFFERENCE_PRIOR = _Prior(means=(0.7, 0.2, 0), deviations=(0.2, 0.3, 0.05))
+
+
+def train_estimator(
+    columns: Columns,
+    inputs: Sequence[Input],
+    predictions: FamilyPredictions,
+    split: Split,
+    device: str,
+    *,
+    plain: bool,
 ) -> Estimator:
-    """A `plain` estimator sees the features alone, as the paper's does. Any other reads all of `columns`."""
-    features, base = np.hstack([columns[item] for item in inputs]), evidence.base.probabilities
-    clues, wrong = hints(base, evidence.boundary) * (not plain), 1 - evidence.right(evidence.base)
-    # The base's own Brier score is learnt beside the differences, to shape the trunk.
-    scores = np.column_stack([*map(evidence.difference, evidence.kinds), brier(base, evidence.y)])
-    tensors = _trunk(features, clues, wrong, scores, split, device)
-    tensors["hint_weight"] *= not plain
+    """Return an estimator that is trained on the `inputs` among the base's `columns`.
+
+    A `plain` estimator sees the features alone, as the paper's does. Any other has hints and surrogates, and
+    its `inputs` must be all of `columns`.
+    """
+    features = np.hstack([columns[item] for item in inputs])
+    probabilities = predictions.base.probabilities
+    hint_values = hints(probabilities, predictions.boundary)
+    if plain:
+        hint_values *= 0
+    is_wrong = 1 - predictions.correct(predictions.base)
+    differences = [predictions.brier_difference(kind) for kind in predictions.kinds]
+    # The base's own Brier score is an auxiliary target, which only shapes the hidden layers.
+    targets = np.column_stack([*differences, brier(probabilities, predictions.y)])
+    tensors = _train_mlp(features, hint_values, is_wrong, targets, split, device)
+    if plain:
+        tensors["hint_weight"] *= 0
 
     val = split.val
-    x, anchor = features[val].astype(np.float32), np.zeros((scores.shape[1], len(evidence.families) + 1))
-    outputs = network(tensors, x, clues[val])
+    val_x = features[val].astype(np.float32)
+    outputs = mlp_outputs(tensors, val_x, hint_values[val])
     if plain:
-        blends = [_calibrate(clues[val, 0], outputs[:, 0], wrong[val], _PLAIN_ERROR)]
+        blends = [_blend_error(hint_values[val, 0], outputs[:, 0], is_wrong[val], _PLAIN_ERROR_PRIOR)]
     else:
-        tensors |= imitate(features, evidence, split, device) | {"anchor": anchor}
-        risks, *gains = forecast(tensors, x, base[val]).T
-        blends = [_calibrate(risks, outputs[:, 0], wrong[val], _ERROR)] + [
-            _blend(gain, outputs[:, k + 1], scores[val, k], scores[split.train, k].mean())
-            for k, gain in enumerate(gains)
-        ]
-    for k, (own, trust, offset) in enumerate(blends):
-        anchor[k, k] = own
-        tensors["weight2"][k] *= trust
-        tensors["bias2"][k] = tensors["bias2"][k] * trust + offset
+        tensors |= fit_surrogates(features, predictions, split, device)
+        error_log_odds, *gains = first_estimates(tensors, val_x, probabilities[val]).T
+        blends = [_blend_error(error_log_odds, outputs[:, 0], is_wrong[val], _ERROR_PRIOR)]
+        # Boundary has no family, and so no first estimate. Its output, the last, is left as it is.
+        for index, gain in enumerate(gains):
+            training_mean = targets[split.train, index].mean()
+            blends.append(_blend_difference(gain, outputs[:, index + 1], targets[val, index], training_mean))
+        tensors["anchor"] = np.zeros((outputs.shape[1], len(blends)))
+        np.fill_diagonal(tensors["anchor"], [estimate_weight for estimate_weight, _, _ in blends])
+
+    # The blends' b and c are folded into the MLP's last layer.
+    for index, (_, mlp_weight, offset) in enumerate(blends):
+        tensors["weight2"][index] *= mlp_weight
+        tensors["bias2"][index] = tensors["bias2"][index] * mlp_weight + offset
     saved = {name: np.ascontiguousarray(tensor, np.float32) for name, tensor in tensors.items()}
-    return Estimator(tuple(inputs), evidence.kinds, evidence.boundary, saved)
+    return Estimator(tuple(inputs), predictions.kinds, predictions.boundary, saved)
 
 
-def _trunk(
-    features: np.ndarray, clues: np.ndarray, wrong: np.ndarray, scores: np.ndarray, split: Split, device: str
+def _train_mlp(
+    features: np.ndarray,
+    hint_values: np.ndarray,
+    is_wrong: np.ndarray,
+    targets: np.ndarray,
+    split: Split,
+    device: str,
 ) -> Tensors:
-    """For unscaled inputs. It gives what to add to the first hint, and all `scores` but the last."""
-    width = features.shape[1]
-    x, scaling = standardiser(np.hstack([features[split.train], clues[split.train].astype(np.float16)]))
-    x[:, :width] *= (shrink := _FEATURES_LENGTH / np.sqrt(width))
-    scaling["scale"][:width] /= shrink
-    val_x = (np.hstack([features[split.val], clues[split.val]]) - scaling["mean"]) / scaling["scale"]
-    known = np.ma.masked_invalid(scores[split.train])
-    centre, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(1).clip(min=0.01)
-    usual = 0 if clues.any() else logit((wrong[split.train].sum() + 1) / (len(x) + 2))
-    targets = np.column_stack([clues[:, 0] + usual, wrong, (scores - centre) / spread])
-    tensors = _train(x, targets[split.train], val_x, targets[split.val], device)
+    """Train the MLP on standardised inputs and targets, and return its tensors for unscaled ones.
 
-    first, scale, shift = (
-        tensors["weight0"] / scaling["scale"],
-        np.r_[1, spread[:-1]],
-        np.r_[usual, centre[:-1]],
-    )
+    Its first output is what to add to the first hint to get the log odds of an error. The other outputs
+    estimate the columns of `targets`, except for the auxiliary last one. NaN targets are ignored.
+    """
+    width = features.shape[1]
+    train, val = split.train, split.val
+    train_x, scaling = standardiser(np.hstack([features[train], hint_values[train].astype(np.float16)]))
+    shrinkage = _FEATURES_LENGTH / np.sqrt(width)
+    train_x[:, :width] *= shrinkage
+    scaling["scale"][:width] /= shrinkage
+    val_x = (np.hstack([features[val], hint_values[val]]) - scaling["mean"]) / scaling["scale"]
+
+    known_targets = np.ma.masked_invalid(targets[train])
+    target_mean = known_targets.mean(axis=0).filled(0)
+    target_scale = known_targets.std(axis=0).filled(1).clip(min=0.01)
+    # Without hints, the log odds of an error start from the training set's error rate, Laplace-smoothed.
+    error_offset = 0 if hint_values.any() else logit((is_wrong[train].sum() + 1) / (len(train_x) + 2))
+    y = np.column_stack([hint_values[:, 0] + error_offset, is_wrong, (targets - target_mean) / target_scale])
+    tensors = _optimise_mlp(train_x, y[train], val_x, y[val], device)
+
+    # The scaling of the inputs is folded into the first layer, and that of the targets into the last.
+    first_layer = tensors["weight0"] / scaling["scale"]
+    output_scale = np.r_[1, target_scale[:-1]]
+    output_shift = np.r_[error_offset, target_mean[:-1]]
     return tensors | {
-        "weight0": first[:, :width],
-        "hint_weight": first[:, width:],
-        "bias0": tensors["bias0"] - first.astype(float) @ scaling["mean"],
-        "weight2": tensors["weight2"][:-1] * scale[:, None],
-        "bias2": tensors["bias2"][:-1] * scale + shift,
+        "weight0": first_layer[:, :width],
+        "hint_weight": first_layer[:, width:],
+        "bias0": tensors["bias0"] - first_layer.astype(float) @ scaling["mean"],
+        "weight2": tensors["weight2"][:-1] * output_scale[:, None],
+        "bias2": tensors["bias2"][:-1] * output_scale + output_shift,
     }
 
 
-def _train(x: np.ndarray, y: np.ndarray, val_x: np.ndarray, val_y: np.ndarray, device: str) -> Tensors:
-    """`y` has the logit that the first output corrects, whether the base is wrong, and the other targets."""
-    train, targets, val, val_targets = (torch.from_numpy(a).float().to(device) for a in (x, y, val_x, val_y))
-    widths = [max(1, min(width, _MOST_IN_FIRST_LAYER // x.shape[1])) for width in _WIDTHS]
-    trunk = Perceptron((x.shape[1], *widths, y.shape[1] - 1), device)
+def _optimise_mlp(x: np.ndarray, y: np.ndarray, val_x: np.ndarray, val_y: np.ndarray, device: str) -> Tensors:
+    """Minimise the cross-entropy of the first output plus the mean squared error of each other output.
 
-    def loss(outputs: Tensor, wanted: Tensor) -> Tensor:
-        error = binary_cross_entropy_with_logits(outputs[:, 0] + wanted[:, 0], wanted[:, 1])
-        misses = (outputs[:, 1:] - wanted[:, 2:].nan_to_num()) * wanted[:, 2:].isfinite()
-        return error + misses.square().mean(0).sum()
+    The columns of `y` are the log odds that the first output corrects, whether the base is wrong, and then
+    the targets of the other outputs.
+    """
+    train_inputs, train_targets, val_inputs, val_targets = (
+        torch.from_numpy(array).float().to(device) for array in (x, y, val_x, val_y)
+    )
+    widths = [max(1, min(width, _MAX_FIRST_LAYER_WEIGHTS // x.shape[1])) for width in _HIDDEN_WIDTHS]
+    mlp = Perceptron((x.shape[1], *widths, y.shape[1] - 1), device)
 
-    return trunk.train(
-        lambda batch: loss(trunk(train[batch], _DROPOUT), targets[batch]),
-        lambda: loss(trunk(val), val_targets),
+    def loss(outputs: Tensor, targets: Tensor) -> Tensor:
+        starting_log_odds = targets[:, 0]
+        is_wrong = targets[:, 1]
+        values = targets[:, 2:]
+        cross_entropy = binary_cross_entropy_with_logits(outputs[:, 0] + starting_log_odds, is_wrong)
+        residuals = (outputs[:, 1:] - values.nan_to_num()) * values.isfinite()
+        return cross_entropy + residuals.square().mean(0).sum()
+
+    return mlp.train(
+        lambda batch: loss(mlp(train_inputs[batch], _DROPOUT), train_targets[batch]),
+        lambda: loss(mlp(val_inputs), val_targets),
         len(x),
-        _RATE,
+        _LEARNING_RATE,
     )
 
 
-def _calibrate(anchors: np.ndarray, outputs: np.ndarray, wrong: np.ndarray, prior: Prior) -> np.ndarray:
-    """Platt scaling: the weights of the anchor and of the network's output, and an offset."""
-    return _weights(anchors, outputs, lambda z: np.logaddexp(0, z) - wrong * z, prior)
-
-
-def _blend(gains: np.ndarray, outputs: np.ndarray, truth: np.ndarray, mean: float) -> np.ndarray:
-    """The same by least squares, about the training side's `mean`."""
-    noise = truth.std() + 1e-4
-    own, trust, offset = _weights(
-        (gains - gains.mean()) / noise,
-        (outputs - outputs.mean()) / noise,
-        lambda z: (z - (truth - mean) / noise) ** 2 / 2,
-        _DIFFERENCE,
-    )
-    return np.array([own, trust, mean + offset * noise - own * gains.mean() - trust * outputs.mean()])
-
-
-def _weights(
-    anchors: np.ndarray, outputs: np.ndarray, loss: Callable[[np.ndarray], np.ndarray], prior: Prior
+def _blend_error(
+    estimates: np.ndarray, outputs: np.ndarray, is_wrong: np.ndarray, prior: _Prior
 ) -> np.ndarray:
-    terms, (means, spreads) = np.column_stack([anchors, outputs, np.ones(len(anchors))]), np.array(prior)
+    """Return the weights (a, b, c) for the log odds of an error, by Platt scaling."""
 
-    def total(weights: np.ndarray) -> float:
-        return loss(terms @ weights).sum() + np.sum(((weights - means) / spreads) ** 2) / 2
+    def log_loss(log_odds: np.ndarray) -> np.ndarray:
+        return np.logaddexp(0, log_odds) - is_wrong * log_odds
 
-    return minimize(total, means, bounds=[(0, None), (0, None), (None, None)]).x
+    return _fit_blend(estimates, outputs, log_loss, prior)
+
+
+def _blend_difference(
+    estimates: np.ndarray, outputs: np.ndarray, differences: np.ndarray, training_mean: float
+) -> np.ndarray:
+    """Return the weights (a, b, c) for a difference of Brier scores, by least squares.
+
+    The fit is in standardised units, centred so that the prior pulls the blend's mean to `training_mean`.
+    """
+    scale = differences.std() + 1e-4
+
+    def squared_error(blended: np.ndarray) -> np.ndarray:
+        return (blended - (differences - training_mean) / scale) ** 2 / 2
+
+    estimate_weight, mlp_weight, offset = _fit_blend(
+        (estimates - estimates.mean()) / scale,
+        (outputs - outputs.mean()) / scale,
+        squared_error,
+        _DIFFERENCE_PRIOR,
+    )
+    offset = training_mean + offset * scale - estimate_weight * estimates.mean() - mlp_weight * outputs.mean()
+    return np.array([estimate_weight, mlp_weight, offset])
+
+
+def _fit_blend(
+    estimates: np.ndarray, outputs: np.ndarray, loss: Callable[[np.ndarray], np.ndarray], prior: _Prior
+) -> np.ndarray:
+    """Return the most probable weights of a × estimates + b × outputs + c, with a and b at least zero.
+
+    `loss` gives each object's negative log likelihood, from its blended value.
+    """
+    terms = np.column_stack([estimates, outputs, np.ones(len(estimates))])
+    means, deviations = np.array(prior)
+
+    def negative_log_posterior(weights: np.ndarray) -> float:
+        return loss(terms @ weights).sum() + np.sum(((weights - means) / deviations) ** 2) / 2
+
+    return minimize(negative_log_posterior, means, bounds=[(0, None), (0, None), (None, None)]).x
