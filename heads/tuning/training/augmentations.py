@@ -1,4 +1,4 @@
-"""Random changes to training pictures, which are uint8 (batch, 3, size, size)."""
+"""Data augmentation: random changes to training pictures."""
 
 import math
 from collections.abc import Callable
@@ -14,56 +14,81 @@ from embedder.models.network import view_of
 __all__ = ["REPEATABLE", "augmented"]
 
 REPEATABLE = ("sky", "flips", "none")
-"""Those whose result is set by the object and the view's number, so that it can be cached."""
+"""The augmentations that depend only on the seed, the object and the view, and so can be cached."""
 
-_MOST_ZOOM, _MOST_SHIFT = 1.15, 0.03
+# A square has four rotations, each with and without a flip.
+_ORIENTATIONS = 8
+_MAX_ZOOM = 1.15
+# The largest shift, as a fraction of the picture's width.
+_MAX_SHIFT = 0.03
 
 
 def augmented(name: str, pictures: Tensor, objects: np.ndarray, view: int, seed: int) -> Tensor:
-    """The papers' augmentations draw from torch's generator instead."""
+    """Return `pictures`, which are uint8 of shape (batch, 3, size, size), under the augmentation `name`.
+
+    `objects` has the number of each picture's object, and `view` numbers the augmented versions of an object.
+    The augmentations that are not `REPEATABLE` ignore these and `seed`, and draw from torch's generator.
+    """
     if name == "none":
         return pictures
     if name not in REPEATABLE:
-        return torch.stack([_of_a_paper(name, pictures.shape[-1])(picture) for picture in pictures])
-    turns = [np.random.default_rng([seed, number]).permutation(8)[view % 8] for number in objects]
-    pictures = torch.stack([view_of(picture, turn) for picture, turn in zip(pictures, turns, strict=True)])
+        transform = _torchvision_transform(name, pictures.shape[-1])
+        return torch.stack([transform(picture) for picture in pictures])
+
+    orientations = [_orientation(seed, number, view) for number in objects]
+    pictures = torch.stack(
+        [view_of(picture, orientation) for picture, orientation in zip(pictures, orientations, strict=True)]
+    )
     if name == "flips":
         return pictures
-    moves = torch.tensor([_move(np.random.default_rng([seed, number, view + 1])) for number in objects])
-    grid = affine_grid(moves.float().to(pictures.device), list(pictures.shape), align_corners=False)
-    # Bicubic keeps the grain of the noise, and reflection fills the corners with sky.
+    matrices = torch.tensor([_affine_matrix(seed, number, view) for number in objects])
+    grid = affine_grid(matrices.float().to(pictures.device), list(pictures.shape), align_corners=False)
+    # Bicubic interpolation keeps the grain of the noise, and reflection fills the corners with sky.
     return grid_sample(pictures.float(), grid, "bicubic", "reflection", align_corners=False).clamp(0, 255)
 
 
-def _move(random: np.random.Generator) -> list[list[float]]:
-    angle, zoom = random.uniform(-1, 1) * math.pi / 4, _MOST_ZOOM ** random.uniform(-1, 1)
-    x, y = random.uniform(-2, 2, 2) * _MOST_SHIFT
-    cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)
+def _orientation(seed: int, number: int, view: int) -> int:
+    """Return an object's flip and quarter turn in a view. Its views go through all eight before repeating."""
+    order = np.random.default_rng([seed, number]).permutation(_ORIENTATIONS)
+    return order[view % _ORIENTATIONS]
+
+
+def _affine_matrix(seed: int, number: int, view: int) -> list[list[float]]:
+    """Return an object's random zoom, shift and rotation of up to 45° in a view, as `affine_grid` wants."""
+    random = np.random.default_rng([seed, number, view + 1])
+    angle = random.uniform(-1, 1) * math.pi / 4
+    zoom = _MAX_ZOOM ** random.uniform(-1, 1)
+    x, y = random.uniform(-2, 2, 2) * _MAX_SHIFT  # In the grid's coordinates, the picture is 2 wide.
+    cos = zoom * math.cos(angle)
+    sin = zoom * math.sin(angle)
     return [[cos, -sin, x], [sin, cos, y]]
 
 
 @cache
-def _of_a_paper(name: str, size: int) -> Callable[[Tensor], Tensor]:
+def _torchvision_transform(name: str, size: int) -> Callable[[Tensor], Tensor]:
+    """Return one of the papers' augmentations, for a single picture of `size` pixels."""
     from torchvision.transforms import v2
 
-    def crop(least: float, most: float = 1) -> v2.Transform:
-        return v2.RandomResizedCrop(size, (least, most))
+    def crop(min_area: float, max_area: float = 1) -> v2.Transform:
+        return v2.RandomResizedCrop(size, (min_area, max_area))
 
     def jitter(amount: float) -> v2.Transform:
         return v2.ColorJitter(amount, amount, amount, amount / 2)
 
-    across, down = v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()
-    sometimes = (
+    horizontal_flip = v2.RandomHorizontalFlip()
+    vertical_flip = v2.RandomVerticalFlip()
+    shift = v2.RandomCrop(size, padding=size // 14, padding_mode="reflect")
+    gravit_steps = (
         v2.RandomRotation(30),
         crop(0.8, 1.2),
         v2.RandomPerspective(0.4, p=1),
         v2.GaussianBlur(5, (0.1, 2)),
     )
     steps = {
-        "weak": [crop(0.7), across, jitter(0.2)],
-        "strong": [crop(0.5), across, down, v2.RandomRotation(40), jitter(0.4)],
-        "rand": [v2.RandAugment(2, 9), crop(0.6)],
-        "trivial": [v2.TrivialAugmentWide(), v2.RandomCrop(size, size // 14, padding_mode="reflect"), across],
-        "gravit": [across, down, *(v2.RandomApply([step]) for step in sometimes)],
+        "weak": [crop(0.7), horizontal_flip, jitter(0.2)],
+        "strong": [crop(0.5), horizontal_flip, vertical_flip, v2.RandomRotation(40), jitter(0.4)],
+        "rand": [v2.RandAugment(num_ops=2, magnitude=9), crop(0.6)],
+        "trivial": [v2.TrivialAugmentWide(), shift, horizontal_flip],
+        "gravit": [horizontal_flip, vertical_flip, *(v2.RandomApply([step]) for step in gravit_steps)],
     }
     return v2.Compose(steps[name])

@@ -1,9 +1,8 @@
-"""What the student is given: pictures, or what its frozen part has made of them before."""
+"""Loading the network's inputs: pictures, or the cached output of its frozen part."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -16,15 +15,32 @@ from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.model import FrozenOutput, TrainableNetwork
 from heads.tuning.training.record_cache import RecordCache
 
-__all__ = ["MOST_VIEWS", "BatchLoader", "LoadedBatch"]
+__all__ = ["MAX_CACHED_VIEWS", "BatchLoader", "LoadedBatch"]
 
-# Fewer views than this are learnt by heart, so then nothing is cached.
-_FEWEST_VIEWS, MOST_VIEWS = 2, 4
+MAX_CACHED_VIEWS = 4
+"""The most augmented views of each training object whose frozen output is cached."""
+
+# The network would memorise fewer views than this, so if they do not fit then no frozen output is cached.
+_MIN_CACHED_VIEWS = 2
 
 
 @dataclass(frozen=True)
 class LoadedBatch:
-    """One view of some objects: the `records` that are cached, and `pictures` of the others."""
+    """One view of a batch of objects, as it was read from disk.
+
+    Attributes
+    ----------
+    objects : numpy.ndarray
+        The objects' indices among the labelled objects.
+    view : int
+        The number of the augmented version in training, or of the flip and quarter turn in validation.
+    training : bool
+        Whether these are training objects, and not validation objects.
+    records : list of bytes or None
+        Each object's cached frozen output, or None if that is not cached.
+    pictures : Tensor
+        The pictures of the objects that have no record, in order and not yet augmented.
+    """
 
     objects: np.ndarray
     view: int
@@ -34,95 +50,118 @@ class LoadedBatch:
 
 
 class BatchLoader:
-    """Training goes round `views` cached views of each object. With none, every epoch has a new one."""
+    """Loads a job's batches, and caches the frozen part's output if the plan and the disk space allow that.
 
-    def __init__(self, job: FinetuneJob, student: TrainableNetwork) -> None:
-        self._job, self._student, self._device = job, student, student.weight.device
-        self.views, self.bytes, self._shelf = 0, 0, RecordCache()
-        train, val = job.split.train, job.split.val
-        self._slots = np.zeros(len(job.y), int)
-        self._slots[val], self._slots[train] = np.arange(len(val)), np.arange(len(train))
-        if not (student.can_cache and job.plan.augment in REPEATABLE):
-            return
-        self._like = student.frozen(torch.zeros(1, 3, job.model.size, job.model.size, device=self._device))
-        width, held = sum(part.nbytes for part in self._like), len(val) * job.model.views
-        room = (
-            RecordCache.slots_in(job.cache - job.pictures.shelf.slots * (job.pictures.width + 4), width)
-            - held
-        )
-        wanted = 1 if job.plan.augment == "none" else MOST_VIEWS
-        if (views := min(wanted, room // len(train))) >= min(wanted, _FEWEST_VIEWS):
-            path = job.folder / f"tokens-{job.hardware.precision}-{width}.cache"
-            self.views, self._shelf = views, RecordCache(path, width, held + views * len(train))
-            self.bytes = self._shelf.slots * width
+    The cache holds every view of the validation set, and then every cached view of the training set.
 
-    def ahead(self, batches: Iterable[np.ndarray], view: int, *, training: bool) -> Iterator[LoadedBatch]:
-        """Read each batch while the one before is at work."""
-        fetch = partial(
-            self._fetch, view=view % self.views if training and self.views else view, training=training
-        )
+    Attributes
+    ----------
+    views : int
+        The number of cached views of each training object, through which the epochs cycle. If it is 0,
+        nothing is cached and every epoch has a new view.
+    cache_bytes : int
+        The size of all the records that the cache will hold.
+    """
+
+    def __init__(self, job: FinetuneJob, model: TrainableNetwork) -> None:
+        self._job = job
+        self._model = model
+        self._device = model.weight.device
+        self._index_in_side = np.zeros(len(job.y), int)
+        self._index_in_side[job.split.val] = np.arange(len(job.split.val))
+        self._index_in_side[job.split.train] = np.arange(len(job.split.train))
+        self._validation_slots = len(job.split.val) * job.model.views
+
+        self.views = 0
+        self.cache_bytes = 0
+        self._cache = RecordCache()
+        if model.can_cache and job.plan.augment in REPEATABLE:
+            self._set_up_cache()
+
+    def prefetch(self, batches: Iterable[np.ndarray], view: int, *, training: bool) -> Iterator[LoadedBatch]:
+        """Yield one view of each batch of objects, while a thread reads the next batch."""
+        if training and self.views:
+            view %= self.views
         with ThreadPoolExecutor(1) as pool:
-            coming: Callable[[], LoadedBatch] | None = None
-            for batch in batches:
-                before, coming = coming, pool.submit(fetch, batch).result
-                if before:
-                    yield before()
-            if coming:
-                yield coming()
+            current: Future[LoadedBatch] | None = None
+            for objects in batches:
+                following = pool.submit(self._load, objects, view, training)
+                if current is not None:
+                    yield current.result()
+                current = following
+            if current is not None:
+                yield current.result()
 
-    def given(self, fetched: LoadedBatch, part: slice) -> Tensor | FrozenOutput:
-        """The student's input for a `part` of the batch."""
-        objects, records = fetched.objects[part], fetched.records[part]
-        new = np.flatnonzero([record is None for record in records])
-        if len(new):
-            first = fetched.records[: part.start].count(None)
-            pictures = fetched.pictures[first : first + len(new)].to(self._device, non_blocking=True)
-            if fetched.training:
-                pictures = augmented(
-                    self._job.plan.augment, pictures, objects[new], fetched.view, self._job.plan.seed
-                )
+    def model_input(self, batch: LoadedBatch, part: slice) -> Tensor | FrozenOutput:
+        """Return the network's input for a `part` of the batch, and cache any frozen output that is new."""
+        objects = batch.objects[part]
+        records = batch.records[part]
+        uncached = np.flatnonzero([record is None for record in records])
+        if len(uncached):
+            first = batch.records[: part.start].count(None)
+            pictures = batch.pictures[first : first + len(uncached)].to(self._device, non_blocking=True)
+            if batch.training:
+                plan = self._job.plan
+                pictures = augmented(plan.augment, pictures, objects[uncached], batch.view, plan.seed)
             else:
-                pictures = view_of(pictures, fetched.view)
+                pictures = view_of(pictures, batch.view)
             if not self.views:
                 return pictures
-            made = torch.cat(
-                [
-                    own.flatten(1).contiguous().view(torch.uint8)
-                    for own in self._student.frozen(pictures)
-                    if own.numel()
-                ],
-                1,
-            )
-            for place, record in zip(new, made.cpu().numpy(), strict=True):
-                records[place] = record.tobytes()
-                self._shelf.put(self._slot(objects[place], fetched.view, fetched.training), record.tobytes())
-        joined = torch.frombuffer(bytearray().join(filter(None, records)), dtype=torch.uint8).to(self._device)
-        parts = joined.view(len(records), -1).split([like.nbytes for like in self._like], 1)
-        return FrozenOutput(
-            *(
-                own.flatten().clone().view(like.dtype).view(len(records), *like.shape[1:])
-                if like.numel()
-                else like.expand(len(records), -1)
-                for own, like in zip(parts, self._like, strict=True)
-            )
-        )
+            for index, record in zip(uncached, _encode(self._model.frozen(pictures)), strict=True):
+                records[index] = record
+                self._cache.put(self._slot(objects[index], batch.view, batch.training), record)
+        return self._decode(records)
+
+    def _set_up_cache(self) -> None:
+        """Give the cache as many views as fit in the space that the cached pictures leave, if enough do."""
+        job = self._job
+        blank_picture = torch.zeros(1, 3, job.model.size, job.model.size, device=self._device)
+        # The frozen output of one picture gives the shapes and types of every record.
+        self._template = self._model.frozen(blank_picture)
+        record_bytes = sum(tensor.nbytes for tensor in self._template)
+        slots = RecordCache.slots_in(job.cache - job.pictures.cache.file_bytes, record_bytes)
+
+        train_count = len(job.split.train)
+        wanted = 1 if job.plan.augment == "none" else MAX_CACHED_VIEWS
+        views = min(wanted, (slots - self._validation_slots) // train_count)
+        if views >= min(wanted, _MIN_CACHED_VIEWS):
+            path = job.folder / f"tokens-{job.hardware.precision}-{record_bytes}.cache"
+            self._cache = RecordCache(path, record_bytes, self._validation_slots + views * train_count)
+            self.views = views
+            self.cache_bytes = self._cache.slots * record_bytes
 
     def _slot(self, number: int, view: int, training: bool) -> int:
-        train, val = len(self._job.split.train), len(self._job.split.val)
-        return int(self._slots[number]) + (
-            val * self._job.model.views + view * train if training else view * val
-        )
+        """Return the cache's slot for one view of the labelled object `number`."""
+        split = self._job.split
+        first = self._validation_slots + view * len(split.train) if training else view * len(split.val)
+        return first + int(self._index_in_side[number])
 
-    def _fetch(self, objects: np.ndarray, view: int, training: bool) -> LoadedBatch:
+    def _load(self, objects: np.ndarray, view: int, training: bool) -> LoadedBatch:
         beat()
-        records = [self._shelf.get(self._slot(number, view, training)) for number in objects]
-        pictures = torch.from_numpy(
-            self._job.pictures.read(objects[np.array([r is None for r in records], bool)])
-        )
-        return LoadedBatch(
-            objects,
-            view,
-            training,
-            records,
-            pictures.pin_memory() if self._device.type == "cuda" else pictures,
-        )
+        records = [self._cache.get(self._slot(number, view, training)) for number in objects]
+        is_uncached = np.array([record is None for record in records], bool)
+        pictures = torch.from_numpy(self._job.pictures.read(objects[is_uncached]))
+        if self._device.type == "cuda":
+            pictures = pictures.pin_memory()
+        return LoadedBatch(objects, view, training, records, pictures)
+
+    def _decode(self, records: list[bytes | None]) -> FrozenOutput:
+        """Return the frozen output that `records` hold, on the device. None of them may be missing."""
+        count = len(records)
+        joined = torch.frombuffer(bytearray().join(filter(None, records)), dtype=torch.uint8).to(self._device)
+        parts = joined.view(count, -1).split([template.nbytes for template in self._template], 1)
+        tensors = []
+        for part, template in zip(parts, self._template, strict=True):
+            if template.numel():
+                # The copy aligns the bytes in memory, which viewing them as a wider type requires.
+                values = part.flatten().clone().view(template.dtype)
+                tensors.append(values.view(count, *template.shape[1:]))
+            else:
+                tensors.append(template.expand(count, -1))
+        return FrozenOutput(*tensors)
+
+
+def _encode(output: FrozenOutput) -> list[bytes]:
+    """Return a record for each object: the bytes of its tokens, and then those of its columns."""
+    parts = [tensor.flatten(1).contiguous().view(torch.uint8) for tensor in output if tensor.numel()]
+    return [row.tobytes() for row in torch.cat(parts, 1).cpu().numpy()]

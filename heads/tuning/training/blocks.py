@@ -1,5 +1,6 @@
-"""Finding any network's blocks, and choosing which of its parts learn."""
+"""Finding the blocks of any network, and choosing which of its modules are trained."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,53 +11,99 @@ from store.messages.errors import UserError
 
 __all__ = ["BlockStructure"]
 
-_BLOCK = re.compile(r"Block|Bottleneck|Residual|SeparableConv|Layer$")
+_BLOCK_CLASS_NAME = re.compile(r"Block|Bottleneck|Residual|SeparableConv|Layer$")
 
 
 @dataclass(frozen=True)
 class BlockStructure:
-    """A network's `modules` in the order that they first run, and the `blocks` among them."""
+    """The order in which the parts of a network run.
+
+    Attributes
+    ----------
+    network : Module
+        The network.
+    modules : list of Module
+        Its modules, in the order in which they first run.
+    blocks : list of Module
+        The blocks among them, such as transformer layers or residual blocks, in the same order.
+    """
 
     network: nn.Module
     modules: list[nn.Module]
     blocks: list[nn.Module]
 
     @classmethod
-    def of(cls, network: nn.Module, run: Callable[[], object]) -> "BlockStructure":
-        """Watch one pass. A block is an innermost member of a list whose class is named like one."""
-        order: dict[nn.Module, None] = {}
-        hooks = [m.register_forward_pre_hook(lambda own, _: order.setdefault(own)) for m in network.modules()]
-        try:
-            run()
-        finally:
-            for hook in hooks:
-                hook.remove()
-        lists = (m for m in network.modules() if isinstance(m, nn.Sequential | nn.ModuleList | nn.ModuleDict))
-        named = {m for group in lists for m in group.children() if _BLOCK.search(type(m).__name__)}
-        blocks = [m for m in order if m in named and len(named.intersection(m.modules())) == 1]
-        return cls(network, list(order), blocks)
+    def trace(cls, network: nn.Module, run: Callable[[], object]) -> "BlockStructure":
+        """Return the structure of `network`, by watching the forward pass that `run` makes.
 
-    def count(self, unfreeze: str, name: str) -> int:
-        """How many blocks `--unfreeze` means."""
-        total = len(self.blocks)
-        count = {"head": 0, "half": -(-total // 2), "all": total}.get(unfreeze)
-        if (count is None and int(unfreeze) > total) or (unfreeze == "half" and not total):
-            raise UserError(
-                f"{name} has {total} blocks up to the last layer in use, so --unfreeze cannot be {unfreeze}. "
-                f"Give head, {f'1 to {total}, half, ' * bool(total)}or all."
-            )
-        return int(unfreeze) if count is None else count
-
-    def learners(self, count: int, *, whole: bool) -> dict[nn.Module, int]:
-        """The last `count` blocks and whatever first runs after their start, with how many blocks lie above.
-
-        A final norm that also serves a frozen depth thus stays as it is. The head can do all that it could.
+        A block is an item of a container, such as `nn.Sequential`, whose class is named like a block and
+        which holds no other such module.
         """
-        start = self.modules.index(self.blocks[-count]) if count else len(self.modules)
-        found = dict.fromkeys(self.network.modules(), len(self.blocks)) if whole else {}
-        above = len(self.blocks) if whole else count
-        for module in self.modules[0 if whole else start :]:
-            is_block = module in self.blocks
-            above -= is_block
-            found |= dict.fromkeys(module.modules() if is_block else [module], above)
-        return found
+        modules = _modules_in_running_order(network, run)
+        candidates: set[nn.Module] = set()
+        for container in network.modules():
+            if isinstance(container, nn.Sequential | nn.ModuleList | nn.ModuleDict):
+                candidates.update(filter(_is_named_like_a_block, container.children()))
+        innermost = {module for module in candidates if candidates.intersection(module.modules()) == {module}}
+        return cls(network, modules, [module for module in modules if module in innermost])
+
+    def count_unfrozen(self, unfreeze: str, backbone_name: str) -> int:
+        """Return the number of blocks that a value of `--unfreeze` means, or refuse a value too large."""
+        total = len(self.blocks)
+        if unfreeze == "head":
+            return 0
+        if unfreeze == "all":
+            return total
+        if unfreeze == "half":
+            if total:
+                return math.ceil(total / 2)
+        elif int(unfreeze) <= total:
+            return int(unfreeze)
+        choices = f"head, 1 to {total}, half, or all" if total else "head, or all"
+        raise UserError(
+            f"{backbone_name} has {total} blocks up to the last layer in use, so --unfreeze cannot be "
+            f"{unfreeze}. Give {choices}."
+        )
+
+    def unfrozen_modules(self, count: int, *, everything: bool) -> dict[nn.Module, int]:
+        """Return the modules to train, each with the number of blocks above it, nearer to the output.
+
+        They are the whole network with `everything`. Otherwise they are the last `count` blocks, and any
+        module that first runs after the start of those. So a final norm that is also applied to a frozen
+        block's output stays frozen, which loses nothing, since the head can learn the same rescaling.
+        """
+        if everything:
+            start = 0
+            blocks_above = len(self.blocks)
+            unfrozen = dict.fromkeys(self.network.modules(), blocks_above)
+        else:
+            start = self.modules.index(self.blocks[-count]) if count else len(self.modules)
+            blocks_above = count
+            unfrozen = {}
+        for module in self.modules[start:]:
+            if module in self.blocks:
+                blocks_above -= 1
+                unfrozen |= dict.fromkeys(module.modules(), blocks_above)
+            else:
+                unfrozen[module] = blocks_above
+        return unfrozen
+
+
+def _modules_in_running_order(network: nn.Module, run: Callable[[], object]) -> list[nn.Module]:
+    """Return the modules of `network` that `run` calls, in the order of their first calls."""
+    called: list[nn.Module] = []
+
+    def record(module: nn.Module, inputs: object) -> None:
+        called.append(module)
+
+    hooks = [module.register_forward_pre_hook(record) for module in network.modules()]
+    try:
+        run()
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return list(dict.fromkeys(called))
+
+
+def _is_named_like_a_block(module: nn.Module) -> bool:
+    return _BLOCK_CLASS_NAME.search(type(module).__name__) is not None

@@ -1,4 +1,4 @@
-"""One fine-tuning on several workers, under Ray Train."""
+"""Data-parallel training of one fine-tuning on several workers, with Ray Train."""
 
 import json
 import logging
@@ -7,10 +7,12 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -30,121 +32,142 @@ from store.messages.log import log
 __all__ = ["train_distributed"]
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
-_MOST_TRIES, _SECONDS_TO_FIND_ROOM = 3, 45
+_MAX_ATTEMPTS = 3
+_SECONDS_TO_WAIT_FOR_RESOURCES = 45
+_SECONDS_BETWEEN_POLLS = 1
 
 
 def train_distributed(job: FinetuneJob, workers: Workers) -> None:
-    """Each worker takes its share of every batch, and all apply the summed gradient.
+    """Train a job on several workers. Each takes its share of every batch, and all apply the summed gradient.
 
-    If one dies, those that the cluster still has room for go on from the checkpoint.
+    If a worker dies, as many workers as the cluster still has room for resume from the checkpoint.
     """
     if job.hardware.device not in ("cpu", "cuda") or 0 < workers.gpus < workers.count:
         raise UserError(
             f"{workers.count} workers need --device cpu, or --device cuda and a GPU each. Lower --workers."
         )
-    job, cpus = job.packed(), max(1, cores() // workers.count) * workers.count
-    with environment({"RAY_TRAIN_ENABLE_STATE_TRACKING": "0"}), local_ray(cpus, workers.gpus):
-        for left in reversed(range(_MOST_TRIES)):
+    job = job.with_backbone()
+    local_cpus = max(1, cores() // workers.count) * workers.count
+    with environment({"RAY_TRAIN_ENABLE_STATE_TRACKING": "0"}), local_ray(local_cpus, workers.gpus):
+        for attempt in range(1, _MAX_ATTEMPTS + 1):
             try:
-                return _fit(job, *_room(workers))
+                count, cores_each = _wait_for_resources(workers)
+                _run_ray_train(job, count, cores_each)
+                return
             except ChildProcessError:
-                if not left:
+                if attempt == _MAX_ATTEMPTS:
                     raise
                 log.warning("A worker failed. Starting again from the checkpoint.")
 
 
-def _room(workers: Workers) -> tuple[int, int]:
-    """How many workers there are, and the cores of each. Ray Train would wait for ever for missing ones."""
+def _wait_for_resources(workers: Workers) -> tuple[int, int]:
+    """Return the number of workers that can start and the cores of each, once those resources are free.
+
+    This gives up after a while, whereas Ray Train would wait for ever for a worker that cannot start.
+    """
     import ray
 
-    deadline = time.monotonic() + _SECONDS_TO_FIND_ROOM
+    deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_RESOURCES
     while time.monotonic() < deadline:
         if nodes := Node.alive(gpu=workers.gpus > 0):
-            count = min(workers.count, sum(node.gpus if workers.gpus else node.cpus for node in nodes))
-            share = max(min(node.cpus // workers.on(node, nodes) for node in nodes), 1)
+            capacity = sum(node.gpus if workers.gpus else node.cpus for node in nodes)
+            count = min(workers.count, capacity)
+            cores_each = max(min(node.cpus // workers.on(node, nodes) for node in nodes), 1)
+            gpus_needed = count if workers.gpus else 0
             free = ray.available_resources()
-            if free.get("CPU", 0) >= count * share and free.get("GPU", 0) >= count * bool(workers.gpus):
-                return count, share
-        time.sleep(1)
+            if free.get("CPU", 0) >= count * cores_each and free.get("GPU", 0) >= gpus_needed:
+                return count, cores_each
+        time.sleep(_SECONDS_BETWEEN_POLLS)
     raise UserError("The cluster has no room for the workers: its nodes are gone, or other jobs hold them.")
 
 
-def _fit(job: FinetuneJob, count: int, share: int) -> None:
+def _run_ray_train(job: FinetuneJob, count: int, cores_each: int) -> None:
+    """Make one attempt at training on `count` workers. A worker's death raises `ChildProcessError`."""
     from ray.train import RunConfig, ScalingConfig, TrainingFailedError
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-    log.info("Starting %d Ray Train worker%s.", count, "s" * (count > 1))
+    log.info("Starting %d Ray Train worker%s.", count, "s" if count > 1 else "")
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory(dir=job.folder, suffix=".cache", ignore_cleanup_errors=True) as scratch:
+        use_gpu = job.hardware.kind == "cuda"
+        scaling = ScalingConfig(num_workers=count, use_gpu=use_gpu, resources_per_worker={"CPU": cores_each})
         trainer = DataParallelTrainer(
-            with_our_packages(partial(_work, job, Path(scratch), share)),
-            scaling_config=ScalingConfig(
-                num_workers=count, use_gpu=job.hardware.kind == "cuda", resources_per_worker={"CPU": share}
-            ),
+            with_our_packages(partial(_train_on_worker, job, Path(scratch), cores_each)),
+            scaling_config=scaling,
             run_config=RunConfig(name="finetune", storage_path=scratch),
         )
-        stop = _following(job.folder)
-        try:
-            trainer.fit()
-        except TrainingFailedError as error:
-            raise _cause(Path(scratch), error) from error
-        finally:
-            stop()
+        with _logging_epochs(job.folder):
+            try:
+                trainer.fit()
+            except TrainingFailedError as error:
+                raise _worker_error(Path(scratch), error) from error
 
 
-def _work(job: FinetuneJob, scratch: Path, threads: int) -> None:
+def _train_on_worker(job: FinetuneJob, scratch: Path, threads: int) -> None:
+    """Join the other workers and train. An error that the user should see is left in a file in `scratch`."""
     import ray.train
 
     context = ray.train.get_context()
-    team = WorkerGroup(context.get_world_rank(), context.get_world_size())
+    group = WorkerGroup(context.get_world_rank(), context.get_world_size())
     torch.set_num_threads(threads)
-    if context.get_local_world_size() == team.size:
+    all_on_one_node = context.get_local_world_size() == group.size
+    if all_on_one_node:
         os.environ.update(GLOO_SOCKET_IFNAME=_LOOPBACK, NCCL_SOCKET_IFNAME=_LOOPBACK)
-    # They meet through a file. torch's own meeting place would listen on every address.
-    backend = "nccl" if job.hardware.kind == "cuda" else "gloo"
-    store = torch.distributed.FileStore(str(scratch / "meeting"), team.size)
+    # The workers find each other through a file, since torch's TCP rendezvous would listen on every address.
+    rendezvous = torch.distributed.FileStore(str(scratch / "meeting"), group.size)
     torch.distributed.init_process_group(
-        backend, store=store, rank=team.rank, world_size=team.size, timeout=timedelta(seconds=stall_seconds())
+        "nccl" if job.hardware.kind == "cuda" else "gloo",
+        store=rendezvous,
+        rank=group.rank,
+        world_size=group.size,
+        timeout=timedelta(seconds=stall_seconds()),
     )
     try:
-        Trainer(job, team).run()
+        Trainer(job, group).run()
     except (UserError, OSError) as error:
-        about = [type(error).__name__, str(error), getattr(error, "errno", None)]
-        (scratch / f"failure-{team.rank}.json").write_text(json.dumps(about))
+        failure = [type(error).__name__, str(error), getattr(error, "errno", None)]
+        (scratch / f"failure-{group.rank}.json").write_text(json.dumps(failure))
         raise RuntimeError(str(error)) from None
     torch.distributed.destroy_process_group()
 
 
-def _cause(scratch: Path, error: Exception) -> Exception:
-    for path in scratch.glob("failure-*.json"):
-        kind, message, number = json.loads(path.read_text())
-        return (
-            OSError(number, message) if number else (Diverged if kind == "Diverged" else UserError)(message)
+def _worker_error(scratch: Path, ray_error: Exception) -> Exception:
+    """Return the error that a worker left in `scratch`, or a `ChildProcessError` if none left one."""
+    path = next(scratch.glob("failure-*.json"), None)
+    if path is None:
+        return ChildProcessError(
+            f"A worker failed. The checkpoint is kept: run the command again. {ray_error}"
         )
-    return ChildProcessError(f"A worker failed. The checkpoint is kept: run the command again. {error}")
+    class_name, message, errno = json.loads(path.read_text())
+    if errno:
+        return OSError(errno, message)
+    if class_name == "Diverged":
+        return Diverged(message)
+    return UserError(message)
 
 
-def _following(folder: Path) -> Callable[[], None]:
-    """Log the epochs as they reach the checkpoint, until the result is called."""
-    done = threading.Event()
+@contextmanager
+def _logging_epochs(folder: Path) -> Iterator[None]:
+    """Log each new epoch from a thread, as the workers add it to the checkpoint in `folder`."""
+    stop = threading.Event()
 
-    def follow(shown: int) -> None:
-        for last in iter(partial(done.wait, 1), None):
-            history = state.history if (state := read_progress(folder)) else []
-            for row in history[shown:]:
+    def read_history() -> list[dict[str, Any]]:
+        state = read_progress(folder)
+        return state.history if state else []
+
+    def log_new_epochs(logged: int) -> None:
+        stopping = False
+        while not stopping:  # The checkpoint is read once more after the stop, for the last epoch.
+            stopping = stop.wait(_SECONDS_BETWEEN_POLLS)
+            history = read_history()
+            for row in history[logged:]:
                 log_epoch(row)
-            shown = max(shown, len(history))
-            if last:
-                return
+            logged = max(logged, len(history))
 
-    (
-        thread := threading.Thread(
-            target=follow, args=(len(s.history) if (s := read_progress(folder)) else 0,)
-        )
-    ).start()
-
-    def stop() -> None:
-        done.set()
+    thread = threading.Thread(target=log_new_epochs, args=(len(read_history()),))
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
         thread.join()
-
-    return stop

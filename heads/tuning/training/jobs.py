@@ -21,10 +21,36 @@ __all__ = ["FinetuneJob"]
 
 @dataclass(frozen=True)
 class FinetuneJob:
-    """It starts from `model`, and from `head` on its `columns`. Validation averages the model's views.
+    """Everything that a worker needs to run one fine-tuning.
 
-    `weights` balance the classes, if they are to be. `folder` holds the checkpoint and up to `cache` bytes of
-    scratch files. `deadline` is in seconds since 1970.
+    Attributes
+    ----------
+    plan : Plan
+        The training settings.
+    model : ModelRecipe
+        The backbone to start from, with its picture size and crop. Validation averages over its views.
+    columns : list of str
+        The columns that the head reads.
+    head : Tensors
+        The head to start from, as the tensors of a probe.
+    pictures : TrainingPictures
+        The pictures of the labelled objects.
+    y : numpy.ndarray
+        The number of each labelled object's class.
+    split : Split
+        The training, validation and test objects.
+    weights : numpy.ndarray, optional
+        A weight for each class, if the classes are to be balanced.
+    folder : Path
+        The folder for the checkpoint and the cache files.
+    hardware : Hardware
+        The device and precision of the training.
+    cache : float
+        The disk space that the cache files may take, in bytes.
+    deadline : float
+        The time at which training stops, in seconds since 1970.
+    backbone : Backbone, optional
+        The loaded backbone, in a job that is sent to other workers.
     """
 
     plan: Plan
@@ -41,20 +67,20 @@ class FinetuneJob:
     deadline: float = float("inf")
     backbone: Backbone | None = None
 
-    def packed(self) -> "FinetuneJob":
-        """With the weights in it, so that no worker has to fetch them."""
-        return replace(self, backbone=self._backbone())
+    def with_backbone(self) -> "FinetuneJob":
+        """Return the job with the backbone's weights in it, so that no worker has to download them."""
+        return replace(self, backbone=self._new_backbone())
 
-    def _backbone(self) -> Backbone:
-        return deepcopy(self.backbone) or load_backbone(
-            self.model.backbone, self.model.size, self.plan.drop_path
-        )
-
-    def student(self) -> tuple[TrainableNetwork, Backbone]:
-        """Untrained, on the CPU. The backbone's module is the student's own."""
-        backbone = self._backbone()
+    def build_model(self) -> tuple[TrainableNetwork, Backbone]:
+        """Return the network before any training, on the CPU, and the backbone whose weights it trains."""
+        backbone = self._new_backbone()
         if self.plan.imagenet_statistics:
             backbone = replace(backbone, mean=IMAGENET_DEFAULT_MEAN, std=IMAGENET_DEFAULT_STD)
-        return TrainableNetwork(
-            backbone, self.model.size, self.columns, self.head, self.plan.unfreeze
-        ), backbone
+        model = TrainableNetwork(backbone, self.model.size, self.columns, self.head, self.plan.unfreeze)
+        return model, backbone
+
+    def _new_backbone(self) -> Backbone:
+        """Return a copy of the starting backbone that training is free to change."""
+        if self.backbone is not None:
+            return deepcopy(self.backbone)
+        return load_backbone(self.model.backbone, self.model.size, self.plan.drop_path)

@@ -1,4 +1,4 @@
-"""The labelled objects' pictures, read from their source once and then from a scratch file."""
+"""The labelled objects' pictures, which are read from their source once and then from a cache file."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -23,70 +23,91 @@ from store.objects.table import indices_of
 
 __all__ = ["TrainingPictures"]
 
-_AT_ONCE = 1024
+# The number of pictures that are held in memory at a time while the cache is filled.
+_CHUNK_SIZE = 1024
 
 
 @dataclass(frozen=True)
 class TrainingPictures:
-    """`objects` has each one's `id`, `pixel_hash`, `part`, and `place` in that part's dataset."""
+    """A reader of the labelled objects' pictures, cropped and resized for the network.
+
+    Attributes
+    ----------
+    datasets : list of Dataset
+        The labelled images of each store.
+    objects : polars.DataFrame
+        For each labelled object, its `id` and `pixel_hash`, its index in its dataset (`place`), and the index
+        of that dataset (`part`).
+    size : int
+        The side of a picture, in pixels.
+    crop : float
+        The fraction of each image's width that is kept.
+    cache : RecordCache
+        The pictures that have been read, by row of `objects`. By default nothing is cached.
+    """
 
     datasets: list[Dataset]
     objects: pl.DataFrame
     size: int
     crop: float
-    shelf: RecordCache = field(default_factory=RecordCache)
+    cache: RecordCache = field(default_factory=RecordCache)
 
     @classmethod
-    def of(cls, data: LabelledData, sets: list[Features]) -> Self:
-        """As `sets`, one for each store, saw them."""
-        datasets, tables = [], []
-        for number, (part, features) in enumerate(zip(data.parts, sets, strict=True)):
-            whole = stored_dataset(features)
-            listed = whole.source.objects.join(part.table, on="id", how="semi", maintain_order="left")
-            datasets.append(replace(whole, source=replace(whole.source, objects=listed)))
-            table = part.table.select("id", "pixel_hash", indices_of(part.table["id"], listed["id"]))
-            if len(gone := table.filter(pl.col("place").is_null())["id"]):
+    def of(cls, data: LabelledData, feature_sets: list[Features]) -> Self:
+        """Return the pictures as they were embedded in `feature_sets`, which has one set for each store."""
+        datasets = []
+        tables = []
+        for number, (part, features) in enumerate(zip(data.parts, feature_sets, strict=True)):
+            dataset = stored_dataset(features)
+            labelled = dataset.source.objects.join(part.table, on="id", how="semi", maintain_order="left")
+            datasets.append(replace(dataset, source=replace(dataset.source, objects=labelled)))
+            table = part.table.select("id", "pixel_hash", indices_of(part.table["id"], labelled["id"]))
+            missing = table.filter(pl.col("place").is_null())["id"]
+            if len(missing):
                 raise UserError(
-                    f"{len(gone):,} labelled image(s) are no longer in {whole.source.path}: "
-                    f"{list_names(gone, 3)}. {RELOCATE_ADVICE}"
+                    f"{len(missing):,} labelled image(s) are no longer in {dataset.source.path}: "
+                    f"{list_names(missing, 3)}. {RELOCATE_ADVICE}"
                 )
             tables.append(table.with_columns(part=number))
-        return cls(datasets, pl.concat(tables), (model := sets[0].spec.recipe.model).size, model.crop)
-
-    @property
-    def width(self) -> int:
-        """One picture's bytes."""
-        return 3 * self.size**2
+        model = feature_sets[0].spec.recipe.model
+        return cls(datasets, pl.concat(tables), model.size, model.crop)
 
     def shelved(self, path: Path, budget: float) -> Self:
-        """Check every picture, and keep as many as `budget` bytes hold. Stacks are read in order."""
-        shelf = RecordCache(
-            path, self.width, min(RecordCache.slots_in(budget, self.width), len(self.objects))
-        )
-        pictures, count = replace(self, shelf=shelf), len(self.objects)
-        with progress("Reading images", count) as advance:
-            for start in range(0, count, _AT_ONCE):
-                advance(len(pictures.read(np.arange(start, min(start + _AT_ONCE, count)))))
-        return pictures
+        """Return these pictures with a cache in the file `path`, which holds as many as fit `budget` bytes.
 
-    def read(self, numbers: np.ndarray) -> np.ndarray:
-        """uint8, as (objects, 3, size, size)."""
+        Every picture is read and checked now, and in order, which suits images that are stacked in one file.
+        """
+        count = len(self.objects)
+        picture_bytes = 3 * self.size**2
+        slots = min(RecordCache.slots_in(budget, picture_bytes), count)
+        cached = replace(self, cache=RecordCache(path, picture_bytes, slots))
+        with progress("Reading images", count) as advance:
+            for start in range(0, count, _CHUNK_SIZE):
+                rows = np.arange(start, min(start + _CHUNK_SIZE, count))
+                cached.read(rows)
+                advance(len(rows))
+        return cached
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """Return the pictures of some `rows` of `objects`, as uint8 of shape (rows, 3, size, size)."""
         with ThreadPoolExecutor(cores()) as pool:
-            records = bytearray().join(pool.map(self._one, numbers.tolist()))
+            records = bytearray().join(pool.map(self._read_bytes, rows.tolist()))
         return np.frombuffer(records, np.uint8).reshape(-1, 3, self.size, self.size)
 
-    def _one(self, number: int) -> bytes:
+    def _read_bytes(self, row: int) -> bytes:
+        """Return one picture, channels first, from the cache or else from its source."""
         beat()
-        if (record := self.shelf.get(number)) is not None:
+        if (record := self.cache.get(row)) is not None:
             return record
-        name, expected, place, part = self.objects.row(number)
-        data = self.datasets[part]
+        name, embedded_hash, index, part = self.objects.row(row)
+        dataset = self.datasets[part]
         try:
-            picture = data.picture(data.source.objects.row(place, named=True))
-            framed = resize(picture.image(), self.size, self.crop)
+            picture = dataset.picture(dataset.source.objects.row(index, named=True))
+            resized = resize(picture.image(), self.size, self.crop)
         except BadImage as error:
             raise UserError(f"Fine-tuning needs the images, and {name} {error}. {RELOCATE_ADVICE}") from None
-        if pixel_hash(picture.pixels) != expected:
+        if pixel_hash(picture.pixels) != embedded_hash:
             raise UserError(f"The image of {name} has changed since it was embedded. Run `embed run` first.")
-        self.shelf.put(number, record := framed.transpose(2, 0, 1).tobytes())
+        record = resized.transpose(2, 0, 1).tobytes()
+        self.cache.put(row, record)
         return record

@@ -1,4 +1,4 @@
-"""Running a job in its folder, and what is left there afterwards."""
+"""Running a job in its folder, and cleaning up afterwards."""
 
 import shutil
 from contextlib import AbstractContextManager
@@ -10,6 +10,7 @@ from upath import UPath
 from cluster.workers import Workers
 from heads.tuning.training.checkpoints import Progress, load_checkpoint, read_progress
 from heads.tuning.training.jobs import FinetuneJob
+from heads.tuning.training.model import TrainableNetwork
 from heads.tuning.training.trainer import Trainer
 from store.disk.files import locked
 from store.messages.errors import is_disk_full
@@ -19,60 +20,102 @@ __all__ = ["delete_job", "is_distributed", "lock_job", "run_job"]
 
 
 def lock_job(job: FinetuneJob, *, wait: bool = False) -> AbstractContextManager[None]:
-    """Keep other processes out of a job's folder."""
+    """Return a lock that keeps other processes out of a job's folder.
+
+    If another process holds the lock, entering it raises an error, unless `wait` is true.
+    """
+    store = UPath(job.folder.parent.parent)
     busy = "Another process is running this very fine-tuning. Wait for it, or stop it."
-    return locked(UPath(job.folder.parent.parent), f"training-{job.folder.name}", busy=None if wait else busy)
+    return locked(store, f"training-{job.folder.name}", busy=None if wait else busy)
 
 
 def is_distributed(workers: Workers) -> bool:
-    """On this machine one process trains, whatever its GPUs, unless more are asked for."""
+    """Return whether Ray Train is used: on a cluster, or if the user asked for more than one worker.
+
+    Otherwise this process trains alone, however many GPUs the machine has.
+    """
     return workers.cluster is not None or (workers.asked or 1) > 1
 
 
 def run_job(job: FinetuneJob, workers: Workers | None = None) -> Progress:
-    """Train, or go on from the checkpoint. Scratch files are gone afterwards, and the checkpoint stays."""
-    if (before := read_progress(job.folder)) and not before.finished:
-        log.info("Going on from the checkpoint in epoch %d.", len(before.history))
-    elif before and load_checkpoint(job.folder):
+    """Train, resuming from the job's checkpoint if there is one, and return how far the training came.
+
+    Without `workers`, this process trains. Afterwards the cache files are gone, and the checkpoint stays.
+    """
+    earlier = read_progress(job.folder)
+    if earlier and not earlier.finished:
+        log.info("Going on from the checkpoint in epoch %d.", len(earlier.history))
+    elif earlier and load_checkpoint(job.folder):
         log.info("Reusing a finished fine-tuning.")
-        return before
-    student = job.student()[0]
+        return earlier
+
+    model, _ = job.build_model()
     job.folder.mkdir(parents=True, exist_ok=True)
     try:
-        # Half of the free space is left for checkpoints, and for others.
-        held = sum(path.stat().st_size for path in job.folder.glob("*.cache"))
-        cache = min(job.cache, (shutil.disk_usage(job.folder).free + held) / 2)
-        job = replace(job, cache=cache, pictures=job.pictures.shelved(job.folder / "pictures.cache", cache))
-        learning = sum(weight.numel() for weight in student.parameters() if weight.requires_grad)
-        log.info(
-            "Training %d of %d blocks (%s weights) on %s images of %d px, on %s in %s.",
-            *(student.unfrozen, len(student.anatomy.blocks), f"{learning:,}", f"{len(job.split.train):,}"),
-            *(job.model.size, job.hardware.device, job.hardware.precision),
-        )
+        job = _with_cached_pictures(job)
+        _log_start(job, model)
         if workers and is_distributed(workers):
             from heads.tuning.training.distributed import train_distributed
 
             train_distributed(job, workers)
         else:
-            trainer = Trainer(job, student=student)
-            if trainer.feed.views:
-                log.info(
-                    "Caching the frozen part's output for %d view(s): %s, within a --cache of %s.",
-                    *(trainer.feed.views, decimal(trainer.feed.bytes), decimal(int(job.cache))),
-                )
-            trainer.run()
+            _train_in_this_process(job, model)
     except OSError as error:
         if is_disk_full(error):
             log.warning("The last checkpoint and all heads are intact. A lower --cache needs less space.")
         raise
     finally:
-        for path in (*job.folder.glob("*.cache"), *job.folder.glob(".*.partial")):
-            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+        _delete_temporary_files(job)
     state = read_progress(job.folder)
     assert state is not None
     return state
 
 
 def delete_job(job: FinetuneJob) -> None:
-    """Delete a job's folder."""
+    """Delete a job's folder, with its checkpoint."""
     shutil.rmtree(job.folder, ignore_errors=True)
+
+
+def _with_cached_pictures(job: FinetuneJob) -> FinetuneJob:
+    """Limit the job's cache to what the disk can spare, and read the pictures into it."""
+    already_cached = sum(path.stat().st_size for path in job.folder.glob("*.cache"))
+    available = shutil.disk_usage(job.folder).free + already_cached
+    # Half of the space is left for checkpoints, and for other programs.
+    budget = min(job.cache, available / 2)
+    pictures = job.pictures.shelved(job.folder / "pictures.cache", budget)
+    return replace(job, cache=budget, pictures=pictures)
+
+
+def _log_start(job: FinetuneJob, model: TrainableNetwork) -> None:
+    trained_weights = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
+    log.info(
+        "Training %d of %d blocks (%s weights) on %s images of %d px, on %s in %s.",
+        model.unfrozen,
+        len(model.anatomy.blocks),
+        f"{trained_weights:,}",
+        f"{len(job.split.train):,}",
+        job.model.size,
+        job.hardware.device,
+        job.hardware.precision,
+    )
+
+
+def _train_in_this_process(job: FinetuneJob, model: TrainableNetwork) -> None:
+    trainer = Trainer(job, model=model)
+    if trainer.feed.views:
+        log.info(
+            "Caching the frozen part's output for %d view(s): %s, within a --cache of %s.",
+            trainer.feed.views,
+            decimal(trainer.feed.cache_bytes),
+            decimal(int(job.cache)),
+        )
+    trainer.run()
+
+
+def _delete_temporary_files(job: FinetuneJob) -> None:
+    """Delete the job's caches, and any file whose writing was interrupted."""
+    for path in (*job.folder.glob("*.cache"), *job.folder.glob(".*.partial")):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)

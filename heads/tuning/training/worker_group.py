@@ -1,4 +1,4 @@
-"""The workers of one fine-tuning, who share each batch. Usually there is only one."""
+"""The workers of one fine-tuning, which share each batch. Usually there is only one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,25 +12,36 @@ __all__ = ["WorkerGroup"]
 
 @dataclass(frozen=True)
 class WorkerGroup:
-    """This worker's `rank` among `size`."""
+    """One worker's view of the group. Every worker must make the same exchanges, in the same order.
+
+    Attributes
+    ----------
+    rank : int
+        This worker's number, from 0.
+    size : int
+        The number of workers.
+    """
 
     rank: int = 0
     size: int = 1
 
     def share(self, objects: np.ndarray) -> np.ndarray:
-        """This worker's objects."""
+        """Return this worker's share of a batch of objects, which may be empty."""
         return objects[self.rank :: self.size]
 
-    def add_up(self, tensors: Sequence[Tensor]) -> None:
-        """Replace each by its sum over the workers, in one exchange."""
-        if self.size > 1 and tensors:
-            distributed.all_reduce(joined := torch.cat([tensor.flatten() for tensor in tensors]))
-            for tensor, total in zip(tensors, joined.split([t.numel() for t in tensors]), strict=True):
-                tensor.copy_(total.view_as(tensor))
+    def all_reduce(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each tensor, in place, by its sum over the workers. All are sent in one exchange."""
+        if self.size == 1 or not tensors:
+            return
+        joined = torch.cat([tensor.flatten() for tensor in tensors])
+        distributed.all_reduce(joined)
+        totals = joined.split([tensor.numel() for tensor in tensors])
+        for tensor, total in zip(tensors, totals, strict=True):
+            tensor.copy_(total.view_as(tensor))
 
-    def gathered(self, number: int) -> list[int]:
-        """Every worker's."""
-        numbers = [number] * self.size
+    def all_gather(self, value: int) -> list[int]:
+        """Return the `value` of every worker, in the order of their ranks."""
+        values = [value] * self.size
         if self.size > 1:
-            distributed.all_gather_object(numbers, number)
-        return numbers
+            distributed.all_gather_object(values, value)
+        return values
