@@ -32,8 +32,8 @@ def request_for(store: Any, plan: Plan, options: Mapping[str, Any]) -> FitReques
         raise UserError("Fine-tuning uses the first split only. Leave out --splits.")
     class_weight = options.get("class_weight") or ("balanced" if plan.balanced else "none")
     # Here the learning rate belongs to the plan, and is no setting of a head.
-    own = {**options, "splits": 1, "class_weight": class_weight, "learning_rate": None}
-    return FitRequest.from_options(store, own, numeric=False)
+    fit_options = {**options, "splits": 1, "class_weight": class_weight, "learning_rate": None}
+    return FitRequest.from_options(store, fit_options, numeric=False)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class TuningContext:
     hardware, workers : Hardware, Workers
         Where the training runs.
     cache : float
-        The disk space that scratch files may take, in bytes.
+        The disk space that cache files may take, in bytes.
     columns : list of str, optional
         The columns that the head is to read, if the user has named them.
     """

@@ -91,10 +91,10 @@ def _with_columns(spec: FeatureSpec, names: list[str]) -> FeatureSpec:
 
 def _restandardised(probe: FittedModel, x: np.ndarray) -> Tensors:
     """Return a head that gives the probe's calibrated logits, from features standardised as `x` would be."""
-    own = probe.tensors
+    tensors = probe.tensors
     _, scaling = standardiser(x)
-    weight = own["weight"] / own["scale"] / probe.temperature
-    bias = own["bias"] / probe.temperature + weight @ (scaling["mean"] - own["mean"])
+    weight = tensors["weight"] / tensors["scale"] / probe.temperature
+    bias = tensors["bias"] / probe.temperature + weight @ (scaling["mean"] - tensors["mean"])
     return scaling | {
         "weight": (weight * scaling["scale"]).astype(np.float32),
         "bias": bias.astype(np.float32),
