@@ -1,13 +1,23 @@
-// The classes in the order of their keys, which holds while labels are added, and their colours.
+// The classes and their colours. A class keeps its number key while labels are added.
 
 import { on, state } from "./server.js";
 
-export const classes = [];
-export const addClass = (name) => classes.includes(name) || classes.push(name);
+export const NO_CLASS_COLOUR = "#566174";
+// Hues that step by the golden angle stay well apart, however many there are.
+const GOLDEN_ANGLE = 137.5;
 
+// The classes' names, in the order of their number keys.
+export const classes = [];
+
+export function addClass(name) {
+  if (!classes.includes(name)) classes.push(name);
+}
+
+// Return the CSS colour of a class of the labels or of the head.
 export function colourOf(name) {
-  const place = [...new Set([...classes, ...state.classes])].indexOf(name);
-  return place < 0 ? "#566174" : (state.palette[place] ?? `oklch(82% 0.09 ${place * 137.5})`);
+  const index = [...new Set([...classes, ...state.classes])].indexOf(name);
+  if (index < 0) return NO_CLASS_COLOUR;
+  return state.palette[index] ?? `oklch(82% 0.09 ${index * GOLDEN_ANGLE})`;
 }
 
 on("state", () => state.labels.forEach(([name]) => addClass(name)));

@@ -1,84 +1,111 @@
 // The menus that sort and filter the list, and the searches that narrow it.
 
 import { classes } from "./classes.js";
-import { $, offer, say } from "./dom.js";
-import { list, show, wait } from "./gallery.js";
-import { Refusal, address, get, on, run, state, upload } from "./server.js";
+import { $, setOptions, showToast } from "./dom.js";
+import { list, setWaiting, showList } from "./gallery.js";
+import { UserError, apiUrl, get, on, runTask, state, upload } from "./server.js";
 
+// Each of these columns has a menu with the same id.
 const FILTERS = ["label", "prediction", "dominant", "mark"];
-const FIRST = ["confidence", "novelty", "interest", "error_risk", "u_model", "u_data", "u_modality", "u_boundary"];
-const KINDS = ["model", "data", "modality", "boundary"];
-const TASKS = { novelty: "novelty", interest: "rerank" };
+const UNCERTAINTY_KINDS = ["model", "data", "modality", "boundary"];
+// These columns come first in the Sort menu.
+const FIRST_SORTS = ["confidence", "novelty", "interest", "error_risk", ...UNCERTAINTY_KINDS.map((kind) => `u_${kind}`)];
+// These columns are computed by a task when they are first sorted by.
+const TASK_BY_COLUMN = { novelty: "novelty", interest: "rerank" };
+
+// The { ids, title } of the search or lasso that the list is limited to, or null for all objects.
 let scope = null;
 
-const choice = (value, text = value) => [JSON.stringify(value), text];
+// A filter's value is held as JSON, so that null and true differ from classes with those names.
+const filterOption = (value, text = value) => [JSON.stringify(value), text];
+const unsortedText = () => (scope ? "as found" : "shuffled");
 
 on("state", () => {
-  const known = new Set([...state.numbers, ...Object.keys(TASKS)]);
-  const sorts = [...new Set([...FIRST, ...state.scores, ...state.numbers])].filter((name) => known.has(name));
-  offer($("#sort"), [["", scope ? "as found" : "shuffled"], ...sorts.map((name) => [name, name])]);
+  const sortable = new Set([...state.numbers, ...Object.keys(TASK_BY_COLUMN)]);
+  const sorts = [...new Set([...FIRST_SORTS, ...state.scores, ...state.numbers])].filter((name) => sortable.has(name));
+  setOptions($("#sort"), [["", unsortedText()], ...sorts.map((name) => [name, name])]);
+
   const any = ["", "any"];
-  offer($("#label"), [any, choice(null, "none yet"), ...classes.map((name) => choice(name))]);
-  offer($("#prediction"), [any, ...state.classes.map((name) => choice(name))]);
-  offer($("#dominant"), [any, ...KINDS.filter((kind) => known.has(`u_${kind}`)).map((kind) => choice(kind))]);
-  offer($("#mark"), [any, choice(null, "none yet"), choice(true, "yes"), choice(false, "no")]);
-  for (const name of FILTERS) $(`#${name}`).parentElement.hidden = $(`#${name}`).length === 1;
+  const noneYet = filterOption(null, "none yet");
+  const kinds = UNCERTAINTY_KINDS.filter((kind) => sortable.has(`u_${kind}`));
+  setOptions($("#label"), [any, noneYet, ...classes.map((name) => filterOption(name))]);
+  setOptions($("#prediction"), [any, ...state.classes.map((name) => filterOption(name))]);
+  setOptions($("#dominant"), [any, ...kinds.map((kind) => filterOption(kind))]);
+  setOptions($("#mark"), [any, noneYet, filterOption(true, "yes"), filterOption(false, "no")]);
+  for (const name of FILTERS) {
+    const menu = $(`#${name}`);
+    menu.parentElement.hidden = menu.length === 1; // It offers nothing but "any".
+  }
   $("#range").hidden = !$("#sort").value;
 });
 
-export async function apply() {
+// Show the list that the controls describe, after computing its sort column if need be.
+export async function applyControls() {
   const sort = $("#sort").value || null;
   $("#range").hidden = !sort;
-  $("#sort").options[0].text = scope ? "as found" : "shuffled";
+  $("#sort").options[0].text = unsortedText();
   Object.assign($("#scope"), { hidden: !scope, textContent: scope?.title ?? "" });
-  if (TASKS[sort] && !state.numbers.includes(sort)) {
-    wait(true);
-    await run(TASKS[sort]).finally(() => wait(false));
+  if (TASK_BY_COLUMN[sort] && !state.numbers.includes(sort)) {
+    setWaiting(true);
+    await runTask(TASK_BY_COLUMN[sort]).finally(() => setWaiting(false));
   }
-  const bound = (name) => (sort && $(name).value !== "" ? +$(name).value : null);
-  const chosen = FILTERS.map((name) => [name, $(`#${name}`).value]).filter(([, value]) => value);
-  await show({
+  const bound = (input) => (sort && input.value !== "" ? Number(input.value) : null);
+  const equal = {};
+  for (const name of FILTERS) {
+    const { value } = $(`#${name}`);
+    if (value) equal[name] = JSON.parse(value);
+  }
+  await showList({
     sort,
     descending: $("#direction").value === "down",
-    low: bound("#low"),
-    high: bound("#high"),
-    equal: Object.fromEntries(chosen.map(([name, value]) => [name, JSON.parse(value)])),
+    low: bound($("#low")),
+    high: bound($("#high")),
+    equal,
     where: $("#where").value,
     ids: scope?.ids,
   });
 }
 
-// Start from no filter, with these values in some controls, among the objects of a `search` or all.
-export function restart(values = {}, search = null) {
+// Clear the controls, set those in `values` by id, and list the objects of `newScope`, or else all objects.
+export function resetControls(values = {}, newScope = null) {
   $("#controls").reset();
   for (const [name, value] of Object.entries(values)) $(`#${name}`).value = value;
-  return narrow(search);
+  return setScope(newScope);
 }
 
-export function narrow(search) {
-  scope = search;
-  return apply();
+export function setScope(newScope) {
+  scope = newScope;
+  return applyControls();
 }
 
-export const leaveSearch = () => scope && narrow(null);
-export const search = async (text) => restart({}, await get("search", { text }));
+export function leaveSearch() {
+  if (scope) return setScope(null);
+}
+
+export async function searchByText(text) {
+  return resetControls({}, await get("search", { text }));
+}
 
 async function searchByImage(file) {
-  const most = +document.body.dataset.mostBytes;
-  if (file.size > most) throw new Refusal(`An upload may have ${most / 1e6} MB at most. Cut the object out first.`);
+  const mostBytes = Number(document.body.dataset.mostBytes);
+  if (file.size > mostBytes) {
+    throw new UserError(`An upload may have ${mostBytes / 1e6} MB at most. Cut the object out first.`);
+  }
   $("#busy").textContent = "Embedding the image…";
-  const found = await upload("search", { name: file.name }, file).finally(() => ($("#busy").textContent = ""));
-  await restart({}, found);
-  if (found.warning) say(found.warning, true);
+  const result = await upload("search", { name: file.name }, file).finally(() => ($("#busy").textContent = ""));
+  await resetControls({}, result);
+  if (result.warning) showToast(result.warning, true);
 }
 
+// A control gives up the focus once it has been used, so that the keyboard shortcuts work again.
 $("#controls").onchange = ({ target }) => {
   if (target.id === "sort") {
-    $("#low").value = $("#high").value = "";
+    $("#low").value = "";
+    $("#high").value = "";
     $("#direction").value = target.value === "confidence" ? "up" : "down";
   }
   if (target.tagName === "SELECT") target.blur();
-  return apply();
+  return applyControls();
 };
 $("#controls").onsubmit = (event) => {
   event.preventDefault();
@@ -87,13 +114,13 @@ $("#controls").onsubmit = (event) => {
 $("#search").onsubmit = (event) => {
   event.preventDefault();
   $("#text").blur();
-  return $("#text").value.trim() ? search($("#text").value) : leaveSearch();
+  return $("#text").value.trim() ? searchByText($("#text").value) : leaveSearch();
 };
 $("#scope").onclick = leaveSearch;
 $("#upload").onclick = () => $("#file").click();
 $("#file").onchange = ({ target }) => searchByImage(target.files[0]).finally(() => (target.value = ""));
 $("#download").onchange = ({ target }) => {
-  const href = address(`views/${list.view}/catalogue`, { format: target.value });
+  const href = apiUrl(`views/${list.view}/catalogue`, { format: target.value });
   Object.assign(document.createElement("a"), { href, download: "" }).click();
   target.value = "";
   target.blur();

@@ -1,125 +1,190 @@
 // The tiles of the current list, the cursor among them, and the selection.
 
 import { colourOf } from "./classes.js";
-import { $, count, dot, element, hushErrors, percent, short } from "./dom.js";
-import { address, get, on, post, tell } from "./server.js";
+import { $, dot, element, formatCount, formatPercent, formatValue, hideErrorToast } from "./dom.js";
+import { apiUrl, emit, get, on, post } from "./server.js";
 
-// While it is `waiting`, the cursor is not yet on the object that the user expects.
-export const list = { view: null, total: 0, objects: [], sort: null, everything: false, waiting: false };
+// The next page is loaded when the cursor comes this close to the last tile.
+const PREFETCH_TILES = 30;
+// The most objects that the server gives in one page.
+const LARGEST_PAGE = 1000;
+
+export const list = {
+  view: null, // The server's key for this list.
+  asked: false, // Whether a model picked the objects, so that labels given here are for training only.
+  total: 0,
+  objects: [], // The objects that have been loaded so far.
+  sort: null,
+  allSelected: false,
+  waiting: false, // While this is true, the cursor is not yet on the object that the user expects.
+};
+
 const tiles = $("#tiles");
-let [cursor, anchor, asked, loading] = [0, 0, 0, null];
+// The selection runs from the anchor to the cursor. Both are indices in the list.
+let cursor = 0;
+let anchor = 0;
+let latestRequest = 0;
+let loadingPage = null;
 
-export function wait(isWaiting) {
-  list.waiting = tiles.ariaBusy = isWaiting;
+const endObserver = new IntersectionObserver(
+  ([end]) => {
+    if (end.isIntersecting) loadNextPage();
+  },
+  { root: $("#gallery"), rootMargin: "600px" },
+);
+
+export function setWaiting(isWaiting) {
+  list.waiting = isWaiting;
+  tiles.ariaBusy = isWaiting;
 }
 
-export async function show(query) {
-  const mine = ++asked;
-  wait(true);
-  const page = await post("views", query).finally(() => mine === asked && wait(false));
-  if (mine !== asked) return;
-  hushErrors();
+// Ask the server for the list that a query describes, and show it unless a newer one has been asked for.
+export async function showList(query) {
+  const request = ++latestRequest;
+  setWaiting(true);
+  const page = await post("views", query).finally(() => {
+    if (request === latestRequest) setWaiting(false);
+  });
+  if (request !== latestRequest) return;
+  hideErrorToast();
   Object.assign(list, { view: page.view, asked: page.asked, total: page.total, objects: [], sort: query.sort });
   tiles.replaceChildren();
   $("#gallery").scrollTop = 0;
-  $("#count").textContent = `${count(page.total)} object${page.total === 1 ? "" : "s"}`;
+  $("#count").textContent = `${formatCount(page.total)} object${page.total === 1 ? "" : "s"}`;
   $("#end").textContent = page.total ? "" : "Nothing passes these filters.";
-  append(page.objects);
+  appendTiles(page.objects);
   moveTo(0);
-  await tell("list");
+  await emit("list");
 }
 
-function append(objects) {
+function appendTiles(objects) {
   for (const object of objects) {
-    const place = list.objects.push(object) - 1;
-    const picture = element("img", { loading: "lazy", alt: "", src: address("picture", { id: object.id }) });
-    const onclick = (event) => moveTo(place, event.shiftKey);
+    const index = list.objects.length;
+    list.objects.push(object);
+    const picture = element("img", { loading: "lazy", alt: "", src: apiUrl("picture", { id: object.id }) });
+    const onclick = (event) => moveTo(index, event.shiftKey);
     tiles.append(element("div", { className: "tile", role: "option", onclick }, picture));
-    caption(place);
+    drawCaption(index);
   }
-  watcher.disconnect();
-  watcher.observe($("#end"));
+  // Observing afresh loads another page if the end of the list is still in sight.
+  endObserver.disconnect();
+  endObserver.observe($("#end"));
 }
 
-function caption(place) {
-  const [object, tile] = [list.objects[place], tiles.children[place]];
-  const sorted = list.sort && list.sort !== "confidence" ? object[list.sort] : null;
-  const value = sorted != null ? (list.sort.startsWith("p_") ? percent : short)(sorted) : object.confidence != null && percent(object.confidence);
-  const predicted = object.prediction != null && (object.rejected ? "rejected" : short(object.prediction));
-  tile.title = [object.id, object.label && `labelled ${object.label}`, predicted && `predicted ${short(object.prediction)}`].filter(Boolean).join("\n");
-  while (tile.children.length > 1) tile.lastChild.remove();
+// Return the number on an object's tile: its value in the sort column, or else its confidence.
+function captionNumber(object) {
+  const value = list.sort && list.sort !== "confidence" ? object[list.sort] : null;
+  if (value != null) return list.sort.startsWith("p_") ? formatPercent(value) : formatValue(value);
+  return object.confidence != null ? formatPercent(object.confidence) : null;
+}
+
+function drawCaption(index) {
+  const object = list.objects[index];
+  const tile = tiles.children[index];
+  let predicted = null;
+  if (object.prediction != null) predicted = object.rejected ? "rejected" : formatValue(object.prediction);
+
+  const tooltip = [object.id];
+  if (object.label) tooltip.push(`labelled ${object.label}`);
+  if (predicted) tooltip.push(`predicted ${formatValue(object.prediction)}`);
+  tile.title = tooltip.join("\n");
+
+  while (tile.children.length > 1) tile.lastChild.remove(); // The picture stays.
   tile.append(
-    ...[
-      element("p", {}, object.id),
-      element("p", {}, element("span", { className: "cut" }, predicted), element("span", {}, value)),
-      object.label !== null && element("span", { className: "badge label" }, dot(colourOf(object.label)), object.label),
-      object.mark !== null && element("span", { className: `badge mark ${object.mark && "yes"}` }, object.mark ? "★" : "✕"),
-    ].filter(Boolean),
+    element("p", {}, object.id),
+    element("p", {}, element("span", { className: "cut" }, predicted), element("span", {}, captionNumber(object))),
   );
+  if (object.label !== null) {
+    tile.append(element("span", { className: "badge label" }, dot(colourOf(object.label)), object.label));
+  }
+  if (object.mark !== null) {
+    const className = object.mark ? "badge mark yes" : "badge mark";
+    tile.append(element("span", { className }, object.mark ? "★" : "✕"));
+  }
 }
 
-function more() {
+// Load the list's next page, if there is one. Calls that overlap share one request.
+function loadNextPage() {
   if (list.objects.length === list.total) return;
-  return (loading ??= get(`views/${list.view}`, { start: list.objects.length })
-    .then((page) => page.view === list.view && append(page.objects))
-    .finally(() => (loading = null)));
+  loadingPage ??= get(`views/${list.view}`, { start: list.objects.length })
+    .then((page) => {
+      if (page.view === list.view) appendTiles(page.objects);
+    })
+    .finally(() => (loadingPage = null));
+  return loadingPage;
 }
 
-const watcher = new IntersectionObserver(([end]) => end.isIntersecting && more(), { root: $("#gallery"), rootMargin: "600px" });
-
-// Take in changed values of objects, which need not be in the list.
-export function update(objects) {
-  const news = new Map(objects.map((object) => [object.id, object]));
-  list.objects.forEach((object, place) => news.has(object.id) && Object.assign(object, news.get(object.id)) && caption(place));
+// Show the changed values of some objects, which need not be in the list.
+export function updateTiles(changedObjects) {
+  const changedById = new Map(changedObjects.map((object) => [object.id, object]));
+  list.objects.forEach((object, index) => {
+    if (!changedById.has(object.id)) return;
+    Object.assign(object, changedById.get(object.id));
+    drawCaption(index);
+  });
 }
 
-export async function reread() {
-  const start = Math.max(cursor - 500, 0);
-  if (list.total) update((await get(`views/${list.view}`, { start, count: Math.min(list.objects.length - start, 1000) })).objects);
+// Read the values of the objects around the cursor again.
+export async function reloadTiles() {
+  if (!list.total) return;
+  const start = Math.max(cursor - LARGEST_PAGE / 2, 0);
+  const count = Math.min(list.objects.length - start, LARGEST_PAGE);
+  const page = await get(`views/${list.view}`, { start, count });
+  updateTiles(page.objects);
 }
 
 export const selection = () => list.objects.slice(Math.min(anchor, cursor), Math.max(anchor, cursor) + 1);
 
-function highlight() {
-  const [first, last] = list.everything ? [0, list.total - 1] : [Math.min(anchor, cursor), Math.max(anchor, cursor)];
-  [...tiles.children].forEach((tile, place) => {
-    tile.classList.toggle("current", place === cursor);
-    tile.ariaSelected = last > first && first <= place && place <= last;
+function highlightSelection() {
+  const first = list.allSelected ? 0 : Math.min(anchor, cursor);
+  const last = list.allSelected ? list.total - 1 : Math.max(anchor, cursor);
+  const isSeveral = last > first;
+  [...tiles.children].forEach((tile, index) => {
+    tile.classList.toggle("current", index === cursor);
+    tile.ariaSelected = isSeveral && first <= index && index <= last;
   });
-  $("#selected").textContent = last > first ? `${count(last - first + 1)} selected` : "";
+  $("#selected").textContent = isSeveral ? `${formatCount(last - first + 1)} selected` : "";
 }
 
-export function moveTo(place, extend = false) {
-  cursor = Math.max(Math.min(place, list.objects.length - 1), 0);
-  [anchor, list.everything] = [extend ? anchor : cursor, false];
-  highlight();
+// Put the cursor on an index of the list. With `extend`, the selection stretches to it.
+export function moveTo(index, extend = false) {
+  cursor = Math.max(Math.min(index, list.objects.length - 1), 0);
+  if (!extend) anchor = cursor;
+  list.allSelected = false;
+  highlightSelection();
   tiles.children[cursor]?.scrollIntoView({ block: "nearest" });
-  if (cursor > list.objects.length - 30) more();
-  tell("focus", list.objects[cursor]?.id ?? null);
+  if (cursor > list.objects.length - PREFETCH_TILES) loadNextPage();
+  emit("focus", list.objects[cursor]?.id ?? null);
 }
 
-export function move(across, down, extend) {
+export function moveBy(right, down, extend) {
   const columns = getComputedStyle(tiles).gridTemplateColumns.split(" ").length;
-  moveTo(cursor + across + down * columns, extend);
+  moveTo(cursor + right + down * columns, extend);
 }
 
+// Move the cursor to the object after the selection, loading it first if need be.
 export async function advance() {
-  const [next, view] = [Math.max(anchor, cursor) + 1, list.view];
+  const next = Math.max(anchor, cursor) + 1;
+  const { view } = list;
   if (next === list.objects.length && next < list.total) {
-    wait(true);
-    await more().finally(() => view === list.view && wait(false));
+    setWaiting(true);
+    await loadNextPage().finally(() => {
+      if (view === list.view) setWaiting(false);
+    });
   }
   if (view === list.view) moveTo(next);
 }
 
-// An object from elsewhere is about to be labelled, so nothing in the list should look selected.
+// When an object from the map or the panel takes the focus, a key labels that object alone. So nothing in the
+// list should look selected.
 on("focus", (id) => {
   if (id === list.objects[cursor]?.id) return;
-  [anchor, list.everything] = [cursor, false];
-  highlight();
+  anchor = cursor;
+  list.allSelected = false;
+  highlightSelection();
 });
 
-export function selectEverything() {
-  list.everything = true;
-  highlight();
+export function selectAll() {
+  list.allSelected = true;
+  highlightSelection();
 }

@@ -1,89 +1,117 @@
 // Giving labels and marks, undoing them, and learning from them.
 
 import { addClass, classes, colourOf } from "./classes.js";
-import { restart } from "./controls.js";
-import { $, count, dot, element, say } from "./dom.js";
-import { advance, list, moveTo, selection, update } from "./gallery.js";
-import { focus, redraw } from "./panel.js";
-import { Refusal, on, post, refresh, run, state, tell } from "./server.js";
+import { resetControls } from "./controls.js";
+import { $, dot, element, formatCount, showToast } from "./dom.js";
+import { advance, list, moveTo, selection, updateTiles } from "./gallery.js";
+import { focusedId, redrawPanel } from "./panel.js";
+import { UserError, emit, on, post, refreshState, runTask, state } from "./server.js";
 
-const history = [];
-let [saving, unsaved, drawn] = [Promise.resolve(), 0, ""];
+// The keys 1 to 9 and 0 stand for the first ten classes.
+const CLASSES_WITH_KEYS = 10;
+const keyOfClass = (index) => (index + 1) % CLASSES_WITH_KEYS;
 
-// Edits are sent in the order of their keys, however fast those come.
-function inTurn(work) {
-  unsaved++;
-  const failed = (error) => (error instanceof Refusal ? say(error.message, true) : reportError(error));
-  saving = saving.then(work).catch(failed).finally(() => unsaved--);
+const undoStack = [];
+let saveQueue = Promise.resolve();
+let unsavedEdits = 0;
+// The classes and counts that the buttons show, as JSON.
+let buttonsShown = "";
+
+// Edits are sent one at a time, in the order in which their keys were pressed, however fast that is.
+function enqueue(work) {
+  unsavedEdits++;
+  const onError = (error) => (error instanceof UserError ? showToast(error.message, true) : reportError(error));
+  saveQueue = saveQueue
+    .then(work)
+    .catch(onError)
+    .finally(() => unsavedEdits--);
 }
 
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+addEventListener("beforeunload", (event) => {
+  if (unsavedEdits) event.preventDefault();
+});
 
+// Send an edit of the column "label" or "mark", show its effect, and resolve to the changes that were made.
 async function save(column, edit) {
   const { changes } = await post(`edits/${column}`, edit).catch((error) => {
-    throw new Refusal(`Not saved. ${error.message}`);
+    throw new UserError(`Not saved. ${error.message}`);
   });
-  update(changes.map(({ id, value }) => ({ id, [column]: value })));
-  if (changes.some(({ id }) => id === focus)) redraw();
-  if (unsaved === 1) refresh();
+  updateTiles(changes.map(({ id, value }) => ({ id, [column]: value })));
+  if (changes.some(({ id }) => id === focusedId)) redrawPanel();
+  if (unsavedEdits === 1) refreshState(); // Only the last of a run of edits updates the counts.
   return changes;
 }
 
-export function give(column, value) {
-  if (focus === null) return;
-  if (list.waiting) return say("That key was not taken: the list is still loading.", true);
-  const { view, asked, everything } = list;
-  const isListed = selection().some(({ id }) => id === focus);
-  const ids = isListed ? selection().map(({ id }) => id) : [focus];
-  const edit = everything && isListed ? { view, value } : { asked, changes: ids.map((id) => ({ id, value })) };
-  if (isListed) advance();
-  return inTurn(async () => {
+// Set the "label" or "mark" of the selection, or of the object in focus if that is not in the selection.
+export function annotate(column, value) {
+  if (focusedId === null) return;
+  if (list.waiting) return showToast("That key was not taken: the list is still loading.", true);
+  const { view, asked, allSelected } = list;
+  const selectedIds = selection().map(({ id }) => id);
+  const focusIsSelected = selectedIds.includes(focusedId);
+  const ids = focusIsSelected ? selectedIds : [focusedId];
+  const edit = allSelected && focusIsSelected ? { view, value } : { asked, changes: ids.map((id) => ({ id, value })) };
+  if (focusIsSelected) advance();
+  enqueue(async () => {
     const changes = await save(column, edit);
-    if (changes.length) history.push({ column, changes });
-    if (changes.length > 1) say(`Changed ${count(changes.length)} objects. Z undoes it.`);
+    if (changes.length) undoStack.push({ column, changes });
+    if (changes.length > 1) showToast(`Changed ${formatCount(changes.length)} objects. Z undoes it.`);
   });
 }
 
-export const giveClass = (number) => number < classes.length && give("label", classes[number]);
+export function labelAsClass(index) {
+  if (index < classes.length) annotate("label", classes[index]);
+}
 
-export const undo = () =>
-  inTurn(async () => {
-    if (!history.length) return say("There is nothing to undo.");
-    const { column, changes } = history.at(-1);
+export function undo() {
+  enqueue(async () => {
+    if (!undoStack.length) return showToast("There is nothing to undo.");
+    const { column, changes } = undoStack.at(-1);
     const reversed = changes.map(({ id, value, before }) => ({ id, value: before, expected: value }));
-    const kept = changes.length - (await save(column, { changes: reversed, undo: true })).length;
-    history.pop();
-    if (kept) say(`${count(kept)} had been changed again elsewhere, and stay as they are.`);
-    const place = list.objects.findIndex(({ id }) => changes.length === 1 && id === changes[0].id);
-    if (place >= 0) moveTo(place);
+    const undone = await save(column, { changes: reversed, undo: true });
+    undoStack.pop();
+    const skipped = changes.length - undone.length;
+    if (skipped) showToast(`${formatCount(skipped)} had been changed again elsewhere, and stay as they are.`);
+    if (changes.length === 1) {
+      const index = list.objects.findIndex(({ id }) => id === changes[0].id);
+      if (index >= 0) moveTo(index);
+    }
   });
+}
 
-async function learn(task, controls) {
-  await saving;
-  const message = await run(task);
-  await tell("scores");
-  await restart(controls);
-  say(message);
+// Run a task once all edits are saved, and then list the objects with the controls set to `controlValues`.
+async function learn(task, controlValues) {
+  await saveQueue;
+  const message = await runTask(task);
+  await emit("scores");
+  await resetControls(controlValues);
+  showToast(message);
 }
 
 export const rerank = () => learn("rerank", { sort: "interest", mark: "null" });
 export const refit = () => learn("refit", { sort: "confidence", direction: "up", label: "null" });
 
+function classButton(name, index, count) {
+  const key = index < CLASSES_WITH_KEYS && [element("kbd", {}, keyOfClass(index)), " "];
+  const text = element("span", { className: "cut" }, name);
+  const tally = element("small", {}, formatCount(count));
+  const properties = { title: name, onclick: () => labelAsClass(index) };
+  return element("button", properties, key, dot(colourOf(name)), text, " ", tally);
+}
+
 on("state", () => {
-  const counts = new Map(state.labels);
-  const buttons = classes.map((name, number) => {
-    const key = number < 10 && [element("kbd", {}, (number + 1) % 10), " "];
-    const text = element("span", { className: "cut" }, name);
-    const tally = element("small", {}, count(counts.get(name) ?? 0));
-    return element("button", { title: name, onclick: () => giveClass(number) }, key, dot(colourOf(name)), text, " ", tally);
-  });
-  // A button that is replaced under the mouse would lose its click.
-  if (drawn !== (drawn = JSON.stringify([classes, state.labels]))) $("#classes").replaceChildren(...buttons);
+  // The buttons are replaced only if they have changed: one that is replaced under the mouse loses its click.
+  const buttonsWanted = JSON.stringify([classes, state.labels]);
+  if (buttonsWanted !== buttonsShown) {
+    buttonsShown = buttonsWanted;
+    const counts = new Map(state.labels);
+    $("#classes").replaceChildren(...classes.map((name, index) => classButton(name, index, counts.get(name) ?? 0)));
+  }
   $("#new-class input").placeholder = classes.length ? "+ New class" : "+ First class";
   $("#yes span").textContent = state.question;
-  $("#yes small").textContent = count(state.marks.yes);
-  $("#no small").textContent = count(state.marks.no);
-  $("#undo").disabled = !history.length;
+  $("#yes small").textContent = formatCount(state.marks.yes);
+  $("#no small").textContent = formatCount(state.marks.no);
+  $("#undo").disabled = !undoStack.length;
 });
 
 $("#new-class").onsubmit = (event) => {
@@ -93,12 +121,13 @@ $("#new-class").onsubmit = (event) => {
   $("#new-class input").blur();
   if (!name) return;
   addClass(name);
-  const number = classes.indexOf(name) + 1;
-  say(`${number <= 10 ? `Press ${number % 10}` : "Click its button"} to label an object as ${name}.`);
-  tell("state");
+  const index = classes.indexOf(name);
+  const action = index < CLASSES_WITH_KEYS ? `Press ${keyOfClass(index)}` : "Click its button";
+  showToast(`${action} to label an object as ${name}.`);
+  emit("state");
 };
-$("#yes").onclick = () => give("mark", true);
-$("#no").onclick = () => give("mark", false);
+$("#yes").onclick = () => annotate("mark", true);
+$("#no").onclick = () => annotate("mark", false);
 $("#undo").onclick = undo;
 $("#rerank").onclick = rerank;
 $("#refit").onclick = refit;

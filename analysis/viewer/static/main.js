@@ -1,85 +1,105 @@
-// Starting up, the keys, and keeping in step with other tabs.
+// Starting the page, its keyboard shortcuts, and polling for changes that were made in other tabs.
 
-import { apply, leaveSearch, restart } from "./controls.js";
-import { $, count, offer, say } from "./dom.js";
-import { list, move, reread, selectEverything, selection } from "./gallery.js";
-import { give, giveClass, refit, rerank, undo } from "./labelling.js";
-import { recolour, toggleMap } from "./map.js";
-import { lookAlikes, redraw, swapHeat } from "./panel.js";
-import { Refusal, finished, get, on, refresh, run, state, tell } from "./server.js";
+import { applyControls, leaveSearch, resetControls } from "./controls.js";
+import { $, formatCount, setOptions, showToast } from "./dom.js";
+import { list, moveBy, reloadTiles, selectAll, selection } from "./gallery.js";
+import { annotate, labelAsClass, refit, rerank, undo } from "./labelling.js";
+import { recolourMap, toggleMap } from "./map.js";
+import { listLookAlikes, redrawPanel, toggleHeatMapSize } from "./panel.js";
+import { UserError, emit, get, on, refreshState, runTask, state, waitForTask } from "./server.js";
 
-const MILLISECONDS_BETWEEN_LOOKS = 3000;
+const POLL_MS = 3000;
+// Each arrow key's step, as [right, down].
 const MOVES = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
-const KEYS = {
-  ...Object.fromEntries([..."1234567890"].map((digit, number) => [digit, () => giveClass(number)])),
-  x: () => give("label", null),
-  y: () => give("mark", true),
-  n: () => give("mark", false),
-  u: () => give("mark", null),
+const SHORTCUTS = {
+  ...Object.fromEntries([..."1234567890"].map((digit, index) => [digit, () => labelAsClass(index)])),
+  x: () => annotate("label", null),
+  y: () => annotate("mark", true),
+  n: () => annotate("mark", false),
+  u: () => annotate("mark", null),
   z: undo,
   r: rerank,
   f: refit,
-  a: selectEverything,
-  s: lookAlikes,
-  h: swapHeat,
+  a: selectAll,
+  s: listLookAlikes,
+  h: toggleHeatMapSize,
   m: toggleMap,
   c: () => $("#new-class input").focus(),
   "/": () => $("#text").select(),
-  "?": () => $("#help").showModal(),
-  escape: () => (list.everything || selection().length > 1 ? move(0, 0) : leaveSearch()),
+  "?": showHelp,
+  escape: leaveSelectionOrSearch,
 };
 
+function showHelp() {
+  $("#help").showModal();
+}
+
+function leaveSelectionOrSearch() {
+  if (list.allSelected || selection().length > 1) moveBy(0, 0);
+  else leaveSearch();
+}
+
 addEventListener("unhandledrejection", (event) => {
-  if (!(event.reason instanceof Refusal)) return;
+  if (!(event.reason instanceof UserError)) return;
   event.preventDefault();
-  say(event.reason.message, true);
+  showToast(event.reason.message, true);
 });
 
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
-  if (event.target.matches("input, select")) return key === "escape" && event.target.blur();
-  if ($("#help").open || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
-  if (key in MOVES) move(...MOVES[key], event.shiftKey);
-  else if (key in KEYS && !event.repeat) KEYS[key]();
+  if (event.target.matches("input, select")) {
+    if (key === "escape") event.target.blur();
+    return;
+  }
+  // The browser keeps its own shortcuts, except that Ctrl+Z undoes an edit.
+  const isForBrowser = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+  if ($("#help").open || isForBrowser) return;
+  if (key in MOVES) moveBy(...MOVES[key], event.shiftKey);
+  else if (key in SHORTCUTS && !event.repeat) SHORTCUTS[key]();
   else return;
   event.preventDefault();
 });
 
 on("state", () => {
   document.title = `${state.store} · skyembed`;
-  $("#store").textContent = `${state.store} · ${count(state.objects)} objects · ${state.features}`;
+  $("#store").textContent = `${state.store} · ${formatCount(state.objects)} objects · ${state.features}`;
 });
 
 on("scores", async () => {
   const { heads } = await get("heads");
-  const names = [...new Set([state.head?.name ?? "", ...heads])];
-  offer($("#head"), names.map((name) => [name, name || "none"]));
-  $("#head").value = names[0];
+  const current = state.head?.name ?? "";
+  const names = [...new Set([current, ...heads])];
+  setOptions($("#head"), names.map((name) => [name, name || "none"]));
+  $("#head").value = current;
   $("#head").parentElement.hidden = !names.some(Boolean);
 });
 
 $("#head").onchange = async ({ target }) => {
   target.blur();
-  await run("head", { head: target.value }).finally(() => tell("scores"));
-  await restart();
+  await runTask("head", { head: target.value }).finally(() => emit("scores"));
+  await resetControls();
 };
-$("#show-help").onclick = KEYS["?"];
+$("#show-help").onclick = showHelp;
 $("#help").onclick = () => $("#help").close();
 
-let seen;
-const changeable = () => JSON.stringify([state.edits, state.head]);
+// This text changes whenever anyone edits a label or a mark, or changes the head.
+const serverVersion = () => JSON.stringify([state.edits, state.head]);
+let versionShown;
 
-async function keepUp() {
+async function pollForChanges() {
   if (document.hidden) return;
-  await refresh();
-  if (seen !== (seen = changeable())) await Promise.all([reread(), recolour(), tell("scores")]);
+  await refreshState();
+  if (serverVersion() === versionShown) return;
+  versionShown = serverVersion();
+  await Promise.all([reloadTiles(), recolourMap(), emit("scores")]);
 }
 
-await refresh();
-seen = changeable();
-await Promise.all([tell("scores"), apply()]);
-setInterval(keepUp, MILLISECONDS_BETWEEN_LOOKS);
-if (!state.labels.length) say("There are no labels yet. Press C to name a class, or Y to mark what you like.");
+await refreshState();
+versionShown = serverVersion();
+await Promise.all([emit("scores"), applyControls()]);
+setInterval(pollForChanges, POLL_MS);
+if (!state.labels.length) showToast("There are no labels yet. Press C to name a class, or Y to mark what you like.");
+// The page may open while the server is still predicting with its first head.
 if (state.tasks.head && state.tasks.head.state !== "done") {
-  finished("head").then(() => Promise.all([keepUp(), redraw()]));
+  waitForTask("head").then(() => Promise.all([pollForChanges(), redrawPanel()]));
 }

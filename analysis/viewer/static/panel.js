@@ -1,74 +1,94 @@
-// Everything about the object in focus.
+// The side panel, which shows everything about the object in focus.
 
 import { colourOf } from "./classes.js";
-import { search } from "./controls.js";
-import { $, dot, element, percent, short } from "./dom.js";
-import { address, get, on, state, tell } from "./server.js";
+import { searchByText } from "./controls.js";
+import { $, dot, element, formatPercent, formatValue } from "./dom.js";
+import { apiUrl, emit, get, on, state } from "./server.js";
 
+const PICTURE_SIDE = 512;
 const MOST_BARS = 5;
-// Neighbours and heat maps are not worth asking for while the cursor races past.
-const MILLISECONDS_TO_SETTLE = 250;
+const NEIGHBOURS_SHOWN = 8;
+const SCORE_DIGITS = 3;
+const CATALOGUE_DIGITS = 9;
+// Neighbours and heat maps are asked for only once the cursor has rested on an object for this long.
+const DEBOUNCE_MS = 250;
+// The tables of values leave these out.
 const SHOWN_ELSEWHERE = ["id", "label", "mark", "confidence", "rejected"];
 
-export let focus = null;
-let [heatIsLarge, settling, drawn] = [false, null, 0];
+export let focusedId = null;
+let heatMapIsLarge = false;
+let debounceTimer = null;
+let latestRedraw = 0;
 
 on("focus", (id) => {
-  focus = id;
-  return redraw();
+  focusedId = id;
+  return redrawPanel();
 });
 
-export const lookAlikes = () => focus !== null && search(focus);
-
-export function swapHeat() {
-  heatIsLarge = !heatIsLarge;
-  return redraw();
+export function listLookAlikes() {
+  if (focusedId !== null) return searchByText(focusedId);
 }
 
-export async function redraw() {
-  const [id, mine] = [focus, ++drawn];
-  clearTimeout(settling);
+export function toggleHeatMapSize() {
+  heatMapIsLarge = !heatMapIsLarge;
+  return redrawPanel();
+}
+
+export async function redrawPanel() {
+  const id = focusedId;
+  const redraw = ++latestRedraw;
+  clearTimeout(debounceTimer);
   if (id === null) return $("#panel").replaceChildren();
   const { values, scores } = await get("object", { id });
-  if (mine !== drawn) return;
+  if (redraw !== latestRedraw) return;
+
   const isClassified = state.classes.includes(scores.prediction);
-  const picture = element("img", { alt: "The object", src: address("picture", { id, side: 512 }) });
+  const picture = element("img", { alt: "The object", src: apiUrl("picture", { id, side: PICTURE_SIDE }) });
   const heat = element("img", { id: "heat", alt: "", className: "pending", onload: () => (heat.className = "") });
-  const [large, small] = heatIsLarge && isClassified ? [heat, picture] : [picture, heat];
+  const [large, small] = heatMapIsLarge && isClassified ? [heat, picture] : [picture, heat];
   const neighbours = element("div", { id: "neighbours" });
+  const listButton = element("button", { id: "look-alikes", onclick: listLookAlikes }, "List ", element("kbd", {}, "S"));
   const parts = [
     large,
     element("h2", {}, id),
-    element("p", { className: "note" }, annotations(values)),
-    links(values),
-    isClassified && verdict(scores, small),
-    !state.classes.length && facts("Estimate", scores, 3, (name) => !name.startsWith("prediction")),
-    element("h3", {}, "Look-alikes", element("button", { id: "look-alikes", onclick: lookAlikes }, "List ", element("kbd", {}, "S"))),
+    element("p", { className: "note" }, labelAndMark(values)),
+    surveyLinks(values),
+    isClassified && predictionSection(scores, small),
+    !state.classes.length && valueTable("Estimate", scores, SCORE_DIGITS, isEstimate),
+    element("h3", {}, "Look-alikes", listButton),
     neighbours,
-    facts("Scores", scores, 3, (name) => name.startsWith("prediction") ? name !== "prediction_set" : name.startsWith("p_")),
-    facts("Catalogue", values, 9),
+    valueTable("Scores", scores, SCORE_DIGITS, isOtherScore),
+    valueTable("Catalogue", values, CATALOGUE_DIGITS),
   ];
   $("#panel").replaceChildren(...parts.flat().filter(Boolean));
-  settling = setTimeout(async () => {
-    if (isClassified) heat.src = address("heat", { id, positive: scores.prediction, side: 512, ...state.head });
-    const { objects } = await get("neighbours", { id, count: 8 });
-    neighbours.append(...objects.map(neighbour));
-    if (!objects.length) neighbours.replaceWith(element("p", { className: "note" }, "It has no vector. `store info` says why."));
-  }, MILLISECONDS_TO_SETTLE);
+
+  debounceTimer = setTimeout(async () => {
+    // The head's name and date are in the address so that the browser's cache does not show an older head's map.
+    if (isClassified) heat.src = apiUrl("heat", { id, positive: scores.prediction, side: PICTURE_SIDE, ...state.head });
+    await fillNeighbours(neighbours, id);
+  }, DEBOUNCE_MS);
 }
 
-function annotations({ label, mark }) {
+const isEstimate = (name) => name.startsWith("prediction");
+
+// Predictions, estimates and class probabilities have their own sections.
+function isOtherScore(name) {
+  return name === "prediction_set" || !(name.startsWith("prediction") || name.startsWith("p_"));
+}
+
+function labelAndMark({ label, mark }) {
   const marked = mark === null ? "" : ` · marked ${mark ? "yes" : "no"}`;
   return label === null ? ["No label", marked] : [dot(colourOf(label)), `Labelled ${label}`, marked];
 }
 
-function links({ ra, dec }) {
+// Return links to the object's position in some sky viewers, or null if it has no position.
+function surveyLinks({ ra, dec }) {
   if (ra === null || dec === null) return null;
-  const at = `${ra.toFixed(6)} ${dec < 0 ? "" : "+"}${dec.toFixed(6)}`;
+  const position = `${ra.toFixed(6)} ${dec < 0 ? "" : "+"}${dec.toFixed(6)}`;
   const sites = [
     ["Legacy Survey", "https://www.legacysurvey.org/viewer", { ra, dec, zoom: 16, mark: `${ra},${dec}` }],
-    ["SIMBAD", "https://simbad.cds.unistra.fr/simbad/sim-coo", { Coord: at, Radius: 10, "Radius.unit": "arcsec" }],
-    ["Aladin", "https://aladin.cds.unistra.fr/AladinLite/", { target: at, fov: 0.03 }],
+    ["SIMBAD", "https://simbad.cds.unistra.fr/simbad/sim-coo", { Coord: position, Radius: 10, "Radius.unit": "arcsec" }],
+    ["Aladin", "https://aladin.cds.unistra.fr/AladinLite/", { target: position, fov: 0.03 }],
   ];
   const link = ([name, site, query]) => {
     const href = `${site}?${new URLSearchParams(query).toString().replaceAll("+", "%20")}`;
@@ -77,29 +97,42 @@ function links({ ra, dec }) {
   return element("p", { className: "links" }, sites.map(link));
 }
 
-function verdict(scores, inset) {
+// Return bars for the likeliest classes, beside the small `inset` picture.
+function predictionSection(scores, inset) {
   const likeliest = state.classes.map((name) => [name, scores[`p_${name}`]]).sort((a, b) => b[1] - a[1]);
-  const bars = likeliest.slice(0, MOST_BARS).map(([name, share]) => {
-    const bar = element("i", { style: { width: `${100 * share}%`, background: colourOf(name) } });
-    return element("div", { className: "bar" }, element("span", { className: "cut" }, name), percent(share), bar);
+  const bars = likeliest.slice(0, MOST_BARS).map(([name, probability]) => {
+    const text = element("span", { className: "cut" }, name);
+    const bar = element("i", { style: { width: `${100 * probability}%`, background: colourOf(name) } });
+    return element("div", { className: "bar" }, text, formatPercent(probability), bar);
   });
-  const swap = element("button", { id: "inset", className: "bare", onclick: swapHeat }, inset, heatIsLarge ? "picture" : "heat map");
+  const insetText = heatMapIsLarge ? "picture" : "heat map";
+  const swapButton = element("button", { id: "inset", className: "bare", onclick: toggleHeatMapSize }, inset, insetText);
   return [
     element("h3", {}, "Prediction"),
-    element("div", { className: "verdict" }, element("div", { className: "bars" }, bars), swap),
+    element("div", { className: "verdict" }, element("div", { className: "bars" }, bars), swapButton),
     scores.rejected && element("p", { className: "warning" }, "Rejected, as unlike the training set."),
   ];
 }
 
-function neighbour({ id, label, distance }) {
-  const picture = element("img", { alt: id, src: address("picture", { id }) });
-  const title = label === null ? id : `${id}, ${label}`;
-  const parts = [picture, label !== null && dot(colourOf(label)), distance.toFixed(3)];
-  return element("button", { className: "bare", title, onclick: () => tell("focus", id) }, parts);
+async function fillNeighbours(container, id) {
+  const { objects } = await get("neighbours", { id, count: NEIGHBOURS_SHOWN });
+  if (objects.length) container.append(...objects.map(neighbourButton));
+  else container.replaceWith(element("p", { className: "note" }, "It has no vector. `store info` says why."));
 }
 
-function facts(title, values, digits, isLeftOut = () => false) {
-  const shown = Object.entries(values).filter(([name, value]) => value !== null && !SHOWN_ELSEWHERE.includes(name) && !isLeftOut(name));
-  const rows = shown.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, short(value, digits))]);
-  return shown.length ? [element("h3", {}, title), element("dl", {}, rows)] : null;
+function neighbourButton({ id, label, distance }) {
+  const picture = element("img", { alt: id, src: apiUrl("picture", { id }) });
+  const title = label === null ? id : `${id}, ${label}`;
+  const parts = [picture, label !== null && dot(colourOf(label)), distance.toFixed(3)];
+  return element("button", { className: "bare", title, onclick: () => emit("focus", id) }, parts);
+}
+
+// Return a heading and a table of the values whose names pass `isWanted`, or null if there are none.
+function valueTable(title, values, digits, isWanted = () => true) {
+  const shown = Object.entries(values).filter(
+    ([name, value]) => value !== null && !SHOWN_ELSEWHERE.includes(name) && isWanted(name),
+  );
+  if (!shown.length) return null;
+  const rows = shown.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, formatValue(value, digits))]);
+  return [element("h3", {}, title), element("dl", {}, rows)];
 }
