@@ -1,1 +1,1 @@
-"""Answers to people: look-alikes, novelties, rankings and duplicates."""
+"""Searching a store, examining its heads, and showing both in a report or in the browser."""

@@ -1,1 +1,1 @@
-"""A module for each subcommand of `analyze`. It imports its work when it runs, so that `--help` is quick."""
+"""The subcommands of `analyze`. Each imports its work only when it runs, so that `--help` is quick."""

@@ -1,10 +1,10 @@
-"""`analyze duplicates`."""
+"""The `analyze duplicates` command."""
 
 from typing import Annotated
 
 import typer
 
-from analysis.commands.shared import PRINTED, OutFlag, show
+from analysis.commands.shared import PRINTED_ROWS, OutFlag, print_results
 from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
@@ -21,11 +21,14 @@ def command(
     from analysis.duplicates.pairs import duplicates
 
     table = duplicates(match=match, store=store, features=features, out=out)
-    counts = {"pairs": len(table), **{name: int(table[name].sum()) for name in table.columns[-2:]}}
+    counts = {
+        "pairs": len(table),
+        "conflicting_labels": int(table["conflicting_labels"].sum()),
+        "straddles_split": int(table["straddles_split"].sum()),
+    }
     if not json:
         print(
-            "{:,} pair(s): {:,} with conflicting labels, {:,} on two sides of a split.".format(
-                *counts.values()
-            )
+            f"{counts['pairs']:,} pair(s): {counts['conflicting_labels']:,} with conflicting labels, "
+            f"{counts['straddles_split']:,} on two sides of a split."
         )
-    show(table if json else table.head(2 * PRINTED), out, json, **counts)
+    print_results(table if json else table.head(2 * PRINTED_ROWS), out, json, **counts)

@@ -1,10 +1,10 @@
-"""`analyze explain`."""
+"""The `analyze explain` command."""
 
 from typing import Annotated
 
 import typer
 
-from analysis.commands.shared import HeadArgument, show
+from analysis.commands.shared import HeadArgument, print_results
 from embedder.commands.flags import BackboneFlag, DeviceFlag
 from store.options.flags import JsonFlag, StoreFlag
 
@@ -32,4 +32,4 @@ def command(
     table = explain(
         head, id, positive=positive, top=top, store=store, out=out, backbone=backbone, device=device
     )
-    show(table.drop("heat_map"), out, json)
+    print_results(table.drop("heat_map"), out, json)

@@ -1,10 +1,18 @@
-"""`analyze novelty`."""
+"""The `analyze novelty` command."""
 
 from typing import Annotated
 
 import typer
 
-from analysis.commands.shared import PRINTED, ColumnsFlag, KeepFlag, OutFlag, PaddedFlag, WhereFlag, show
+from analysis.commands.shared import (
+    PRINTED_ROWS,
+    ColumnsFlag,
+    KeepFlag,
+    OutFlag,
+    PaddedFlag,
+    WhereFlag,
+    print_results,
+)
 from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
@@ -42,9 +50,5 @@ def command(
         features=features,
         out=out,
     )
-    show(
-        table.filter(table["repeat_of"].is_null()).head(top or PRINTED).drop("repeat_of"),
-        out,
-        json,
-        objects=len(table),
-    )
+    without_repeats = table.filter(table["repeat_of"].is_null()).drop("repeat_of")
+    print_results(without_repeats.head(top or PRINTED_ROWS), out, json, objects=len(table))

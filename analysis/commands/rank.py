@@ -1,17 +1,25 @@
-"""`analyze rank`."""
+"""The `analyze rank` command."""
 
 from functools import partial
 from typing import Annotated
 
 import typer
 
-from analysis.commands.shared import ColumnsFlag, KeepFlag, OutFlag, PaddedFlag, QuestionFlag, WhereFlag, show
+from analysis.commands.shared import (
+    ColumnsFlag,
+    KeepFlag,
+    OutFlag,
+    PaddedFlag,
+    QuestionFlag,
+    WhereFlag,
+    print_results,
+)
 from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
 
 
-_mark = partial(typer.Option, rich_help_panel="Marks, which are kept in the store")
+_mark_option = partial(typer.Option, rich_help_panel="Marks, which are kept in the store")
 
 
 def command(
@@ -22,10 +30,10 @@ def command(
     store: StoreFlag = None,
     features: FeaturesFlag = None,
     json: JsonFlag = False,
-    yes: Annotated[list[str] | None, _mark(help="An interesting object's id. Repeatable.")] = None,
-    no: Annotated[list[str] | None, _mark(help="A dull object's id. Repeatable.")] = None,
-    forget: Annotated[list[str] | None, _mark(help="Take an object's mark away. Repeatable.")] = None,
-    marks: Annotated[str | None, _mark(help="A table with the columns id and mark.")] = None,
+    yes: Annotated[list[str] | None, _mark_option(help="An interesting object's id. Repeatable.")] = None,
+    no: Annotated[list[str] | None, _mark_option(help="A dull object's id. Repeatable.")] = None,
+    forget: Annotated[list[str] | None, _mark_option(help="Take an object's mark away. Repeatable.")] = None,
+    marks: Annotated[str | None, _mark_option(help="A table with the columns id and mark.")] = None,
     where: WhereFlag = None,
     columns: ColumnsFlag = None,
     keep: KeepFlag = None,
@@ -53,8 +61,12 @@ def command(
     saved = read_marks(locate_store(store), question)["mark"]
     counts = {"yes": int(saved.sum()), "no": int((~saved).sum())}
     if not json:
-        lead = "Look next at:\n" if counts["yes"] else "The most novel come first:\n"
         if not table["next"].count():
-            lead = "Nothing is left."
-        print(f"{counts['yes']:,} marked yes and {counts['no']:,} no. {lead}")
-    show(table.drop_nulls("next").drop("next", "mark"), out, json, objects=len(table), **counts)
+            heading = "Nothing is left."
+        elif counts["yes"]:
+            heading = "Look next at:\n"
+        else:
+            heading = "The most novel come first:\n"
+        print(f"{counts['yes']:,} marked yes and {counts['no']:,} no. {heading}")
+    proposed = table.drop_nulls("next").drop("next", "mark")
+    print_results(proposed, out, json, objects=len(table), **counts)

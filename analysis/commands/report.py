@@ -1,4 +1,4 @@
-"""`analyze report`."""
+"""The `analyze report` command."""
 
 import os
 from dataclasses import asdict
@@ -33,12 +33,13 @@ def command(
     """Write one self-contained HTML page on a store and a head."""
     from analysis.reporting.report import report
 
-    found = report(
+    result = report(
         head, out=out, figures=figures, ood_store=ood_store, skip=skip, store=store, features=features
     )
     if json:
-        return print_json(asdict(found))
-    beside = (
-        f", and {len(found.figures)} figures in {os.path.dirname(found.figures[0])}" if found.figures else ""
-    )
-    print(f"Wrote {found.out}{beside}")
+        print_json(asdict(result))
+    elif result.figures:
+        folder = os.path.dirname(result.figures[0])
+        print(f"Wrote {result.out}, and {len(result.figures)} figures in {folder}")
+    else:
+        print(f"Wrote {result.out}")

@@ -1,4 +1,4 @@
-"""`analyze serve`."""
+"""The `analyze serve` command."""
 
 import socket
 import sys

@@ -1,19 +1,19 @@
-"""`analyze similar`."""
+"""The `analyze similar` command."""
 
 from functools import partial
 from typing import Annotated
 
 import typer
 
-from analysis.commands.shared import ColumnsFlag, KeepFlag, OutFlag, WhereFlag, show
+from analysis.commands.shared import ColumnsFlag, KeepFlag, OutFlag, WhereFlag, print_results
 from embedder.commands.flags import BackboneFlag, DeviceFlag
 from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
 
 
-_example = partial(typer.Option, rich_help_panel="Examples, each repeatable")
-_fits = partial(typer.Option, rich_help_panel="FITS examples")
+_example_option = partial(typer.Option, rich_help_panel="Examples, each repeatable")
+_fits_option = partial(typer.Option, rich_help_panel="FITS examples")
 
 
 def command(
@@ -25,18 +25,18 @@ def command(
     backbone: BackboneFlag = None,
     device: DeviceFlag = "auto",
     json: JsonFlag = False,
-    id: Annotated[list[str] | None, _example(help="An object of the store.")] = None,
+    id: Annotated[list[str] | None, _example_option(help="An object of the store.")] = None,
     coord: Annotated[
-        list[str] | None, _example(help="The object at RA,DEC, in degrees or sexagesimal.")
+        list[str] | None, _example_option(help="The object at RA,DEC, in degrees or sexagesimal.")
     ] = None,
-    image: Annotated[list[str] | None, _example(help="A picture or FITS file.")] = None,
-    not_id: Annotated[list[str] | None, _example(help="A counter-example, by id.")] = None,
-    not_coord: Annotated[list[str] | None, _example(help="A counter-example, by position.")] = None,
-    not_image: Annotated[list[str] | None, _example(help="A counter-example, as a file.")] = None,
+    image: Annotated[list[str] | None, _example_option(help="A picture or FITS file.")] = None,
+    not_id: Annotated[list[str] | None, _example_option(help="A counter-example, by id.")] = None,
+    not_coord: Annotated[list[str] | None, _example_option(help="A counter-example, by position.")] = None,
+    not_image: Annotated[list[str] | None, _example_option(help="A counter-example, as a file.")] = None,
     bands: Annotated[
-        str | None, _fits(help="Their bands from blue to red, if not those of the store.")
+        str | None, _fits_option(help="Their bands from blue to red, if not those of the store.")
     ] = None,
-    hdu: Annotated[str | None, _fits(help="Their extensions, if not those of the store.")] = None,
+    hdu: Annotated[str | None, _fits_option(help="Their extensions, if not those of the store.")] = None,
     where: WhereFlag = None,
     columns: ColumnsFlag = None,
     keep: KeepFlag = None,
@@ -64,4 +64,4 @@ def command(
         columns=columns,
         keep=keep,
     )
-    show(table, out, json, objects=len(table))
+    print_results(table, out, json, objects=len(table))

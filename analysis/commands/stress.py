@@ -1,10 +1,10 @@
-"""`analyze stress`."""
+"""The `analyze stress` command."""
 
 from typing import Annotated
 
 import typer
 
-from analysis.commands.shared import HeadArgument, OutFlag, show
+from analysis.commands.shared import HeadArgument, OutFlag, print_results
 from embedder.commands.flags import BackboneFlag, DeviceFlag
 from store.options.flags import JsonFlag, StoreFlag
 
@@ -27,4 +27,4 @@ def command(
     from analysis.diagnostics.stress import stress
 
     table = stress(head, only=only, sample=sample, store=store, out=out, backbone=backbone, device=device)
-    show(table if json else table.cast({"level": str}), out, json)
+    print_results(table if json else table.cast({"level": str}), out, json)

@@ -1,1 +1,1 @@
-"""Examining a head: its heat maps, and how it fares on degraded images."""
+"""Examining a head: its Grad-CAM heat maps, and its scores on degraded images."""

@@ -17,12 +17,22 @@ from store.head_folder.folder import find_head, is_previous, store_of
 from store.messages.errors import UserError
 from store.options.types import Location
 
-__all__ = ["ExaminedHead", "latest_first", "shown_features"]
+__all__ = ["ExaminedHead", "features_to_show", "heads_latest_first"]
 
 
 @dataclass(frozen=True)
 class ExaminedHead:
-    """`folder` holds the `head`, and `root` is the store."""
+    """A saved head and the store that it is examined on.
+
+    Attributes
+    ----------
+    folder : UPath
+        The folder in which the head is saved.
+    head : Head
+        The loaded head.
+    root : UPath
+        The store, which need not be the one that the head was fitted on.
+    """
 
     folder: UPath
     head: Head
@@ -30,38 +40,41 @@ class ExaminedHead:
 
     @classmethod
     def open(cls, head: Location, store: Location | None) -> Self:
-        """By its name in the store, or its folder."""
-        return cls(folder := find_head(head, store), load_head(folder), store_of(folder, store))
+        """Load a head, given its name in the store or its folder."""
+        folder = find_head(head, store)
+        return cls(folder, load_head(folder), store_of(folder, store))
 
     @property
     def classifier(self) -> Classifier:
-        """A regressor is refused."""
+        """The head's classifier. For a regressor, this raises a `UserError`."""
         if not isinstance(self.head.predictor, Classifier):
             raise UserError(f"{self.folder.name} predicts numbers. Give a head that predicts classes.")
         return self.head.predictor
 
     def feature_sets(self, device: str = "auto") -> dict[str, Features]:
-        """The store's, by the names that the head knows them by."""
+        """Return the store's feature sets that the head reads, under the head's names for them."""
         owner = f"The head {self.folder.name}"
         return {
-            n: matching_features(self.root, spec, n, owner, device=device)
-            for n, spec in self.head.specs.items()
+            name: matching_features(self.root, spec, name, owner, device=device)
+            for name, spec in self.head.specs.items()
         }
 
     def held_out(self) -> pl.DataFrame:
-        """Every split's test predictions for objects of this store."""
+        """Return the saved test predictions of every split, for the objects of this store."""
         return self.head.held_out.filter(store=read_manifest(self.root)["uid"])
 
 
-def latest_first(root: UPath) -> list[dict]:
-    """A store's sound heads, without those that have been replaced."""
-    heads = [h for h in list_heads(store=root) if "problem" not in h and not is_previous(h["name"])]
-    return sorted(heads, key=lambda head: head["fitted"], reverse=True)
+def heads_latest_first(root: UPath) -> list[dict]:
+    """Return the summaries of a store's heads, newest first, without damaged or replaced heads."""
+    usable = [
+        head for head in list_heads(store=root) if "problem" not in head and not is_previous(head["name"])
+    ]
+    return sorted(usable, key=lambda head: head["fitted"], reverse=True)
 
 
-def shown_features(root: UPath, name: str | None, subject: ExaminedHead | None) -> FeatureSet:
-    """The feature set of that name, or one that the head reads, or the only one."""
-    if name is None and subject is not None:
-        read = subject.head.first_stage(0).specs
-        name = next((own for own in read if own in feature_names(root)), None)
+def features_to_show(root: UPath, name: str | None, examined: ExaminedHead | None) -> FeatureSet:
+    """Return the feature set `name`, or else one that the head reads, or else the store's only one."""
+    if name is None and examined is not None:
+        read_by_head = examined.head.first_stage(0).specs
+        name = next((candidate for candidate in read_by_head if candidate in feature_names(root)), None)
     return open_features(root, name)

@@ -1,4 +1,4 @@
-"""Heat maps of what a head looked at, and their overlays."""
+"""Grad-CAM heat maps of the evidence that a classifier finds in a picture, and overlays of them."""
 
 from typing import Any
 
@@ -16,16 +16,16 @@ from heads.kinds.base import FittedModel, Input, inputs_of, kind_named
 from store.messages.errors import UserError
 from store.messages.log import log
 
-__all__ = ["SIDE", "HeatMapper", "overlay"]
+__all__ = ["HEAT_MAP_SIDE", "HeatMapper", "overlay"]
 
-SIDE = 112
+HEAT_MAP_SIDE = 112
 
 
 class HeatMapper:
-    """Holds the networks that a classifier reads from."""
+    """Computes Grad-CAM heat maps for one classifier, and keeps its backbones loaded between pictures."""
 
-    def __init__(self, subject: ExaminedHead, backbone: Weights = None, device: str = "auto") -> None:
-        models = subject.classifier.models
+    def __init__(self, examined: ExaminedHead, backbone: Weights = None, device: str = "auto") -> None:
+        models = examined.classifier.models
         self._models = [model for model in models if kind_named(model.kind).TRAITS.differentiable]
         if not self._models:
             raise UserError(
@@ -33,55 +33,73 @@ class HeatMapper:
             )
         if len(self._models) < len(models):
             log.info("The heat maps are those of the ensemble's probes and mlps.")
-        self._device, self._inputs, specs = (
-            choose_hardware(device).device,
-            inputs_of(self._models),
-            subject.head.specs,
-        )
+        self._device = choose_hardware(device).device
+        self._inputs = inputs_of(self._models)
+        self._specs = examined.head.specs
         self._networks = {}
         for name in dict.fromkeys(item.features for item in self._inputs):
-            spec = specs[name]
-            network = rebuild_network(spec, spec.recipe.rendering, backbone)[1]
-            self._networks[name] = network.to(self._device), spec.recipe.model
+            spec = self._specs[name]
+            _, network = rebuild_network(spec, spec.recipe.rendering, backbone)
+            self._networks[name] = network.to(self._device)
 
     def __call__(self, picture: Image.Image, target: int) -> np.ndarray:
-        """Over the whole picture, how much each place adds to the log odds of the class `target`."""
-        passes = {
-            name: GradCam(network, torch.tensor(resize(picture, model.size, model.crop), device=self._device))
-            for name, (network, model) in self._networks.items()
-        }
-        leaves = {
-            i: passes[i.features].columns[i.column].detach().cpu().requires_grad_() for i in self._inputs
+        """Return a map, over the whole picture, of what raises the log odds of class number `target`."""
+        grad_cams = {name: self._forward(name, picture) for name in self._networks}
+        # The head runs on the CPU, on detached copies of the columns. Their gradients then go to Grad-CAM.
+        columns = {
+            item: grad_cams[item.features].columns[item.column].detach().cpu().requires_grad_()
+            for item in self._inputs
         }
         with torch.enable_grad():
-            logs = torch.stack([_log_probabilities(model, leaves) for model in self._models]).logsumexp(0)
-            (logs[target] - torch.cat([logs[:target], logs[target + 1 :]]).logsumexp(0)).backward()
-            heat = np.zeros((SIDE, SIDE), np.float32)
-            for name, watched in passes.items():
-                own = {
-                    i.column: v.grad.to(self._device)
-                    for i, v in leaves.items()
-                    if i.features == name and v.grad is not None
+            self._log_odds(columns, target).backward()
+            heat = np.zeros((HEAT_MAP_SIDE, HEAT_MAP_SIDE), np.float32)
+            for name, grad_cam in grad_cams.items():
+                gradients = {
+                    item.column: values.grad.to(self._device)
+                    for item, values in columns.items()
+                    if item.features == name and values.grad is not None
                 }
-                edge = min(round(SIDE * (1 - self._networks[name][1].crop) / 2), SIDE // 2 - 1)
-                heat += np.pad(watched.evidence(own, SIDE - 2 * edge).detach().numpy(), edge)
+                margin = _cropped_margin(self._specs[name].recipe.model.crop)
+                evidence = grad_cam.evidence(gradients, HEAT_MAP_SIDE - 2 * margin)
+                heat += np.pad(evidence.detach().numpy(), margin)
         return heat.clip(min=0)
 
+    def _forward(self, name: str, picture: Image.Image) -> GradCam:
+        """Run the backbone of the feature set `name` on the picture, and keep its activations."""
+        recipe = self._specs[name].recipe.model
+        pixels = torch.tensor(resize(picture, recipe.size, recipe.crop), device=self._device)
+        return GradCam(self._networks[name], pixels)
 
-def _log_probabilities(model: FittedModel, leaves: dict[Input, torch.Tensor]) -> torch.Tensor:
+    def _log_odds(self, columns: dict[Input, torch.Tensor], target: int) -> torch.Tensor:
+        """Return the log odds of the class `target`, from the models' probabilities added together."""
+        by_class = torch.stack([_log_probabilities(model, columns) for model in self._models]).logsumexp(0)
+        return by_class[target] - torch.cat([by_class[:target], by_class[target + 1 :]]).logsumexp(0)
+
+
+def _cropped_margin(crop: float) -> int:
+    """Return how many pixels at each edge of a heat map lie outside the crop that the backbone sees."""
+    return min(round(HEAT_MAP_SIDE * (1 - crop) / 2), HEAT_MAP_SIDE // 2 - 1)
+
+
+def _log_probabilities(model: FittedModel, columns: dict[Input, torch.Tensor]) -> torch.Tensor:
+    """Return one model's calibrated log probabilities, computed in torch so that they have gradients."""
     apply: Any = kind_named(model.kind).apply
     tensors = {name: torch.tensor(values, dtype=torch.float32) for name, values in model.tensors.items()}
-    logits = apply(model.settings, tensors, torch.cat([leaves[item] for item in model.inputs])[None])
+    inputs = torch.cat([columns[item] for item in model.inputs])
+    logits = apply(model.settings, tensors, inputs[None])
     return (logits[0] / model.temperature).log_softmax(0)
 
 
 def overlay(picture: Image.Image, heat: np.ndarray, side: int) -> np.ndarray:
-    """The heat in colour, scaled to its own peak, on the picture in grey."""
+    """Return RGB pixels, `side` wide, of the heat map in colour over the picture in dimmed grey.
+
+    The map is scaled to its own maximum. Its colour and its opacity both grow with the heat.
+    """
     from matplotlib import colormaps
 
     grey = resize(picture.convert("L"), side, 1)[..., None]
-    share = np.asarray(Image.fromarray(heat).resize((side, side), Image.Resampling.BICUBIC)).clip(min=0)
-    share = share / max(share.max(), 1e-12)
-    opacity = 0.7 * share[..., None] ** 0.7
-    colour = 255 * colormaps["inferno"](0.3 + 0.6 * share)[..., :3]
+    strength = np.asarray(Image.fromarray(heat).resize((side, side), Image.Resampling.BICUBIC)).clip(min=0)
+    strength = strength / max(strength.max(), 1e-12)
+    opacity = 0.7 * strength[..., None] ** 0.7
+    colour = 255 * colormaps["inferno"](0.3 + 0.6 * strength)[..., :3]
     return np.rint((1 - opacity) * 0.8 * grey + opacity * colour).astype(np.uint8)

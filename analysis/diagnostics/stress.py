@@ -1,4 +1,4 @@
-"""`stress`: how a head fares when its test pictures are made worse."""
+"""`stress`: how well a classifier copes when its test images are degraded."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,80 +37,133 @@ def stress(
     backbone: Weights = None,
     device: str = "auto",
 ) -> pl.DataFrame:
-    """By `stress` and `level`: `accuracy`, `ece`, the share `rejected`, and the rest's `accuracy_kept`.
+    """Degrade a classifier's test images in several ways, embed them again, and score it on each.
 
-    The objects are the first split's test side, or a `sample` of it. `only` names some of the stresses. `out`
-    is a table, or a picture of one object under each.
+    The images are those of the first split's test set. A trustworthy head either stays accurate on the
+    degraded images, or rejects them as out of distribution.
+
+    Parameters
+    ----------
+    head : str or path or FitResult
+        A classifier: its name in the store, its folder, or the result of `fit`.
+    only : str or list of str, optional
+        The degradations to apply, out of 'noise', 'blur', 'jpeg', 'downsample', 'crop', 'rotation',
+        'cosmic-rays' and 'saturation'. By default all are applied.
+    sample : int, default 1000
+        The most test objects to use.
+    store : str or path, optional
+        The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
+        folder.
+    out : str or path, optional
+        A file to write: a table (.csv, .parquet, .fits, .ecsv, .vot), or a contact sheet (.png) of one object
+        under each degradation.
+    backbone : str or path or torch.nn.Module, optional
+        Where the backbone's weights are now, if they have moved since the store was embedded.
+    device : str, default 'auto'
+        Where the backbone runs, such as 'cpu' or 'cuda'. 'auto' uses a GPU if there is one.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for the clean images, and one for each `stress` and `level`, with the level's `unit`. The scores
+        are the number of `objects`, the `accuracy`, the calibration error `ece`, the share `rejected`, and
+        `accuracy_kept` on the objects that are not rejected.
+
+    Examples
+    --------
+    >>> head = skyembed.fit("probe", store="demo.store", splits=1)
+    >>> scores = skyembed.stress(head, only="blur", sample=4)
+    >>> scores.select("stress", "level", "objects").rows()
+    [('clean', None, 4), ('blur', 1.0, 4), ('blur', 2.0, 4), ('blur', 3.0, 4)]
     """
     names = [name.lower().replace("_", "-") for name in split_commas(only) or DEGRADATIONS]
     for name in names:
         check_choice("--only", name, DEGRADATIONS)
     check_range("--sample", sample, 1, 100_000)
-    subject = ExaminedHead.open(head, store)
-    classifier, sets = subject.classifier, subject.feature_sets(device)
-    check_has_images(first := next(iter(sets.values())), "A stress test")
-    output, tested = Output(first, out), _test_side(subject, sample)
-    levels = [(name, level) for name in dict.fromkeys(names) for level in DEGRADATIONS[name].levels]
-    suite = pl.DataFrame(
-        [(_CLEAN, None, None, None), *((n, v, DEGRADATIONS[n].unit, f"{n}={v}") for n, v in levels)],
-        {"stress": pl.String, "level": pl.Float64, "unit": pl.String, DEGRADATION: pl.String},
-        orient="row",
+    examined = ExaminedHead.open(head, store)
+    classifier = examined.classifier
+    feature_sets = examined.feature_sets(device)
+    first_set = next(iter(feature_sets.values()))
+    check_has_images(first_set, "A stress test")
+    output = Output(first_set, out)
+    test_set = _test_sample(examined, sample)
+    conditions = _conditions(names)
+
+    cases = conditions.join(test_set, how="cross", maintain_order="left_right")
+    blocks = from_pictures(
+        feature_sets, examined.head.specs, cases.select("id", DEGRADATION), backbone, device
     )
-    cases, answers = suite.join(tested, how="cross", maintain_order="left_right"), []
-    for found, columns in from_pictures(
-        sets, subject.head.specs, cases.select("id", DEGRADATION), backbone, device
-    ):
-        probabilities, strangeness = classifier.assess(columns, [classifier.ood_score])
-        answers.append(
-            cases[found["_place"]].with_columns(
+    outcomes = []
+    for embedded, columns in blocks:
+        probabilities, ood_scores = classifier.assess(columns, [classifier.ood_score])
+        predictions = pl.Series(classifier.classes).gather(probabilities.argmax(axis=1))
+        outcomes.append(
+            cases[embedded["_place"]].with_columns(
                 confidence=probabilities.max(axis=1),
-                right=pl.Series(classifier.classes).gather(probabilities.argmax(axis=1)) == pl.col("label"),
-                rejected=strangeness[classifier.ood_score] > classifier.threshold,
+                correct=predictions == pl.col("label"),
+                rejected=ood_scores[classifier.ood_score] > classifier.threshold,
             )
         )
-    groups = pl.concat(answers).partition_by("stress", "level")
-    table = output.written(pl.concat(group[:1, :3].hstack(_scores(group)) for group in groups))
+    by_condition = pl.concat(outcomes).partition_by("stress", "level")
+    table = pl.concat(_score_condition(group) for group in by_condition)
+    output.write_table(table)
     if out is not None and output.is_sheet:
-        write_sheet(_tiles(first, groups[0]["id"][0], suite[DEGRADATION], table), out)
+        example_id = by_condition[0]["id"][0]
+        write_sheet(_tiles(first_set, example_id, conditions[DEGRADATION], table), out)
     return table
 
 
-def _test_side(subject: ExaminedHead, sample: int) -> pl.DataFrame:
-    tested = subject.held_out().filter(split=0).select("id", "label")
-    if tested.is_empty():
+def _test_sample(examined: ExaminedHead, size: int) -> pl.DataFrame:
+    """Return the `id` and `label` of at most `size` of the first split's test objects."""
+    test_set = examined.held_out().filter(split=0).select("id", "label")
+    if test_set.is_empty():
         raise UserError(
-            f"{subject.folder.name} has no test objects in {subject.root}. Give the --store of its fit."
+            f"{examined.folder.name} has no test objects in {examined.root}. Give the --store of its fit."
         )
-    if len(tested) > sample:
-        log.info("Using %s of the %s test objects.", f"{sample:,}", f"{len(tested):,}")
-    return tested.sample(min(sample, len(tested)), seed=0, shuffle=True)
+    if len(test_set) > size:
+        log.info("Using %s of the %s test objects.", f"{size:,}", f"{len(test_set):,}")
+    return test_set.sample(min(size, len(test_set)), seed=0, shuffle=True)
 
 
-def _scores(answers: pl.DataFrame) -> pl.DataFrame:
-    error = ece(answers["confidence"].to_numpy(), answers["right"].to_numpy(), np.ones((1, len(answers))))
-    return answers.select(
+def _conditions(names: list[str]) -> pl.DataFrame:
+    """Return a row for the clean images, and one for each level of the named degradations."""
+    rows: list[tuple[str, float | None, str | None, str | None]] = [(_CLEAN, None, None, None)]
+    for name in dict.fromkeys(names):
+        degradation = DEGRADATIONS[name]
+        rows += [(name, level, degradation.unit, f"{name}={level}") for level in degradation.levels]
+    schema = {"stress": pl.String, "level": pl.Float64, "unit": pl.String, DEGRADATION: pl.String}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _score_condition(outcomes: pl.DataFrame) -> pl.DataFrame:
+    """Return the result's row for one degradation and level, given the outcome for each object."""
+    each_once = np.ones((1, len(outcomes)))
+    calibration_error = ece(outcomes["confidence"].to_numpy(), outcomes["correct"].to_numpy(), each_once)
+    scores = outcomes.select(
         objects=pl.len(),
-        accuracy=pl.mean("right"),
-        ece=pl.lit(error.item()),
+        accuracy=pl.mean("correct"),
+        ece=pl.lit(calibration_error.item()),
         rejected=pl.mean("rejected"),
-        accuracy_kept=pl.col("right").filter(~pl.col("rejected")).mean(),
+        accuracy_kept=pl.col("correct").filter(~pl.col("rejected")).mean(),
     )
+    return outcomes.select("stress", "level", "unit").head(1).hstack(scores)
 
 
-def _tiles(features: Features, name: str, suite: pl.Series, table: pl.DataFrame) -> list[Tile]:
-    def shown(picture: Any, pixels: Any) -> list[np.ndarray]:
-        return [
-            resize(degraded(picture, how, pixel_hash(pixels)) if how else picture, SIDE, 1) for how in suite
-        ]
+def _tiles(features: Features, object_id: str, degradations: pl.Series, table: pl.DataFrame) -> list[Tile]:
+    """Return a tile of one object under each degradation, captioned with the scores in `table`."""
 
-    [pictures] = each_picture(stored_dataset(features), [name], shown)
-    if isinstance(pictures, str):
-        raise UserError(f"{name}: {pictures}.")
-    return [
-        Tile(
-            f"{row['stress']} {row['level']:g} ({row['unit']})" if row["unit"] else _CLEAN,
-            f"{row['accuracy']:.1%} right, {row['rejected']:.0%} rejected",
-            picture,
-        )
-        for row, picture in zip(table.to_dicts(), pictures, strict=True)
-    ]
+    def degraded_versions(picture: Any, pixels: Any) -> list[np.ndarray]:
+        versions = []
+        for degradation in degradations:
+            version = degraded(picture, degradation, pixel_hash(pixels)) if degradation else picture
+            versions.append(resize(version, SIDE, 1))
+        return versions
+
+    [pictures] = each_picture(stored_dataset(features), [object_id], degraded_versions)
+    if isinstance(pictures, str):  # Text is the reason why there is no picture.
+        raise UserError(f"{object_id}: {pictures}.")
+    tiles = []
+    for row, picture in zip(table.to_dicts(), pictures, strict=True):
+        title = f"{row['stress']} {row['level']:g} ({row['unit']})" if row["unit"] else _CLEAN
+        tiles.append(Tile(title, f"{row['accuracy']:.1%} right, {row['rejected']:.0%} rejected", picture))
+    return tiles

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from analysis.duplicates.candidates import by_embedding, by_phash, by_position, to_first_alike
+from analysis.duplicates.candidates import by_embedding, by_equal_values, by_phash, by_position
 from analysis.duplicates.copies import are_copies
 from analysis.search.results import Output
 from analysis.search.space import SearchSpace
@@ -19,9 +19,9 @@ from store.options.types import Location
 
 __all__ = ["duplicates"]
 
-# Neighbours whose pHashes differ in more bits are not worth reading.
-_MOST_BITS = 12
-# Without pictures, a copy lies within this share of the usual distance between neighbours.
+# Neighbours whose pHashes differ in more bits than this are not copies, so their pictures are not read.
+_MOST_DIFFERING_BITS = 12
+# Without pictures, a copy is a neighbour within this share of the median distance between neighbours.
 _COPY_SHARE = 0.05
 _PAIRS_DRAWN = 24
 
@@ -33,64 +33,107 @@ def duplicates(
     features: str | None = None,
     out: Location | None = None,
 ) -> pl.DataFrame:
-    """Pairs, `id` and `other_id`, that are one picture or lie within `match` of each other.
+    """List the pairs of objects that have the same picture, or the same position on the sky.
 
-    `evidence` says how they were found. Those with conflicting labels or splits come first.
+    Parameters
+    ----------
+    match : str or float, default '1arcsec'
+        Objects this close on the sky count as the same. A plain number is in arcseconds.
+    store : str or path, optional
+        The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
+        folder.
+    features : str, optional
+        The feature set, which need not be named if the store has only one.
+    out : str or path, optional
+        A file to write: a table (.csv, .parquet, .fits, .ecsv, .vot), or a contact sheet (.png) that shows
+        the first pairs side by side.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for each pair, with `id`, `other_id`, `label` and `other_label`, and their separation in
+        `arcsec` if the store has positions. `evidence` is one or more of 'identical' (the same pixels),
+        'copy' (resized or recompressed), 'embedding' (nearly the same vector, with no images to check) and
+        'position'. Pairs with `conflicting_labels` come first, and then those with `straddles_split`, which
+        leak between the sets of a split.
+
+    Examples
+    --------
+    The demo has no duplicates, but a wide enough `match` pairs objects that are neighbours on the sky.
+
+    >>> len(skyembed.duplicates(store="demo.store"))
+    0
+    >>> pairs = skyembed.duplicates(match="2arcmin", store="demo.store")
+    >>> pairs["evidence"].unique().to_list()
+    ['position']
     """
-    space, radius = SearchSpace.open(store, features, None), parse_angle(match)
-    root, output = space.features.root, Output(space.features, out)
+    space = SearchSpace.open(store, features, None)
+    radius_arcsec = parse_angle(match)
+    root = space.features.root
+    output = Output(space.features, out)
     hashes = space.features.done(["pixel_hash", "phash"])
-    objects = (
-        with_labels(root, read_objects(root, [FIXED_SPLIT])).with_row_index("row").cast({"row": pl.Int64})
-    )
+    objects = with_labels(root, read_objects(root, [FIXED_SPLIT]))
+    objects = objects.with_row_index("row").cast({"row": pl.Int64})
     space.features.check_coverage(len(hashes), len(objects))
-    found = {"identical": to_first_alike(hashes, ["pixel_hash"])}
-    found |= _alike(space, objects["id"], hashes.unique("pixel_hash", keep="first", maintain_order=True))
-    found["position"] = by_position(objects, radius)
-    pairs = (
-        pl.concat(part.select("a", "b", evidence=pl.lit(name)) for name, part in found.items())
+
+    distinct_pictures = hashes.unique("pixel_hash", keep="first", maintain_order=True)
+    pairs_by_evidence = {
+        "identical": by_equal_values(hashes, ["pixel_hash"]),
+        **_near_copies(space, objects["id"], distinct_pictures),
+        "position": by_position(objects, radius_arcsec),
+    }
+    table = _describe_pairs(_merge_evidence(pairs_by_evidence), objects, saved_sides(root, objects))
+    output.write_table(table)
+    if output.is_sheet:
+        captions = []
+        for pair in table.head(_PAIRS_DRAWN).to_dicts():
+            captions.append((pair["id"], pair["label"] or pair["evidence"]))
+            captions.append((pair["other_id"], pair["other_label"] or pair["evidence"]))
+        output.write_sheet(captions, together=2)
+    return table
+
+
+def _near_copies(space: SearchSpace, ids: pl.Series, hashes: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """Return the near copies among the distinct pictures in `hashes`, by the kind of evidence.
+
+    A "copy" is confirmed by its pixels. Where those cannot be read, the evidence is only the "embedding".
+    """
+    rows = hashes["row"].to_numpy()
+    candidates = by_embedding(space, rows)
+    candidates = candidates.with_columns(close=pl.col("distance") < _COPY_SHARE * pl.median("distance"))
+    try:
+        dataset = stored_dataset(space.features)
+    except UserError as error:
+        log.warning("%s Copies are judged by their vectors alone.", error)
+        return {"embedding": candidates.filter("close")}
+    if not hashes["phash"].has_nulls():
+        phash = np.zeros(space.features.rows, np.uint64)
+        phash[rows] = hashes["phash"]
+        differing_bits = np.bitwise_count(phash[candidates["a"]] ^ phash[candidates["b"]])
+        candidates = candidates.filter(differing_bits <= _MOST_DIFFERING_BITS)
+        candidates = candidates.join(by_phash(rows, phash[rows]), on=["a", "b"], how="full", coalesce=True)
+    is_copy = are_copies(dataset, ids, candidates)
+    return {"copy": candidates.filter(is_copy), "embedding": candidates.filter(is_copy.is_null(), "close")}
+
+
+def _merge_evidence(pairs_by_evidence: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    """Return each pair once, with all its kinds of `evidence` joined by "|"."""
+    tables = [pairs.select("a", "b", evidence=pl.lit(name)) for name, pairs in pairs_by_evidence.items()]
+    return (
+        pl.concat(tables)
         .group_by("a", "b", maintain_order=True)
         .agg(pl.col("evidence").str.join("|"))
         .sort("a", "b")
     )
-    table = output.written(_described(pairs, objects, saved_sides(root, objects)))
-    if output.is_sheet:
-        drawn = table.head(_PAIRS_DRAWN).to_dicts()
-        sides = [
-            (row[f"{side}id"], row[f"{side}label"] or row["evidence"])
-            for row in drawn
-            for side in ("", "other_")
-        ]
-        output.draw(sides, together=2)
-    return table
 
 
-def _alike(space: SearchSpace, ids: pl.Series, hashes: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """Among distinct pictures: each `copy` by its pixels, or where there are none, by its `embedding`."""
-    rows = hashes["row"].to_numpy()
-    near = by_embedding(space, rows)
-    near = near.with_columns(close=pl.col("distance") < _COPY_SHARE * pl.median("distance"))
-    try:
-        data = stored_dataset(space.features)
-    except UserError as error:
-        log.warning("%s Copies are judged by their vectors alone.", error)
-        return {"embedding": near.filter("close")}
-    if not hashes["phash"].has_nulls():
-        phash = np.zeros(space.features.rows, np.uint64)
-        phash[rows] = hashes["phash"]
-        near = near.filter(np.bitwise_count(phash[near["a"]] ^ phash[near["b"]]) <= _MOST_BITS)
-        near = near.join(by_phash(rows, phash[rows]), on=["a", "b"], how="full", coalesce=True)
-    same = are_copies(data, ids, near)
-    return {"copy": near.filter(same), "embedding": near.filter(same.is_null(), "close")}
-
-
-def _described(pairs: pl.DataFrame, objects: pl.DataFrame, sides: pl.DataFrame) -> pl.DataFrame:
-    a, b = objects[pairs["a"]], objects[pairs["b"]]
-    points = (sky_vectors(side["ra"].to_numpy(), side["dec"].to_numpy()) for side in (a, b))
-    both = pl.DataFrame({"a": a["id"], "b": b["id"]}).with_row_index()
-    both = both.join(sides, left_on="a", right_on="id").join(
-        sides, left_on=["b", "split"], right_on=["id", "split"]
-    )
+def _describe_pairs(pairs: pl.DataFrame, objects: pl.DataFrame, sides: pl.DataFrame) -> pl.DataFrame:
+    """Return the result table for pairs of rows, with the pairs that matter most first."""
+    a = objects[pairs["a"]]
+    b = objects[pairs["b"]]
+    directions_a = sky_vectors(a["ra"].to_numpy(), a["dec"].to_numpy())
+    directions_b = sky_vectors(b["ra"].to_numpy(), b["dec"].to_numpy())
+    separations = arcseconds(np.linalg.norm(directions_a - directions_b, axis=1))
     table = pl.DataFrame(
         {
             "id": a["id"],
@@ -98,14 +141,25 @@ def _described(pairs: pl.DataFrame, objects: pl.DataFrame, sides: pl.DataFrame) 
             "ra": a["ra"],
             "dec": a["dec"],
             "evidence": pairs["evidence"],
-            "arcsec": pl.Series(arcseconds(np.linalg.norm(np.subtract(*points), axis=1)), nan_to_null=True),
+            "arcsec": pl.Series(separations, nan_to_null=True),
             "label": a["label"],
             "other_label": b["label"],
             "conflicting_labels": (a["label"] != b["label"]).fill_null(False),
-            "straddles_split": np.isin(
-                np.arange(len(pairs)), both.filter(pl.col("side") != pl.col("side_right"))["index"]
-            ),
+            "straddles_split": _straddles_split(a["id"], b["id"], sides),
         }
     )
-    table = table if objects["ra"].count() else table.drop("ra", "dec", "arcsec")
+    if not objects["ra"].count():
+        table = table.drop("ra", "dec", "arcsec")
     return table.sort("conflicting_labels", "straddles_split", descending=True, maintain_order=True)
+
+
+def _straddles_split(ids: pl.Series, other_ids: pl.Series, sides: pl.DataFrame) -> np.ndarray:
+    """Return whether each pair's two objects are on different sides of any split."""
+    both_sides = (
+        pl.DataFrame({"a": ids, "b": other_ids})
+        .with_row_index()
+        .join(sides, left_on="a", right_on="id")
+        .join(sides, left_on=["b", "split"], right_on=["id", "split"])
+    )
+    straddling = both_sides.filter(pl.col("side") != pl.col("side_right"))["index"]
+    return np.isin(np.arange(len(ids)), straddling)

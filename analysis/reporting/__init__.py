@@ -1,1 +1,1 @@
-"""One HTML page on a store and a head."""
+"""The report: one HTML page about a store and a head."""

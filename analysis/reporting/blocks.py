@@ -1,4 +1,4 @@
-"""What a report is made of."""
+"""The building blocks of a report: sections, and the tables, figures and galleries in them."""
 
 import base64
 import io
@@ -15,12 +15,25 @@ from embedder.sources.stored import each_picture
 
 __all__ = ["Gallery", "Plot", "Section", "Table", "data_url", "gallery"]
 
-_SIDE = 192
+_GALLERY_SIDE = 192
+# A wider figure gets a row of the page to itself.
+_WIDEST_HALF_PAGE_INCHES = 6.2
+
+Gallery = list[dict[str, str]]
+"""Tiles, each with an `id` and a `caption`, and perhaps a `picture` or the `problem` with reading it."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are text."""
+    """A table of the report.
+
+    Attributes
+    ----------
+    header : sequence of str
+        The titles of the columns.
+    rows : sequence of sequences
+        The cells, which are shown as text.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
@@ -28,7 +41,17 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
-    """`name` is that of its file."""
+    """A figure of the report.
+
+    Attributes
+    ----------
+    name : str
+        The name of the figure's file, without an extension.
+    figure : matplotlib.figure.Figure
+        The figure.
+    title, caption : str
+        The text under the figure. The title is in bold.
+    """
 
     name: str
     figure: Figure
@@ -37,21 +60,35 @@ class Plot:
 
     @property
     def is_wide(self) -> bool:
-        """Whether it needs the page's whole width."""
-        return self.figure.get_figwidth() > 6.2
+        """Whether the figure needs the page's whole width."""
+        return self.figure.get_figwidth() > _WIDEST_HALF_PAGE_INCHES
 
-    def encoded(self, format: str) -> bytes:
-        """As PNG or PDF."""
-        self.figure.savefig(file := io.BytesIO(), format=format, dpi=170)
+    def encode(self, format: str) -> bytes:
+        """Return the figure as the content of a "png" or "pdf" file."""
+        file = io.BytesIO()
+        self.figure.savefig(file, format=format, dpi=170)
         return file.getvalue()
-
-
-Gallery = list[dict[str, str]]
 
 
 @dataclass(frozen=True)
 class Section:
-    """Its parts are shown in this order."""
+    """A section of the report, whose parts are shown in this order.
+
+    Attributes
+    ----------
+    title : str
+        The heading.
+    text : str
+        An opening paragraph.
+    tables : sequence of Table
+        Tables, side by side.
+    plots : sequence of Plot
+        Figures.
+    gallery : Gallery
+        Pictures of objects.
+    commands : sequence of str
+        Shell commands.
+    """
 
     title: str
     text: str = ""
@@ -61,20 +98,25 @@ class Section:
     commands: Sequence[str] = ()
 
 
-def data_url(content: bytes, kind: str) -> str:
-    """A picture that needs no file."""
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+def data_url(content: bytes, format: str) -> str:
+    """Return a URL that contains a picture, so that the page needs no other file."""
+    return f"data:image/{format};base64,{base64.b64encode(content).decode()}"
 
 
-def gallery(data: Dataset | None, captions: Sequence[tuple[str, str]]) -> Gallery:
-    """For each id and caption, its `picture`, or the `problem` with it. Without `data` there is neither."""
+def gallery(dataset: Dataset | None, captions: Sequence[tuple[str, str]]) -> Gallery:
+    """Return a tile for each id and caption. Without a `dataset`, the tiles have no pictures."""
+    tiles = [{"id": object_id, "caption": text} for object_id, text in captions]
+    if dataset:
+        pictures = each_picture(dataset, [tile["id"] for tile in tiles], _jpeg)
+        for tile, picture in zip(tiles, pictures, strict=True):
+            if isinstance(picture, str):
+                tile["problem"] = picture
+            else:
+                tile["picture"] = data_url(picture, "jpeg")
+    return tiles
 
-    def encoded(picture: Image.Image, _: Any) -> dict[str, str]:
-        Image.fromarray(resize(picture, _SIDE, 1)).save(file := io.BytesIO(), "JPEG", quality=88)
-        return {"picture": data_url(file.getvalue(), "jpeg")}
 
-    found = each_picture(data, [name for name, _ in captions], encoded) if data else [{}] * len(captions)
-    return [
-        {"id": name, "caption": text, **({"problem": one} if isinstance(one, str) else one)}
-        for (name, text), one in zip(captions, found, strict=True)
-    ]
+def _jpeg(picture: Image.Image, _pixels: object) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(resize(picture, _GALLERY_SIDE, 1)).save(file, "JPEG", quality=88)
+    return file.getvalue()

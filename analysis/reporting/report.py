@@ -1,49 +1,54 @@
-"""`report`: one self-contained HTML page on a store and a head."""
+"""`report`: one self-contained HTML page about a store and a head."""
 
 import html
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 import jinja2
 import matplotlib
 from upath import UPath
 
-from analysis.diagnostics.examined_head import ExaminedHead, latest_first, shown_features
-from analysis.reporting import measured, of_head, of_store, plots
+from analysis.diagnostics.examined_head import ExaminedHead, features_to_show, heads_latest_first
+from analysis.reporting import plots
 from analysis.reporting.blocks import Section, data_url
-from embedder.sources.dataset import Dataset
-from embedder.sources.stored import stored_dataset
-from heads.predictors.classifier import Classifier
+from analysis.reporting.contents import make_sections
 from heads.saved.provenance import command_line
 from store.disk.files import write_bytes
 from store.disk.layout import as_path, locate_store
-from store.features.stored import FeatureSet
-from store.head_folder.folder import head_path, read_card
 from store.messages.errors import UserError, check_choice
-from store.messages.log import log
 from store.operations.health import summarise
 from store.options.types import Location
 from store.options.values import split_commas
 
 __all__ = ["ReportResult", "report"]
 
-_SLOW = ("layers", "map", "novelty", "duplicates", "pictures")
+_SKIPPABLE = ("layers", "map", "novelty", "duplicates", "pictures")
+# The metrics at the top of the page, with their titles and number formats.
 _HEADLINES = {
-    "accuracy": "accuracy",
-    "auc": "AUC",
-    "ece": "calibration error",
-    "r2": "R²",
-    "rmse": "RMS error",
+    "accuracy": ("accuracy", ".1%"),
+    "auc": ("AUC", ".3f"),
+    "ece": ("calibration error", ".1%"),
+    "r2": ("R²", ".3f"),
+    "rmse": ("RMS error", ".3f"),
 }
 
 
 @dataclass(frozen=True)
 class ReportResult:
-    """The files that were written, and the `head` that they are about. It serves as the page's path."""
+    """The files of a report. This can be used as the page's path, and a notebook shows the page itself.
+
+    Attributes
+    ----------
+    out : str
+        The path of the HTML page.
+    figures : list of str
+        The paths of the figures that were saved beside the page.
+    head : str or None
+        The name of the head that the report is about, or None if the store has no head.
+    """
 
     out: str
     figures: list[str]
@@ -67,127 +72,113 @@ def report(
     store: Location | None = None,
     features: str | None = None,
 ) -> ReportResult:
-    """Write the page, about `head` or else the store's latest, if it has any.
+    """Write one self-contained HTML page about a store and a head.
 
-    `figures` is png, pdf or none: the format of the copies in a folder beside it. `skip` names slow parts to
-    leave out: layers, map, novelty, duplicates or pictures.
+    The page shows the head's scores, calibration and most confident mistakes, a map of the store, its most
+    novel objects and its duplicates, and the commands that reproduce them.
+
+    Parameters
+    ----------
+    head : str or path or FitResult, optional
+        The head: its name in the store, its folder, or the result of `fit`. By default it is the store's
+        latest. If the store has no head, the report has only the sections that need none.
+    out : str or path, default 'report.html'
+        The HTML file to write.
+    figures : str, default 'png'
+        The format in which the figures are also saved, in a folder beside the page: 'png', 'pdf' or 'none'.
+    ood_store : str or path, optional
+        A store of out-of-distribution objects, whose scores are shown beside those of the test objects.
+    skip : str or list of str, optional
+        Slow parts to leave out: 'layers', 'map', 'novelty', 'duplicates' or 'pictures'.
+    store : str or path, optional
+        The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
+        folder.
+    features : str, optional
+        The feature set to show. By default it is one that the head reads, or else the store's only one.
+
+    Returns
+    -------
+    ReportResult
+        The paths of the page and of its figures.
+
+    Examples
+    --------
+    >>> head = skyembed.fit("probe", store="demo.store", splits=1)
+    >>> page = skyembed.report(head, out="probe.html", figures="none", skip="layers,map,duplicates")
+    >>> page.head, page.figures
+    ('probe', [])
     """
-    check_choice("--figures", figures := figures.lower(), ("png", "pdf", "none"))
-    for name in (skipped := [name.lower() for name in split_commas(skip) or ()]):
-        check_choice("--skip", name, _SLOW)
-    if (path := as_path(out)).suffix.lower() not in (".html", ".htm") or path.is_dir():
+    figure_format = figures.lower()
+    check_choice("--figures", figure_format, ("png", "pdf", "none"))
+    skipped = [name.lower() for name in split_commas(skip) or ()]
+    for name in skipped:
+        check_choice("--skip", name, _SKIPPABLE)
+    path = as_path(out)
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UserError(f"Cannot write a report to {out}. Give --out a file name ending in .html.")
-    head = head or next((own["name"] for own in latest_first(locate_store(store))), None)
-    subject = None if head is None else ExaminedHead.open(head, store)
-    if ood_store is not None and subject is None:
+
+    if not head:
+        heads = heads_latest_first(locate_store(store))
+        head = heads[0]["name"] if heads else None
+    examined = None if head is None else ExaminedHead.open(head, store)
+    if ood_store is not None and examined is None:
         raise UserError("--ood-store needs a head. Fit one with `heads fit probe`.")
-    root = subject.root if subject else locate_store(store)
-    shown, info = shown_features(root, features, subject), summarise(root)
-    shown.check_coverage(info["features"][shown.name]["done"], info["objects"])
-    again = {
+    root = examined.root if examined else locate_store(store)
+    feature_set = features_to_show(root, features, examined)
+    info = summarise(root)
+    feature_set.check_coverage(info["features"][feature_set.name]["done"], info["objects"])
+
+    arguments = {
+        "head": head,
         "store": root,
-        "features": shown.name,
+        "features": feature_set.name,
         "ood_store": ood_store and locate_store(ood_store),
         "skip": skip,
     }
-    last = command_line("analyze report", {"head": head, **again})
+    command = command_line("analyze report", arguments)
     with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        sections = _sections(subject, shown, info, skipped, ood_store, last)
-        written = _write(path, figures, sections, root=root, info=info, headlines=_headlines(subject))
-    return ReportResult(str(path), written, subject.folder.name if subject else None)
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The font may lack a letter of a class's name.
+        sections = make_sections(examined, feature_set, info, skipped, ood_store, command)
+        figure_paths = _write_files(
+            path, figure_format, sections, root=root, info=info, headlines=_headlines(examined)
+        )
+    return ReportResult(str(path), figure_paths, examined.folder.name if examined else None)
 
 
-def _sections(
-    subject: ExaminedHead | None,
-    shown: FeatureSet,
-    info: dict[str, Any],
-    skipped: list[str],
-    ood_store: Location | None,
-    last: str,
-) -> list[Section]:
-    data = None if "pictures" in skipped else _pictures(shown)
-    makers: dict[str, Callable[[], Section | None]] = {"data": partial(of_store.data_section, info)}
-    cards = [subject.head.card] if subject else []
-    if subject:
-        makers["scores"] = partial(of_head.scores_section, subject)
-        if is_classifier := isinstance(subject.head.predictor, Classifier):
-            makers["classes"] = partial(of_head.classes_section, subject)
-            makers["confidence"] = partial(of_head.calibration_section, subject)
-        else:
-            makers["estimates"] = partial(of_head.estimates_section, subject)
-        makers["rejection"] = partial(measured.rejection_section, subject, ood_store)
-        makers["layers"] = partial(measured.layers_section, subject, shown)
-        if is_classifier:
-            name, card = _explaining(subject)
-            cards += [card] * (card is not subject.head.card)
-            makers["uncertainty"] = partial(of_head.uncertainty_section, name, card)
-            makers["mistakes"] = partial(of_head.mistakes_section, subject, data)
-    names = [shown.name, *(need["name"] for card in cards for need in card["features"])]
-    names = [name for name in dict.fromkeys(names) if name in info["features"]]
-    makers |= {
-        "map": partial(of_store.map_section, shown),
-        "novelty": partial(of_store.novelty_section, shown, data),
-        "duplicates": partial(of_store.duplicates_section, shown, data),
-        "reproduce": partial(of_store.reproduce_section, info, names, cards, last),
-    }
+def _headlines(examined: ExaminedHead | None) -> list[tuple[str, str]]:
+    """Return the title and formatted value of each headline metric that the head has."""
+    metrics = examined.head.card["metrics"] if examined else {}
     return [
-        section for name, make in makers.items() if name not in skipped and (section := _tried(name, make))
-    ]
-
-
-def _tried(name: str, make: Callable[[], Section | None]) -> Section | None:
-    """One part that cannot be made, as for want of images, does not cost the whole page."""
-    try:
-        return make()
-    except UserError as error:
-        log.warning("The report has no part on %s. %s", name, error)
-        return Section(name.capitalize(), f"This part could not be made. {error}")
-
-
-def _pictures(features: FeatureSet) -> Dataset | None:
-    try:
-        return stored_dataset(features)
-    except UserError as error:
-        log.warning("The report has no pictures. %s", error)
-        return None
-
-
-def _explaining(subject: ExaminedHead) -> tuple[str | None, dict[str, Any]]:
-    """The name and card of the head, if it has UEGMC, or else of the latest that has."""
-    if subject.head.card["kind"] == "uegmc":
-        return subject.folder.name, subject.head.card
-    name = next((own["name"] for own in latest_first(subject.root) if own["kind"] == "uegmc"), None)
-    return name, read_card(head_path(subject.root, name)) if name else subject.head.card
-
-
-def _headlines(subject: ExaminedHead | None) -> list[tuple[str, str]]:
-    metrics = subject.head.card["metrics"] if subject else {}
-    return [
-        (title, format(metrics[name]["mean"], ".1%" if name in ("accuracy", "ece") else ".3f"))
-        for name, title in _HEADLINES.items()
+        (title, format(metrics[name]["mean"], number_format))
+        for name, (title, number_format) in _HEADLINES.items()
         if name in metrics
     ]
 
 
-def _write(path: UPath, format: str, sections: list[Section], **about: Any) -> list[str]:
-    every = [plot for section in sections for plot in section.plots]
-    pictures = {plot.name: plot.encoded("png") for plot in every}
-    files = {
-        path.with_name(f"{path.stem}-figures") / f"{plot.name}.{format}": pictures[plot.name]
-        if format == "png"
-        else plot.encoded(format)
-        for plot in every * (format != "none")
-    }
-    pages = jinja2.Environment(
+def _write_files(path: UPath, figure_format: str, sections: list[Section], **header: Any) -> list[str]:
+    """Write the figures and then the page, and return the figures' paths.
+
+    `header` holds the template's variables for the top of the page.
+    """
+    all_plots = [plot for section in sections for plot in section.plots]
+    pngs = {plot.name: plot.encode("png") for plot in all_plots}
+    figure_files = {}
+    if figure_format != "none":
+        folder = path.with_name(f"{path.stem}-figures")
+        for plot in all_plots:
+            content = pngs[plot.name] if figure_format == "png" else plot.encode(figure_format)
+            figure_files[folder / f"{plot.name}.{figure_format}"] = content
+
+    templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
-    page = pages.get_template("page.html").render(
+    page = templates.get_template("page.html").render(
         sections=sections,
-        pictures={name: data_url(content, "png") for name, content in pictures.items()},
+        pictures={name: data_url(content, "png") for name, content in pngs.items()},
         today=datetime.now(UTC).date(),
-        **about,
+        **header,
     )
-    for file, content in {**files, path: page.encode()}.items():
+    for file, content in figure_files.items():
         write_bytes(file, content)
-    return list(map(str, files))
+    write_bytes(path, page.encode())
+    return [str(file) for file in figure_files]

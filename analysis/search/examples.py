@@ -1,131 +1,108 @@
 """The examples that a search starts from: objects by id or position, and images."""
 
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from analysis.search.positions import Coordinates, rows_at
 from analysis.search.space import SearchSpace
 from embedder.models.names import Weights
-from embedder.sources.options import (
-    SourceOptions,
-)
+from embedder.sources.options import SourceOptions
 from store.messages.errors import UserError
-from store.objects.groups import arcseconds, sky_vectors
 from store.objects.table import rows_of
-from store.options.lengths import parse_angle
+from store.options.types import Location
 
 if TYPE_CHECKING:
     from embedder.sources.dataset import Dataset
 
-__all__ = ["Examples", "as_ids", "example_rows", "nearest_object", "sky_position", "with_vectors"]
+__all__ = ["Examples", "Ids", "Images", "as_ids", "example_rows", "load_examples"]
+
+Ids: TypeAlias = str | int | Iterable[str | int] | None
+"""One object's id, or several. An integer is read as its text."""
+
+Images: TypeAlias = Location | np.ndarray | Sequence[Location | np.ndarray]
+"""One image, as a file or as an array of pixels, or a list or tuple of them."""
 
 
 @dataclass(frozen=True)
 class Examples:
-    """`vectors` has those of the store's `rows`, and then those of the `images`."""
+    """The examples of a search, or its counter-examples.
+
+    Attributes
+    ----------
+    rows : numpy.ndarray
+        The rows of the examples that are objects of the store.
+    images : list of Dataset
+        A dataset for each example that was given as an image.
+    vectors : numpy.ndarray
+        The vectors of the `rows`, followed by those of the `images`.
+    """
 
     rows: np.ndarray
     images: list["Dataset"]
     vectors: np.ndarray
 
 
-def as_ids(given: Any) -> list[str]:
-    """One id or several."""
-    return (
-        []
-        if given is None
-        else [str(name) for name in ([given] if isinstance(given, str | Integral) else given)]
-    )
+def as_ids(ids: Ids) -> list[str]:
+    """Return one id or several as a list of text."""
+    if ids is None:
+        return []
+    if isinstance(ids, str | int | Integral):  # numpy's integers are Integral, but not int.
+        return [str(ids)]
+    return [str(object_id) for object_id in ids]
 
 
-def example_rows(objects: pl.DataFrame, ids: Any, coords: Any, match: str | float) -> np.ndarray:
-    """The rows of `ids`, and of the objects within the angle `match` of `coords`."""
-    if hasattr(coords, "icrs"):
-        coords = list(zip(np.ravel(coords.icrs.ra.deg), np.ravel(coords.icrs.dec.deg), strict=True))
-    single = isinstance(coords, str) or (len(coords) and isinstance(coords[0], Real))
-    near = [_nearest(objects, coord, parse_angle(match)) for coord in ([coords] if single else coords)]
-    return np.unique(np.array([*rows_of(objects, as_ids(ids)), *near], np.int64))
+def example_rows(objects: pl.DataFrame, ids: Ids, coords: Coordinates, match: str | float) -> np.ndarray:
+    """Return the sorted rows of `ids`, and of the objects within the angle `match` of `coords`."""
+    by_position = rows_at(objects, coords, match)
+    by_id = rows_of(objects, as_ids(ids))
+    return np.unique(np.array([*by_id, *by_position], np.int64))
 
 
-def sky_position(coord: str | Sequence[Any]) -> np.ndarray:
-    """The unit vector for RA and Dec, in degrees or sexagesimal."""
-    from store.objects.catalogs.catalog import read_catalog
-    from store.objects.catalogs.columns import ColumnNames
-
-    text = coord if isinstance(coord, str) else ",".join(map(str, coord))
-    words = text.strip("()[] ").split()
-    parts = re.split(r"[,;]", " ".join(words))
-    parts = parts if len(parts) > 1 else [" ".join(half) for half in np.array_split(words, 2)]
-    wrong = UserError(f'"{text}" is no position. Give RA,DEC, as in 150.25,-2.5 or "10:01:00 -02:30:00".')
-    if len(parts) != 2:
-        raise wrong
-    try:
-        table = read_catalog(pl.DataFrame({"ra": parts[:1], "dec": parts[1:]}), ColumnNames()).table
-    except UserError as error:
-        raise wrong from error
-    if len(table.drop_nulls()) != 1:
-        raise wrong
-    return sky_vectors(table["ra"].to_numpy(), table["dec"].to_numpy())
-
-
-def nearest_object(objects: pl.DataFrame, position: np.ndarray) -> tuple[int, float]:
-    """Its row, and how many arcseconds away it is."""
-    placed = objects.select("ra", "dec").with_row_index("row").drop_nulls()
-    if placed.is_empty():
-        raise UserError("The store has no positions. Search by id, or embed with a --catalog that has them.")
-    chords = np.linalg.norm(sky_vectors(placed["ra"].to_numpy(), placed["dec"].to_numpy()) - position, axis=1)
-    return placed["row"][int(chords.argmin())], float(arcseconds(chords.min()))
-
-
-def _nearest(objects: pl.DataFrame, coord: str | Sequence[Any], match: float) -> int:
-    row, apart = nearest_object(objects, sky_position(coord))
-    if apart > match:
-        name = objects["id"][row]
-        degrees = f" ({apart / 3600:.2f} degrees)" * (apart > 3600)
-        raise UserError(
-            f"Nothing lies within {match:g} arcsec of {coord}. The nearest, {name}, is {apart:,.1f} arcsec"
-            f"{degrees} away. Give its --id, or a wider --match."
-        )
-    return row
-
-
-def with_vectors(
+def load_examples(
     space: SearchSpace,
     objects: pl.DataFrame,
     rows: np.ndarray,
-    images: Any,
+    images: Images,
     backbone: Weights,
     device: str,
     options: SourceOptions,
 ) -> Examples:
-    """Images are embedded by the store's own recipe."""
-    found, vectors = space.read(rows)
-    for row in np.setdiff1d(rows, found).tolist():
+    """Read the vectors of the store's `rows`, and embed the `images` with the store's recipe."""
+    embedded_rows, stored_vectors = space.read(rows)
+    if missing := np.setdiff1d(rows, embedded_rows).tolist():
         raise UserError(
-            f"{objects['id'][row]} has no vector in {space.features.name}. `store info` says why."
+            f"{objects['id'][missing[0]]} has no vector in {space.features.name}. `store info` says why."
         )
-    listed = images if isinstance(images, list | tuple) else [images]
-    embedded = [_embedded(image, space, backbone, device, options) for image in listed]
-    return Examples(rows, [data for data, _ in embedded], np.vstack([vectors, *(own for _, own in embedded)]))
+    datasets = []
+    vectors = [stored_vectors]
+    for image in images if isinstance(images, list | tuple) else [images]:
+        dataset, image_vectors = _embed_image(image, space, backbone, device, options)
+        datasets.append(dataset)
+        vectors.append(image_vectors)
+    return Examples(rows, datasets, np.vstack(vectors))
 
 
-def _embedded(
+def _embed_image(
     image: Any, space: SearchSpace, backbone: Weights, device: str, options: SourceOptions
 ) -> tuple["Dataset", np.ndarray]:
+    """Return a file or an array as a dataset, and its vectors in the search space."""
     from embedder.inference.on_demand import OnDemandEmbedder
 
-    is_path, features = isinstance(image, str | os.PathLike), space.features
+    is_path = isinstance(image, str | os.PathLike)
     if is_path and not os.path.isfile(os.path.expanduser(image)) and "{band}" not in str(image):
         raise UserError(f"There is no file {image}. Give --image a picture or a FITS file.")
+    features = space.features
     embedder = OnDemandEmbedder(features.spec, f"the feature set {features.name}", backbone, device)
-    # Floats from 0 to 1 are a picture, if the store holds pictures.
-    rendering = features.spec.recipe.rendering
-    shown = not is_path and rendering.pixels == "display" and 0 <= np.min(image) <= np.max(image) <= 1
-    data = embedder.open(image if is_path else [image], {**options, "stretch": "none" if shown else None})
-    return data, space.of(np.vstack([vectors for _, vectors in embedder.blocks(data, space.columns)]))
+    # If the store was made from display pictures, an array of values from 0 to 1 is taken as one too.
+    from_pictures = features.spec.recipe.rendering.pixels == "display"
+    is_stretched = not is_path and from_pictures and 0 <= np.min(image) <= np.max(image) <= 1
+    stretch = "none" if is_stretched else None
+    dataset = embedder.open(image if is_path else [image], {**options, "stretch": stretch})
+    columns = np.vstack([block for _, block in embedder.blocks(dataset, space.columns)])
+    return dataset, space.to_vectors(columns)

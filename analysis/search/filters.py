@@ -1,4 +1,4 @@
-"""Which objects take part in a search."""
+"""Choosing the objects that take part in a search."""
 
 from collections.abc import Callable
 
@@ -12,58 +12,20 @@ from store.messages.log import log
 from store.objects.labels import with_labels
 from store.objects.table import find_column, object_columns, read_objects
 
-__all__ = ["matching", "passing", "searchable"]
+__all__ = ["evaluate_sql", "searchable_rows", "where_mask"]
 
 _EXAMPLE = "as in \"redshift < 0.1 AND label = 'spiral'\""
-_LONGEST = 10_000
+_MOST_CHARACTERS = 10_000
 
 
-def matching(root: UPath, where: str) -> np.ndarray:
-    """A mask over the store's rows, from an SQL expression. Where it is null, the object is left out."""
+def searchable_rows(features: FeatureSet, where: str | None, *, padded: bool) -> np.ndarray:
+    """Return the rows that have a vector and meet the SQL condition `where`.
 
-    def read(names: list[str]) -> pl.DataFrame:
-        objects = read_objects(root, names)
-        return with_labels(root, objects) if "label" in names else objects
-
-    if not (passed := passing(where, [*object_columns(root), "label"], read)).any():
-        raise UserError(f"No object matches --where {where}. Loosen it; `store export` shows the values.")
-    return passed
-
-
-def passing(
-    where: str, known: list[str], read: Callable[[list[str]], pl.DataFrame], what: str = "--where"
-) -> np.ndarray:
-    """The same over any table, of which `read` gives some of the `known` columns."""
-    if len(where) > _LONGEST:
-        raise UserError(f"{what} may have {_LONGEST:,} characters. Put a long list into a catalogue column.")
-    try:
-        test = pl.sql_expr(where)
-        names = {name: _column(name, known, what) for name in test.meta.root_names()}
-        objects = read(list(names.values()))
-        # polars takes NaN for the largest number, and a catalogue means by it that there is none.
-        objects = objects.with_columns(**{typed: pl.col(own) for typed, own in names.items()}).fill_nan(None)
-        passed = objects.with_columns(test.alias("_passed"))["_passed"]
-    except pl.exceptions.PolarsError as error:
-        cause = first_line(error)
-        raise UserError(f"Cannot use {what} {where} ({cause}). Write SQL, {_EXAMPLE}.") from error
-    if passed.dtype != pl.Boolean:
-        raise UserError(f"{what} must be true or false for each object, {_EXAMPLE}.")
-    return passed.fill_null(False).to_numpy()
-
-
-def _column(name: str, known: list[str], what: str) -> str:
-    if (own := find_column(name, known)) is None:
-        raise UserError(
-            f'{what} names "{name}", which is no column.{did_you_mean(name, known)} The store has: '
-            f"{list_names(known, 40)}. Text goes in single quotes, {_EXAMPLE}."
-        )
-    return own
-
-
-def searchable(features: FeatureSet, where: str | None, *, padded: bool) -> np.ndarray:
-    """The rows that have a vector and pass `where`. Cutouts from a mosaic's edge count only if `padded`."""
+    Padded cutouts, from the edge of a mosaic, are left out unless `padded` is true.
+    """
     objects = read_objects(features.root, ["padded"])
-    wanted = np.ones(len(objects), bool) if where is None else matching(features.root, where)[: len(objects)]
+    count = len(objects)
+    wanted = np.ones(count, bool) if where is None else where_mask(features.root, where)[:count]
     rows = features.done_rows()
     rows = rows[wanted[rows]]
     features.check_coverage(len(rows), int(wanted.sum()))
@@ -75,3 +37,55 @@ def searchable(features: FeatureSet, where: str | None, *, padded: bool) -> np.n
             log.info("Leaving out %s padded cutout(s). --padded keeps them.", f"{at_edge.sum():,}")
         rows = rows[~at_edge]
     return rows
+
+
+def where_mask(root: UPath, where: str) -> np.ndarray:
+    """Return a mask of the store's rows that meet an SQL condition. It is an error if none does."""
+
+    def read_columns(names: list[str]) -> pl.DataFrame:
+        objects = read_objects(root, names)
+        return with_labels(root, objects) if "label" in names else objects
+
+    mask = evaluate_sql(where, [*object_columns(root), "label"], read_columns)
+    if not mask.any():
+        raise UserError(f"No object matches --where {where}. Loosen it; `store export` shows the values.")
+    return mask
+
+
+def evaluate_sql(
+    where: str, available: list[str], read_columns: Callable[[list[str]], pl.DataFrame], flag: str = "--where"
+) -> np.ndarray:
+    """Return a mask of a table's rows that meet an SQL condition. A null result counts as false.
+
+    `read_columns` is asked for those of the `available` columns that the condition names. `flag` is what
+    error messages call the condition.
+    """
+    if len(where) > _MOST_CHARACTERS:
+        raise UserError(
+            f"{flag} may have {_MOST_CHARACTERS:,} characters. Put a long list into a catalogue column."
+        )
+    try:
+        condition = pl.sql_expr(where)
+        columns = {typed: _column_named(typed, available, flag) for typed in condition.meta.root_names()}
+        table = read_columns(list(columns.values()))
+        table = table.with_columns(**{typed: pl.col(column) for typed, column in columns.items()})
+        # polars orders NaN above every number, but in a catalogue NaN means that the value is missing.
+        table = table.fill_nan(None)
+        passed = table.with_columns(condition.alias("_passed"))["_passed"]
+    except pl.exceptions.PolarsError as error:
+        cause = first_line(error)
+        raise UserError(f"Cannot use {flag} {where} ({cause}). Write SQL, {_EXAMPLE}.") from error
+    if passed.dtype != pl.Boolean:
+        raise UserError(f"{flag} must be true or false for each object, {_EXAMPLE}.")
+    return passed.fill_null(False).to_numpy()
+
+
+def _column_named(name: str, available: list[str], flag: str) -> str:
+    """Return the table's spelling of a column that the condition names."""
+    column = find_column(name, available)
+    if column is None:
+        raise UserError(
+            f'{flag} names "{name}", which is no column.{did_you_mean(name, available)} The store has: '
+            f"{list_names(available, 40)}. Text goes in single quotes, {_EXAMPLE}."
+        )
+    return column

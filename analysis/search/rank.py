@@ -1,17 +1,18 @@
 """`rank`: order a store by what its user finds interesting, and propose what to look at next."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
+from upath import UPath
 
-from analysis.search.filters import searchable
+from analysis.search.examples import Ids
+from analysis.search.filters import searchable_rows
 from analysis.search.interest import learn_interest
-from analysis.search.marking import given_marks
+from analysis.search.marking import MarksTable, collect_marks
 from analysis.search.novelty_scores import NoveltyScorer
 from analysis.search.results import Output, caption
-from analysis.search.shortlist import shortlist
+from analysis.search.shortlist import make_shortlist
 from analysis.search.space import SearchSpace
 from store.messages.errors import check_range, list_names
 from store.messages.log import log
@@ -21,15 +22,17 @@ from store.options.types import Location
 
 __all__ = ["rank"]
 
-_SAMPLE = 4096
+# This many objects stand for the whole store, both as unmarked examples and for measuring novelty.
+_SAMPLE_SIZE = 4096
+_NOVELTY_NEIGHBOURS = 10
 
 
 def rank(
     *,
-    yes: Any = (),
-    no: Any = (),
-    forget: Any = (),
-    marks: Any = None,
+    yes: Ids = (),
+    no: Ids = (),
+    forget: Ids = (),
+    marks: MarksTable = None,
     question: str = "interesting",
     propose: int = 10,
     padded: bool = False,
@@ -40,77 +43,150 @@ def rank(
     features: str | None = None,
     out: Location | None = None,
 ) -> pl.DataFrame:
-    """Every object's `score`, `rank` and `mark`, the most interesting first. `next` numbers those to see.
+    """Learn from yes and no marks what is interesting, rank every object, and propose what to look at next.
 
-    `yes`, `no` and `forget` are ids, and `marks` is a table of `id` and `mark`. All are saved in the store
-    under `question`, beside those of earlier calls.
+    The marks are saved in the store and add to those of earlier calls. Until something is marked yes, the
+    most novel objects come first.
+
+    Parameters
+    ----------
+    yes : str or int or list of them, optional
+        The ids of objects to mark as interesting.
+    no : str or int or list of them, optional
+        The ids of objects to mark as not interesting.
+    forget : str or int or list of them, optional
+        The ids of objects whose marks are removed.
+    marks : str or path or table, optional
+        A table with the columns `id` and `mark` (yes or no). `yes`, `no` and `forget` override it.
+    question : str, default 'interesting'
+        The name of the set of marks. Another name starts a separate search.
+    propose : int, default 10
+        How many objects to propose.
+    padded : bool, default False
+        Also search the padded cutouts from the edge of a mosaic.
+    where : str, optional
+        An SQL condition on the catalogue's columns, as in "z < 0.1 AND label = 'spiral'". Only the objects
+        that meet it are searched.
+    columns : str or list of str, optional
+        The feature columns to compare, as in "12.cls,12.mean". By default the search vector is compared.
+    keep : str or list of str, optional
+        Catalogue columns to add to the result.
+    store : str or path, optional
+        The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
+        folder.
+    features : str, optional
+        The feature set, which need not be named if the store has only one.
+    out : str or path, optional
+        A file to write: a table (.csv, .parquet, .fits, .ecsv, .vot), or a contact sheet (.png) of the
+        proposed objects.
+
+    Returns
+    -------
+    polars.DataFrame
+        Each object's `id`, `score`, `rank` and `mark`, the most interesting first. `next` numbers the
+        proposed objects from 1, and is null for the others. The score is not a calibrated probability.
+
+    Examples
+    --------
+    >>> ranked = skyembed.rank(yes=["lens/000", "lens/001"], no="spiral/000", propose=3, store="demo.store")
+    >>> ranked.drop_nulls("next")["next"].to_list()
+    [1, 2, 3]
+    >>> ranked.filter(mark="no")["id"].to_list()
+    ['spiral/000']
     """
     check_range("--propose", propose, 1, 10_000)
     space = SearchSpace.open(store, features, columns)
-    root, output = space.features.root, Output(space.features, out, keep, tiles=propose)
-    rows, objects = searchable(space.features, where, padded=padded), output.objects()
-    if (others := mark_names(root)) and question not in others:
-        log.info('"%s" is a new question. The store has marks for: %s.', question, list_names(others))
-    if len(news := given_marks(objects, yes, no, forget, marks)):
-        write_marks(root, question, news)
-    mark = objects.select("id").join(read_marks(root, question), on="id", how="left", maintain_order="left")[
-        "mark"
-    ]
+    root = space.features.root
+    output = Output(space.features, out, keep, tiles=propose)
+    rows = searchable_rows(space.features, where, padded=padded)
+    objects = output.read_objects()
 
-    marked, examples = space.read(mark.is_not_null().arg_true().to_numpy().astype(np.int64))
-    if mark.count() > len(marked):
-        log.warning(
-            "%s marked object(s) have no vector, and teach nothing.", f"{mark.count() - len(marked):,}"
-        )
-    sample = space.sample(rows, _SAMPLE)[1]
-    oddness, liked = (
-        NoveltyScorer(np.arange(len(sample)), sample, "knn", 10, own=True),
-        mark.gather(marked).to_numpy().astype(bool),
-    )
-    interest, blocks = learn_interest(sample, oddness, examples, liked), []
-    with progress("Scoring", len(rows)) as advance:
-        for found, vectors in space.blocks(rows):
-            blocks.append((found, interest(vectors)))
-            advance(len(found))
-    rows, scores = map(np.concatenate, zip(*blocks, strict=True))
-    order = np.argsort(-scores, kind="stable")
-    rows, scores = rows[order], scores[order]
+    questions = mark_names(root)
+    if questions and question not in questions:
+        log.info('"%s" is a new question. The store has marks for: %s.', question, list_names(questions))
+    new_marks = collect_marks(objects, yes, no, forget, marks)
+    if len(new_marks):
+        write_marks(root, question, new_marks)
+    mark_by_row = _saved_marks(root, question, objects)
+    marked_rows, marked_vectors = _read_marked(space, mark_by_row)
+    is_yes = mark_by_row.gather(marked_rows).to_numpy().astype(bool)
 
-    answers = pl.select(
+    _, sample = space.sample(rows, _SAMPLE_SIZE)
+    scorer = NoveltyScorer(np.arange(len(sample)), sample, "knn", _NOVELTY_NEIGHBOURS, same_store=True)
+    interest = learn_interest(sample, scorer, marked_vectors, is_yes)
+    rows, scores = _score_and_sort(space, rows, interest)
+
+    words = {True: "yes", False: "no"}
+    results = pl.select(
         score=pl.Series(scores),
         rank=pl.int_range(1, len(rows) + 1),
-        next=_proposals(space, rows, marked, liked, oddness, propose),
-        mark=mark.gather(rows).replace_strict(
-            {True: "yes", False: "no"}, default=None, return_dtype=pl.String
-        ),
+        next=_proposals(space, rows, marked_rows, is_yes, scorer, propose),
+        mark=mark_by_row.gather(rows).replace_strict(words, default=None, return_dtype=pl.String),
     )
-    table = output.table(objects[rows], answers)
+    table = output.result_table(objects[rows], results)
     if output.is_sheet:
         proposed = table.drop_nulls("next").to_dicts()
-        output.draw([(row["id"], caption(f"{row['score']:.3f}", row)) for row in proposed])
+        output.write_sheet([(row["id"], caption(f"{row['score']:.3f}", row)) for row in proposed])
     return table
+
+
+def _saved_marks(root: UPath, question: str, objects: pl.DataFrame) -> pl.Series:
+    """Return each object's mark, which is null if it has none."""
+    saved = read_marks(root, question)
+    return objects.select("id").join(saved, on="id", how="left", maintain_order="left")["mark"]
+
+
+def _read_marked(space: SearchSpace, mark_by_row: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and vectors of the marked objects, with a warning if some have no vector."""
+    rows, vectors = space.read(mark_by_row.is_not_null().arg_true().to_numpy().astype(np.int64))
+    missing = mark_by_row.count() - len(rows)
+    if missing > 0:
+        log.warning("%s marked object(s) have no vector, and teach nothing.", f"{missing:,}")
+    return rows, vectors
+
+
+def _score_and_sort(
+    space: SearchSpace, rows: np.ndarray, interest: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Score `rows`, and return them and their scores with the most interesting first."""
+    row_blocks = []
+    score_blocks = []
+    with progress("Scoring", len(rows)) as advance:
+        for block_rows, vectors in space.blocks(rows):
+            row_blocks.append(block_rows)
+            score_blocks.append(interest(vectors))
+            advance(len(block_rows))
+    scores = np.concatenate(score_blocks)
+    order = np.argsort(-scores, kind="stable")
+    return np.concatenate(row_blocks)[order], scores[order]
 
 
 def _proposals(
     space: SearchSpace,
     rows: np.ndarray,
-    marked: np.ndarray,
-    liked: np.ndarray,
-    oddness: NoveltyScorer,
+    marked_rows: np.ndarray,
+    is_yes: np.ndarray,
+    scorer: NoveltyScorer,
     count: int,
 ) -> pl.Series:
-    """Number the first that are neither marked, nor repeats of a marked or proposed one.
+    """Return a column that numbers the first `count` of the ranked `rows` that are worth a look.
 
-    Look-alikes of a yes are what is wanted, so only its near copies are passed over.
+    These are neither marked, nor repeats of a marked or proposed object. Look-alikes of an object marked yes
+    are what the user wants, so only its near copies are skipped.
     """
 
-    def radii(places: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        wide = oddness(vectors).radii * ~np.isin(places, np.flatnonzero(liked))
-        return np.maximum(wide, oddness.radius)
+    def repeat_radii(indices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        marked_yes = np.isin(indices, np.flatnonzero(is_yes))
+        radii = scorer(vectors).repeat_radii * ~marked_yes
+        return np.maximum(radii, scorer.copy_radius)
 
-    unmarked = np.flatnonzero(~np.isin(rows, marked))
-    queue = np.r_[marked, rows[unmarked]]
-    places = shortlist(space, queue, radii, len(marked) + count).places - len(marked)
-    chosen, numbers = unmarked[places[places >= 0][:count]], np.zeros(len(rows), int)
-    numbers[chosen] = np.arange(len(chosen)) + 1
+    # The marked objects go first, so that the shortlist skips whatever repeats them.
+    unmarked = np.flatnonzero(~np.isin(rows, marked_rows))
+    queue = np.r_[marked_rows, rows[unmarked]]
+    shortlist = make_shortlist(space, queue, repeat_radii, len(marked_rows) + count)
+    among_unmarked = shortlist.indices - len(marked_rows)
+    proposed = unmarked[among_unmarked[among_unmarked >= 0][:count]]
+
+    numbers = np.zeros(len(rows), int)
+    numbers[proposed] = np.arange(len(proposed)) + 1
     return pl.Series(numbers).replace(0, None)

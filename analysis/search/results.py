@@ -1,11 +1,10 @@
-"""A search's results as a table, or as a contact sheet."""
+"""Writing a search's results as a table, or as a contact sheet."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
-from upath import UPath
 
 from embedder.images.contact_sheet import Tile, write_sheet
 from store.disk.figures import FIGURE_FORMATS
@@ -27,12 +26,24 @@ _MOST_TILES = 400
 
 
 def caption(text: str, row: dict[str, Any]) -> str:
-    """`text`, and the row's label if it has one."""
-    return ", ".join(filter(None, [text, row.get("label")]))
+    """Return `text`, followed by the row's label if it has one."""
+    return ", ".join(part for part in (text, row.get("label")) if part)
 
 
 class Output:
-    """Checks `out`, `keep` and the number of `tiles` that a sheet would have, before any work is done."""
+    """The destination of a search's results. Making one checks the request before any work is done.
+
+    Parameters
+    ----------
+    features : Features
+        The feature set that is searched.
+    out : str or path or None
+        The file to write, if any. Its extension says whether it is a table or a contact sheet.
+    keep : str or list of str, optional
+        Catalogue columns to add to the results.
+    tiles : int, default 0
+        How many pictures a contact sheet would have.
+    """
 
     def __init__(
         self,
@@ -41,10 +52,11 @@ class Output:
         keep: str | Sequence[str] | None = None,
         tiles: int = 0,
     ) -> None:
-        self._features, self._out = features, out and as_path(out)
-        self.is_sheet = isinstance(self._out, UPath) and self._out.suffix.lower() in FIGURE_FORMATS
+        self._features = features
+        self._path = as_path(out) if out else None
+        self.is_sheet = self._path is not None and self._path.suffix.lower() in FIGURE_FORMATS
         formats = (*TABLE_FORMATS, *FIGURE_FORMATS)
-        if isinstance(self._out, UPath) and (self._out.suffix.lower() not in formats or self._out.is_dir()):
+        if self._path is not None and (self._path.suffix.lower() not in formats or self._path.is_dir()):
             raise UserError(f"Cannot write to {out}. Give --out a file name ending in {list_names(formats)}.")
         check_not_catalog(out, catalog_of(features.root))
         self._keep = kept_columns(features.root, split_commas(keep) or [])
@@ -53,38 +65,46 @@ class Output:
 
             if tiles > _MOST_TILES:
                 raise UserError(f"A sheet holds {_MOST_TILES} pictures. Ask for fewer, or write a table.")
-            self._data = stored_dataset(features)
+            self._dataset = stored_dataset(features)
 
-    def objects(self) -> pl.DataFrame:
-        """Every object, with the columns to keep."""
+    def read_objects(self) -> pl.DataFrame:
+        """Return every object of the store, with the catalogue columns to keep."""
         return read_objects(self._features.root, self._keep)
 
-    def table(self, objects: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
-        """The `answers` beside their `objects` and labels. It is written, if a table was asked for."""
-        kept = objects.drop("id", "ra", "dec").rename(lambda name: name + "_catalog" * (name in answers))
-        table = with_labels(self._features.root, objects.select("id", "ra", "dec").hstack(answers))
-        return self.written(tidy_positions(table, also=["label"]).hstack(kept.get_columns()))
+    def result_table(self, objects: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+        """Join `results` row by row to their `objects` and labels, write that table if asked, and return it.
 
-    def written(self, table: pl.DataFrame) -> pl.DataFrame:
-        """Write it, if a table was asked for."""
-        if self._out and not self.is_sheet:
-            write_table(table, self._out)
+        A catalogue column that has the name of a result gets the suffix "_catalog".
+        """
+        kept = objects.drop("id", "ra", "dec")
+        kept = kept.rename(lambda name: f"{name}_catalog" if name in results else name)
+        table = with_labels(self._features.root, objects.select("id", "ra", "dec").hstack(results))
+        table = tidy_positions(table, also=["label"]).hstack(kept.get_columns())
+        self.write_table(table)
         return table
 
-    def draw(self, captions: Sequence[tuple["str | Dataset", str]], *, together: int = 1) -> None:
-        """Write the sheet, of objects by id and of other images. So many `together` stay in one row."""
+    def write_table(self, table: pl.DataFrame) -> None:
+        """Write the table, if the output is a table file."""
+        if self._path is not None and not self.is_sheet:
+            write_table(table, self._path)
+
+    def write_sheet(self, captions: Sequence[tuple["str | Dataset", str]], *, together: int = 1) -> None:
+        """Write the contact sheet.
+
+        `captions` pairs each picture, given as an object's id or as a dataset of one image, with its text.
+        Each run of `together` pictures stays in one row.
+        """
         from embedder.sources.stored import tiles_of
 
-        model = self._features.spec.recipe.model
-        ids = [shown for shown, _ in captions if isinstance(shown, str)]
-        stored = iter(tiles_of(self._data, ids, model.crop))
+        crop = self._features.spec.recipe.model.crop
+        ids = [source for source, _ in captions if isinstance(source, str)]
+        stored_tiles = iter(tiles_of(self._dataset, ids, crop))
         tiles: list[Tile] = []
-        for shown, text in captions:
-            tile = (
-                next(stored)
-                if isinstance(shown, str)
-                else tiles_of(shown, shown.source.objects["id"][:1].to_list(), model.crop)[0]
-            )
+        for source, text in captions:
+            if isinstance(source, str):
+                tile = next(stored_tiles)
+            else:
+                tile = tiles_of(source, source.source.objects["id"][:1].to_list(), crop)[0]
             tiles.append(replace(tile, subtitle=text))
-        if self._out:
-            write_sheet(tiles or [Tile("", None, problem="Nothing was found.")], self._out, together)
+        if self._path is not None:
+            write_sheet(tiles or [Tile("", None, problem="Nothing was found.")], self._path, together)

@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from analysis.search.examples import Examples, example_rows, with_vectors
-from analysis.search.filters import matching
+from analysis.search.examples import Examples, Ids, Images, example_rows, load_examples
+from analysis.search.filters import where_mask
+from analysis.search.positions import Coordinates
 from analysis.search.results import Output, caption
 from analysis.search.space import SearchSpace
 from embedder.models.names import Weights
-from embedder.sources.options import (
-    source_options,
-)
+from embedder.sources.options import source_options
 from store.indexes.exact import nearest_in_blocks
-from store.indexes.index import Index, open_index
+from store.indexes.index import open_index
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.options.lengths import parse_angle
@@ -23,19 +22,19 @@ from store.options.types import Location
 
 __all__ = ["similar"]
 
-# How far the query moves on from the examples, as a share of the way from the counter-examples to them.
-_PUSH = 0.5
+# The query moves beyond the examples by this share of the way from the counter-examples to them.
+_COUNTER_EXAMPLE_WEIGHT = 0.5
 _DEFAULT_MATCH = "5arcsec"
 
 
 def similar(
-    id: Any = (),
+    id: Ids = (),
     *,
-    image: Any = (),
-    coord: Any = (),
-    not_id: Any = (),
-    not_image: Any = (),
-    not_coord: Any = (),
+    image: Images = (),
+    coord: Coordinates = (),
+    not_id: Ids = (),
+    not_image: Images = (),
+    not_coord: Coordinates = (),
     bands: str | None = None,
     hdu: str | None = None,
     match: str | float = _DEFAULT_MATCH,
@@ -49,60 +48,131 @@ def similar(
     backbone: Weights = None,
     device: str = "auto",
 ) -> pl.DataFrame:
-    """The `k` nearest objects by cosine `distance`, nearest first, among those that pass the SQL in `where`.
+    """List the objects that look most like some examples, by cosine distance.
 
-    The examples are objects by `id` or by `coord` (RA and Dec, or a SkyCoord), which are left out of the
-    result, and `image` files or arrays. Give one of each or a list; several are averaged. Those under
-    `not_id`, `not_image` and `not_coord` are counter-examples. `out` is a table or a picture.
+    With several examples, the search uses the mean of their vectors. Counter-examples steer it away from
+    theirs. Examples that are objects of the store are left out of the result.
+
+    Parameters
+    ----------
+    id : str or int or list of them, optional
+        Examples, by their ids in the store.
+    image : str or path or numpy.ndarray or list of them, optional
+        Examples, as pictures, FITS files or arrays. They are embedded with the store's recipe.
+    coord : str or (float, float) or list of them or astropy.coordinates.SkyCoord, optional
+        Examples, as the objects nearest to these positions. Give RA and Dec, in degrees or sexagesimal.
+    not_id : str or int or list of them, optional
+        Counter-examples, given like `id`.
+    not_image : str or path or numpy.ndarray or list of them, optional
+        Counter-examples, given like `image`.
+    not_coord : str or (float, float) or list of them or astropy.coordinates.SkyCoord, optional
+        Counter-examples, given like `coord`.
+    bands : str, optional
+        The bands of FITS examples from blue to red, if they are not those of the store.
+    hdu : str, optional
+        The extensions of FITS examples, if they are not those of the store.
+    match : str or float, default '5arcsec'
+        How far from a position its object may lie. A plain number is in arcseconds.
+    k : int, default 20
+        How many objects to list.
+    where : str, optional
+        An SQL condition on the catalogue's columns, as in "z < 0.1 AND label = 'spiral'". Only the objects
+        that meet it are searched.
+    columns : str or list of str, optional
+        The feature columns to compare, as in "12.cls,12.mean". By default the search vector is compared.
+    keep : str or list of str, optional
+        Catalogue columns to add to the result.
+    store : str or path, optional
+        The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
+        folder.
+    features : str, optional
+        The feature set, which need not be named if the store has only one.
+    out : str or path, optional
+        A file to write: a table (.csv, .parquet, .fits, .ecsv, .vot) or a contact sheet (.png).
+    backbone : str or path or torch.nn.Module, optional
+        Where the backbone's weights are now, if they have moved since the store was embedded.
+    device : str, default 'auto'
+        Where the backbone runs, such as 'cpu' or 'cuda'. 'auto' uses a GPU if there is one.
+
+    Returns
+    -------
+    polars.DataFrame
+        The `id` and cosine `distance` of each match, nearest first, with its position and label if it has
+        them.
+
+    Examples
+    --------
+    >>> matches = skyembed.similar("lens/000", k=3, where="label = 'spiral'", store="demo.store")
+    >>> matches["label"].to_list()
+    ['spiral', 'spiral', 'spiral']
+    >>> matches["distance"].is_sorted()
+    True
     """
     if k < 1:
         raise UserError(f"-k must be at least 1, not {k}.")
-    if match != _DEFAULT_MATCH:  # Reading an angle loads astropy, which a search by id should not wait for.
+    if match != _DEFAULT_MATCH:  # Checking an angle loads astropy, which a search by id should not wait for.
         parse_angle(match)
     space = SearchSpace.open(store, features, columns)
     output = Output(space.features, out, keep, tiles=min(k, space.features.rows))
-    objects, among = output.objects(), None if where is None else matching(space.features.root, where)
-    rows = [example_rows(objects, *given, match) for given in ((id, coord), (not_id, not_coord))]
-    for row in np.intersect1d(rows[0], rows[1]).tolist():
-        raise UserError(f"{objects['id'][row]} is both an example and a counter-example. Keep one.")
-    like, unlike = (
-        with_vectors(space, objects, *given, backbone, device, source_options(bands=bands, hdu=hdu))
-        for given in zip(rows, (image, not_image), strict=True)
-    )
-    if not len(like.vectors):
-        raise UserError("Say what to look for, with --id ID, --coord RA,DEC or --image FILE.")
-    query = like.vectors.mean(axis=0, keepdims=True)
-    if len(unlike.vectors):
-        query += _PUSH * (query - unlike.vectors.mean(axis=0))
+    objects = output.read_objects()
+    mask = None if where is None else where_mask(space.features.root, where)
 
-    given, index = np.concatenate(rows), open_index(space.features) if space.is_indexed else None
-    distances, found = _search(space, index, query, k + len(given), among, len(objects))
-    others = np.flatnonzero((found >= 0) & (found < len(objects)) & ~np.isin(found, given))[:k]
-    if not len(others) and where is not None:
+    positive_rows = example_rows(objects, id, coord, match)
+    negative_rows = example_rows(objects, not_id, not_coord, match)
+    if in_both := np.intersect1d(positive_rows, negative_rows).tolist():
+        raise UserError(f"{objects['id'][in_both[0]]} is both an example and a counter-example. Keep one.")
+    options = source_options(bands=bands, hdu=hdu)
+    examples = load_examples(space, objects, positive_rows, image, backbone, device, options)
+    counter_examples = load_examples(space, objects, negative_rows, not_image, backbone, device, options)
+    query = _query_vector(examples, counter_examples)
+
+    excluded = np.concatenate([positive_rows, negative_rows])
+    distances, rows = _nearest(space, query, k + len(excluded), mask, len(objects))
+    is_match = (rows >= 0) & (rows < len(objects)) & ~np.isin(rows, excluded)
+    matches = np.flatnonzero(is_match)[:k]
+    if not len(matches) and where is not None:
         raise UserError(f"No object with a vector matches --where {where}, but for the examples. Loosen it.")
-    if len(others) < k:
-        log.info("There are only %s other object(s) to list.", f"{len(others):,}")
-    table = output.table(objects[found[others]], pl.DataFrame({"distance": distances[others]}))
+    if len(matches) < k:
+        log.info("There are only %s other object(s) to list.", f"{len(matches):,}")
+
+    table = output.result_table(objects[rows[matches]], pl.DataFrame({"distance": distances[matches]}))
     if output.is_sheet:
-        shown = [*_captioned(like, objects, "EXAMPLE"), *_captioned(unlike, objects, "COUNTER-EXAMPLE")]
-        output.draw(
-            [*shown, *((row["id"], caption(f"{row['distance']:.4f}", row)) for row in table.to_dicts())]
-        )
+        captions = _example_captions(examples, objects, "EXAMPLE")
+        captions += _example_captions(counter_examples, objects, "COUNTER-EXAMPLE")
+        captions += [(row["id"], caption(f"{row['distance']:.4f}", row)) for row in table.to_dicts()]
+        output.write_sheet(captions)
     return table
 
 
-def _search(
-    space: SearchSpace, index: Index | None, query: np.ndarray, k: int, among: np.ndarray | None, objects: int
+def _query_vector(examples: Examples, counter_examples: Examples) -> np.ndarray:
+    """Return the mean of the examples, moved away from the mean of any counter-examples, as one row."""
+    if not len(examples.vectors):
+        raise UserError("Say what to look for, with --id ID, --coord RA,DEC or --image FILE.")
+    query = examples.vectors.mean(axis=0, keepdims=True)
+    if len(counter_examples.vectors):
+        query += _COUNTER_EXAMPLE_WEIGHT * (query - counter_examples.vectors.mean(axis=0))
+    return query
+
+
+def _nearest(
+    space: SearchSpace, query: np.ndarray, k: int, mask: np.ndarray | None, object_count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    count = index.card.vectors if index else len(space.features.done_rows())
-    space.features.check_coverage(count, objects)
+    """Return the distances and rows of the query's `k` nearest neighbours among the rows in `mask`.
+
+    The store's index is used if it holds these vectors. Otherwise every vector is read.
+    """
+    index = open_index(space.features) if space.is_indexed else None
+    vector_count = index.card.vectors if index else len(space.features.done_rows())
+    space.features.check_coverage(vector_count, object_count)
     if index:
-        distances, rows = index.search(query, k, among)
+        distances, rows = index.search(query, k, mask)
     else:
-        blocks = space.blocks(None if among is None else np.flatnonzero(among))
-        distances, rows = nearest_in_blocks(blocks, query, min(k, count))
+        blocks = space.blocks(None if mask is None else np.flatnonzero(mask))
+        distances, rows = nearest_in_blocks(blocks, query, min(k, vector_count))
     return distances[0], rows[0]
 
 
-def _captioned(examples: Examples, objects: pl.DataFrame, text: str) -> list[tuple[Any, str]]:
-    return [(shown, text) for shown in (*objects["id"].gather(examples.rows), *examples.images)]
+def _example_captions(examples: Examples, objects: pl.DataFrame, text: str) -> list[tuple[Any, str]]:
+    """Pair each example's id, or its image, with `text` for the contact sheet."""
+    ids = objects["id"].gather(examples.rows)
+    return [(source, text) for source in (*ids, *examples.images)]

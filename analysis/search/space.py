@@ -16,24 +16,35 @@ from store.options.values import split_commas
 
 __all__ = ["SearchSpace"]
 
+# Small shards are joined into blocks of at least this many rows, on which matrix products are efficient.
 _ROWS_PER_BLOCK = 4096
 
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """A feature set's own search vectors, or those that another `definition` makes of its columns."""
+    """The unit vectors by which a feature set's objects are compared.
+
+    Attributes
+    ----------
+    features : FeatureSet
+        The feature set that is searched.
+    definition : SearchVector
+        How a vector is made from columns. Usually this is the feature set's own search vector.
+    """
 
     features: FeatureSet
     definition: SearchVector
 
     @classmethod
     def open(cls, store: Location | None, features: str | None, columns: str | Sequence[str] | None) -> Self:
-        """`columns` are each brought to unit length and joined."""
-        found = open_features(locate_store(store), features)
-        if (names := split_commas(columns)) is None:
-            return cls(found, found.spec.search)
-        found.check_columns(names)
-        return cls(found, SearchVector(tuple(names), sum(found.widths[name] for name in names), "whole"))
+        """Open a feature set's search vectors, or else its `columns`, scaled to unit length and joined."""
+        feature_set = open_features(locate_store(store), features)
+        names = split_commas(columns)
+        if names is None:
+            return cls(feature_set, feature_set.spec.search)
+        feature_set.check_columns(names)
+        width = sum(feature_set.widths[name] for name in names)
+        return cls(feature_set, SearchVector(tuple(names), width, "whole"))
 
     @property
     def is_indexed(self) -> bool:
@@ -42,55 +53,60 @@ class SearchSpace:
 
     @property
     def columns(self) -> Sequence[str]:
-        """What is read."""
+        """The stored columns that are read to make the vectors."""
         return [SEARCH] if self.is_indexed else self.definition.columns
 
-    def of(self, joined: np.ndarray) -> np.ndarray:
-        """Unit vectors from rows of `columns`."""
+    def to_vectors(self, joined: np.ndarray) -> np.ndarray:
+        """Return unit vectors for rows in which the values of `columns` are joined end to end."""
         if self.is_indexed:
             return unit_length(joined)
-        return self.definition.project(
-            split_columns(joined, {n: self.features.widths[n] for n in self.columns})
-        )
+        widths = {name: self.features.widths[name] for name in self.columns}
+        return self.definition.project(split_columns(joined, widths))
 
     def blocks(self, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The rows that are done (among `rows`) and their vectors, in blocks that keep BLAS busy."""
-        held: list[tuple[np.ndarray, np.ndarray]] = []
+        """Yield the embedded rows, or those among `rows`, and their vectors, a block at a time."""
+        pending_rows: list[np.ndarray] = []
+        pending_values: list[np.ndarray] = []
 
-        def joined() -> tuple[np.ndarray, np.ndarray]:
-            found, vectors = map(np.concatenate, zip(*held, strict=True))
-            held.clear()
-            return found, self.of(vectors)
+        def flush() -> tuple[np.ndarray, np.ndarray]:
+            block_rows = np.concatenate(pending_rows)
+            joined = np.concatenate(pending_values)
+            pending_rows.clear()
+            pending_values.clear()
+            return block_rows, self.to_vectors(joined)
 
-        for block in self.features.blocks(self.columns, rows):
-            held += [block] * bool(len(block[0]))
-            if sum(len(found) for found, _ in held) >= _ROWS_PER_BLOCK:
-                yield joined()
-        if held:
-            yield joined()
+        for shard_rows, values in self.features.blocks(self.columns, rows):
+            if len(shard_rows):
+                pending_rows.append(shard_rows)
+                pending_values.append(values)
+            if sum(map(len, pending_rows)) >= _ROWS_PER_BLOCK:
+                yield flush()
+        if pending_rows:
+            yield flush()
 
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those of `rows` that are done, in the order given, and their vectors."""
-        found, joined = self.features.read(self.columns, rows, np.float16)
-        rows = rows[np.isin(rows, found)]
-        return rows, self.of(joined[np.searchsorted(found, rows)])
+        """Return those of `rows` that are embedded, in the order given, and their vectors."""
+        embedded_rows, joined = self.features.read(self.columns, rows, np.float16)
+        rows = rows[np.isin(rows, embedded_rows)]
+        return rows, self.to_vectors(joined[np.searchsorted(embedded_rows, rows)])
 
     def sample(self, rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """`read` for a fixed draw, which hardly changes as the store grows."""
-        lots = np.random.default_rng(0).random(rows.max() + 1)[rows]
-        return self.read(np.sort(rows[lots.argsort()[:size]]))
+        """Return a random sample of at most `size` of `rows`, and their vectors.
 
-    def of_reference(self, store: Location) -> Self:
-        """The same space in another store."""
+        Each row always draws the same random number, so the sample hardly changes as the store grows.
+        """
+        draws = np.random.default_rng(0).random(rows.max() + 1)[rows]
+        return self.read(np.sort(rows[draws.argsort()[:size]]))
+
+    def in_reference_store(self, store: Location) -> Self:
+        """Return the same kind of vectors for the store given as --reference."""
         from heads.data.matching import matching_stored_features
 
         if not (as_path(store) / "store.json").exists():
             raise UserError(f"{store} is not a store. Give --reference the folder of one.")
-        ours = self.features
-        spec = replace(ours.spec, columns={name: ours.widths[name] for name in self.definition.columns})
-        return replace(
-            self,
-            features=matching_stored_features(
-                locate_store(store), spec, ours.name, f"{ours.name} of {ours.root}"
-            ),
-        )
+        features = self.features
+        widths = {name: features.widths[name] for name in self.definition.columns}
+        spec = replace(features.spec, columns=widths)
+        description = f"{features.name} of {features.root}"
+        counterpart = matching_stored_features(locate_store(store), spec, features.name, description)
+        return replace(self, features=counterpart)

@@ -1,4 +1,4 @@
-"""Labels or marks by row, kept in step with their log in the store, which others may be adding to."""
+"""Labels or marks in memory, kept up to date with their log in the store, which others may be adding to."""
 
 import threading
 from collections.abc import Callable
@@ -12,50 +12,88 @@ __all__ = ["Annotations"]
 
 
 class Annotations:
-    """One `column` of the log in `folder`. Its files are never rewritten, so each is read once."""
+    """The labels or the marks of every object, by row, as recorded in an append-only log.
+
+    The log is a folder of numbered files. They are never rewritten, so each is read only once.
+
+    Parameters
+    ----------
+    root : UPath
+        The store, which is locked while a change is saved.
+    folder : UPath
+        The folder of the log.
+    blank : polars.Series
+        A null for every object, with the name and type of the log's column.
+    rows_of : callable
+        Returns the row of each id, or null for an unknown id.
+
+    Attributes
+    ----------
+    version : int
+        How many of the log's files have been read.
+    """
 
     def __init__(
         self, root: UPath, folder: UPath, blank: pl.Series, rows_of: Callable[[pl.Series], pl.Series]
     ) -> None:
-        self._root, self._folder, self._rows_of = root, folder, rows_of
-        self._values, self.version, self._lock = blank, 0, threading.RLock()
-        self._order: dict = {}
-        self._counts: tuple[int, dict] = (-1, {})
+        self._root = root
+        self._folder = folder
+        self._rows_of = rows_of
+        self._values = blank
+        self.version = 0
+        self._lock = threading.RLock()
+        self._values_seen: dict = {}  # An ordered set, in the order of first use.
+        self._counts: dict = {}
+        self._counts_version = -1
 
     def values(self) -> pl.Series:
-        """As they stand now. The series is never changed afterwards."""
+        """Return every object's current value. The series is a snapshot, which is never modified."""
         with self._lock:
-            name, news = self._values.name, list[pl.DataFrame]()
-            while (path := part_path(self._folder, self.version + len(news))).exists():
-                news.append(read_parquet(path, ["id", name]))
-            if news:
-                for table in news:
-                    self._order |= dict.fromkeys(table[name].drop_nulls().unique().sort())
-                latest = pl.concat(news).unique("id", keep="last")
+            column = self._values.name
+            new_parts = self._read_new_parts()
+            if new_parts:
+                for part in new_parts:
+                    self._values_seen |= dict.fromkeys(part[column].drop_nulls().unique().sort())
+                latest = pl.concat(new_parts).unique("id", keep="last")
                 latest = latest.with_columns(row=self._rows_of(latest["id"])).drop_nulls("row").sort("row")
-                self._values = self._values.clone().scatter(latest["row"], latest[name])
-                self.version += len(news)
+                self._values = self._values.clone().scatter(latest["row"], latest[column])
+                self.version += len(new_parts)
             return self._values
 
     def counts(self) -> dict:
-        """How many objects have each value, in the order that the values were first given."""
+        """Return how many objects have each value, in the order in which the values were first used."""
         with self._lock:
             values = self.values()
-            if self._counts[0] != self.version:
+            if self._counts_version != self.version:
                 counts = dict(values.drop_nulls().value_counts().rows())
-                self._counts = (self.version, {own: counts[own] for own in self._order if own in counts})
-            return self._counts[1]
+                self._counts = {value: counts[value] for value in self._values_seen if value in counts}
+                self._counts_version = self.version
+            return self._counts
 
-    def change(self, changes: pl.DataFrame, as_saved: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
-        """Save each `id` and `value`, and return those that were news, with the value `before`.
+    def change(
+        self, changes: pl.DataFrame, to_log_rows: Callable[[pl.DataFrame], pl.DataFrame]
+    ) -> pl.DataFrame:
+        """Save each `id`'s new `value`, and return the rows that changed anything, with the value `before`.
 
-        Where `changes` has `expected`, an object that no longer has that value is left alone.
+        If `changes` has the column `expected`, an object that no longer has that value is left alone.
+        `to_log_rows` converts the changes to the form that the log stores.
         """
         with self._lock, locked(self._root, "tables"):
-            news = changes.with_columns(before=self.values().gather(self._rows_of(changes["id"])))
-            if "expected" in news:
-                news = news.filter(pl.col("before").eq_missing(pl.col("expected")))
-            news = news.filter(pl.col("before").ne_missing(pl.col("value"))).select("id", "value", "before")
-            if len(news):
-                append_part(self._folder, as_saved(news.rename({"value": self._values.name})), self.version)
-            return news
+            applied = changes.with_columns(before=self.values().gather(self._rows_of(changes["id"])))
+            if "expected" in applied:
+                applied = applied.filter(pl.col("before").eq_missing(pl.col("expected")))
+            applied = applied.filter(pl.col("before").ne_missing(pl.col("value")))
+            applied = applied.select("id", "value", "before")
+            if len(applied):
+                log_rows = to_log_rows(applied.rename({"value": self._values.name}))
+                append_part(self._folder, log_rows, self.version)
+            return applied
+
+    def _read_new_parts(self) -> list[pl.DataFrame]:
+        """Return the files that have been added to the log since it was last read."""
+        parts: list[pl.DataFrame] = []
+        while True:
+            path = part_path(self._folder, self.version + len(parts))
+            if not path.exists():
+                return parts
+            parts.append(read_parquet(path, ["id", self._values.name]))

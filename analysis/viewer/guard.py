@@ -1,4 +1,4 @@
-"""What stands before every route: the token, the limit on a request's size, and the browser's rules."""
+"""Middleware for every route: it checks the token and the request's size, and adds security headers."""
 
 import secrets
 
@@ -13,10 +13,15 @@ MOST_BYTES = 64_000_000
 
 
 class Guard:
-    """The token comes with each request. A cookie would also be sent to other users' ports on this host."""
+    """Refuses requests that lack the token or are too large, and adds security headers to every response.
+
+    The token is a query parameter of each request. A cookie would also be sent to other users' ports on this
+    host. The `nonce` lets the page's one inline script, its import map, run.
+    """
 
     def __init__(self, app: ASGIApp, token: str, nonce: str) -> None:
-        self._app, self._token = app, token.encode()
+        self._app = app
+        self._token = token.encode()
         self._headers = {
             "Content-Security-Policy": f"default-src 'self'; script-src 'self' 'nonce-{nonce}'; "
             "img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
@@ -25,14 +30,16 @@ class Guard:
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_rules(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(self._headers)
             await send(message)
 
-        await (self._refusal(HTTPConnection(scope)) or self._app)(scope, receive, send_with_rules)
+        handler = self._refusal(HTTPConnection(scope)) or self._app
+        await handler(scope, receive, send_with_headers)
 
     def _refusal(self, request: HTTPConnection) -> Response | None:
+        """Return the response that refuses a request, or None if the request may go ahead."""
         if not secrets.compare_digest(request.query_params.get("token", "").encode(), self._token):
             return PlainTextResponse(
                 "Open the whole address that `analyze serve` printed, with its token.", 403

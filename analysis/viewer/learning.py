@@ -1,6 +1,7 @@
-"""The columns that the viewer computes: a head's predictions, novelty and interest; and its map."""
+"""What the viewer computes with models: predictions, novelty, interest, the map, and heat maps."""
 
 import threading
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,61 +23,104 @@ from store.options.types import Location
 if TYPE_CHECKING:
     from analysis.diagnostics.heat_maps import HeatMapper
 
-__all__ = ["Learner"]
+__all__ = ["Learner", "StoreMap"]
 
-_REFITTED = "viewer"
-_FEWEST_LABELS, _MOST_FOR_FIVE_SPLITS = 3, 2000
+_REFIT_HEAD_NAME = "viewer"
+_FEWEST_LABELS_PER_CLASS = 3
+# With more labels than this, one split gives a steady enough score, and is quicker.
+_MOST_LABELS_FOR_FIVE_SPLITS = 2000
 _MOST_POINTS = 50_000
 
 
+@dataclass(frozen=True)
+class StoreMap:
+    """A two-dimensional map of a sample of the store.
+
+    Attributes
+    ----------
+    rows : numpy.ndarray
+        The rows of the objects on the map.
+    points : numpy.ndarray
+        Their coordinates in the unit square.
+    total : int
+        How many embedded objects the sample was drawn from.
+    """
+
+    rows: np.ndarray
+    points: np.ndarray
+    total: int
+
+
 class Learner:
-    """Each long method is a task, and returns what the page should say of it."""
+    """Runs the models behind the viewer, and keeps their results.
+
+    All public methods but `heat_overlay` are slow, and are run as background tasks. Any text that they return
+    is shown on the page.
+
+    Attributes
+    ----------
+    examined : ExaminedHead or None
+        The head whose predictions are shown.
+    map : StoreMap or None
+        The map, once it has been drawn.
+    """
 
     def __init__(
         self, features: FeatureSet, objects: Objects, question: str, backbone: Weights, device: str
     ) -> None:
-        self._features, self._objects, self._question = features, objects, question
-        self._backbone, self._device = backbone, device
-        self._place: dict[str, Any] = {"store": features.root, "features": features.name}
-        self.subject: ExaminedHead | None = None
-        self.map: tuple[np.ndarray, np.ndarray, int] | None = None
-        self._mapper: tuple[ExaminedHead, HeatMapper] | None = None
-        self._running_network = threading.Lock()
+        self._features = features
+        self._objects = objects
+        self._question = question
+        self._backbone = backbone
+        self._device = device
+        self._store_arguments: dict[str, Any] = {"store": features.root, "features": features.name}
+        self.examined: ExaminedHead | None = None
+        self.map: StoreMap | None = None
+        self._heat_mapper: HeatMapper | None = None
+        self._heat_mapper_head: ExaminedHead | None = None
+        self._backbone_lock = threading.Lock()
 
     def show_head(self, head: Location) -> None:
-        """Predict every object."""
-        subject = ExaminedHead.open(head, self._features.root)
-        table = predict(subject.folder, store=subject.root, device=self._device)
-        targets = subject.head.target.columns
+        """Predict every object with a head, and make it the head that is shown."""
+        examined = ExaminedHead.open(head, self._features.root)
+        table = predict(examined.folder, store=examined.root, device=self._device)
+        targets = examined.head.target.columns
         table = table.drop("ra", "dec", "label", *targets, strict=False).cast({pl.Float64: pl.Float32})
         self._objects.set_scores("head", table)
-        self.subject = subject
+        self.examined = examined
 
     def refit(self) -> str:
-        """Fit a probe on the labels so far, under a name of its own."""
+        """Fit a probe on the labels so far, save it as the head "viewer", and show it."""
         from heads.fit import fit
 
         counts = self._objects.labels.counts()
-        small = [name for name, count in counts.items() if count < _FEWEST_LABELS]
-        if len(counts) - len(small) < 2:
-            raise UserError(f"A probe needs two classes with {_FEWEST_LABELS} labels each. Label some more.")
-        splits = 5 if sum(counts.values()) <= _MOST_FOR_FIVE_SPLITS else 1
+        too_small = [name for name, count in counts.items() if count < _FEWEST_LABELS_PER_CLASS]
+        if len(counts) - len(too_small) < 2:
+            raise UserError(
+                f"A probe needs two classes with {_FEWEST_LABELS_PER_CLASS} labels each. Label some more."
+            )
         result = fit(
-            name=_REFITTED, drop_class=small or None, splits=splits, device=self._device, **self._place
+            name=_REFIT_HEAD_NAME,
+            drop_class=too_small or None,
+            splits=5 if sum(counts.values()) <= _MOST_LABELS_FOR_FIVE_SPLITS else 1,
+            device=self._device,
+            **self._store_arguments,
         )
         self.show_head(result.path)
-        tested = sum(own["objects"] for own in result.per_class.values())
-        score = f"{result.metrics['accuracy']['mean']:.0%} right on {tested:,} test objects"
-        waiting = f" Too few labels yet for {list_names(small)}." * bool(small)
-        return f"Saved the head “{_REFITTED}”: {score}.{waiting}"
+        tested = sum(scores["objects"] for scores in result.per_class.values())
+        accuracy = result.metrics["accuracy"]["mean"]
+        message = f"Saved the head “{_REFIT_HEAD_NAME}”: {accuracy:.0%} right on {tested:,} test objects."
+        if too_small:
+            message += f" Too few labels yet for {list_names(too_small)}."
+        return message
 
     def score_novelty(self) -> None:
-        """As `analyze novelty` does."""
-        self._objects.set_scores("novelty", novelty(**self._place).select("id", "novelty"))
+        """Compute the column `novelty`, as `analyze novelty` does."""
+        self._objects.set_scores("novelty", novelty(**self._store_arguments).select("id", "novelty"))
 
     def rerank(self) -> str:
-        """As `analyze rank` does."""
-        table = rank(question=self._question, **self._place)
+        """Compute the column `interest` from the marks, as `analyze rank` does."""
+        table = rank(question=self._question, **self._store_arguments)
         self._objects.set_scores("interest", table.select("id", interest="score"))
         marks = self._objects.marks.counts()
         if not marks.get(True):
@@ -84,21 +128,24 @@ class Learner:
         return f"Ranked from {marks[True]:,} yes and {marks.get(False, 0):,} no."
 
     def draw_map(self) -> None:
-        """Sets `map` to the rows drawn, their places, and how many could have been."""
-        done = self._features.done_rows()
-        self.map = (
-            *projection(SearchSpace(self._features, self._features.spec.search), done, _MOST_POINTS),
-            len(done),
-        )
+        """Compute `map`."""
+        embedded = self._features.done_rows()
+        space = SearchSpace(self._features, self._features.spec.search)
+        rows, points = projection(space, embedded, _MOST_POINTS)
+        self.map = StoreMap(rows, points, total=len(embedded))
 
-    def heat(self, picture: Image.Image, name: str, side: int) -> np.ndarray:
-        """The overlay of the evidence for a class."""
+    def heat_overlay(self, picture: Image.Image, class_name: str, side: int) -> np.ndarray:
+        """Return the picture, `side` pixels wide, under the Grad-CAM heat map of the evidence for a class."""
         from analysis.diagnostics.heat_maps import HeatMapper, overlay
 
-        if (subject := self.subject) is None:
+        examined = self.examined  # A task may replace the head meanwhile.
+        if examined is None:
             raise UserError("A heat map needs a head. Label some objects, and fit one.")
-        check_choice("The class", name, subject.classifier.classes)
-        with self._running_network:
-            if self._mapper is None or self._mapper[0] is not subject:
-                self._mapper = subject, HeatMapper(subject, self._backbone, self._device)
-            return overlay(picture, self._mapper[1](picture, subject.classifier.classes.index(name)), side)
+        classes = examined.classifier.classes
+        check_choice("The class", class_name, classes)
+        with self._backbone_lock:
+            if self._heat_mapper is None or self._heat_mapper_head is not examined:
+                self._heat_mapper = HeatMapper(examined, self._backbone, self._device)
+                self._heat_mapper_head = examined
+            heat = self._heat_mapper(picture, classes.index(class_name))
+            return overlay(picture, heat, side)

@@ -1,4 +1,4 @@
-"""Objects' pictures by id, or a placeholder that says why there is none."""
+"""Reading and encoding the objects' pictures, or a placeholder that says why one is missing."""
 
 import html
 import io
@@ -20,55 +20,74 @@ from store.objects.table import indices_of
 
 __all__ = ["Pictures", "jpeg", "placeholder"]
 
-_SECONDS_TO_TRY_AGAIN = 10
+_RETRY_SECONDS = 10
+_NOT_IN_DATASET = -1
+
+# The layout of a placeholder's text, in a square of 200 units.
+_CHARACTERS_PER_LINE = 24
+_MOST_LINES = 10
+_LINE_HEIGHT = 17
+_MIDDLE_BASELINE = 105
 
 
 class Pictures:
-    """The dataset is listed once, when the first picture is wanted."""
+    """The objects' pictures, by row. The dataset is opened once, when the first picture is wanted."""
 
     def __init__(self, features: FeatureSet, objects: Objects) -> None:
-        self._features, self._objects, self._lock = features, objects, threading.Lock()
-        self._listed: tuple[Dataset, pl.DataFrame, np.ndarray] | None = None
-        self._problem, self._tried_at = "", -np.inf
+        self._features = features
+        self._objects = objects
+        self._lock = threading.Lock()
+        self._opened: tuple[Dataset, pl.DataFrame, np.ndarray] | None = None
+        self._failure = ""
+        self._failed_at = -np.inf
 
     def __getitem__(self, row: int) -> Image.Image:
-        """Raises `BadImage` with a sentence."""
-        data, where, places = self._listing()
-        if places[row] < 0:
+        """Return an object's picture, or raise `BadImage` with a sentence that can be shown in its place."""
+        dataset, locations, index_by_row = self._open_dataset()
+        if index_by_row[row] == _NOT_IN_DATASET:
             raise BadImage(f"The image is no longer in the dataset. {RELOCATE_ADVICE}")
         try:
-            return data.picture(where.row(int(places[row]), named=True)).image()
+            return dataset.picture(locations.row(int(index_by_row[row]), named=True)).image()
         except BadImage as error:
             raise BadImage(f"No picture: {error}.") from error
 
-    def _listing(self) -> tuple[Dataset, pl.DataFrame, np.ndarray]:
+    def _open_dataset(self) -> tuple[Dataset, pl.DataFrame, np.ndarray]:
+        """Return the dataset, its table of image locations, and each store row's index in that table.
+
+        After a failure, the same error is raised again until it is time to retry.
+        """
         with self._lock:
-            if self._listed is None and time.monotonic() - self._tried_at > _SECONDS_TO_TRY_AGAIN:
+            if self._opened is None and time.monotonic() - self._failed_at > _RETRY_SECONDS:
                 try:
-                    data = stored_dataset(self._features)
+                    dataset = stored_dataset(self._features)
                 except (UserError, OSError) as error:
-                    self._problem, self._tried_at = str(error), time.monotonic()
+                    self._failure = str(error)
+                    self._failed_at = time.monotonic()
                 else:
-                    places = indices_of(self._objects.ids, data.source.objects["id"])
-                    self._listed = data, data.source.where, places.cast(int).fill_null(-1).to_numpy()
-            if self._listed is None:
-                raise BadImage(self._problem)
-            return self._listed
+                    indices = indices_of(self._objects.ids, dataset.source.objects["id"])
+                    index_by_row = indices.cast(int).fill_null(_NOT_IN_DATASET).to_numpy()
+                    self._opened = (dataset, dataset.source.where, index_by_row)
+            if self._opened is None:
+                raise BadImage(self._failure)
+            return self._opened
 
 
 def jpeg(pixels: np.ndarray) -> bytes:
-    """With colour at full resolution, which thin arcs need."""
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=90, subsampling=0)
+    """Encode pixels as JPEG without chroma subsampling, which would wash out the colour of thin arcs."""
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=90, subsampling=0)
     return file.getvalue()
 
 
 def placeholder(problem: str) -> bytes:
-    """An SVG picture of the text."""
-    lines = textwrap.wrap("".join(c if c.isprintable() else " " for c in problem), 24, max_lines=10)
-    texts = (
-        f'<text x="100" y="{105 + 17 * (number - (len(lines) - 1) / 2)}">{html.escape(line)}</text>'
-        for number, line in enumerate(lines)
-    )
+    """Return an SVG picture that shows the text of a problem, centred."""
+    printable = "".join(character if character.isprintable() else " " for character in problem)
+    lines = textwrap.wrap(printable, _CHARACTERS_PER_LINE, max_lines=_MOST_LINES)
+    middle_line = (len(lines) - 1) / 2
+    texts = []
+    for number, line in enumerate(lines):
+        y = _MIDDLE_BASELINE + _LINE_HEIGHT * (number - middle_line)
+        texts.append(f'<text x="100" y="{y}">{html.escape(line)}</text>')
     style = 'fill="#c9a39b" font-family="sans-serif" font-size="13" text-anchor="middle"'
     frame = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 200 200"'
     return f"<svg {frame} {style}>{''.join(texts)}</svg>".encode()

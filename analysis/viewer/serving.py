@@ -8,8 +8,9 @@ from functools import partial
 from typing import Self
 
 import uvicorn
+from upath import UPath
 
-from analysis.diagnostics.examined_head import ExaminedHead, latest_first, shown_features
+from analysis.diagnostics.examined_head import ExaminedHead, features_to_show, heads_latest_first
 from analysis.viewer.explorer import Explorer
 from analysis.viewer.routes import application
 from embedder.models.names import Weights
@@ -20,11 +21,21 @@ from store.options.types import Location
 
 __all__ = ["Viewer", "serve"]
 
-_HOST, _USUAL_PORT = "127.0.0.1", 8765
+_HOST = "127.0.0.1"
+_DEFAULT_PORT = 8765
+_ANY_FREE_PORT = 0
 
 
 class Viewer:
-    """A running viewer, at `url`. It ends with `close`, a `with` block, or the process."""
+    """A running viewer, as `serve` returns it. It stops at `close`, after a `with` block, or with Python.
+
+    Attributes
+    ----------
+    url : str
+        The address to open in a browser. It includes the secret token.
+    port : int
+        The port on 127.0.0.1 at which the viewer listens.
+    """
 
     url: str
     port: int
@@ -46,11 +57,35 @@ class Viewer:
         self._thread.start()
 
     def wait(self) -> None:
-        """Block until it is closed."""
+        """Block until the viewer is closed. A script needs this, since the viewer stops when Python exits.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        Here a timer closes the viewer. In a script, you would press Ctrl+C.
+
+        >>> import threading
+        >>> viewer = skyembed.serve(store="demo.store", port=0)
+        >>> threading.Timer(0.1, viewer.close).start()
+        >>> viewer.wait()
+        """
         self._thread.join()
 
     def close(self) -> None:
-        """Stop serving. Labels and marks are already in the store."""
+        """Stop the viewer. Nothing is lost, since every label and mark is saved as it is given.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> viewer = skyembed.serve(store="demo.store", port=0)
+        >>> viewer.close()
+        """
         self._server.should_exit = True
         self._thread.join()
 
@@ -77,35 +112,68 @@ def serve(
     backbone: Weights = None,
     device: str = "auto",
 ) -> Viewer:
-    """Start the viewer, and return at once. `question` is what yes and no marks answer.
+    """Start the viewer, a local web page for browsing and labelling a store, and return at once.
 
-    It shows `head`, or else the latest that needs no images to predict.
+    Parameters
+    ----------
+    head : str or path or FitResult, optional
+        The head whose predictions are shown: its name in the store, its folder, or the result of `fit`. By
+        default it is the latest head that can predict without reading the images.
+    port : int, optional
+        The port on 127.0.0.1, or 0 for any free one. By default it is 8765, or a free one if that is taken.
+    question : str, default 'interesting'
+        The name of the set of yes and no marks, as in `rank`.
+    store : str or path, optional
+        The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
+        folder.
+    features : str, optional
+        The feature set to show. By default it is one that the head reads, or else the store's only one.
+    backbone : str or path or torch.nn.Module, optional
+        Where the backbone's weights are now, if they have moved since the store was embedded.
+    device : str, default 'auto'
+        Where the backbone runs, such as 'cpu' or 'cuda'. 'auto' uses a GPU if there is one.
+
+    Returns
+    -------
+    Viewer
+        The running viewer. Open its `url` in a browser, and close it when you are done.
+
+    Examples
+    --------
+    >>> with skyembed.serve(store="demo.store", port=0) as viewer:
+    ...     viewer.url.startswith(f"http://127.0.0.1:{viewer.port}/?token=")
+    True
     """
     check_range("--port", port or 0, 0, 65_535)
-    head = head or next(
-        (own["name"] for own in latest_first(locate_store(store)) if not own["reads_images"]), None
-    )
+    head = head or _latest_head_on_stored_features(locate_store(store))
     folder = None if head is None else find_head(head, store)
-    # It outlives this call, and a notebook may meanwhile change its folder.
-    root = locate_store(absolute_location(locate_store(store) if folder is None else store_of(folder, store)))
-    subject = None if folder is None else ExaminedHead.open(absolute_location(folder), root)
-    explorer = Explorer(
-        shown_features(root, features, subject), check_name(question, "--question"), backbone, device
-    )
-    viewer = Viewer(explorer, _listener(port))
-    if subject:
-        explorer.tasks.start("head", partial(explorer.learner.show_head, subject.folder))
+    root = locate_store(store) if folder is None else store_of(folder, store)
+    # The paths are made absolute, because a notebook may change its working folder while the viewer runs.
+    root = locate_store(absolute_location(root))
+    examined = None if folder is None else ExaminedHead.open(absolute_location(folder), root)
+    feature_set = features_to_show(root, features, examined)
+    explorer = Explorer(feature_set, check_name(question, "--question"), backbone, device)
+    viewer = Viewer(explorer, _listen(port))
+    if examined:
+        explorer.tasks.start("head", partial(explorer.learner.show_head, examined.folder))
     return viewer
 
 
-def _listener(port: int | None) -> socket.socket:
+def _latest_head_on_stored_features(root: UPath) -> str | None:
+    """Return the name of the latest head that predicts without reading images, if there is one."""
+    return next((head["name"] for head in heads_latest_first(root) if not head["reads_images"]), None)
+
+
+def _listen(port: int | None) -> socket.socket:
+    """Return a socket that listens on `port`, or else on the default port, or else on any free one."""
     try:
-        listener = socket.create_server((_HOST, _USUAL_PORT if port is None else port))
+        listener = socket.create_server((_HOST, _DEFAULT_PORT if port is None else port))
     except OSError as error:
         if port is None:
-            return _listener(0)
+            return _listen(_ANY_FREE_PORT)
         raise UserError(
             f"Cannot listen on port {port} ({os.strerror(error.errno or 0)}). Choose another --port."
         ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each reply would wait 40 ms.
+    # Without this, Nagle's algorithm would delay each reply by 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

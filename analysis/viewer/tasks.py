@@ -1,4 +1,4 @@
-"""Long work that goes on while the page is used."""
+"""Background tasks, such as fitting a probe, that run while the page stays usable."""
 
 import threading
 from collections.abc import Callable
@@ -11,22 +11,31 @@ __all__ = ["Tasks"]
 
 
 class Tasks:
-    """One runs at a time, which bounds memory. `states` has each one's latest `state` and `message`."""
+    """Runs named tasks in the background, one at a time, which bounds the memory that they use.
+
+    Attributes
+    ----------
+    states : dict
+        For each name, the latest task's `state` ("running", "done" or "failed") and its `message`.
+    """
 
     def __init__(self) -> None:
         self.states: dict[str, dict[str, Any]] = {}
-        self._turn, self._lock = threading.Lock(), threading.Lock()
-        self._next: dict[str, Callable[[], str | None]] = {}
+        self._waiting: dict[str, Callable[[], str | None]] = {}
+        self._run_lock = threading.Lock()
+        self._state_lock = threading.Lock()
 
     def start(self, name: str, work: Callable[[], str | None]) -> None:
-        """If one of that name is running, this follows it. It takes the place of one that is only waiting."""
-        with self._lock:
-            self._next[name], self.states[name] = work, {"state": "running", "message": None}
+        """Queue `work`, which returns a message or None. It replaces any waiting task of the same name."""
+        with self._state_lock:
+            self._waiting[name] = work
+            self.states[name] = {"state": "running", "message": None}
         threading.Thread(target=self._run, args=(name,), daemon=True).start()
 
     def _run(self, name: str) -> None:
-        with self._turn:
-            if (work := self._next.pop(name, None)) is None:
+        with self._run_lock:
+            work = self._waiting.pop(name, None)
+            if work is None:  # Another thread has already run the latest task of this name.
                 return
             try:
                 outcome = {"state": "done", "message": work()}
@@ -34,6 +43,6 @@ class Tasks:
                 if not isinstance(error, UserError | DamageError | OSError):
                     log.exception("%s failed.", name)
                 outcome = {"state": "failed", "message": str(error)}
-            with self._lock:
-                if name not in self._next:
+            with self._state_lock:
+                if name not in self._waiting:  # Otherwise the state stays "running" for the newer task.
                     self.states[name] = outcome
