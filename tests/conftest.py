@@ -1,3 +1,4 @@
+import contextlib
 import importlib
 import json
 import os
@@ -28,27 +29,82 @@ os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ENDPOINT_URL="http://127
 DATA = Path(os.environ.get("SKYEMBED_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """The folder that all test processes of this run share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if worker else own
+
+
 @pytest.fixture(autouse=True)
-def _own_folder(tmp_path, tmp_path_factory, monkeypatch):
+def _own_folder(tmp_path, shared_folder, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SKYEMBED_STORE", raising=False)
-    own = tmp_path_factory.getbasetemp()
-    monkeypatch.setenv("SKYEMBED_CACHE", str((own.parent if worker else own) / "cache"))
+    monkeypatch.setenv("SKYEMBED_CACHE", str(shared_folder / "cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """Skip `fsync`, which matters only when the power fails."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 @pytest.fixture(scope="session")
-def tiny(tmp_path_factory):
+def made_once(shared_folder):
+    """`made_once(name, make)` returns a folder that `make()` has filled as its working folder.
+
+    Only the first test process to ask for `name` calls `make`. No test may change the folder.
+    """
+
+    def call(name, make):
+        folder, finished = shared_folder / name, shared_folder / f"{name}.finished"
+        with FileLock(shared_folder / f"{name}.lock"):
+            if not finished.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                with contextlib.chdir(folder):
+                    make()
+                finished.touch()
+        return folder
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def copy_of(made_once):
+    """`copy_of(name, make)` copies what `made_once` holds into the working folder, for a test to change.
+
+    A store `x.store` that lies beside its images `x` then reads the copied images.
+    """
+    import skyembed
+
+    def call(name, make):
+        folder = made_once(name, make)
+        shutil.copytree(folder, Path.cwd(), dirs_exist_ok=True)
+        for store in folder.glob("*.store"):
+            if Path(store.stem).is_dir():
+                skyembed.open(store.name).relocate(store.stem)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def tiny(made_once):
     """The folder of a six-block ViT with random weights."""
-    import timm
-    import torch
 
-    folder = tmp_path_factory.mktemp("backbones") / "tiny"
-    torch.manual_seed(0)
-    timm.models.save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
-    return str(folder)
+    def make():
+        import timm
+        import torch
+
+        torch.manual_seed(0)
+        timm.models.save_for_hf(timm.create_model("test_vit"), Path("tiny"), safe_serialization=True)
+
+    return str(made_once("backbones", make) / "tiny")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def embed(tiny):
     """`skyembed.embed` with the tiny backbone."""
     import skyembed
@@ -59,27 +115,27 @@ def embed(tiny):
 
 
 @pytest.fixture
-def shapes(tmp_path):
+def shapes(copy_of, tmp_path):
     """A folder of three classes, with 24 pictures each."""
-    return write_classes(tmp_path / "shapes", 24)
+    copy_of("shapes", lambda: write_classes(Path("shapes"), 24))
+    return tmp_path / "shapes"
 
 
 @pytest.fixture
-def store(embed, shapes):
+def store(copy_of, embed, shapes):
     """The path of a finished store of `shapes`."""
-    return Path(embed(shapes).store)
+    # Copies of pictures keep their times, so the store finds this test's own unchanged.
+    copy_of("shapes-store", lambda: embed(shutil.copytree(shapes, "shapes")))
+    return Path("shapes.store")
 
 
 @pytest.fixture
-def demo():
-    """`demo.store` in this test's folder, as the guides begin. It is embedded once for all test processes."""
+def demo(copy_of):
+    """`demo.store` in this test's folder, as the guides begin: the demo through dinov2-small at 112 px."""
     import skyembed
 
-    shared = Path(os.environ["SKYEMBED_CACHE"], "demo.store")
-    with FileLock(shared.with_suffix(".lock")):
-        if not shared.exists():
-            skyembed.embed("demo", backbone="dinov2-small", size=112, store=shared)
-    return shutil.copytree(shared, "demo.store")
+    copy_of("demo", lambda: skyembed.embed("demo", backbone="dinov2-small", size=112))
+    return "demo.store"
 
 
 @pytest.fixture

@@ -139,6 +139,13 @@ def vector_store(x, name="vectors", start=0, **columns):
     return Path(skyembed.import_vectors(x, store=f"{name}.store", catalog=catalog).store)
 
 
+def quick_fit(kind="probe", **options):
+    """`skyembed.fit` on one split and two columns of the tiny backbone, for tests that only need a head."""
+    import skyembed
+
+    return skyembed.fit(kind, **{"splits": 1, "columns": "2.core,6.core", **options})
+
+
 def cloud(count, seed=0, axis=None, width=32):
     """Vectors that share a direction, as real ones do. Those with an `axis` lie apart along it."""
     x = np.random.default_rng(seed).normal(size=(count, width)) + 10 * np.eye(width)[0]

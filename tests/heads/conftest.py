@@ -7,12 +7,27 @@ import skyembed
 
 
 @pytest.fixture
-def hard(embed, tmp_path):
-    """A store on which a probe falls short."""
-    return Path(embed(write_crowded(tmp_path / "crowded", 60)).store)
+def hard(copy_of, embed):
+    """A store of 180 pictures in `crowded`, on which a probe falls short."""
+    copy_of("hard", lambda: embed(write_crowded(Path("crowded"), 60)))
+    return Path("crowded.store")
 
 
 @pytest.fixture
+def small(copy_of, embed):
+    """A store of 48 pictures in `crowded`, with one pool, for tests of everything but what is learnt."""
+    copy_of("small", lambda: embed(write_crowded(Path("crowded"), 16), pools="core"))
+    return Path("crowded.store")
+
+
+@pytest.fixture
+def tuned(copy_of, embed, finetune):
+    """A store of the pictures of `hard`, with one pool and the head `finetuned` of a plain `finetune()`."""
+    copy_of("tuned", lambda: finetune(store=embed(write_crowded(Path("crowded"), 60), pools="core")))
+    return Path("crowded.store")
+
+
+@pytest.fixture(scope="session")
 def finetune():
     """`skyembed.finetune`, briefly, at a rate that suits the tiny backbone."""
     return lambda **options: skyembed.finetune(
