@@ -16,10 +16,15 @@ from store.indexes.index import open_index
 
 
 @pytest.fixture(params=["exact", "lists"])
-def indexed(request, monkeypatch):
+def indexed(request, copy_of, monkeypatch):
+    """A store of 2,000 vectors with an index of either kind, which is up to date."""
     if request.param == "lists":
         monkeypatch.setattr("store.indexes.building._MOST_EXACT", 1000)
-    store = vector_store(cloud(2000), side=np.arange(2000) % 100)
+    copy_of(
+        f"indexed-{request.param}",
+        lambda: skyembed.open(vector_store(cloud(2000), side=np.arange(2000) % 100)).index(),
+    )
+    store = Path("vectors.store")
     assert (skyembed.open(store).index()["kind"] == "Flat") == (request.param == "exact")
     return store
 
@@ -38,6 +43,19 @@ def test_the_recorded_recall_holds_for_new_queries(indexed):
     assert recall == pytest.approx(summary["recall"], abs=0.03)
     np.testing.assert_allclose(distances[found == truth], exact[found == truth], atol=0.003)
     assert (summary["nprobe"] or 0) <= (skyembed.open(indexed).index(recall=0.99)["nprobe"] or 0)
+
+
+@pytest.mark.parametrize("indexed", ["lists"], indirect=True)
+def test_a_search_finds_the_share_of_neighbours_that_recall_asks_for(indexed):
+    queries, found = cloud(500, 1), {}
+    truth = ExactIndex(cloud(2000)).search(queries, 10)[1]
+    for asked in (0.6, 0.98):
+        skyembed.open(indexed).index(recall=asked)
+        rows = open_index(open_features(locate_store(indexed))).search(queries, 10)[1]
+        found[asked] = (truth[:, :, None] == rows[:, None]).any(axis=2).mean()
+    # The default of 0.95 meets neither bound.
+    assert 0.57 < found[0.6] < 0.75
+    assert found[0.98] > 0.97
 
 
 def test_a_search_sees_new_changed_and_failed_vectors(indexed):
