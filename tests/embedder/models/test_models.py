@@ -6,52 +6,40 @@ import numpy as np
 import pytest
 import timm
 import torch
+from networks import columns, through
+from PIL import Image
 from samples import cosines, picture, shown
 from torch import nn
 
 import skyembed
 from embedder.images.render import resize
 from embedder.inference.engine import Engine
-from embedder.inference.hardware import Hardware, choose_hardware
+from embedder.inference.hardware import Hardware
 from embedder.models.backbone import load_backbone
 from embedder.models.int8 import use_int8
 from embedder.models.network import Network
 
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")),
-    pytest.param("mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs MPS")),
-]
 
-
-def columns(network, pictures):
-    with torch.no_grad():
-        joined = network(torch.from_numpy(np.stack(pictures)))
-    return dict(zip(network.columns, joined.split(list(network.columns.values()), dim=1), strict=True))
-
-
-def through(engine, pictures):
-    try:
-        return engine.submit(pictures).result()
-    finally:
-        engine.close()
-
-
-@pytest.mark.parametrize("precision", ["auto", "fp32", "int8"])
-def test_dinov2_agrees_with_transformers(precision):
-    from PIL import Image
+def write_transformers_features():
+    """Save three pictures of the demo, and what the DINOv2 of transformers makes of them."""
     from transformers import AutoModel
 
-    pictures = np.stack([resize(Image.fromarray(shown("demo", row)), 224, 1) for row in range(0, 360, 45)])
-    stored = skyembed.open(skyembed.embed(pictures, backbone="dinov2-small", precision=precision))
+    pictures = np.stack([resize(Image.fromarray(shown("demo", row)), 224, 1) for row in (0, 135, 270)])
     model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
     pixels = (pictures / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.no_grad():
         output = model(torch.tensor(pixels).permute(0, 3, 1, 2).float(), output_hidden_states=True)
         middle = model.layernorm(output.hidden_states[6])[:, 1:].mean(1)
+    np.savez("features.npz", pictures=pictures, last=output.pooler_output.numpy(), middle=middle.numpy())
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp32", "int8"])
+def test_dinov2_agrees_with_transformers(made_once, precision):
+    theirs = np.load(made_once("dinov2-in-transformers", write_transformers_features) / "features.npz")
+    stored = skyembed.open(skyembed.embed(theirs["pictures"], backbone="dinov2-small", precision=precision))
     least = {"fp32": 0.99999, "auto": 0.999, "int8": 0.99}[precision]
-    assert cosines(stored.embeddings(columns=["12.cls"])[1], output.pooler_output.numpy()).mean() >= least
-    assert cosines(stored.embeddings(columns=["6.mean"])[1], middle.numpy()).mean() >= least
+    assert cosines(stored.embeddings(columns=["12.cls"])[1], theirs["last"]).mean() >= least
+    assert cosines(stored.embeddings(columns=["6.mean"])[1], theirs["middle"]).mean() >= least
 
 
 def test_a_timm_name_gives_timms_own_features():
@@ -62,6 +50,16 @@ def test_a_timm_name_gives_timms_own_features():
     with torch.no_grad():
         expected = model(torch.tensor(pixels).permute(2, 0, 1)[None].float())
     torch.testing.assert_close(columns(network, [picture(side=64)])["4.mean"], expected, atol=1e-4, rtol=1e-3)
+
+
+# Narrower or shallower than published, with as many stages.
+SLIM = {
+    "deit_tiny_patch16_224": {"embed_dim": 48},
+    "swin_tiny_patch4_window7_224": {"embed_dim": 24, "depths": (2, 2, 2, 2)},
+    "mixer_s32_224": {"mlp_ratio": (0.1, 0.1)},
+    "densenet121": {"growth_rate": 8, "block_config": (2, 2, 2, 2)},
+    "pit_ti_224": {"depth": (1, 1, 1)},
+}
 
 
 @pytest.mark.parametrize(
@@ -77,7 +75,7 @@ def test_a_timm_name_gives_timms_own_features():
     ],
 )
 def test_every_family_of_network_gives_its_depths(name, layers, has_token):
-    network = Network(load_backbone(timm.create_model(name), 224), 224)
+    network = Network(load_backbone(timm.create_model(name, **SLIM.get(name, {})), 224), 224)
     pools = ["cls"] * has_token + ["mean", "wide", "core"]
     assert list(network.columns) == [f"{layer}.{pool}" for layer in layers for pool in pools]
     expected = torch.cat(list(columns(network, [picture(side=224)]).values()), dim=1).numpy()
@@ -100,39 +98,6 @@ def test_views_make_features_blind_to_their_turns(tiny, views, turn):
     averaged, plain = (Network(load_backbone(tiny, 32), 32, count) for count in (views, views // 2))
     torch.testing.assert_close(*columns(averaged, [image, turn(image)])["6.core"], atol=1e-4, rtol=1e-4)
     assert not torch.allclose(*columns(plain, [image, turn(image)])["6.core"], atol=1e-3)
-
-
-def test_crop_keeps_the_middle():
-    from PIL import Image
-
-    image = picture("ring", side=64)
-    np.testing.assert_array_equal(resize(Image.fromarray(image), 32, 0.5), image[16:48, 16:48])
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_the_tuned_path_matches_the_plain_network(tiny, device, compile):
-    pictures = [picture("bar", seed, 32) for seed in range(5)]
-    network = Network(load_backbone(tiny, 32), 32, layers=[1, 2])
-    expected = torch.cat(list(columns(network, pictures).values()), dim=1).numpy()
-    engine = Engine(network, Hardware(device, choose_hardware(device).precision, 3, compile), 2)
-    assert cosines(through(engine, pictures), expected).min() > 0.999
-
-
-def test_int8_is_part_of_the_recipe_and_a_vector_does_not_depend_on_its_batch(embed, shapes):
-    plain, quantised = embed(shapes), embed(shapes, precision="int8", batch_size=7)
-    assert (plain.features, quantised.features, quantised.embedded) == ("tiny", "tiny-int8", 72)
-    head = skyembed.fit(features="tiny-int8", splits=1)
-    stored = skyembed.predict(head).filter(id="bar/0")
-    alone = skyembed.predict(head, dataset=shapes / "bar" / "0.png")
-    assert alone["ood_score"].item() == pytest.approx(stored["ood_score"].item(), abs=1e-5)
-    with pytest.raises(skyembed.UserError, match="quantisation int8 against not set"):
-        skyembed.predict(head, features="tiny")
-    with pytest.raises(skyembed.UserError, match="recipe is in int8"):
-        skyembed.embed(name="tiny-int8", precision="fp32")
-    assert skyembed.open().info()["features"]["tiny-int8"]["computed_on"] == ["cpu in int8"]
-    with pytest.raises(skyembed.UserError, match="no transformer layers"):
-        embed(shapes, backbone=nn.Conv2d(3, 8, 3), precision="int8")
 
 
 def test_int8_is_the_same_in_floats_for_devices_without_its_kernels(tiny):
@@ -166,29 +131,6 @@ def test_blocks_past_the_last_layer_are_not_run(tiny):
         block.register_forward_hook(lambda *_, number=number: ran.append(number))
     columns(network, [picture(side=32)])
     assert ran == [1, 2, 3]
-
-
-def test_the_batch_is_halved_after_running_out_of_memory():
-    class Small(nn.Module):
-        def forward(self, x):
-            if len(x) > 3:
-                raise torch.OutOfMemoryError
-            return x
-
-    pictures = [picture("bar", seed, 16) for seed in range(11)]
-    engine = Engine(Network(load_backbone(Small(), 16), 16, pools=["mean"]), Hardware("cpu", "fp32", 16), 1)
-    np.testing.assert_allclose(through(engine, pictures), np.mean(pictures, axis=(1, 2)) / 255, rtol=1e-4)
-    assert engine.batch_size == 2
-
-
-def test_features_too_large_for_float16_are_failed_rows(embed):
-    class Loud(nn.Module):
-        def forward(self, x):
-            return x.mean((2, 3)) * 1e5
-
-    result = embed([picture(), 255 - picture()], backbone=Loud(), precision="fp32")
-    assert (result.embedded, result.failed) == (1, 1)
-    assert "float16" in result.failures[0]["reason"]
 
 
 def test_a_module_is_left_as_it_was_and_is_asked_for_again(embed):
