@@ -52,6 +52,7 @@ def test_find_oddities(demo, follow):
     assert all(Image.open(f"{name}.png").width > 900 for name in ("oddities", "next", "rings"))
 
 
+@pytest.mark.slow
 def test_understand_uncertainty(demo, follow):
     follow("understand-uncertainty")
     doubts = pl.read_csv("doubts.csv")
@@ -60,6 +61,7 @@ def test_understand_uncertainty(demo, follow):
     assert all(Image.open(f"{name}.png").width > 500 for name in ("curves", "explain"))
 
 
+@pytest.mark.slow
 def test_run_on_a_cluster(follow):
     printed = follow("run-on-a-cluster")[0]
     assert "resnet18: 360 done" in printed
@@ -92,7 +94,7 @@ def test_find_lenses(follow):
 
 def test_markup_stays_text_in_a_notebook(embed, shapes):
     (shapes / "bar" / "<i>.png").touch()
-    embedded = embed(shapes)
+    embedded = embed(shapes, pools="core")
     store = skyembed.open(embedded)
     labelled = store.label(pl.DataFrame({"id": ["<i>x", *(f"ring/{n}" for n in range(24))]}), value="<i>")
     page = skyembed.report(

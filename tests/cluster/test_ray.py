@@ -25,6 +25,7 @@ def assert_same_vectors(store, other):
     assert cosines(vectors, expected).min() >= 0.995
 
 
+@pytest.mark.slow
 def test_two_actors_agree_with_one_process_beside_modules_that_share_our_names(tmp_path, tiny, embed):
     one = embed(images := write_classes(tmp_path / "images", 50))
     for name in ("store", "cluster", "analysis", "heads", "embedder"):
@@ -61,6 +62,7 @@ def test_a_killed_run_goes_on_to_the_same_vectors(tmp_path, tiny, embed):
     assert_same_vectors(whole, "killed.store")
 
 
+@pytest.mark.slow
 def test_local_ray_listens_and_connects_on_loopback_only():
     with local_ray(cpus=1, gpus=0):
         ends = []
