@@ -1,4 +1,5 @@
 import functools
+from pathlib import Path
 
 import pytest
 
@@ -6,7 +7,8 @@ import skyembed
 from heads.tuning import escalation, plans
 
 
-def test_it_fine_tunes_nothing_where_the_probe_meets_the_target(store, run):
+def test_it_fine_tunes_nothing_where_the_probe_meets_the_target(embed, shapes, run):
+    store = Path(embed(shapes, pools="core").store)
     result = run("heads", "auto", "--target", 0.9, "--json").json
     assert not result["finetuned"]
     assert [step["kept"] for step in result["steps"]] == [True]

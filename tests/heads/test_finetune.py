@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -29,9 +30,9 @@ def test_it_begins_at_the_probes_score_and_learns_what_the_probe_cannot(hard, fi
     assert list(skyembed.open(hard).info()["features"]) == ["tiny"]
 
 
-def test_without_epochs_it_is_the_probe(hard, finetune):
+def test_without_epochs_it_is_the_probe(small, finetune):
     assert probabilities(skyembed.predict(finetune(epochs=0))) == pytest.approx(
-        probabilities(skyembed.predict(skyembed.fit())), abs=0.03
+        probabilities(skyembed.predict(skyembed.fit(splits=1))), abs=0.03
     )
 
 
@@ -43,12 +44,12 @@ def test_the_cache_keeps_to_its_budget_and_does_not_change_what_is_learnt(hard, 
     assert 2 <= finetune(unfreeze=2, cache="1.35MB").training["cached_views"] < 4
 
 
-def test_the_head_works_anywhere_and_on_new_images(hard, finetune, embed):
-    result = finetune(views=4)
+def test_the_head_works_anywhere_and_on_new_images(small, finetune, embed):
+    result = finetune(views=4, epochs=1)
     here = skyembed.predict("finetuned")
     assert {"prediction_set", "rejected", "split"} <= set(here.columns)
     shutil.copytree(result.path, "moved")
-    shutil.rmtree(hard)
+    shutil.rmtree(small)
     assert probabilities(skyembed.predict("moved", dataset="crowded")) == pytest.approx(
         probabilities(here), abs=0.02
     )
@@ -57,17 +58,17 @@ def test_the_head_works_anywhere_and_on_new_images(hard, finetune, embed):
     assert timm.create_model("local-dir:moved/backbone", pretrained=True).num_classes == 0
 
 
-def test_fitting_again_keeps_the_old_head_with_its_backbone(hard, finetune):
-    before = skyembed.predict(finetune())
-    finetune(seed=1)
+def test_fitting_again_keeps_the_old_head_with_its_backbone(tuned, finetune):
+    before = skyembed.predict("finetuned")
+    finetune(seed=1, epochs=1)
     assert_frame_equal(skyembed.predict("finetuned.previous"), before)
     assert not np.allclose(probabilities(skyembed.predict("finetuned")), probabilities(before))
-    skyembed.fit(name="finetuned")
-    assert not list((hard / "heads/finetuned").glob("backbone*"))
+    skyembed.fit(name="finetuned", splits=1)
+    assert not list((tuned / "heads/finetuned").glob("backbone*"))
 
 
 @pytest.mark.parametrize("preset", ["celestial-eye", "gravit"])
-def test_a_papers_preset_trains_a_new_head_on_the_networks_own_output(hard, run, preset):
+def test_a_papers_preset_trains_a_new_head_on_the_networks_own_output(small, run, preset):
     result = run("heads", "finetune", "--preset", preset, "--epochs", 1, "--json").json
     history = result["training"]["history"]
     assert result["chosen"][0][0]["columns"] == ["6.output"]
@@ -76,21 +77,21 @@ def test_a_papers_preset_trains_a_new_head_on_the_networks_own_output(hard, run,
     assert "GFLOP an image" in run("heads", "finetune", "--preset", preset, "--epochs", 0).out
 
 
-def test_an_ensemble_takes_fine_tuned_heads_as_they_are_and_carries_their_backbones(hard, finetune):
+def test_an_ensemble_takes_fine_tuned_heads_as_they_are_and_carries_their_backbones(small, finetune):
     tables = [skyembed.predict(finetune(name=name, seed=seed)) for seed, name in enumerate("ab")]
     result = skyembed.fit("ensemble", members="a,b")
     assert len(result.chosen) == 1
     assert len(skyembed.fit("ensemble", members="ensemble,probe", name="wider").chosen[0]) == 3
     for name in "ab":
-        shutil.rmtree(hard / "heads" / name)
+        shutil.rmtree(small / "heads" / name)
     voted = probabilities(skyembed.predict("ensemble")).argmax(axis=1)
     assert (voted == sum(map(probabilities, tables)).argmax(axis=1)).mean() > 0.99
     with pytest.raises(skyembed.UserError, match="label flags"):
         skyembed.fit("ensemble", members="ensemble,probe", drop_class="bar")
 
 
-def test_as_a_backbone_it_remembers_its_objects_and_no_head_is_scored_on_them(hard, finetune):
-    sides = skyembed.predict(finetune())
+def test_as_a_backbone_it_remembers_its_objects_and_no_head_is_scored_on_them(tuned):
+    sides = skyembed.predict("finetuned")
     assert skyembed.embed(backbone="finetuned").features == "finetuned"
     assert len(skyembed.fit(features="finetuned").chosen) == 1
 
@@ -98,31 +99,32 @@ def test_as_a_backbone_it_remembers_its_objects_and_no_head_is_scored_on_them(ha
     write_crowded(Path("more"), 30, seed=1)
     for name in sides["id"]:
         shutil.copy(f"crowded/{name}.png", f"more/{name}-again.png")
-    more = skyembed.embed("more", backbone=hard / "heads/finetuned")
-    shutil.rmtree(hard)
+    more = skyembed.embed("more", backbone=tuned / "heads/finetuned")
+    shutil.rmtree(tuned)
     tested = skyembed.predict(skyembed.fit(store=more), store=more).filter(split="test")
     seen = sides.filter(pl.col("split") != "test")["id"] + "-again"
     assert len(tested) > 5
     assert not set(tested["id"]) & set(seen)
 
 
-def test_a_cascade_is_not_scored_on_its_own_objects_in_another_store(hard, finetune, embed, run):
-    head = finetune()
-    copy = embed(shutil.copytree("crowded", "copy")).store
-    here, there = (skyembed.predict(head, store=store)["split"] for store in (hard, copy))
+def test_a_cascade_is_not_scored_on_its_own_objects_in_another_store(tuned, embed, run):
+    head = tuned / "heads/finetuned"
+    copy = embed(shutil.copytree("crowded", "copy"), pools="core").store
+    here, there = (skyembed.predict(head, store=store)["split"] for store in (tuned, copy))
     assert there.equals(here)
-    command = ("heads", "predict", head.path, "--cascade", "--json")
+    command = ("heads", "predict", head, "--cascade", "--json")
     assert run(*command, "--store", copy).json["cascade"]["objects"] == 27
     assert run(*command, "--dataset", "copy").json["cascade"]["accuracy"] is None
 
 
-def test_frozen_heads_of_two_framings_both_vote(hard, finetune):
+def test_frozen_heads_of_two_framings_both_vote(small, finetune):
     finetune(name="a", epochs=0), finetune(name="b", epochs=0, crop=0.5)
     assert len(skyembed.fit("ensemble", members="a,b").chosen[0]) == 2
 
 
-def test_a_cascade_reads_only_what_the_probe_is_unsure_of(hard, finetune, run):
-    result, quick = finetune(), skyembed.predict(skyembed.fit())
+def test_a_cascade_reads_only_what_the_probe_is_unsure_of(tuned, run):
+    training = json.loads((tuned / "heads/finetuned/card.json").read_text())["training"]
+    quick = skyembed.predict(skyembed.fit(splits=1))
     whole, both = skyembed.predict("finetuned"), skyembed.predict("finetuned", cascade=True)
     read = (both["answered_by"] == "finetuned").to_numpy()
     assert 0.05 < read.mean() < 0.6
@@ -138,7 +140,7 @@ def test_a_cascade_reads_only_what_the_probe_is_unsure_of(hard, finetune, run):
     done = run("heads", "predict", "finetuned", "--cascade", "--json")
     assert done.json["cascade"] == {
         "share": read.mean(),
-        "accuracy": result.training["cascade"]["accuracy"],
+        "accuracy": training["cascade"]["accuracy"],
         "objects": 27,
     }
     assert "Warning" not in done.err
@@ -149,7 +151,7 @@ def test_a_cascade_reads_only_what_the_probe_is_unsure_of(hard, finetune, run):
     assert "needs a head from" in run("heads", "predict", "probe", "--cascade", code=2).err
 
 
-def test_a_grid_keeps_its_winner_and_reuses_what_is_finished(hard, run):
+def test_a_grid_keeps_its_winner_and_reuses_what_is_finished(small, run):
     Path("grid.toml").write_text(
         'kinds = "finetune"\nepochs = 1\nunfreeze = ["head", 2]\nlearning_rate = [1e-3, 1e30]\n'
     )
@@ -160,11 +162,11 @@ def test_a_grid_keeps_its_winner_and_reuses_what_is_finished(hard, run):
     assert board[-1]["val_loss"] is None
     assert result["training"]["plan"]["unfreeze"] == board[0]["settings"]["unfreeze"]
     assert "Reusing 4 finished" in run("heads", "sweep", "grid.toml", "--seed", "0,1").err
-    assert not list((hard / "training").iterdir())
+    assert not list((small / "training").iterdir())
 
 
-def test_training_starts_from_a_probe_in_floats_though_the_store_is_in_int8(embed, hard, finetune):
-    quantised = embed(hard.with_suffix(""), precision="int8").features
+def test_training_starts_from_a_probe_in_floats_though_the_store_is_in_int8(embed, small, finetune):
+    quantised = embed(small.with_suffix(""), pools="core", precision="int8").features
     first, second = (
         finetune(features=name, budget=0).training["history"][0]["val_loss"] for name in ("tiny", quantised)
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from samples import picture, save, write_classes
+from samples import picture, quick_fit, save, write_classes
 
 import skyembed
 from skyembed import UserError
@@ -44,7 +44,7 @@ def test_fitting_again_keeps_the_head_before(store, run):
 
 
 def test_a_copied_head_predicts_new_images_and_makes_no_store(store, shapes, monkeypatch, tmp_path):
-    stored = skyembed.predict(skyembed.fit(splits=1))
+    stored = skyembed.predict(quick_fit())
     shutil.copytree(store / "heads/probe", tmp_path / "elsewhere/my-head")
     shutil.rmtree(store)
     monkeypatch.chdir(tmp_path / "elsewhere")
@@ -56,7 +56,7 @@ def test_a_copied_head_predicts_new_images_and_makes_no_store(store, shapes, mon
 
 
 def test_sort_top_and_keep(store):
-    table = skyembed.predict(skyembed.fit(splits=1), sort="p_ring", top=5, keep=["file"])
+    table = skyembed.predict(quick_fit(), sort="p_ring", top=5, keep=["file"])
     assert table["p_ring"].is_sorted(descending=True)
     assert table["file"].str.starts_with("ring/").to_list() == [True] * 5
     with pytest.raises(UserError, match="Choose --sort from"):
@@ -69,7 +69,7 @@ def test_noise_is_rejected(store):
 
 
 def test_a_stale_head_warns(store, shapes, caplog):
-    skyembed.predict(skyembed.fit(splits=1))
+    skyembed.predict(quick_fit())
     assert "have changed" not in caplog.text
     write_classes(shapes, 1, start=30)
     skyembed.embed()
@@ -78,7 +78,7 @@ def test_a_stale_head_warns(store, shapes, caplog):
 
 
 def test_features_of_another_model_are_refused_and_another_rendering_warns(embed, store, shapes, caplog):
-    head = skyembed.fit(splits=1)
+    head = quick_fit()
     with pytest.raises(UserError, match="size 32 against 48"):
         skyembed.predict(head, store=embed(shapes / "bar", size=48))
     skyembed.predict(head, store=embed(shapes / "ring", stretch="sqrt"))
@@ -86,7 +86,7 @@ def test_features_of_another_model_are_refused_and_another_rendering_warns(embed
 
 
 def test_a_damaged_head_is_named(store, run):
-    skyembed.fit(splits=1)
+    quick_fit()
     next(store.glob("heads/probe/weights-*")).write_bytes(b"x")
     assert "weights.safetensors is missing or changed" in run("heads", "predict", "probe", code=1).err
 

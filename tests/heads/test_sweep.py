@@ -11,10 +11,11 @@ import skyembed
 
 
 @pytest.fixture
-def sets():
+def sets(copy_of):
     """A store with a feature set that tells the classes, and one of noise."""
     noise = np.random.default_rng(1).normal(size=(300, 8))
-    return skyembed.import_vectors(noise, store=clusters(), name="noise", model="noise").store
+    copy_of("sets", lambda: skyembed.import_vectors(noise, store=clusters(), name="noise", model="noise"))
+    return "data.store"
 
 
 def test_the_winner_is_the_best_on_each_splits_validation_side(sets, run):
@@ -81,8 +82,8 @@ def test_a_mistake_in_the_file_is_named(sets, run, text, message):
 
 
 def test_feature_sets_that_lack_a_choice_of_columns_sit_it_out(embed, shapes):
-    embed(shapes, size=48, layers=[2], name="shallow")
-    embed(shapes, name="deep")
+    embed(shapes, size=48, layers=[2], pools="mean", name="shallow")
+    embed(shapes, layers=[2, 6], pools="cls,mean", name="deep")
     board = skyembed.sweep(columns=["2.mean", "6.cls"], c=1, splits=1).leaderboard
     tried = {(entry["features"][0], entry["columns"][0]) for entry in board}
     assert tried == {("shallow", "2.mean"), ("deep", "2.mean"), ("deep", "6.cls")}
@@ -97,7 +98,7 @@ def test_the_file_may_name_the_store_and_a_test_store():
 def test_joined_sets_all_take_part_though_their_pools_differ(store):
     skyembed.import_vectors(np.random.default_rng(0).normal(size=(72, 4)), store=store, name="colours")
     both = list(skyembed.open().info()["features"])
-    assert sorted(skyembed.fit(features=both, splits=1).chosen[0][0]["features"]) == sorted(both)
+    assert sorted(skyembed.fit(features=both, c=0.01, splits=1).chosen[0][0]["features"]) == sorted(both)
     with pytest.raises(skyembed.UserError, match="names nothing of colours"):
         skyembed.fit(features=both, columns="6.cls")
 

@@ -5,7 +5,7 @@ import pytest
 import timm
 import torch
 from PIL import Image
-from samples import clusters, save
+from samples import clusters, quick_fit, save
 
 import skyembed
 from embedder.models.backbone import load_backbone
@@ -20,7 +20,7 @@ FAMILIES = {
         "swin_tiny_patch4_window7_224",
         {"img_size": 64, "embed_dim": 24, "depths": (2, 2, 2), "num_heads": (1, 2, 4), "window_size": 4},
     ),
-    "mixer": ("mixer_s16_224", {"img_size": 64}),
+    "mixer": ("mixer_s16_224", {"img_size": 64, "mlp_ratio": (0.5, 0.25)}),
 }
 
 
@@ -73,7 +73,7 @@ def test_for_a_convolutional_mean_it_is_grad_cam_less_its_mean():
 
 
 def test_a_crop_keeps_the_heat_inside_what_the_backbone_saw(embed, shapes):
-    embed(shapes, crop=0.5, size=64)
+    embed(shapes, crop=0.5, size=64, pools="core")
     [heat] = skyembed.explain(skyembed.fit(splits=1), "ring/0")["heat_map"].to_numpy()
     assert heat[28:84, 28:84].sum() == pytest.approx(heat.sum())
     assert heat.sum() > 0
@@ -81,7 +81,7 @@ def test_a_crop_keeps_the_heat_inside_what_the_backbone_saw(embed, shapes):
 
 @pytest.mark.parametrize("kind", ["mlp", "ensemble", "finetuned"])
 def test_the_command_draws_overlays_for_test_objects_of_each_class(embed, shapes, run, kind):
-    embed(shapes, size=48)
+    embed(shapes, size=48, layers=6, pools="cls,mean")
     if kind == "finetuned":
         skyembed.finetune(epochs=1, views=1, augment="flips", precision="fp32")
     else:
@@ -94,9 +94,9 @@ def test_the_command_draws_overlays_for_test_objects_of_each_class(embed, shapes
 
 
 def test_what_has_no_heat_map_is_refused_with_the_reason(store, shapes, run):
-    skyembed.fit("knn", splits=1)
+    quick_fit("knn")
     assert "A knn head has no heat map" in run("analyze", "explain", "knn", code=2).err
-    skyembed.fit(splits=1)
+    quick_fit()
     assert "Choose from: bar, blob, ring" in run("analyze", "explain", "probe", "--positive", "x", code=2).err
     shutil.rmtree(shapes / "bar")
     assert "store relocate" in run("analyze", "explain", "probe", "--id", "bar/0", code=2).err

@@ -9,7 +9,7 @@ from embedder.images.degradations import DEGRADATIONS, degraded
 
 
 def test_the_suite_is_the_papers_and_three_more_and_clean_is_the_heads_own_test_score(embed, tmp_path, run):
-    embed(write_crowded(tmp_path / "crowded", 30))
+    embed(write_crowded(tmp_path / "crowded", 30), pools="core")
     head = skyembed.fit(splits=2)
     table = pl.DataFrame(run("analyze", "stress", "probe", "--out", "stress.png", "--json").json["results"])
     levels = dict(table.group_by("stress", maintain_order=True).agg("level").rows())

@@ -22,7 +22,7 @@ def test_a_report_is_one_file_that_shows_a_wrong_label_and_a_copy_and_can_be_mad
     store = skyembed.open(embed(shapes))
     store.label(pl.DataFrame({"id": [f"ring/{n}" for n in range(24)]}), value=MARKUP)
     store.label(pl.DataFrame({"id": ["blob/1", "blob/2", "blob/3"]}), value="bar")
-    head = skyembed.fit(c=0.01, columns="6.mean,6.core")
+    head = skyembed.fit(c=0.01, columns="6.mean,6.core", splits=2)
     result = run("analyze", "report", "--json").json
     page = Path(result["out"]).read_text()
     assert headings(page) == [
@@ -67,7 +67,7 @@ def test_a_regressor_gets_its_own_figures():
     assert "R²" in Path(result).read_text()
 
 
-def test_strangers_are_counted_and_mistakes_in_the_command_are_named(run):
+def test_out_of_distribution_objects_are_counted_and_mistakes_in_the_command_are_named(run):
     skyembed.fit(store=(store := clusters()), splits=1)
     strange = vector_store(cloud(20, axis=20, width=24) * 3, "strange")
     page = skyembed.report(store=store, ood_store=strange, figures="none", skip="map,novelty,duplicates")

@@ -10,10 +10,18 @@ WANTED = {f"v{number}" for number in range(1000, 1020)}
 
 
 @pytest.fixture
-def survey():
+def survey(copy_of):
     """Twenty wanted objects, and forty that are odder and dull."""
     dull = cloud(40, 2) + np.random.default_rng(3).normal(0, 2, (40, 32))
-    return vector_store(np.vstack([cloud(1000), cloud(20, 1) + 5 * np.eye(32)[5], dull]), label=["x"] * 1060)
+    x = np.vstack([cloud(1000), cloud(20, 1) + 5 * np.eye(32)[5], dull])
+    copy_of("survey", lambda: vector_store(x, label=["x"] * 1060))
+    return Path("vectors.store")
+
+
+@pytest.fixture
+def few():
+    """A store that is just large enough to hold some marks."""
+    return vector_store(cloud(40), label=["x"] * 40)
 
 
 def test_from_one_yes_its_proposals_find_the_rest(survey):
@@ -31,7 +39,7 @@ def test_without_a_yes_the_novel_come_first(survey):
     assert skyembed.rank()["id"].head(10).equals(skyembed.novelty()["id"].head(10))
 
 
-def test_marks_are_kept_by_name_and_can_be_changed_or_forgotten(survey, run):
+def test_marks_are_kept_by_name_and_can_be_changed_or_forgotten(few, run):
     run("analyze", "rank", "--yes", "v1", "--yes", "v2", "--no", "v3")
     run("analyze", "rank", "--yes", "v9", "--question", "rings")
     assert run("analyze", "rank", "--no", "v1", "--forget", "v3", "--json").json["no"] == 1
@@ -49,7 +57,7 @@ def test_marks_are_kept_by_name_and_can_be_changed_or_forgotten(survey, run):
         "id\tlabel\nv1\t1\nv2\t0\nv1\t1\n",
     ],
 )
-def test_marks_come_from_a_table(survey, text):
+def test_marks_come_from_a_table(few, text):
     Path("marks.csv").write_text(text)
     marked = skyembed.rank(marks="marks.csv").drop_nulls("mark")
     assert dict(marked.select("id", "mark").rows()) == {"v1": "yes", "v2": "no"}
@@ -73,7 +81,7 @@ def test_copies_of_what_was_seen_are_not_proposed():
         (["--out", "x.txt"], "Cannot write"),
     ],
 )
-def test_a_mistake_saves_no_mark(survey, run, arguments, words):
+def test_a_mistake_saves_no_mark(few, run, arguments, words):
     Path("marks.csv").write_text("id,mark\nv2,yes\nv3,maybe\n")
     assert words in run("analyze", "rank", "--yes", "v1", *arguments, code=2).err
-    assert not (survey / "marks").exists()
+    assert not (few / "marks").exists()

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from astropy.coordinates import SkyCoord
-from samples import cloud, vector_store
+from samples import cloud, vector_store, write_classes
 from sklearn.neighbors import NearestNeighbors
 
 import skyembed
@@ -39,18 +39,22 @@ def test_k_above_the_stores_size_gives_all(store):
         ([], "Say what to look for"),
     ],
 )
-def test_a_bad_example_is_explained(embed, shapes, run, arguments, words):
-    (shapes / "empty.png").touch()
-    embed(shapes)
+def test_a_bad_example_is_explained(copy_of, embed, run, arguments, words):
+    def make():
+        (write_classes(Path("shapes"), 8) / "empty.png").touch()
+        embed("shapes")
+
+    copy_of("with-an-empty-file", make)
     assert words in run("analyze", "similar", *arguments, code=2).err
 
 
 @pytest.fixture
-def sky():
+def sky(copy_of):
+    """A store of 60 objects in a row on the sky, with labels and redshifts."""
     z = np.r_[np.nan, np.linspace(0, 1, 59)]
-    return vector_store(
-        cloud(60), ra=150 + np.arange(60) / 100, dec=np.full(60, -0.5), Z=z, label=["a", "b"] * 30
-    )
+    columns = {"ra": 150 + np.arange(60) / 100, "dec": np.full(60, -0.5), "Z": z, "label": ["a", "b"] * 30}
+    copy_of("sky", lambda: vector_store(cloud(60), **columns))
+    return Path("vectors.store")
 
 
 @pytest.mark.parametrize(

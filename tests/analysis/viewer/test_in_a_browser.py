@@ -26,8 +26,9 @@ def page():
         pytest.skip("needs Chromium: apt-get install chromium")
     errors = []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=LOOPBACK_ONLY)
-        page = browser.new_page(viewport={"width": 1366, "height": 768})
+        browser = playwright.chromium.launch(executable_path=chromium, args=[*LOOPBACK_ONLY, "--disable-gpu"])
+        # Without a GPU, drawing the animations would take most of the time.
+        page = browser.new_page(viewport={"width": 1366, "height": 768}, reduced_motion="reduce")
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         page.on("pageerror", errors.append)
         yield page
@@ -54,7 +55,7 @@ def search(page, text, count):
 
 
 def test_from_no_labels_to_a_classifier_and_a_ranking_which_outlive_the_server(embed, shapes, page):
-    store = skyembed.open(embed(shapes, no_labels=True))
+    store = skyembed.open(embed(shapes, no_labels=True, pools="core"))
     press, title, toast = page.keyboard.press, page.locator("#panel h2"), page.locator("#toast")
     with opened(page):
         expect(page.locator("#count")).to_have_text("72 objects")
@@ -105,7 +106,9 @@ def test_the_map_the_panel_a_dropped_image_and_a_download_with_markup_everywhere
     save(shapes / "ring" / f"{MARKUP}.png", picture("ring", 99))
     files = [str(path.relative_to(shapes)) for path in sorted(shapes.rglob("*.png"))]
     columns = {"ra": [150 + n / 100 for n in range(73)], "dec": [-2.5] * 73, MARKUP: [MARKUP] * 73}
-    store = skyembed.open(embed(shapes, catalog=pl.DataFrame({"file": files, **columns}), size=48))
+    store = skyembed.open(
+        embed(shapes, catalog=pl.DataFrame({"file": files, **columns}), size=48, pools="core")
+    )
     store.label(pl.DataFrame({"id": [f"bar/{n}" for n in range(24)]}), value=MARKUP)
     skyembed.fit(splits=1)
     (shapes / "blob" / "0.png").unlink()

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,11 @@ def poisoned(monkeypatch):
     """In every new process, opening one picture aborts it, and opening another may hang."""
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text(POISON)
-    monkeypatch.setenv("PYTHONPATH", os.path.abspath("site"))
+    monkeypatch.setenv("PYTHONPATH", os.path.abspath("site"), prepend=os.pathsep)
 
 
 def test_parts_at_once_fill_one_store_and_count_only_their_own(embed):
+    embed = partial(embed, layers=6, pools="cls")
     images = write_classes(Path("images"), 70)
     with ThreadPoolExecutor(3) as threads:
         runs = list(threads.map(lambda n: embed(images, store="parts.store", part=f"{n}/3"), (1, 2, 3)))

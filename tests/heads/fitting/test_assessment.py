@@ -28,10 +28,10 @@ def test_scores_by_class_and_the_confusion_matrix_are_those_of_the_predictions(r
 
 def test_class_weights_and_sets_by_class_look_after_a_rare_class():
     store = clusters(sizes=(4000, 300), apart=1)
-    plain = skyembed.fit(store=store, splits=1).per_class["b"]
+    plain = skyembed.fit(store=store, splits=1, c=0.1).per_class["b"]
     assert plain["coverage"]["value"] < 0.5
-    assert skyembed.fit(splits=1, per_class_sets=True).per_class["b"]["coverage"]["value"] > 0.8
-    balanced = skyembed.fit(splits=1, class_weight="balanced").per_class["b"]
+    assert skyembed.fit(splits=1, c=0.1, per_class_sets=True).per_class["b"]["coverage"]["value"] > 0.8
+    balanced = skyembed.fit(splits=1, c=0.1, class_weight="balanced").per_class["b"]
     assert balanced["recall"]["value"] > plain["recall"]["value"] + 0.3
 
 
@@ -39,7 +39,7 @@ def test_known_objects_alone_give_a_candidate_list_and_a_prior_corrects_it():
     clusters(sizes=(60, 3000), names=["lens", None], apart=2.5)
     with pytest.raises(UserError, match="--unlabelled-as other"):
         skyembed.fit()
-    result = skyembed.fit(unlabelled_as="other")
+    result = skyembed.fit(unlabelled_as="other", splits=2, c=0.01)
     shares = [score["mean"] for score in result.completeness.values()]
     assert list(result.completeness) == ["10", "30", "100", "300", "1000"]
     assert shares == sorted(shares)
@@ -50,7 +50,9 @@ def test_known_objects_alone_give_a_candidate_list_and_a_prior_corrects_it():
     before, after = (skyembed.predict(result, prior=prior)["p_lens"] for prior in (None, "lens=0.0001"))
     odds = (after / (1 - after) / (before / (1 - before))).to_numpy()
     np.testing.assert_allclose(odds, 0.0001 / 0.9999 / (60 / 3000), rtol=0.03)
-    assert skyembed.predict(skyembed.fit(unlabelled_as="other", prior=0.0001))["p_lens"].equals(after)
+    assert skyembed.predict(skyembed.fit(unlabelled_as="other", prior=0.0001, splits=1, c=0.01))[
+        "p_lens"
+    ].equals(after)
 
 
 def test_a_group_stays_on_one_side():
@@ -82,7 +84,7 @@ def test_detection_scores_match_scikit_learns():
 
 
 @pytest.mark.parametrize("score", ["knn", "mahalanobis"])
-def test_strangers_are_measured_rejected_and_warned_of(score, caplog):
+def test_out_of_distribution_objects_are_measured_rejected_and_warned_of(score, caplog):
     known, strange = clusters(apart=8), clusters("odd", (0, 0, 0, 80), apart=8, seed=1)
     result = skyembed.fit(store=known, ood_store=strange, ood_score=score, splits=2)
     assert result.metrics["ood_auroc"] == result.metrics[f"ood_auroc_{score}"]
@@ -96,7 +98,7 @@ def test_strangers_are_measured_rejected_and_warned_of(score, caplog):
 
 def test_youdens_threshold_saves_false_alarms():
     known, strange = clusters(apart=8), clusters("odd", (0, 0, 0, 80), apart=8, seed=1)
-    scores = skyembed.fit(store=known, ood_store=strange, youden=True).metrics
+    scores = skyembed.fit(store=known, ood_store=strange, youden=True, splits=2).metrics
     assert scores["ood_false_alarms"]["mean"] < 0.01
     assert scores["ood_rejected"]["mean"] == 1
 
@@ -121,7 +123,7 @@ def test_a_test_store_is_not_scored_on_copies_of_training_objects(caplog):
 
 def test_compare_gives_paired_differences_and_mcnemars_test(run):
     clusters(apart=1.5)
-    a, b = skyembed.fit(), skyembed.fit("knn", k=1)
+    a, b = skyembed.fit(splits=2), skyembed.fit("knn", k=1, splits=2)
     [pair] = run("heads", "compare", "probe", "knn", "--json").json["pairs"]
     expected = np.subtract(a.metrics["accuracy"]["values"], b.metrics["accuracy"]["values"])
     assert pair["differences"]["accuracy"]["values"] == pytest.approx(expected)
@@ -129,7 +131,7 @@ def test_compare_gives_paired_differences_and_mcnemars_test(run):
     ours, theirs = ((test["prediction"] == test["label"]).to_numpy() for test in tests)
     assert pair["mcnemar"]["p_value"] == binomtest((ours & ~theirs).sum(), (ours != theirs).sum()).pvalue
     assert "McNemar's p" in run("heads", "compare", "probe", "knn").out
-    skyembed.fit(drop_class="c", name="two")
+    skyembed.fit(drop_class="c", name="two", splits=2)
     assert "predict different things" in run("heads", "compare", "probe", "two", code=2).err
 
 
@@ -175,13 +177,13 @@ def test_the_searched_class_is_the_rarest_or_the_one_named_and_its_rate_is_one_t
 @pytest.mark.parametrize("first", [{"kind": "regressor", "label_column": "z"}, {"label_column": "half"}])
 def test_sides_dealt_for_another_target_still_hold_every_class(first):
     clusters(sizes=(200, 4), z=np.linspace(0, 1, 204), half=["x", "y"] * 102)
-    skyembed.fit(**first)
-    assert len(skyembed.fit().metrics["auc"]["values"]) == 5
+    skyembed.fit(**first, c=0.01)
+    assert len(skyembed.fit(c=0.01).metrics["auc"]["values"]) == 5
 
 
 def test_a_side_without_a_class_is_warned_of(caplog):
     clusters(sizes=(200, 3), field=[*(np.arange(200) // 2), 0, 1, 2])
-    skyembed.fit(group_column="field")
+    skyembed.fit(group_column="field", c=0.01)
     assert "side has no object of b" in caplog.text
 
 
@@ -222,8 +224,9 @@ def test_a_coverage_out_of_reach_is_warned_of(caplog):
         (["--ood-store", "data.store"], "what the head learns from"),
     ],
 )
-def test_a_mistake_is_named_by_its_cause(run, flags, message):
-    clusters(z=np.linspace(0, 1, 300), half=["x", "y"] * 150, blank=np.full(300, np.nan))
+def test_a_mistake_is_named_by_its_cause(copy_of, run, flags, message):
+    columns = {"z": np.linspace(0, 1, 300), "half": ["x", "y"] * 150, "blank": np.full(300, np.nan)}
+    copy_of("clusters-with-columns", lambda: clusters(**columns))
     assert message in run("heads", "fit", *flags, code=2).err
 
 

@@ -16,8 +16,9 @@ CLASSIFIERS = ["probe", "mlp", "knn", "ensemble"]
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
-def test_every_classifier_learns_is_calibrated_and_is_saved_as_scored(kind):
-    result = skyembed.fit(kind, store=clusters(sizes=[700] * 3, apart=2), splits=2)
+def test_every_classifier_learns_is_calibrated_and_is_saved_as_scored(copy_of, kind):
+    copy_of("overlapping", lambda: clusters(sizes=[700] * 3, apart=2))
+    result = skyembed.fit(kind, splits=2)
     assert result.metrics["accuracy"]["mean"] > 0.8
     assert result.metrics["ece"]["mean"] < result.metrics["ece_if_calibrated"]["mean"] + 0.03
     assert result.metrics["coverage"]["mean"] == pytest.approx(0.9, abs=0.04)
@@ -25,18 +26,23 @@ def test_every_classifier_learns_is_calibrated_and_is_saved_as_scored(kind):
     assert (test["prediction"] == test["label"]).mean() == result.metrics["accuracy"]["values"][0]
 
 
-@pytest.mark.parametrize("kind", [*CLASSIFIERS, "sweep"])
-def test_shuffled_labels_score_at_chance(kind):
-    """Each picture is there twice, and there are more numbers than objects: any leak would show."""
+def shuffled_twins():
+    """Make a store with two feature sets of noise, in which each object and its random label is twice."""
     rng = np.random.default_rng(0)
     x, labels = rng.normal(size=(300, 400)), rng.permutation(["a", "b", "c"] * 100)
     for name, vectors in {"first": x, "second": rng.normal(size=x.shape)}.items():
         table = pl.DataFrame({"id": range(600), "label": np.tile(labels, 2)})
         skyembed.import_vectors(np.tile(vectors, (2, 1)), store="s.store", name=name, catalog=table)
+
+
+@pytest.mark.parametrize("kind", [*CLASSIFIERS, "sweep"])
+def test_shuffled_labels_score_at_chance(copy_of, kind):
+    """Each picture is there twice, and there are more numbers than objects: any leak would show."""
+    copy_of("shuffled", shuffled_twins)
     if kind == "sweep":
         result = skyembed.sweep(kinds="probe,knn", join=True)
     else:
-        result = skyembed.fit(kind, features="first")
+        result = skyembed.fit(kind, features="first", **({"hidden": 64} if kind == "mlp" else {}))
     assert result.metrics["accuracy"]["mean"] == pytest.approx(1 / 3, abs=0.09)
     assert result.metrics["auc"]["mean"] == pytest.approx(0.5, abs=0.08)
 
@@ -72,7 +78,7 @@ def test_saved_heads_vote_as_they_were_fitted():
 
 
 def test_a_head_on_two_backbones_embeds_new_images_with_both(embed, shapes):
-    names = [embed(shapes, size=size).features for size in (32, 48)]
+    names = [embed(shapes, size=size, layers=[2, 6], pools="core").features for size in (32, 48)]
     head = skyembed.fit(features=names, splits=1)
     stored, fresh = skyembed.predict(head), skyembed.predict(head, dataset=shapes)
     np.testing.assert_allclose(fresh["p_bar"], stored["p_bar"], atol=0.02)
@@ -157,7 +163,7 @@ def test_zero_shot_without_clip_says_how_to_get_it():
         ("regressor --prior 0.1", "is for classifiers"),
     ],
 )
-def test_a_mistaken_flag_is_named_and_nothing_is_saved(run, flags, message):
-    clusters()
+def test_a_mistaken_flag_is_named_and_nothing_is_saved(copy_of, run, flags, message):
+    copy_of("clusters", clusters)
     assert message in run("heads", "fit", *flags.split(), code=2).err
     assert skyembed.list_heads() == []

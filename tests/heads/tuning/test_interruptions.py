@@ -43,21 +43,22 @@ def test_a_killed_run_goes_on_and_ends_as_an_undisturbed_one(hard, finetune, cap
     assert np.array(scores(resumed)[1:]) == pytest.approx(np.array(scores(finetune(**options))[1:]), abs=1e-4)
 
 
-def test_a_run_that_stops_within_an_epoch_resumes_there(hard, finetune, monkeypatch):
-    whole, step, calls = finetune(preset="gravit"), trainer.Trainer._step, []
+def test_a_run_that_stops_within_an_epoch_resumes_there(small, finetune, monkeypatch):
+    options = {"preset": "gravit", "batch_size": 4}  # Two epochs of eight steps.
+    whole, step, calls = finetune(**options), trainer.Trainer._step, []
 
     def late(self, *arguments):
         calls.append(1)
         return step(self, *arguments)[0], len(calls) == 11, False
 
     monkeypatch.setattr(trainer.Trainer, "_step", late)
-    assert not finetune(preset="gravit").training["finished"]
-    assert scores(finetune(preset="gravit")) == scores(whole)
+    assert not finetune(**options).training["finished"]
+    assert scores(finetune(**options)) == scores(whole)
     assert len(calls) == 16
 
 
-def test_a_loss_that_turns_nan_leaves_the_checkpoint_and_the_heads(hard, finetune, run):
-    before = skyembed.predict(finetune())
+def test_a_loss_that_turns_nan_leaves_the_checkpoint_and_the_heads(tuned, run):
+    before = skyembed.predict("finetuned")
     command = ("heads", "finetune", "--learning-rate", 1e30)
     assert "The loss turned NaN in epoch 1" in run(*command, code=2).err
     assert skyembed.predict("finetuned").equals(before)
@@ -68,8 +69,8 @@ def test_a_loss_that_turns_nan_leaves_the_checkpoint_and_the_heads(hard, finetun
     "place", ["heads.tuning.training.checkpoints", "embedder.models.exporting", "store.head_folder.card"]
 )
 @pytest.mark.slow
-def test_a_full_disk_leaves_the_checkpoint_and_the_heads(hard, finetune, run, monkeypatch, place):
-    before, write, calls = skyembed.predict(finetune()), sys.modules[place].write_bytes, []
+def test_a_full_disk_leaves_the_checkpoint_and_the_heads(tuned, run, monkeypatch, place):
+    before, write, calls = skyembed.predict("finetuned"), sys.modules[place].write_bytes, []
 
     def full(path, data):
         calls.append(path)
@@ -81,32 +82,31 @@ def test_a_full_disk_leaves_the_checkpoint_and_the_heads(hard, finetune, run, mo
         patched.setattr(sys.modules[place], "write_bytes", full)
         assert "is full" in run("heads", "finetune", "--epochs", 3, code=1).err
     assert skyembed.predict("finetuned").equals(before)
-    assert not list(hard.glob("training/*/*.cache"))
+    assert not list(tuned.glob("training/*/*.cache"))
     assert "At the start" not in run("heads", "finetune", "--epochs", 3).err
 
 
-def test_a_damaged_checkpoint_is_not_used(hard, finetune, caplog):
+def test_a_damaged_checkpoint_is_not_used(small, finetune, caplog):
     finetune(budget=0)
-    [path] = hard.glob("training/*/checkpoint.safetensors")
+    [path] = small.glob("training/*/checkpoint.safetensors")
     path.write_bytes(path.read_bytes()[:-4] + b"\1\2\3\4")
     assert finetune().training["finished"]
     assert "is damaged" in caplog.text
 
 
 @pytest.mark.parametrize("file", ["model.safetensors", "trained_on.parquet"])
-def test_a_damaged_backbone_is_caught(hard, finetune, run, file):
-    path = Path(finetune(epochs=0).path, "backbone", file)
+def test_a_damaged_backbone_is_caught(tuned, run, file):
+    path = tuned / "heads/finetuned/backbone" / file
     path.write_bytes(path.read_bytes()[:-1] + b"?")
     assert "is damaged" in run("heads", "predict", "finetuned", code=1).err
     assert "is damaged" in run("store", "verify", "--json", code=1).json["problems"][0]
 
 
-def test_moved_and_changed_images_are_named(hard, finetune, run):
-    finetune()
+def test_moved_and_changed_images_are_named(tuned, run):
     shutil.move("crowded", "elsewhere")
     for command in (["finetune"], ["predict", "finetuned"]):
         assert "store relocate" in run("heads", *command, code=2).err
-    skyembed.open(hard).relocate("elsewhere")
+    skyembed.open(tuned).relocate("elsewhere")
     save("elsewhere/bar/0.png", picture())
     assert "bar/0 has changed" in run("heads", "finetune", code=2).err
     Path("elsewhere/bar/0.png").unlink()

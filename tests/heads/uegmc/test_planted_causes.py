@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -137,6 +139,7 @@ def test_the_papers_own_choices_and_uegmc_b_are_options(fitted):
 def test_a_family_that_does_no_better_has_no_gain_and_is_never_dominant(fitted, run):
     _, options, _ = fitted
     flags = ["--store", options["store"], "--splits", 1, "--name", "backwards", "--curves", "curves.png"]
+    flags += ["--folds", 2, "--c", 0.01]
     out = run(
         "heads", "fit", "uegmc", "--features", "large", "--tiny", "large", "--large", "small", *flags
     ).out
@@ -146,6 +149,13 @@ def test_a_family_that_does_no_better_has_no_gain_and_is_never_dominant(fitted, 
     assert "model" not in skyembed.predict("backwards", store=options["store"])["dominant"]
     with open("curves.png", "rb") as picture:
         assert picture.read(4) == b"\x89PNG"
+
+
+def test_predicting_needs_no_torch(fitted):
+    folder, _, head = fitted
+    predict = f"skyembed.predict({head.path!r}, store={str(folder / 'new.store')!r})['error_risk']"
+    code = f"import sys, skyembed; {predict}; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

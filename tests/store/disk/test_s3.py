@@ -88,7 +88,8 @@ def test_every_layout_reads_as_it_does_from_a_folder(bucket, embed, dataset, fla
     found = []
     for top in ("data", f"{bucket}/data"):
         own = {key: f"{top}/{value}" if key == "catalog" else value for key, value in flags.items()}
-        found.append(skyembed.open(embed(f"{top}/{dataset}", store=f"{len(top)}.store", **own)).embeddings())
+        store = embed(f"{top}/{dataset}", store=f"{len(top)}.store", layers=6, pools="core", **own)
+        found.append(skyembed.open(store).embeddings())
     assert found[0][0] == found[1][0]
     np.testing.assert_array_equal(found[0][1], found[1][1])
 

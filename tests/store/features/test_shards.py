@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import zarr
-from samples import picture, save
+from samples import picture, quick_fit, save
 
 import skyembed
 from store.features import shards
@@ -65,9 +65,10 @@ def test_a_full_disk_between_arrays_and_record_loses_no_finished_row(store, shap
 
 
 def test_rows_stay_in_step_with_vectors_past_ten_shards(embed):
+    options = {"precision": "fp32", "layers": 2, "pools": "mean"}
     images = np.random.default_rng(0).integers(0, 255, (720, 8, 8, 3), dtype=np.uint8)
-    ids, vectors = skyembed.open(embed(images, store="all.store", precision="fp32")).embeddings()
-    alone = skyembed.open(embed(images[[130, 700]], store="two.store", precision="fp32")).embeddings()[1]
+    ids, vectors = skyembed.open(embed(images, store="all.store", **options)).embeddings()
+    alone = skyembed.open(embed(images[[130, 700]], store="two.store", **options)).embeddings()[1]
     assert ids == [str(row) for row in range(720)]
     np.testing.assert_allclose(vectors[[130, 700]], alone, atol=2e-3)
 
@@ -76,5 +77,5 @@ def test_a_store_works_at_a_url(embed, shapes):
     url = "memory://bucket/shapes.store"
     assert embed(shapes, store=url).embedded == 72
     assert embed(shapes, store=url).reused == 72
-    assert len(skyembed.predict(skyembed.fit(store=url, splits=1), store=url)) == 72
+    assert len(skyembed.predict(quick_fit(store=url), store=url)) == 72
     assert skyembed.open(url).verify() == []

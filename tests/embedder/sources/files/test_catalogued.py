@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -171,8 +172,13 @@ def test_lotss_cutouts_are_centred_on_their_peaks(real_data):
 
 
 def test_18_digit_ids_reach_every_export(real_data, embed):
-    embed(real_data / "gz2-votes", catalog=real_data / "gz2-votes.csv", id_column="dr7objid")
-    expected = [line.split(",")[1] for line in (real_data / "gz2-votes.csv").read_text().splitlines()[1:]]
+    header, *lines = (real_data / "gz2-votes.csv").read_text().splitlines()[:41]
+    Path("votes.csv").write_text("\n".join([header, *lines]))
+    Path("votes").mkdir()
+    for line in lines:
+        shutil.copy(real_data / "gz2-votes" / line.split(",")[0], "votes")
+    embed("votes", catalog="votes.csv", id_column="dr7objid")
+    expected = [line.split(",")[1] for line in lines]
     for suffix in ("csv", "parquet", "fits", "ecsv", "vot"):
         skyembed.open().export(f"out.{suffix}")
         assert read_catalog(f"out.{suffix}", ColumnNames()).table["id"].to_list() == expected

@@ -1,11 +1,9 @@
-import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from samples import picture, save, script, shown, write_classes
+from samples import picture, save, shown, write_classes
 
 import skyembed
 from embedder.sources.opening import open_source
@@ -130,15 +128,13 @@ def test_a_mistake_gets_one_message_and_leaves_no_store(shapes, tiny, run, argum
     assert not any(Path().glob("*.store"))
 
 
-def test_unreachable_weights_say_how_to_do_without_a_network(shapes, tmp_path):
-    offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
-    done = subprocess.run(
-        [script("embed"), "run", "--dataset", shapes], env=offline, capture_output=True, text=True
-    )
-    assert done.returncode == 2
-    assert "facebook/dinov2-base" in done.stderr
-    assert "into a folder and give that in place of the name" in done.stderr
-    assert "Traceback" not in done.stderr
+def test_unreachable_weights_say_how_to_do_without_a_network(shapes, tmp_path, run, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    done = run("embed", "run", "--dataset", shapes, code=2)
+    assert "facebook/dinov2-base" in done.err
+    assert "into a folder and give that in place of the name" in done.err
+    assert "Traceback" not in done.err
 
 
 def test_preview_draws_every_class_and_names_failures(shapes, run):

@@ -14,7 +14,7 @@ from embedder.models.exporting import export_backbone
 from embedder.models.network import Network
 from heads.tuning.training.model import TrainableNetwork
 
-CVT_21 = {"model_type": "cvt", "depth": [1, 4, 16]}
+CVT_21 = {"model_type": "cvt", "depth": [1, 4, 16], "embed_dim": [8, 24, 48]}
 
 # The blocks in all, and where the last two begin and the later half begins, from the papers' layouts.
 ARCHITECTURES = {
@@ -36,14 +36,29 @@ ARCHITECTURES = {
 }
 
 
+# By family, the arguments that leave every block in its place and make it narrow.
+NARROW = {
+    **{family: {"embed_dim": 32, "num_heads": 2} for family in ("vit", "deit", "deit3", "cait")},
+    "swin": {"embed_dim": 16, "num_heads": (1, 2, 4, 8)},
+    "twins": {"embed_dims": (16, 16, 32, 32), "num_heads": (1, 1, 2, 2)},
+    "pit": {"base_dims": [8, 8, 8], "heads": [1, 2, 4]},
+    "convnextv2": {"dims": (8, 16, 32, 64)},
+    **{family: {"channels": (16, 16, 32, 32)} for family in ("resnet18", "resnet50")},
+}
+
+
+def narrow(name):
+    return NARROW.get(name.partition("_")[0], {})
+
+
 def random_backbone(name, size):
-    """The whole architecture. Its weights are drawn at once, which is far quicker than its own way."""
+    """The architecture at its full depth. Its weights are drawn at once, to save time."""
     with torch.device("meta"):
         sized = name != "cvt-21" and timm.get_pretrained_cfg(name).fixed_input_size
-        options = {"num_classes": 0} | ({"img_size": size} if sized else {})
+        options = {"num_classes": 0, **narrow(name)} | ({"img_size": size} if sized else {})
         module = Cvt(CVT_21) if name == "cvt-21" else timm.create_model(name, **options)
     module.to_empty(device="cpu")
-    noise = torch.randn(1 << 22, generator=torch.Generator().manual_seed(0))
+    noise = torch.randn(1 << 18, generator=torch.Generator().manual_seed(0))
     for key, tensor in (*module.named_parameters(), *module.named_buffers()):
         if not tensor.is_floating_point():
             tensor.zero_()
@@ -144,7 +159,7 @@ SMALL = {
     "swin_tiny_patch4_window7_224": {"depths": (1, 1, 1, 1)},
     "twins_svt_small": {"depths": (1, 1, 1, 1)},
     "pit_ti_224": {"depth": (1, 1, 1)},
-    "mixer_s16_224": {},
+    "mixer_s16_224": {"mlp_ratio": (0.1, 0.1)},
     "deit3_small_patch16_224": {"depth": 2},
     "convnextv2_atto": {},
     "cvt": {},
@@ -157,14 +172,16 @@ def test_an_exported_backbone_loads_again_with_the_same_features(name):
     if name == "cvt":
         from transformers import CvtConfig, CvtForImageClassification
 
-        (theirs := CvtForImageClassification(CvtConfig(depth=[1, 2, 3])).eval()).save_pretrained(source)
+        theirs = CvtForImageClassification(CvtConfig(depth=[1, 2, 3], embed_dim=CVT_21["embed_dim"])).eval()
+        theirs.save_pretrained(source)
     else:
-        arguments = SMALL[name] | ({"img_size": size} if "conv" not in name else {})
+        model_args = SMALL[name] | narrow(name)
+        arguments = model_args | ({"img_size": size} if "conv" not in name else {})
         module = timm.create_model(name, **arguments)
         source.mkdir()
         safetensors.torch.save_file(module.state_dict(), source / "model.safetensors")
         settings = module.pretrained_cfg | {"input_size": (3, size, size)}
-        config = {"architecture": name, "model_args": SMALL[name], "pretrained_cfg": settings}
+        config = {"architecture": name, "model_args": model_args, "pretrained_cfg": settings}
         (source / "config.json").write_text(json.dumps(config))
     backbone = load_backbone("source", size, drop_path=0.1)
     with torch.no_grad():

@@ -1,6 +1,4 @@
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +63,7 @@ def test_one_run_is_enough_and_the_printed_runs_add_the_other_kinds(galaxies, ru
 def test_complete_states_the_cost_and_embeds_only_labelled_objects(run):
     write_classes(Path("pictures"), 14)
     labels = [(f"{kind}/{seed}", kind if seed < 12 else None) for kind in CLASSES for seed in range(14)]
-    skyembed.embed("pictures", backbone="resnet18", size=32, no_labels=True)
+    skyembed.embed("pictures", backbone="resnet18", size=32, pools="core", no_labels=True)
     skyembed.open().label(pl.DataFrame(labels, ["id", "label"], orient="row"))
     done = run("heads", "fit", "uegmc", "--complete", "--json", *QUICK)
     assert "To embed: resnet50 on 36 images" in done.err
@@ -76,8 +74,8 @@ def test_complete_states_the_cost_and_embeds_only_labelled_objects(run):
 
 
 def test_feature_sets_that_cover_different_objects_are_named_with_the_fix(embed, shapes, run):
-    embed(shapes, name="other", size=64)
-    embed(write_classes(shapes, 2, start=24), name="main")
+    embed(shapes, name="other", size=64, pools="core")
+    embed(write_classes(shapes, 2, start=24), name="main", pools="core")
     skyembed.import_vectors(
         np.eye(3), store="shapes.store", name="few", catalog=pl.DataFrame({"id": ["bar/0", "bar/1", "bar/2"]})
     )
@@ -100,9 +98,10 @@ def test_feature_sets_that_cover_different_objects_are_named_with_the_fix(embed,
         ({"features": "a,b"}, "one base"),
     ],
 )
-def test_what_cannot_work_is_refused(options, message):
+def test_what_cannot_work_is_refused(copy_of, options, message):
+    copy_of("rare-class", lambda: clusters(sizes=(40, 40, 6)))
     with pytest.raises(UserError, match=message):
-        skyembed.fit("uegmc", store=clusters(sizes=(40, 40, 6)), **options)
+        skyembed.fit("uegmc", **options)
 
 
 @pytest.mark.slow
@@ -120,26 +119,20 @@ def test_complete_fills_gaps_in_every_pooled_store_and_fits_on_all_of_it(embed):
 
 def test_a_set_that_one_pooled_store_lacks_is_proposed_for_each(embed):
     for number, name in enumerate("ab"):
-        embed(write_classes(Path(name), 8, start=100 * number))
-    embed("a", backbone="resnet18")
+        embed(write_classes(Path(name), 8, start=100 * number), pools="core")
+    embed("a", backbone="resnet18", pools="core")
     found = skyembed.fit("uegmc", store=["a.store", "b.store"], splits=1, folds=2, c=0.01).uncertainty
     assert [command.split()[3] for command in found["missing"]["data"]["commands"]] == ["a.store", "b.store"]
 
 
 def test_two_classes_have_no_modality_family():
     store = clusters(sizes=(60, 60), apart=1, names=["spiral", "elliptical"])
-    head = skyembed.fit("uegmc", store=store, splits=1)
+    head = skyembed.fit("uegmc", store=store, splits=1, folds=2, c=0.01)
     assert "three or more" in head.uncertainty["missing"]["modality"]["why"]
-    skyembed.fit("uegmc", store=store, splits=1, plain=True, name="plain")
+    skyembed.fit("uegmc", store=store, splits=1, folds=2, c=0.01, plain=True, name="plain")
     assert "error_auroc" in skyembed.compare("uegmc", "plain")[0]["differences"]
 
 
 def test_its_flags_go_with_no_other_head():
     with pytest.raises(UserError, match="--plain goes with `heads fit uegmc`"):
         skyembed.fit("probe", store=clusters(), plain=True)
-
-
-def test_predicting_needs_no_torch():
-    skyembed.fit("uegmc", store=clusters(), splits=1)
-    code = "import sys, skyembed; skyembed.predict('uegmc')['error_risk']; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
