@@ -36,13 +36,13 @@ class ActorPool:
     """
 
     def __init__(
-        self, build: Callable[[int], Any], workers: Workers, tasks: int, stall: float, depth: int
+        self, build: Callable[[int], Any], workers: Workers, tasks: int, stall: float, tasks_per_worker: int
     ) -> None:
         self._build = build
         self._workers = workers
         self._stall_seconds = stall
-        self._tasks_per_worker = depth
-        self._max_slots = min(workers.asked or tasks, tasks)
+        self._tasks_per_worker = tasks_per_worker
+        self._max_slots = min(workers.requested or tasks, tasks)
         self._slots: list[ActorSlot] = []
         self._used_node_ids: set[str] = set()
         # `build` may hold a whole network, so it is put in Ray's object store once for each number of cores.
@@ -151,7 +151,7 @@ class ActorPool:
             free_slots = self._max_slots - len(self._slots)
             if free_slots and self._is_unused_and_admitted(node):
                 self._used_node_ids.add(node.id)
-                slots_on_node = min(self._workers.on(node, nodes), free_slots)
+                slots_on_node = min(self._workers.count_on(node, nodes), free_slots)
                 for _ in range(slots_on_node):
                     self._start_actor(ActorSlot(node, slots_on_node, gpu=self._workers.gpus > 0))
 

@@ -38,7 +38,7 @@ def check_workers(workers: int = 2) -> list[dict[str, Any]]:
         raise UserError(
             "One worker runs without Ray, so there is nothing to check. Give --workers 2 or more."
         )
-    with worker_pool(_Reporter, Workers(workers), workers, depth=1) as pool:
+    with worker_pool(_Reporter, Workers(workers), workers, tasks_per_worker=1) as pool:
         return sorted(pool.run(range(1, workers + 1)), key=lambda report: report["worker"])
 
 

@@ -134,7 +134,7 @@ class Cluster:
             log.info("The node %s has joined.", node.name)
         return problem is None
 
-    def ask(self, work: Callable[[], Any], *, gpu: bool) -> Any:
+    def run_on_node(self, work: Callable[[], Any], *, gpu: bool) -> Any:
         """Run `work` on a node that can take a worker, with one GPU if `gpu`, and return its result."""
         import ray
 

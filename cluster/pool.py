@@ -63,7 +63,7 @@ def worker_pool(
     tasks: int,
     *,
     stall: float = DEFAULT_STALL_SECONDS,
-    depth: int = TASKS_PER_WORKER,
+    tasks_per_worker: int = TASKS_PER_WORKER,
 ) -> Iterator[Pool]:
     """Start workers, and yield the pool that gives them tasks.
 
@@ -80,13 +80,13 @@ def worker_pool(
     stall : float
         An actor that goes this many seconds without a heartbeat is replaced. ``SKYEMBED_STALL_SECONDS``
         overrides it.
-    depth : int
+    tasks_per_worker : int
         How many tasks an actor runs at a time.
     """
     count = max(min(workers.count, tasks), 1)
     stall = stall_seconds(stall)
     with ExitStack() as stack:
-        if workers.cluster is None and count <= 1 and (workers.asked or 1) == 1:
+        if workers.cluster is None and count <= 1 and (workers.requested or 1) == 1:
             threads = stack.enter_context(ThreadPoolExecutor(TASKS_PER_WORKER))
             worker = stack.enter_context(closing(build(cores())))
             yield _InProcessPool(threads, worker)
@@ -95,5 +95,5 @@ def worker_pool(
         if workers.cluster is None:
             cores_per_worker = max(1, cores() // count)
             stack.enter_context(local_ray(cpus=cores_per_worker * count, gpus=workers.gpus))
-            workers = replace(workers, asked=count)
-        yield stack.enter_context(closing(ActorPool(build, workers, tasks, stall, depth)))
+            workers = replace(workers, requested=count)
+        yield stack.enter_context(closing(ActorPool(build, workers, tasks, stall, tasks_per_worker)))

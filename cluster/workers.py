@@ -17,7 +17,7 @@ class Workers:
 
     Attributes
     ----------
-    asked : int or None
+    requested : int or None
         The number that the user asked for. By default there is one for each GPU, or else for each machine.
     gpus : int
         How many GPUs the workers share. It is 0 for work on CPUs.
@@ -25,27 +25,27 @@ class Workers:
         The cluster that they run on, or None for this machine.
     """
 
-    asked: int | None = None
+    requested: int | None = None
     gpus: int = 0
     cluster: Cluster | None = None
 
     def __post_init__(self) -> None:
-        check_worker_count(self.asked)
+        check_worker_count(self.requested)
 
     @property
     def count(self) -> int:
         """The number of workers. On a cluster, the default changes as nodes join and leave."""
-        if self.asked:
-            return self.asked
+        if self.requested:
+            return self.requested
         if self.cluster is None:
             return self.gpus or 1
         nodes = Node.alive(gpu=self.gpus > 0)
         return max(sum(map(self._default_count_on, nodes)), 1)
 
-    def on(self, node: Node, nodes: list[Node]) -> int:
+    def count_on(self, node: Node, nodes: list[Node]) -> int:
         """Return how many of the workers run on `node`, when they are spread over `nodes`. It rounds up."""
         default_total = sum(map(self._default_count_on, nodes))
-        total = self.asked or default_total
+        total = self.requested or default_total
         return math.ceil(total * self._default_count_on(node) / default_total)
 
     def _default_count_on(self, node: Node) -> int:

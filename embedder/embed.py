@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from cluster.connection import connect
 from embedder.inference.placement import choose_placement
-from embedder.inference.recipes import ModelRequest, specs_of, with_tuned_backbone
+from embedder.inference.recipes import ModelRequest, specs_of, with_finetuned_backbone
 from embedder.models.names import Weights
 from embedder.run.locating import locate_store_and_dataset, only_feature_set
 from embedder.run.parts import ShardSelection
@@ -135,7 +135,7 @@ def embed(
     if dataset is None and name is None and like is None and request == ModelRequest():
         name = only_feature_set(store)
     root, dataset, options = locate_store_and_dataset(store, dataset, options)
-    request = with_tuned_backbone(request, root)
+    request = with_finetuned_backbone(request, root)
 
     specs_to_copy: Sequence[FeatureSpec | None] = specs_of(like, root) if like else [None]
     if len(specs_to_copy) > 1 and (name or request != ModelRequest()):

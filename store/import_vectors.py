@@ -280,7 +280,7 @@ def _write_shard(
         reason=pl.when(pl.Series(~usable)).then(pl.lit(_UNUSABLE_REASON)),
         pixel_hash=pl.Series(hashes, dtype=pl.UInt64),
     )
-    before = shard.sound_record()[rows - shard.start]
+    before = shard.verified_record()[rows - shard.start]
     changed = (before["state"] == PENDING) | before["pixel_hash"].ne_missing(outcomes["pixel_hash"])
     if changed.any():
         to_store = usable & changed.to_numpy()

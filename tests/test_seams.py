@@ -53,8 +53,8 @@ def test_a_kind_of_head_is_a_file_and_a_line(monkeypatch):
         "heads.fit",
         "heads.sweep",
         "heads.kinds.base",
-        "heads.fitting.ensembles",
-        "heads.fitting.finetuned_members",
+        "heads.fitting.ensembles.members",
+        "heads.fitting.ensembles.finetuned_members",
     ):
         monkeypatch.setattr(f"{module}.KINDS", (*KINDS, "centroid"))
 

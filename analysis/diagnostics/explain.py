@@ -12,7 +12,7 @@ from analysis.search.examples import Ids, as_ids
 from embedder.images.contact_sheet import SIDE, Tile, write_sheet
 from embedder.images.render import resize
 from embedder.models.names import Weights
-from embedder.sources.stored import check_has_images, each_picture, stored_dataset
+from embedder.sources.stored import check_has_images, map_pictures, stored_dataset
 from heads.data.columns import from_store
 from store.disk.figures import check_figure_path
 from store.features.base import Features
@@ -93,7 +93,7 @@ def explain(
     predictions = _predict(examined, feature_sets, ids)
 
     mapper = HeatMapper(examined, backbone, device)
-    pictures = each_picture(stored_dataset(first_set), predictions["id"], lambda picture, _: picture)
+    pictures = map_pictures(stored_dataset(first_set), predictions["id"], lambda picture, _: picture)
     records = []
     heat_maps = []
     tiles = []
@@ -118,7 +118,7 @@ def explain(
     if not records:
         raise UserError(f"None of the images can be read. {RELOCATE_ADVICE}")
     if out is not None:
-        write_sheet(tiles, out, together=2)
+        write_sheet(tiles, out, group_size=2)
     column = pl.Series("heat_map", np.stack(heat_maps), pl.Array(pl.Float32, (HEAT_MAP_SIDE, HEAT_MAP_SIDE)))
     return pl.DataFrame(records, schema_overrides={"label": pl.String}).with_columns(column)
 

@@ -60,7 +60,7 @@ class HeatMapper:
                     if item.features == name and values.grad is not None
                 }
                 margin = _cropped_margin(self._specs[name].recipe.model.crop)
-                evidence = grad_cam.evidence(gradients, HEAT_MAP_SIDE - 2 * margin)
+                evidence = grad_cam.heat_map(gradients, HEAT_MAP_SIDE - 2 * margin)
                 heat += np.pad(evidence.detach().numpy(), margin)
         return heat.clip(min=0)
 

@@ -13,7 +13,7 @@ from embedder.images.degradations import DEGRADATIONS, degraded
 from embedder.images.render import pixel_hash, resize
 from embedder.models.names import Weights
 from embedder.sources.base import DEGRADATION
-from embedder.sources.stored import check_has_images, each_picture, stored_dataset
+from embedder.sources.stored import check_has_images, map_pictures, stored_dataset
 from heads.data.columns import from_pictures
 from heads.stats.metrics import ece
 from store.features.base import Features
@@ -159,7 +159,7 @@ def _tiles(features: Features, object_id: str, degradations: pl.Series, table: p
             versions.append(resize(version, SIDE, 1))
         return versions
 
-    [pictures] = each_picture(stored_dataset(features), [object_id], degraded_versions)
+    [pictures] = map_pictures(stored_dataset(features), [object_id], degraded_versions)
     if isinstance(pictures, str):  # Text is the reason why there is no picture.
         raise UserError(f"{object_id}: {pictures}.")
     tiles = []

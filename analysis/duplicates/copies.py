@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.ndimage import median_filter
 
 from embedder.sources.dataset import Dataset
-from embedder.sources.stored import each_picture
+from embedder.sources.stored import map_pictures
 from store.features.search_vector import unit_length
 from store.messages.log import log
 from store.messages.progress import progress
@@ -43,7 +43,7 @@ def _read_thumbnails(dataset: Dataset, ids: pl.Series) -> tuple[np.ndarray, np.n
     thumbnails = np.zeros((len(ids), _THUMBNAIL_SIDE, _THUMBNAIL_SIDE), np.uint8)
     readable = np.zeros(len(ids), bool)
     with progress("Comparing pictures", len(ids)) as advance:
-        for index, thumbnail in enumerate(each_picture(dataset, ids, _thumbnail)):
+        for index, thumbnail in enumerate(map_pictures(dataset, ids, _thumbnail)):
             if not isinstance(thumbnail, str):  # Text is the reason why there is no picture.
                 thumbnails[index] = thumbnail
                 readable[index] = True

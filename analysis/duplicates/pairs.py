@@ -89,7 +89,7 @@ def duplicates(
         for pair in table.head(_PAIRS_DRAWN).to_dicts():
             captions.append((pair["id"], pair["label"] or pair["evidence"]))
             captions.append((pair["other_id"], pair["other_label"] or pair["evidence"]))
-        output.write_sheet(captions, together=2)
+        output.write_sheet(captions, group_size=2)
     return table
 
 

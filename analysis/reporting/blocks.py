@@ -11,7 +11,7 @@ from PIL import Image
 
 from embedder.images.render import resize
 from embedder.sources.dataset import Dataset
-from embedder.sources.stored import each_picture
+from embedder.sources.stored import map_pictures
 
 __all__ = ["Gallery", "Plot", "Section", "Table", "data_url", "gallery"]
 
@@ -107,7 +107,7 @@ def gallery(dataset: Dataset | None, captions: Sequence[tuple[str, str]]) -> Gal
     """Return a tile for each id and caption. Without a `dataset`, the tiles have no pictures."""
     tiles = [{"id": object_id, "caption": text} for object_id, text in captions]
     if dataset:
-        pictures = each_picture(dataset, [tile["id"] for tile in tiles], _jpeg)
+        pictures = map_pictures(dataset, [tile["id"] for tile in tiles], _jpeg)
         for tile, picture in zip(tiles, pictures, strict=True):
             if isinstance(picture, str):
                 tile["problem"] = picture

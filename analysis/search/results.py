@@ -88,11 +88,11 @@ class Output:
         if self._path is not None and not self.is_sheet:
             write_table(table, self._path)
 
-    def write_sheet(self, captions: Sequence[tuple["str | Dataset", str]], *, together: int = 1) -> None:
+    def write_sheet(self, captions: Sequence[tuple["str | Dataset", str]], *, group_size: int = 1) -> None:
         """Write the contact sheet.
 
         `captions` pairs each picture, given as an object's id or as a dataset of one image, with its text.
-        Each run of `together` pictures stays in one row.
+        Each run of `group_size` pictures stays in one row.
         """
         from embedder.sources.stored import tiles_of
 
@@ -107,4 +107,4 @@ class Output:
                 tile = tiles_of(source, source.source.objects["id"][:1].to_list(), crop)[0]
             tiles.append(replace(tile, subtitle=text))
         if self._path is not None:
-            write_sheet(tiles or [Tile("", None, problem="Nothing was found.")], self._path, together)
+            write_sheet(tiles or [Tile("", None, problem="Nothing was found.")], self._path, group_size)

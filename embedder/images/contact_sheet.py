@@ -59,15 +59,15 @@ class Tile:
     padded: bool = False
 
 
-def write_sheet(tiles: list[Tile], out: Location, together: int = 1) -> None:
+def write_sheet(tiles: list[Tile], out: Location, group_size: int = 1) -> None:
     """Lay the tiles out in rows, each above its caption, and write the sheet to `out`.
 
-    The tiles come in groups of `together`, and a group is never divided between two rows.
+    The tiles come in groups of `group_size`, and a group is never divided between two rows.
     """
     from matplotlib.figure import Figure
 
-    groups_per_row = math.ceil(math.sqrt(_ASPECT_RATIO * len(tiles)) / together)
-    columns = min(len(tiles), groups_per_row * together)
+    groups_per_row = math.ceil(math.sqrt(_ASPECT_RATIO * len(tiles)) / group_size)
+    columns = min(len(tiles), groups_per_row * group_size)
     rows = math.ceil(len(tiles) / columns)
     cell_width = SIDE + _GAP
     cell_height = SIDE + _CAPTION_HEIGHT + _GAP

@@ -59,5 +59,5 @@ def _place_on_cluster(cluster: Cluster, workers: int | None, device: str, precis
     gpus = 0 if device == "cpu" else sum(node.gpus for node in Node.alive(gpu=True))
     # The precision is chosen on one of the nodes that will do the work, because the driver may have no GPU.
     choose_on_node = partial(choose_hardware, "cuda" if gpus else "cpu", precision)
-    hardware = cluster.ask(choose_on_node, gpu=gpus > 0)
+    hardware = cluster.run_on_node(choose_on_node, gpu=gpus > 0)
     return hardware, Workers(workers, gpus, cluster)

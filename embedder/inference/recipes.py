@@ -30,7 +30,7 @@ __all__ = [
     "check_framing",
     "rebuild_network",
     "specs_of",
-    "with_tuned_backbone",
+    "with_finetuned_backbone",
 ]
 
 _DEFAULT_SIZE = 224
@@ -177,7 +177,7 @@ def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
     return [FeatureSet(path, stored_names[0]).spec]
 
 
-def with_tuned_backbone(request: ModelRequest, root: UPath) -> ModelRequest:
+def with_finetuned_backbone(request: ModelRequest, root: UPath) -> ModelRequest:
     """Return `request` with a fine-tuned backbone resolved.
 
     A head's folder, or its name in the store at `root`, is replaced by the folder of the head's backbone.

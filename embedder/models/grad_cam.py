@@ -39,7 +39,7 @@ class GradCam:
             self.columns = {name: vectors.mean(0) for name, vectors in network.pool(outputs).items()}
         self._feature_maps = [output.grid for output in outputs if output.grid is not None]
 
-    def evidence(self, gradients: Mapping[str, Tensor], side: int) -> Tensor:
+    def heat_map(self, gradients: Mapping[str, Tensor], side: int) -> Tensor:
         """Return a heat map, of shape (side, side), of what raises a score.
 
         `gradients` gives the score's gradient with respect to each column that it depends on.

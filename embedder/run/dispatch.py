@@ -55,7 +55,7 @@ class _ShardVerifier:
 
     def __call__(self, shard_number: int) -> pl.DataFrame:
         beat()
-        return Shard(self._features, shard_number).sound_record()
+        return Shard(self._features, shard_number).verified_record()
 
     def close(self) -> None:
         """Do nothing, because this worker holds no resources."""
@@ -67,7 +67,7 @@ def verified_records(features: FeatureSet, shards: list[Shard], workers: Workers
     Finding damage means reading every vector, so on a cluster the nodes share that work.
     """
     if workers.cluster is None or not _has_records(features):
-        yield from map(Shard.sound_record, shards)
+        yield from map(Shard.verified_record, shards)
         return
     log.info("Checking what is already in %s.", features.name)
     build_verifier = partial(_ShardVerifier, features.root.absolute(), features.name, features.rows)

@@ -74,9 +74,9 @@ def _measure_rate(job: EmbeddingJob, where: pl.DataFrame, workers: Workers) -> t
         on_gpu = workers.gpus > 0
         node = Node.alive(gpu=on_gpu)[0]
         threads = node.cpus // max(node.gpus, 1) if on_gpu else node.cpus
-        rate, tried, failed = workers.cluster.ask(partial(trial, threads), gpu=on_gpu)
+        rate, tried, failed = workers.cluster.run_on_node(partial(trial, threads), gpu=on_gpu)
         # By default there is one worker for each GPU or node. More than that would only share them.
-        devices_in_use = min(workers.count, replace(workers, asked=None).count)
+        devices_in_use = min(workers.count, replace(workers, requested=None).count)
     return rate * devices_in_use, tried, failed
 
 

@@ -124,7 +124,9 @@ def _prepare_job(
     """List the dataset and load the network. Return the listing, and the job that would embed it."""
     uses_stored_recipe = name is not None and check_name(name) in feature_names(root) and like is None
     copied = FeatureSet(root, str(name)).spec if uses_stored_recipe else like
-    data = open_dataset(dataset, options, copied.recipe.rendering if copied else None, own=uses_stored_recipe)
+    data = open_dataset(
+        dataset, options, copied.recipe.rendering if copied else None, same_dataset=uses_stored_recipe
+    )
     data.announce()
 
     spec, network = build_network(request, data.rendering, copied)

@@ -39,7 +39,7 @@ class Dataset:
         """Read the object in a `row` of `source.where`. A failure raises `BadImage`."""
         return load_picture(self.source.reader, row, self.rendering)
 
-    def of(self, wanted: pl.DataFrame) -> "Dataset":
+    def subset(self, wanted: pl.DataFrame) -> "Dataset":
         """Return the subset whose ids are in `wanted`, in the order of `wanted` and with its columns too."""
         objects = wanted.join(self.source.objects, on="id", maintain_order="left")
         return replace(self, source=replace(self.source, objects=objects))
@@ -82,7 +82,7 @@ def _possible_label_columns(objects: pl.DataFrame) -> list[str]:
 
 
 def open_dataset(
-    dataset: Any, options: SourceOptions, like: Rendering | None = None, *, own: bool = False
+    dataset: Any, options: SourceOptions, like: Rendering | None = None, *, same_dataset: bool = False
 ) -> Dataset:
     """List a dataset and choose its rendering.
 
@@ -95,14 +95,14 @@ def open_dataset(
     like : Rendering, optional
         A rendering from which to copy the options that are not set. Settings that the files cannot follow,
         such as bands that they lack, are not copied.
-    own : bool, default False
+    same_dataset : bool, default False
         Whether `like` was made for this very dataset. If so, no image is read to check it, because the files
         may all have gone.
     """
     if like is None:
         return _open_and_check(dataset, options, None)
     inherited = fill_unset(options, vars(like), READING)
-    if own:
+    if same_dataset:
         source = open_source(dataset, fill_unset(inherited, vars(like), SHOWING))
         settings = {**vars(like), "version": VERSION, **options_set(options, [*READING, *SHOWING])}
         return Dataset(source, Rendering(**settings))

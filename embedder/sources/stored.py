@@ -21,7 +21,7 @@ from store.features.stored import FeatureSet, feature_names
 from store.messages.errors import RELOCATE_ADVICE, UserError
 from store.objects.table import indices_of
 
-__all__ = ["check_has_images", "each_picture", "stored_dataset", "stored_subset", "tiles_of"]
+__all__ = ["check_has_images", "map_pictures", "stored_dataset", "stored_subset", "tiles_of"]
 
 T = TypeVar("T")
 
@@ -56,12 +56,12 @@ def stored_dataset(features: Features) -> Dataset:
     recipes = [feature_set.spec.recipe for feature_set in [features, *all_sets]]
     recipe = next((recipe for recipe in recipes if not _is_imported(recipe)), recipes[0])
     options = fill_unset(source_options(), source, LISTING)
-    return open_dataset(source["path"], options, recipe.rendering, own=True)
+    return open_dataset(source["path"], options, recipe.rendering, same_dataset=True)
 
 
 def stored_subset(features: Features, wanted: pl.DataFrame) -> Dataset:
     """Open the images of the objects in `wanted` that are still there, in its order and with its columns."""
-    data = stored_dataset(features).of(wanted)
+    data = stored_dataset(features).subset(wanted)
     if data.source.objects.is_empty():
         raise UserError(
             f"The images of {features.root} are no longer in {data.source.path}. {RELOCATE_ADVICE}"
@@ -69,7 +69,7 @@ def stored_subset(features: Features, wanted: pl.DataFrame) -> Dataset:
     return data
 
 
-def each_picture(
+def map_pictures(
     data: Dataset, ids: Sequence[str] | pl.Series, transform: Callable[[Image.Image, Pixels], T]
 ) -> Iterator[T | str]:
     """Yield `transform(picture, pixels)` for each of the `ids` in order, or why the object has no picture.
@@ -101,7 +101,7 @@ def tiles_of(data: Dataset, ids: Sequence[str], crop: float, size: int = SIDE) -
         return Tile("", None, resize(picture, size, crop), tilt=pixels.tilt, padded=bool(pixels.padded))
 
     tiles = []
-    for object_id, result in zip(ids, each_picture(data, ids, untitled_tile), strict=True):
+    for object_id, result in zip(ids, map_pictures(data, ids, untitled_tile), strict=True):
         if isinstance(result, str):
             tiles.append(Tile(object_id, None, problem=result))
         else:

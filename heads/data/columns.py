@@ -61,7 +61,7 @@ def from_dataset(
     if ids is None:
         next(iter(datasets.values())).announce()
     else:
-        datasets = {name: data.of(ids.to_frame("id")) for name, data in datasets.items()}
+        datasets = {name: data.subset(ids.to_frame("id")) for name, data in datasets.items()}
     return _embed_blocks(embedders, datasets, "id")
 
 

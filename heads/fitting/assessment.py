@@ -131,7 +131,7 @@ def _assess_regressor(
     regressor = Regressor.calibrated(
         models, data.names, train_columns, val, cutoffs.coverage, cutoffs.false_alarms
     )
-    estimates = models[0].on(test_columns)
+    estimates = models[0].apply_to_columns(test_columns)
 
     def scores_at(rows: np.ndarray) -> dict[str, float]:
         return regressor.scores_of(estimates[rows], y[rows])

@@ -58,5 +58,7 @@ def blended(
     arrays = {"mean": mean, "scale": np.ones_like(mean), "weight": weight, "bias": bias}
     tensors = {name: np.asarray(values, np.float32) for name, values in arrays.items()}
     blend = FittedModel("probe", inputs, probes[0].settings | {"blend_of": len(probes)}, tensors)
-    temperature, _ = fit_temperature(blend.on(val_columns), data.y[val], data.class_weights(val))
+    temperature, _ = fit_temperature(
+        blend.apply_to_columns(val_columns), data.y[val], data.class_weights(val)
+    )
     return replace(blend, temperature=temperature)

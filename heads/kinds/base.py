@@ -150,7 +150,7 @@ class FittedModel:
     tensors: Tensors
     temperature: float = 1.0
 
-    def on(self, columns: Mapping[Input, np.ndarray]) -> np.ndarray:
+    def apply_to_columns(self, columns: Mapping[Input, np.ndarray]) -> np.ndarray:
         """Return the logits or estimates for separate `columns`, which must include the model's inputs."""
         return self.apply(np.hstack([columns[item] for item in self.inputs]))
 

@@ -176,7 +176,9 @@ class Classifier:
 
     def _logits_and_energy(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
         """Return the log of the models' mean probability, and the mean of their energy scores."""
-        by_model = [model.on(columns).astype(np.float64) / model.temperature for model in self.models]
+        by_model = [
+            model.apply_to_columns(columns).astype(np.float64) / model.temperature for model in self.models
+        ]
         mean_probabilities = np.mean([softmax(logits, axis=1) for logits in by_model], axis=0)
         mean_energy = np.mean([energy(logits) for logits in by_model], axis=0)
         return log_probabilities(mean_probabilities), mean_energy

@@ -63,7 +63,7 @@ class Regressor:
         train_vectors = short_vectors(train, inputs)
         one_class = np.zeros(len(train_vectors), int)
         reference = OodReference.of(train_vectors, one_class)
-        errors_by_target = np.abs(models[0].on(val_columns) - val_y).T
+        errors_by_target = np.abs(models[0].apply_to_columns(val_columns) - val_y).T
         margins = [conformal_quantile(errors, coverage) for errors in errors_by_target]
         if np.isinf(margins).any():
             raise UserError(
@@ -76,7 +76,7 @@ class Regressor:
 
     def scores(self, columns: Columns, y: np.ndarray) -> dict[str, float]:
         """Predict for some objects, and return the scores of `scores_of` against their true values `y`."""
-        return self.scores_of(self.models[0].on(columns), y)
+        return self.scores_of(self.models[0].apply_to_columns(columns), y)
 
     def scores_of(self, estimates: np.ndarray, y: np.ndarray) -> dict[str, float]:
         """Return each score's mean over the targets. With several targets, `SCORE:TARGET` is given too."""
@@ -98,7 +98,7 @@ class Regressor:
     def table(self, columns: Columns) -> pl.DataFrame:
         """Return the objects' predictions, in the columns that `heads predict` writes."""
         table: dict[str, np.ndarray] = {}
-        estimates_by_target = self.models[0].on(columns).T
+        estimates_by_target = self.models[0].apply_to_columns(columns).T
         for target, estimates, margin in zip(self.targets, estimates_by_target, self.margins, strict=True):
             name = "prediction" if len(self.targets) == 1 else f"prediction_{target}"
             table[name] = estimates

@@ -37,7 +37,9 @@ class FrozenProbes:
         """Return the probe on the stored features."""
         return self._fitted_once(None, None)[1]
 
-    def on(self, spec: FeatureSpec, columns: Sequence[str] | None) -> tuple[LabelledData, FittedModel]:
+    def on_features(
+        self, spec: FeatureSpec, columns: Sequence[str] | None
+    ) -> tuple[LabelledData, FittedModel]:
         """Return the data that holds the features of `spec`, and a probe on their `columns` or best pools."""
         [stored] = self._data.features.values()
         same_model = spec.recipe.model == stored.spec.recipe.model

@@ -147,7 +147,7 @@ def _run_tasks(tasks: list[Task], workers: Workers) -> Iterator[int]:
         # A single local worker runs in this thread, where Ctrl-C reaches it.
         yield from map(_SweepWorker(torch.get_num_threads()), tasks)
         return
-    with worker_pool(_SweepWorker, workers, len(tasks), depth=1) as pool:
+    with worker_pool(_SweepWorker, workers, len(tasks), tasks_per_worker=1) as pool:
         yield from pool.run((index, job.with_backbone()) for index, job in tasks)
 
 

@@ -80,7 +80,7 @@ def publish_finetuned(
     name: str,
     kind: str,
     context: TuningContext,
-    finetuned: FinetunedModel,
+    trained: FinetunedModel,
     started: float,
     *,
     vote: bool = False,
@@ -93,8 +93,8 @@ def publish_finetuned(
     """
     request = context.request
     probe = context.probes.on_stored()
-    data = finetuned.data.beside(context.data)
-    models = [finetuned.model, probe] if vote else [finetuned.model]
+    data = trained.data.beside(context.data)
+    models = [trained.model, probe] if vote else [trained.model]
     features = {item.features: data.features[item.features] for item in inputs_of(models)}
     [fit] = assess_splits(request, data, [models], load_ood_examples(request, features))
     test_stores = load_test_stores(request, features)
@@ -105,7 +105,7 @@ def publish_finetuned(
     scores_of_probe = {
         key: float(np.asarray(value).item()) for key, value in probe_fit.scores.items() if np.isfinite(value)
     }
-    training = finetuned.training | {"probe": scores_of_probe, "cascade": scores_of_cascade}
+    training = trained.training | {"probe": scores_of_probe, "cascade": scores_of_cascade}
     trials = [trials_of("probe", [context.base], None, {})] if vote else []
     extra = {"finetuned": True, **extra}
     return publish(name, kind, data, [fit], trials, started, cascade=cascade, training=training, **extra)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from embedder.inference.recipes import ModelRequest, build_network, with_tuned_backbone
+from embedder.inference.recipes import ModelRequest, build_network, with_finetuned_backbone
 from heads.kinds.base import FittedModel
 from heads.stats.tensors import Tensors, standardiser
 from heads.tuning.context import TuningContext
@@ -33,7 +33,7 @@ def starting_features(context: TuningContext, plan: Plan, changes: Mapping[str, 
     asked = ModelRequest(
         None if backbone is None else str(backbone), changes.get("size"), changes.get("crop")
     )
-    asked = with_tuned_backbone(asked, context.base.root)
+    asked = with_finetuned_backbone(asked, context.base.root)
     if not plan.from_probe:
         asked = replace(asked, views=1)
     spec, _ = build_network(asked, stored.recipe.rendering, stored)
@@ -60,7 +60,7 @@ def starting_head(context: TuningContext, plan: Plan, spec: FeatureSpec) -> tupl
     """Return the columns that the head reads, and its first tensors: a fitted probe's, or zeros."""
     if not plan.from_probe:
         return list(spec.columns), _blank_head(sum(spec.columns.values()), len(context.data.names))
-    data, probe = context.probes.on(spec, context.columns)
+    data, probe = context.probes.on_features(spec, context.columns)
     train = context.data.splits[0].train
     sample = data.read(probe.inputs)[train[:: len(train) // _MOST_SAMPLED + 1]]
     return [item.column for item in probe.inputs], _restandardised(probe, sample)

@@ -35,7 +35,7 @@ def estimate_seconds(context: TuningContext, plan: Plan, framing: Mapping[str, A
         local_job = replace(job, hardware=choose_hardware(context.request.device))
         local_seconds, trained_fraction = _time_forward_pass(local_job)
         trial = partial(_time_forward_pass, job.with_backbone())
-        worker_seconds, _ = workers.cluster.ask(trial, gpu=workers.gpus > 0)
+        worker_seconds, _ = workers.cluster.run_on_node(trial, gpu=workers.gpus > 0)
     else:
         local_seconds, trained_fraction = _time_forward_pass(job)
         worker_seconds = local_seconds

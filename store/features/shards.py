@@ -116,7 +116,7 @@ class Shard:
                 raise self._damage_error(f"column {damaged_columns[0]}")
             record = latest
 
-    def sound_record(self) -> pl.DataFrame:
+    def verified_record(self) -> pl.DataFrame:
         """Return the record after verifying every vector, with the damaged rows set back to pending."""
         record = self._record_or_blank().head(self.stop - self.start)
         damaged = np.zeros(len(record), bool)

@@ -49,7 +49,7 @@ def test_tasks_of_workers_that_die_fail_or_hang_go_to_others_and_slow_ones_are_l
         return task
 
     tasks = ["dies", "hangs", "fails", "slow"]
-    with worker_pool(worker_that(act), Workers(cluster=cluster), 4, stall=4, depth=1) as pool:
+    with worker_pool(worker_that(act), Workers(cluster=cluster), 4, stall=4, tasks_per_worker=1) as pool:
         assert sorted(pool.run(tasks)) == sorted(tasks)
     for what in ("died", "ZeroDivisionError", "got nowhere for 4 s"):
         assert caplog.text.count(what) == 1

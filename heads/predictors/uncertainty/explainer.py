@@ -80,5 +80,7 @@ class Explainer:
 
 def _family_entropy(models: list[FittedModel], columns: Mapping[Input, np.ndarray]) -> np.ndarray:
     """Return UEGMC-B's uncertainty: the entropy of the models' mean calibrated probabilities."""
-    probabilities = [softmax(model.on(columns).astype(float) / model.temperature, axis=1) for model in models]
+    probabilities = [
+        softmax(model.apply_to_columns(columns).astype(float) / model.temperature, axis=1) for model in models
+    ]
     return entropy(np.mean(probabilities, axis=0))

@@ -72,7 +72,7 @@ def _wait_for_resources(workers: Workers) -> tuple[int, int]:
         if nodes := Node.alive(gpu=workers.gpus > 0):
             capacity = sum(node.gpus if workers.gpus else node.cpus for node in nodes)
             count = min(workers.count, capacity)
-            cores_each = max(min(node.cpus // workers.on(node, nodes) for node in nodes), 1)
+            cores_each = max(min(node.cpus // workers.count_on(node, nodes) for node in nodes), 1)
             gpus_needed = count if workers.gpus else 0
             free = ray.available_resources()
             if free.get("CPU", 0) >= count * cores_each and free.get("GPU", 0) >= gpus_needed:

@@ -34,7 +34,7 @@ def is_distributed(workers: Workers) -> bool:
 
     Otherwise this process trains alone, however many GPUs the machine has.
     """
-    return workers.cluster is not None or (workers.asked or 1) > 1
+    return workers.cluster is not None or (workers.requested or 1) > 1
 
 
 def run_job(job: FinetuneJob, workers: Workers | None = None) -> Progress:

@@ -68,7 +68,7 @@ def test_for_a_convolutional_mean_it_is_grad_cam_less_its_mean():
     [depth] = network.depths(network.normalised(picture.permute(2, 0, 1)[None]))
     weights = torch.randn(depth.grid.shape[1])
     cam = torch.einsum("c,chw->hw", weights, depth.grid[0]) / depth.grid[0, 0].numel()
-    found = GradCam(network, picture).evidence({"2.mean": weights}, len(cam))
+    found = GradCam(network, picture).heat_map({"2.mean": weights}, len(cam))
     torch.testing.assert_close(found, cam - cam.mean(), atol=1e-5, rtol=1e-3)
 
 

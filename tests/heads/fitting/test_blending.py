@@ -24,5 +24,5 @@ def test_a_blend_of_several_pools_gives_the_mean_of_their_logits(store):
     ]
     model = blended(probes, [1.0] * len(probes), data, data.splits[0].val)
     columns = data.columns(model.inputs)
-    expected = np.mean([probe.on(columns) / probe.temperature for probe in probes], axis=0)
-    assert model.on(columns) == pytest.approx(expected, abs=1e-3)
+    expected = np.mean([probe.apply_to_columns(columns) / probe.temperature for probe in probes], axis=0)
+    assert model.apply_to_columns(columns) == pytest.approx(expected, abs=1e-3)

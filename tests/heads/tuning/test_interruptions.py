@@ -44,7 +44,7 @@ def test_a_killed_run_goes_on_and_ends_as_an_undisturbed_one(hard, finetune, cap
 
 
 def test_a_run_that_stops_within_an_epoch_resumes_there(small, finetune, monkeypatch):
-    options = {"preset": "gravit", "batch_size": 4}  # Two epochs of eight steps.
+    options = {"preset": "gravit", "batch_size": 4}  # Two epochs of nine steps, for 33 training objects.
     whole, step, calls = finetune(**options), trainer.Trainer._step, []
 
     def late(self, *arguments):
@@ -54,7 +54,7 @@ def test_a_run_that_stops_within_an_epoch_resumes_there(small, finetune, monkeyp
     monkeypatch.setattr(trainer.Trainer, "_step", late)
     assert not finetune(**options).training["finished"]
     assert scores(finetune(**options)) == scores(whole)
-    assert len(calls) == 16
+    assert len(calls) == 18
 
 
 def test_a_loss_that_turns_nan_leaves_the_checkpoint_and_the_heads(tuned, run):

@@ -70,7 +70,7 @@ def random_backbone(name, size):
     return Backbone(module, name, name, "")
 
 
-def student_of(backbone, size, unfreeze, pool="output"):
+def finetune_model_of(backbone, size, unfreeze, pool="output"):
     columns = Network(backbone, size, pools=[pool]).columns
     columns = dict(list(columns.items())[-1:] if pool != "mean" else columns)
     width, random = sum(columns.values()), np.random.default_rng(0)
@@ -102,22 +102,22 @@ def test_a_step_changes_the_unfrozen_blocks_and_what_follows_them_and_nothing_el
         ("half", half, -(-total // 2)),
         ("all", "", total),
     ):
-        student = student_of(backbone, size, unfreeze, "cls" if name == "cvt-21" else "output")
-        assert (len(student.anatomy.blocks), student.unfrozen) == (total, count)
+        model = finetune_model_of(backbone, size, unfreeze, "cls" if name == "cvt-21" else "output")
+        assert (len(model.anatomy.blocks), model.unfrozen) == (total, count)
         before = {key: tensor.clone() for key, tensor in backbone.module.state_dict().items()}
-        head = student.weight.clone()
-        student.learning(on=True)
-        student(pictures).square().mean().backward()
+        head = model.weight.clone()
+        model.learning(on=True)
+        model(pictures).square().mean().backward()
         # The decay moves also a weight whose gradient happens to be zero.
-        torch.optim.SGD(student.parameters(), 1e-12, weight_decay=1e9).step()
-        student.zero_grad()
+        torch.optim.SGD(model.parameters(), 1e-12, weight_decay=1e9).step()
+        model.zero_grad()
         changed = {
             k for k, tensor in backbone.module.state_dict().items() if not torch.equal(tensor, before[k])
         }
-        assert not torch.equal(student.weight, head)
+        assert not torch.equal(model.weight, head)
 
         paths = {module: path for path, module in backbone.module.named_modules()}
-        blocks = [paths[block] + "." for block in student.anatomy.blocks]
+        blocks = [paths[block] + "." for block in model.anatomy.blocks]
         if unfreeze in ("head", "all"):
             assert changed == (set(named) if unfreeze == "all" else set())
             continue
@@ -134,22 +134,22 @@ def test_a_step_changes_the_unfrozen_blocks_and_what_follows_them_and_nothing_el
             "conv_stem",
         )
         assert not [key for key in changed if key.startswith((*blocks[:-count], *stem))]
-        assert student.can_cache or name == "cait_s24_224"
+        assert model.can_cache or name == "cait_s24_224"
 
 
 @pytest.mark.parametrize("name", ["test_vit", "test_resnet", "test_convnext", "test_efficientnet"])
 def test_cached_tokens_give_the_logits_and_gradients_that_pictures_do(name):
     torch.manual_seed(0)
     module = timm.create_model(name, num_classes=0, **({"img_size": 64} if name == "test_vit" else {}))
-    student, pictures = (
-        student_of(Backbone(module, name, name, ""), 64, "2", "mean"),
+    model, pictures = (
+        finetune_model_of(Backbone(module, name, name, ""), 64, "2", "mean"),
         255 * torch.rand(3, 3, 64, 64),
     )
     found = []
-    for given in (pictures, student.frozen(pictures)):
-        student.zero_grad()
-        (logits := student(given)).square().sum().backward()
-        found.append((logits, torch.cat([w.grad.flatten() for w in student.parameters() if w.requires_grad])))
+    for given in (pictures, model.frozen(pictures)):
+        model.zero_grad()
+        (logits := model(given)).square().sum().backward()
+        found.append((logits, torch.cat([w.grad.flatten() for w in model.parameters() if w.requires_grad])))
     for plain, cached in zip(*found, strict=True):
         assert (plain - cached).norm() < 0.005 * plain.norm()
 
