@@ -75,7 +75,7 @@ def main() -> None:
         job = replace(
             job,
             split=replace(job.split, train=train),
-            pictures=job.pictures.shelved(job.folder / "pictures", job.cache),
+            pictures=job.pictures.with_cache(job.folder / "pictures", job.cache),
         )
         trainer, peer, times = Trainer(job), plain_loop(job), []
 
@@ -84,10 +84,10 @@ def main() -> None:
             trainer.epoch()
 
         epoch(0), peer()
-        for view in range(1, min(options.rounds + 1, trainer.feed.views)):
+        for view in range(1, min(options.rounds + 1, trainer.loader.views)):
             times.append([seconds(work) for work in (lambda v=view: epoch(v), peer, lambda v=view: epoch(v))])
     first, theirs, cached = np.median(times, axis=0)
-    whole = (trainer.feed.views * first + (plan.epochs - trainer.feed.views) * cached) / plan.epochs
+    whole = (trainer.loader.views * first + (plan.epochs - trainer.loader.views) * cached) / plan.epochs
     required = 2.7 if job.hardware.precision == "bf16" else 1.5
     print(f"{len(train)} images of {options.size} px, on {job.hardware.device} in {job.hardware.precision}")
     print(f"plain loop: {theirs:.2f} s")

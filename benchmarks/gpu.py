@@ -59,7 +59,7 @@ def tuned(
     parts = dict(
         zip(network.columns, np.hsplit(features, np.cumsum([*network.columns.values()])[:-1]), strict=True)
     )
-    return rate, engine.batch_size, parts[f"{network.depths.layers[-1]}.cls"][: len(pictures)]
+    return rate, engine.batch_size, parts[f"{network.layer_outputs.layers[-1]}.cls"][: len(pictures)]
 
 
 def matmul_flops(device: str, dtype: torch.dtype) -> float:

@@ -40,7 +40,7 @@ def stack_rates(path: Path) -> tuple[float, float]:
     source = open_source(path, source_options())
     same = [
         np.array_equal(read_pixels(source.reader, where).data, noise[where["index"]])
-        for where in source.where.to_dicts()
+        for where in source.locations.to_dicts()
     ]
     assert all(same)
     return plain, count / (time.perf_counter() - started)

@@ -53,7 +53,8 @@ def version_probe() -> Callable[[], str]:
         found = importlib.util.find_spec("skyembed")
         if found is None or found.origin is None:
             return "none"
-        home, digest = Path(found.origin).parents[1], hashlib.sha256()
+        home = Path(found.origin).parents[1]
+        digest = hashlib.sha256()
         for path in sorted(path for package in _PACKAGES for path in (home / package).rglob("*.py")):
             digest.update(path.read_bytes())
         return f"{importlib.metadata.version('skyembed')} ({digest.hexdigest()[:8]})"

@@ -104,7 +104,7 @@ def shown(dataset, row=0, **flags):
     )
 
     data = open_dataset(dataset, source_options(**flags))
-    return np.asarray(data.picture(data.source.where.row(row, named=True)).image())
+    return np.asarray(data.picture(data.source.locations.row(row, named=True)).image())
 
 
 def cosines(a, b):

@@ -75,6 +75,6 @@ def heads_latest_first(root: UPath) -> list[dict]:
 def features_to_show(root: UPath, name: str | None, examined: ExaminedHead | None) -> FeatureSet:
     """Return the feature set `name`, or else one that the head reads, or else the store's only one."""
     if name is None and examined is not None:
-        read_by_head = examined.head.first_stage(0).specs
+        read_by_head = examined.head.cascade_probe().specs
         name = next((candidate for candidate in read_by_head if candidate in feature_names(root)), None)
     return open_features(root, name)

@@ -66,7 +66,7 @@ class Pictures:
                 else:
                     indices = indices_of(self._objects.ids, dataset.source.objects["id"])
                     index_by_row = indices.cast(int).fill_null(_NOT_IN_DATASET).to_numpy()
-                    self._opened = (dataset, dataset.source.where, index_by_row)
+                    self._opened = (dataset, dataset.source.locations, index_by_row)
             if self._opened is None:
                 raise BadImage(self._failure)
             return self._opened

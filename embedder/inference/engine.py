@@ -197,11 +197,11 @@ def _convert_network(network: Network, hardware: Hardware, batch_size: int) -> b
     network.dtype = torch.float32 if network.int8 else dtype
     tokens = batch_size * network.views * (network.size // _TYPICAL_PATCH_SIZE) ** 2
     if hardware.kind == "cpu":
-        return use_cpu_kernels(network.depths, dtype, tokens, int8=network.int8)
+        return use_cpu_kernels(network.layer_outputs, dtype, tokens, int8=network.int8)
     if network.int8:
-        use_int8(network.depths, tokens, packed=False)
+        use_int8(network.layer_outputs, tokens, packed=False)
     else:
-        network.depths.to(dtype)
+        network.layer_outputs.to(dtype)
     return False
 
 

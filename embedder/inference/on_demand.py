@@ -72,7 +72,7 @@ class OnDemandEmbedder:
         try:
             with progress("Embedding", len(objects)) as advance:
                 for start in range(0, len(objects), block_rows):
-                    embedded = pipeline.run(data.source.where.slice(start, block_rows))
+                    embedded = pipeline.run(data.source.locations.slice(start, block_rows))
                     block = objects.slice(start, block_rows)
                     records = embedded.records
                     has_failed = records["state"] == FAILED

@@ -147,7 +147,9 @@ class Pipeline:
         Every object's record is appended to `records` on the way.
         """
         # The generator is lazy, so an object starts decoding only when it is drawn into `prefetched`.
-        futures = (self._decoders.submit(self._decode, where) for where in objects.iter_rows(named=True))
+        futures = (
+            self._decoders.submit(self._decode, location) for location in objects.iter_rows(named=True)
+        )
         prefetched = deque(islice(futures, self._prefetch))
         while prefetched:
             prefetched.extend(islice(futures, 1))
@@ -157,14 +159,14 @@ class Pipeline:
             if picture is not None:
                 yield len(records) - 1, picture
 
-    def _decode(self, where: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray | None]:
+    def _decode(self, location: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray | None]:
         """Return an object's record and its resized picture, which is None if it failed or is unchanged."""
         recipe = self._job.spec.recipe
         try:
-            picture = load_picture(self._job.reader, where, recipe.rendering)
+            picture = load_picture(self._job.reader, location, recipe.rendering)
             pixels = picture.pixels
             record: dict[str, Any] = {**_BLANK_RECORD, "state": DONE, "pixel_hash": pixel_hash(pixels)}
-            if record["pixel_hash"] == where.get(KNOWN_HASH):
+            if record["pixel_hash"] == location.get(KNOWN_HASH):
                 return record, None
             image = picture.image()
         except BadImage as error:

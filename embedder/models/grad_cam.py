@@ -35,7 +35,9 @@ class GradCam:
             for module in network.modules():
                 if isinstance(module, nn.LayerNorm | SelectAdaptivePool2d | nn.AdaptiveAvgPool2d):
                     hooks.enter_context(module.register_forward_pre_hook(self._record_input))
-            outputs = network.depths(torch.cat([view_of(pixels, view) for view in range(network.views)]))
+            outputs = network.layer_outputs(
+                torch.cat([view_of(pixels, view) for view in range(network.views)])
+            )
             self.columns = {name: vectors.mean(0) for name, vectors in network.pool(outputs).items()}
         self._feature_maps = [output.grid for output in outputs if output.grid is not None]
 

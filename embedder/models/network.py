@@ -30,7 +30,7 @@ class Network(nn.Module):
         The side of a picture, in pixels.
     views : int
         How many flips and quarter turns of a picture are averaged.
-    depths : IntermediateOutputs
+    layer_outputs : IntermediateOutputs
         The backbone, cut off after the last layer that is read. Its name is in fine-tuning checkpoints.
     columns : dict
         The width of each column, by name.
@@ -75,10 +75,10 @@ class Network(nn.Module):
         try:
             with torch.no_grad():
                 module = backbone.module.eval().requires_grad_(False)
-                self.depths = IntermediateOutputs(
+                self.layer_outputs = IntermediateOutputs(
                     module, blank, list(layers) if layers else None, run_to_end="output" in requested_pools
                 )
-                available = self.pool(self.depths(blank))
+                available = self.pool(self.layer_outputs(blank))
         except (AssertionError, RuntimeError) as error:
             raise UserError(
                 f"{backbone.name} cannot take colour pictures of {size} px ({first_line(error)}). "
@@ -98,7 +98,7 @@ class Network(nn.Module):
         pixels = self.normalised(pictures.permute(0, 3, 1, 2))
         if self.views > 1:
             pixels = torch.cat([view_of(pixels, view) for view in range(self.views)])
-        pooled = self.pool(self.depths(pixels))
+        pooled = self.pool(self.layer_outputs(pixels))
         joined = torch.cat([pooled[name] for name in self.columns], dim=1)
         return joined.unflatten(0, (self.views, -1)).mean(0)
 
@@ -109,7 +109,7 @@ class Network(nn.Module):
     def pool(self, outputs: list[LayerOutput]) -> dict[str, torch.Tensor]:
         """Return every column that can be pooled from the layers' outputs, by name."""
         pooled = {}
-        for layer, (token, grid, projected, output) in zip(self.depths.layers, outputs, strict=True):
+        for layer, (token, grid, projected, output) in zip(self.layer_outputs.layers, outputs, strict=True):
             if token is not None:
                 pooled[f"{layer}.cls"] = token.float()
             if grid is not None:

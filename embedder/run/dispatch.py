@@ -32,7 +32,7 @@ def require_images(cluster: Cluster | None, source: Source) -> None:
     """Refuse a cluster with a node that does not see a sample of the dataset's files."""
     if cluster is None or source.path is None:
         return
-    listing = source.where
+    listing = source.locations
     if PROBLEM in listing:
         listing = listing.filter(pl.col(PROBLEM).is_null())
     sample = listing.gather_every(len(listing) // _SAMPLED_FILES + 1)
@@ -88,7 +88,7 @@ def embed_shards(
     """
     if not tasks:
         return []
-    total = sum(len(task.where) for task in tasks)
+    total = sum(len(task.locations) for task in tasks)
     log.info("Embedding into %s, on %s in %s.", features.name, job.hardware.device, job.precision)
     job = replace(job, expected_pictures=total // min(workers.count, len(tasks)))
     build_worker = partial(ShardWorker, features.root.absolute(), features.name, job)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from embedder.inference.pipeline import KNOWN_HASH
-from embedder.run.screening import FATAL
+from embedder.run.screening import CRASH_REASONS
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.options import READING
 from store.features.shards import DONE, FAILED, PENDING, STAMP, Shard
@@ -33,7 +33,7 @@ class ShardTask:
     stamps : pl.DataFrame
         Each object's `row`, and the present stamp of its file: the size, modification time and place by
         which a later run notices a change.
-    where : pl.DataFrame
+    locations : pl.DataFrame
         What the reader needs for each object, and the `KNOWN_HASH` of those that already have a vector.
     suspect : bool
         Whether an image in the shard has crashed or hung its reader before.
@@ -41,7 +41,7 @@ class ShardTask:
 
     shard: int
     stamps: pl.DataFrame
-    where: pl.DataFrame
+    locations: pl.DataFrame
     suspect: bool = False
 
 
@@ -64,7 +64,7 @@ def plan_tasks(
     listing_indices = indices_of(ids["id"], source.objects["id"])
     # Stamps are taken before any file is read, so the next run catches a file that changes after this.
     stamps = source.reader.stamps(source.objects).select(STAMP)
-    listing = source.where
+    listing = source.locations
     if PROBLEM not in listing:
         listing = listing.with_columns(pl.lit(None, pl.String).alias(PROBLEM))
 
@@ -82,13 +82,13 @@ def plan_tasks(
 
         removed = pl.when(indices.is_null()).then(pl.lit("is no longer in the dataset"))
         known_hash = pl.when(is_done).then(record["pixel_hash"]).alias(KNOWN_HASH)
-        where = listing.select(pl.all().gather(indices))
-        where = where.with_columns(pl.coalesce(PROBLEM, removed), known_hash)
+        locations = listing.select(pl.all().gather(indices))
+        locations = locations.with_columns(pl.coalesce(PROBLEM, removed), known_hash)
         yield ShardTask(
             shard=shard.number,
             stamps=current_stamps.with_columns(record["row"]).filter(needs_reading),
-            where=where.filter(needs_reading),
-            suspect=record["reason"].is_in(FATAL).any(),
+            locations=locations.filter(needs_reading),
+            suspect=record["reason"].is_in(CRASH_REASONS).any(),
         )
 
 

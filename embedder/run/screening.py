@@ -14,11 +14,11 @@ from embedder.sources.base import PROBLEM, Reader
 from embedder.sources.pictures import load_picture
 from store.features.recipe import Rendering
 
-__all__ = ["FATAL", "screened"]
+__all__ = ["CRASH_REASONS", "screened"]
 
 _CRASHED = "reading it crashes the process"
 _HUNG = "reading it does not end"
-FATAL = (_CRASHED, _HUNG)
+CRASH_REASONS = (_CRASHED, _HUNG)
 """The reasons recorded for such images. They are screened again whenever they are retried."""
 
 

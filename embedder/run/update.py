@@ -212,7 +212,7 @@ def _dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings
         failed=0,
         seconds=0,
         failures=[],
-        estimate=estimate_cost(job, source.where[indices], len(source.objects), settings.workers),
+        estimate=estimate_cost(job, source.locations[indices], len(source.objects), settings.workers),
     )
 
 

@@ -44,7 +44,7 @@ class ShardWorker:
     def __call__(self, task: ShardTask) -> ShardReport:
         embedded = self._embed(task)
         records = task.stamps.hstack(embedded.records)
-        known_hashes = task.where[KNOWN_HASH]
+        known_hashes = task.locations[KNOWN_HASH]
         is_unchanged = (records["state"] == DONE) & records["pixel_hash"].eq_missing(known_hashes)
 
         shard = Shard(self._features, task.shard)
@@ -63,9 +63,9 @@ class ShardWorker:
 
     def _embed(self, task: ShardTask) -> EmbeddedRows:
         """Embed a task's images, screening them first if one of them may have killed a worker before."""
-        where = task.where
+        locations = task.locations
         with mark_reading(self._features.root, self._features.name, task.shard) as was_interrupted:
             # Arrays in memory have no file to crash on, and screening would copy them whole.
-            if (task.suspect or was_interrupted) and "file" in where:
-                where = screened(self._job.reader, self._job.spec.recipe.rendering, where)
-            return self._pipeline.run(where)
+            if (task.suspect or was_interrupted) and "file" in locations:
+                locations = screened(self._job.reader, self._job.spec.recipe.rendering, locations)
+            return self._pipeline.run(locations)

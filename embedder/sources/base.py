@@ -37,8 +37,8 @@ class Reader(Protocol):
         `place`, which stands for the part of the file that is read.
         """
 
-    def read(self, where: dict[str, Any]) -> Pixels:
-        """Return one object's image. `where` holds the object's values of `columns`."""
+    def read(self, location: dict[str, Any]) -> Pixels:
+        """Return one object's image. `location` holds the object's values of `columns`."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
 
     @property
-    def where(self) -> pl.DataFrame:
+    def locations(self) -> pl.DataFrame:
         """The columns of `objects` that `load_picture` needs, which say where each object's pixels are."""
         optional = {PROBLEM, DEGRADATION} & set(self.objects.columns)
         return self.objects.select(*self.reader.columns, *optional)

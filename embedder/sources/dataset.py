@@ -36,7 +36,7 @@ class Dataset:
     rendering: Rendering
 
     def picture(self, row: dict[str, Any]) -> Picture:
-        """Read the object in a `row` of `source.where`. A failure raises `BadImage`."""
+        """Read the object in a `row` of `source.locations`. A failure raises `BadImage`."""
         return load_picture(self.source.reader, row, self.rendering)
 
     def subset(self, wanted: pl.DataFrame) -> "Dataset":
@@ -122,9 +122,9 @@ def _open_and_check(dataset: Any, options: SourceOptions, like: Rendering | None
     rows = _rows_to_try(source.objects)
     ids = source.objects["id"].gather(rows)
     failures = {}
-    for object_id, where in zip(ids, source.where[rows].to_dicts(), strict=True):
+    for object_id, location in zip(ids, source.locations[rows].to_dicts(), strict=True):
         try:
-            pixels = read_pixels(source.reader, where)
+            pixels = read_pixels(source.reader, location)
             rendering = _rendering_for(pixels, options, like)
             Picture(pixels, rendering).image()
         except BadImage as error:

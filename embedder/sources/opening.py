@@ -28,7 +28,10 @@ SOURCES: dict[str, SourceKind] = {
     "stacks": STACKS,
     "files": FILES,
 }
-"""The kinds of dataset, in the order in which they are tried. Those after the first see only text."""
+"""The kinds of dataset, in the order in which they are tried.
+
+`arrays` takes everything that is in memory, so the kinds after it get only names and paths, as strings.
+"""
 
 
 def dataset_path(dataset: Any) -> str | None:
@@ -50,7 +53,7 @@ def dataset_path(dataset: Any) -> str | None:
 
 
 def dataset_name(path: str | None) -> str:
-    """Return what a dataset's store is called by default: the last part of its path that is no pattern."""
+    """Return what a dataset's store is called by default: the last part of its path without wildcards."""
     plain_parts = [part for part in Path(path or "").parts if not re.search(r"[*?{/]", part)]
     name = plain_parts[-1] if plain_parts else "images"
     return STACK_SUFFIX.sub("", without_suffix(name))

@@ -39,12 +39,12 @@ class Picture:
 
 
 def load_picture(reader: Reader, row: dict[str, Any], rendering: Rendering) -> Picture:
-    """Read the object in a `row` of `Source.where`."""
+    """Read the object in a `row` of `Source.locations`."""
     return Picture(read_pixels(reader, row), rendering, row.get(DEGRADATION))
 
 
 def read_pixels(reader: Reader, row: dict[str, Any]) -> Pixels:
-    """Read the object in a `row` of `Source.where`, before it is known how to render it."""
+    """Read the object in a `row` of `Source.locations`, before it is known how to render it."""
     if row.get(PROBLEM):
         raise BadImage(row[PROBLEM])
     with _failing_as_bad_image():

@@ -78,11 +78,11 @@ def map_pictures(
     """
     indices = indices_of(pl.Series(ids, dtype=pl.String), data.source.objects["id"]).to_frame("index")
 
-    def read_and_transform(index: int | None, where: dict[str, Any]) -> T | str:
+    def read_and_transform(index: int | None, location: dict[str, Any]) -> T | str:
         if index is None:
             return "is no longer in the dataset"
         try:
-            picture = data.picture(where)
+            picture = data.picture(location)
             return transform(picture.image(), picture.pixels)
         except BadImage as error:
             return str(error)
@@ -90,7 +90,7 @@ def map_pictures(
     with ThreadPoolExecutor(cores()) as pool:
         for batch in indices.iter_slices(_BATCH_SIZE):
             # Row 0 stands in for an object that has gone, and is not read.
-            rows = data.source.where[batch["index"].fill_null(0)].to_dicts()
+            rows = data.source.locations[batch["index"].fill_null(0)].to_dicts()
             yield from pool.map(read_and_transform, batch["index"], rows)
 
 

@@ -23,7 +23,11 @@ def command(
         ),
     ] = None,
     columns: Annotated[
-        str | None, typer.Option(help="As in 12.cls,12.core.", show_default="a blend of the best pools")
+        str | None,
+        typer.Option(
+            help="The feature columns to read, as in 12.cls,12.core.",
+            show_default="a blend of the best pools",
+        ),
     ] = None,
     members: Annotated[
         str | None, typer.Option(help="An ensemble's kinds or saved heads, as in probe,mlp.")
@@ -32,7 +36,7 @@ def command(
         bool, typer.Option("--harden", help="Also learn from degraded copies of the images.")
     ] = False,
     copies: Annotated[
-        int | None, typer.Option(help="How many of each, for --harden.", show_default="3")
+        int | None, typer.Option(help="Degraded copies of each image, for --harden.", show_default="3")
     ] = None,
     name: Annotated[str | None, typer.Option(help="The head's name.", show_default="its kind")] = None,
     json: JsonFlag = False,

@@ -13,7 +13,7 @@ __all__ = ["StoresFlag", "WorkersFlag", "each_of", "print_result"]
 
 StoresFlag = Annotated[
     list[str] | None,
-    typer.Option(help="The store. Repeat it to pool several.", show_default="the only *.store here"),
+    typer.Option(help="The store. Repeat it to combine several.", show_default="the only *.store here"),
 ]
 
 WorkersFlag = Annotated[

@@ -146,7 +146,7 @@ class LabelledData:
             parts.append(replace(part, features=features, fingerprints=hashes, _cache={}))
         return replace(self, parts=parts)
 
-    def validating(self) -> "LabelledData":
+    def validation_only(self) -> "LabelledData":
         """Return only the first split's validation set, so that no other object's image need be read."""
         val = np.sort(self.splits[0].val)
         objects = self.table[val]
@@ -158,13 +158,13 @@ class LabelledData:
         split = Split(train=empty, val=np.arange(len(val)), test=empty)
         return replace(self, parts=parts, y=self.y[val], splits=[split])
 
-    def beside(self, other: "LabelledData") -> "LabelledData":
+    def with_features_of(self, other: "LabelledData") -> "LabelledData":
         """Return these objects with the feature sets of `other` added, which must be of the same objects."""
         pairs = zip(self.parts, other.parts, strict=True)
         return self.with_features([part.features | other_part.features for part, other_part in pairs])
 
     @property
-    def seen(self) -> list[pl.DataFrame]:
+    def finetuned_on(self) -> list[pl.DataFrame]:
         """For each feature set that comes from a fine-tuned backbone, the objects it was fine-tuned on."""
         tables = (features.trained_on() for features in self.features.values())
         return [table for table in tables if table is not None]
@@ -178,10 +178,10 @@ class LabelledData:
 
 
 def load_labelled(parts: list[StoreObjects], target: Target, splits: int) -> LabelledData:
-    """Pool the objects of one or more stores, and divide them into so many `splits`.
+    """Combine the objects of one or more stores, and make the given number of `splits`.
 
     Each store is split by itself. Its heads are therefore tested on the same objects, and can be compared
-    in pairs, whatever other stores it is pooled with.
+    in pairs, whatever other stores it is combined with.
     """
     parts = _unify_class_spelling(parts)
     tables = [part.table for part in parts]
@@ -195,7 +195,7 @@ def load_labelled(parts: list[StoreObjects], target: Target, splits: int) -> Lab
         y = objects["label"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
     splits_by_store = [assign_splits(part.root, part.table, splits, target.group) for part in parts]
     data = LabelledData(parts, target, names, y, pool_splits(splits_by_store, tables))
-    return replace(data, splits=without_leakage(data.splits, objects, data.seen))
+    return replace(data, splits=without_leakage(data.splits, objects, data.finetuned_on))
 
 
 def _unify_class_spelling(parts: list[StoreObjects]) -> list[StoreObjects]:

@@ -19,9 +19,9 @@ _LEAST_WEIGHT = 0.05
 
 
 def blend_weights(losses: Sequence[float], rows: int) -> np.ndarray:
-    """Return the weights of the probes that are worth blending, which are the first so many.
+    """Return the weights of the probes that are worth blending, and leave out the negligible ones.
 
-    `losses` are the probes' mean log losses on so many validation `rows`, in ascending order.
+    `losses` are the probes' mean log losses, in ascending order. `rows` is the size of the validation set.
     """
     weights = np.exp(-_LIKELIHOOD_POWER * rows * (np.array(losses) - losses[0]))
     weights = weights[weights >= _LEAST_WEIGHT]

@@ -62,7 +62,7 @@ def _scores_on_store(
     groups = same_object_groups(pl.concat(both))
     trained_groups = groups[: len(trained.y)]
     store_groups = groups[len(trained.y) :]
-    in_finetuning = np.any([was_trained_on(table, finetuned_on) for finetuned_on in trained.seen], axis=0)
+    in_finetuning = np.any([was_trained_on(table, objects) for objects in trained.finetuned_on], axis=0)
 
     scores: list[dict[str, Any]] = []
     for fit, split, test in zip(fits, trained.splits, test_sets, strict=False):

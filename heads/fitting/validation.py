@@ -40,7 +40,7 @@ class Validation:
     @classmethod
     def of(cls, data: LabelledData, models: Sequence[FittedModel], metric: str) -> Self:
         """Score the mean of the `models`' probabilities by `metric`, which is one of `METRICS`."""
-        data = data.validating()
+        data = data.validation_only()
         val = data.splits[0].val
         y = data.y[val]
         by_model = [
@@ -60,7 +60,7 @@ class Validation:
         _, loss = fit_temperature(log_probabilities(probabilities), y, data.class_weights(val))
         return cls(score, by_class, loss)
 
-    def supports(self, before: "Validation") -> bool:
+    def improves_on(self, before: "Validation") -> bool:
         """Return whether this improves on `before`: the score is no worse, and the loss is lower.
 
         A score on few objects moves by chance, which is why the steadier loss must agree.

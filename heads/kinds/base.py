@@ -141,7 +141,7 @@ class FittedModel:
     tensors : Tensors
         The fitted arrays.
     temperature : float
-        Dividing the logits by this calibrates them. `on` and `apply` leave that to the caller.
+        Dividing the logits by this calibrates them. The methods below leave that to the caller.
     """
 
     kind: str

@@ -71,7 +71,11 @@ class Head:
 
     def first_stage(self, share: float | None) -> Self:
         """Return the head that answers first: the probe if a cascade's `share` is given, or else this one."""
-        if share is None or self.cascade is None:
+        return self if share is None else self.cascade_probe()
+
+    def cascade_probe(self) -> Self:
+        """Return the probe that a fine-tuned head carries, as a head. Any other head is returned as it is."""
+        if self.cascade is None:
             return self
         return replace(self, predictor=self.cascade.probe, specs=self.cascade.specs)
 

@@ -27,11 +27,11 @@ __all__ = ["TuningContext", "request_for"]
 
 
 def request_for(store: Any, plan: Plan, options: Mapping[str, Any]) -> FitRequest:
-    """Return the checked options of the fits around a fine-tuning, whose `plan` may balance the classes."""
+    """Return the checked options for fitting the probes that a fine-tuning starts from and is scored by."""
     if options.get("splits") not in (None, 1):
         raise UserError("Fine-tuning uses the first split only. Leave out --splits.")
     class_weight = options.get("class_weight") or ("balanced" if plan.balanced else "none")
-    # Here the learning rate belongs to the plan, and is no setting of a head.
+    # Here the learning rate is the backbone's, so the probes must not get it.
     fit_options = {**options, "splits": 1, "class_weight": class_weight, "learning_rate": None}
     return FitRequest.from_options(store, fit_options, numeric=False)
 

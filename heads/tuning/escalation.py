@@ -139,7 +139,7 @@ class Escalation:
         """Try the average of the fine-tuned model and the probe on the stored features."""
         started = time.perf_counter()
         probe = self.context.probes.on_stored()
-        data = finetuned.data.beside(self.context.data)
+        data = finetuned.data.with_features_of(self.context.data)
         scores = Validation.of(data, [finetuned.model, probe], self.metric)
         self.vote = self._keep_if_better("vote with the probe", scores, started)
 
@@ -147,7 +147,7 @@ class Escalation:
         """Return the number of blocks in the backbone, without fitting a starting probe."""
         job = prepare_job(self.context, replace(plan, unfreeze="all", from_probe=False), framing)
         model, _ = job.build_model()
-        return len(model.anatomy.blocks)
+        return len(model.block_structure.blocks)
 
     def _try_step(self, step: str, plan: Plan, framing: dict[str, Any], job_locks: ExitStack) -> _Outcome:
         """Run one job if the budget allows it, and keep its model if that is the best so far."""
@@ -183,7 +183,7 @@ class Escalation:
     def _keep_if_better(self, step: str, scores: Validation, started: float) -> bool:
         """Return whether a step's `scores` improve on the best so far, and record the decision."""
         before = self.best
-        kept = scores.supports(before)
+        kept = scores.improves_on(before)
         change = f"the loss went from {before.loss:.3f} to {scores.loss:.3f}"
         if kept:
             reason = f"kept, as {change}"

@@ -69,7 +69,7 @@ def _rate(flag: str, value: object) -> float:
 
 
 class PlanOptions(TypedDict, total=False):
-    """What a fine-tuning starts from, and what it does otherwise than its preset."""
+    """What a fine-tuning starts from, and the settings that override its preset."""
 
     preset: Annotated[
         str | None,

@@ -93,7 +93,7 @@ def publish_finetuned(
     """
     request = context.request
     probe = context.probes.on_stored()
-    data = trained.data.beside(context.data)
+    data = trained.data.with_features_of(context.data)
     models = [trained.model, probe] if vote else [trained.model]
     features = {item.features: data.features[item.features] for item in inputs_of(models)}
     [fit] = assess_splits(request, data, [models], load_ood_examples(request, features))
@@ -117,15 +117,15 @@ def _export(
     """Write the fine-tuned backbone into the job's folder, and return the description of its features."""
     folder = job.folder / "backbone"
     views = job.plan.views
-    seen = _objects_seen(context.data, job)
-    weights = export_backbone(backbone, folder, job.model.size, job.model.crop, views, seen)
+    finetuned_on = _objects_finetuned_on(context.data, job)
+    weights = export_backbone(backbone, folder, job.model.size, job.model.crop, views, finetuned_on)
     model = replace(job.model, backbone=str(folder), weights=weights, views=views)
     recipe = Recipe(context.base.spec.recipe.rendering, model)
     widths = {name: network.network.columns[name] for name in job.columns}
     return FeatureSpec(recipe, widths, SearchVector.default(job.columns), own_backbone=True)
 
 
-def _objects_seen(data: LabelledData, job: FinetuneJob) -> pl.DataFrame:
+def _objects_finetuned_on(data: LabelledData, job: FinetuneJob) -> pl.DataFrame:
     """Return the training and validation objects of this and any earlier fine-tuning of the backbone.
 
     They are saved with the backbone, to prevent leakage into the test sets of later heads.
@@ -143,7 +143,7 @@ def _objects_seen(data: LabelledData, job: FinetuneJob) -> pl.DataFrame:
 
 def _calibrated(model: FittedModel, data: LabelledData) -> FittedModel:
     """Return the model with the temperature that fits the validation set."""
-    validation = data.validating()
+    validation = data.validation_only()
     class_weights = validation.class_weights(validation.splits[0].val)
     logits = model.apply(validation.read(model.inputs))
     temperature, _ = fit_temperature(logits, validation.y, class_weights)

@@ -66,4 +66,4 @@ def _time_forward_pass(job: FinetuneJob) -> tuple[float, float]:
         started = time.perf_counter()
         model(pictures).cpu()
     seconds = time.perf_counter() - started
-    return seconds / count, model.unfrozen / max(len(model.anatomy.blocks), 1)
+    return seconds / count, model.unfrozen / max(len(model.block_structure.blocks), 1)

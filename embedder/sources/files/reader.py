@@ -116,19 +116,19 @@ class FileReader:
         time = sum(times) if self.is_remote else max(times)
         return sum(sizes), time
 
-    def read(self, where: dict[str, Any]) -> Pixels:
-        sides = self._cutout_sides(where)
-        if FITS_SUFFIX.search(where["file"]):
-            return self._read_fits(where, sides)
-        return self._read_picture_or_array(where["file"], sides)
+    def read(self, location: dict[str, Any]) -> Pixels:
+        sides = self._cutout_sides(location)
+        if FITS_SUFFIX.search(location["file"]):
+            return self._read_fits(location, sides)
+        return self._read_picture_or_array(location["file"], sides)
 
-    def _read_fits(self, where: dict[str, Any], sides: tuple[Length, ...]) -> Pixels:
+    def _read_fits(self, location: dict[str, Any], sides: tuple[Length, ...]) -> Pixels:
         from embedder.images.cutouts import CutoutRequest, make_cutout
 
-        ra = where.get("ra")
-        dec = where.get("dec")
+        ra = location.get("ra")
+        dec = location.get("dec")
         position = None if ra is None or dec is None else (ra, dec)
-        planes = self._cached_planes(where["file"]) if sides else self.open_planes(where["file"])
+        planes = self._cached_planes(location["file"]) if sides else self.open_planes(location["file"])
         return make_cutout(planes, CutoutRequest(sides, position))
 
     def _read_picture_or_array(self, file: str, sides: tuple[Length, ...]) -> Pixels:
@@ -143,7 +143,7 @@ class FileReader:
                 return decoder.decode(np.load(path, mmap_mode="r"))
             return read_picture(path, side)
 
-    def _cutout_sides(self, where: dict[str, Any]) -> tuple[Length, ...]:
+    def _cutout_sides(self, location: dict[str, Any]) -> tuple[Length, ...]:
         """Return an object's own cutout size and the minimum size, of which the larger is to be used.
 
         Either may be absent. There are none if the whole image is to be read.
@@ -151,7 +151,7 @@ class FileReader:
         if self._size is None:
             return ()
         minimum = (self._min_side,) if self._min_side else ()
-        factor = where[self._size.column] if self._size.column else 1
+        factor = location[self._size.column] if self._size.column else 1
         if factor is not None and factor > 0:
             scaled = replace(self._size.length, value=self._size.length.value * factor)
             return (scaled, *minimum)

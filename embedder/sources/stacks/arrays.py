@@ -38,8 +38,8 @@ class _ArrayReader:
         stamps = [(image.nbytes, 0, zlib.crc32(image.tobytes())) for image in images]
         return pl.DataFrame(stamps, {"size": pl.Int64, "mtime": pl.Int64, "place": pl.Int64}, orient="row")
 
-    def read(self, where: dict[str, Any]) -> Pixels:
-        return self.decoder.decode(_as_array(self.images[where[INDEX]]))
+    def read(self, location: dict[str, Any]) -> Pixels:
+        return self.decoder.decode(_as_array(self.images[location[INDEX]]))
 
 
 def open_arrays(images: Any, options: SourceOptions) -> Source | None:

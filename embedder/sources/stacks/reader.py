@@ -170,8 +170,8 @@ class StackReader:
             place=pl.col(INDEX).cast(pl.Int64),
         )
 
-    def read(self, where: dict[str, Any]) -> Pixels:
-        return self.decoder.decode(self.read_array(where["file"], where[INDEX]))
+    def read(self, location: dict[str, Any]) -> Pixels:
+        return self.decoder.decode(self.read_array(location["file"], location[INDEX]))
 
     def read_array(self, file: str, index: int) -> np.ndarray:
         """Return one image as it is stored."""

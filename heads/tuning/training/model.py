@@ -58,7 +58,7 @@ class TrainableNetwork(nn.Module):
         The type in which the backbone's products run. Weights, pools and the head stay in float32.
     weight, bias, mean, scale : Tensor
         The head, whose logits are weight (x − mean) / scale + bias. Only the first two are trained.
-    anatomy : BlockStructure
+    block_structure : BlockStructure
         The backbone's blocks.
     unfrozen : int
         The number of blocks that are trained, counted from the last.
@@ -86,10 +86,12 @@ class TrainableNetwork(nn.Module):
 
         # The structure of any backbone is found by running it on one random picture.
         example = 255 * torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0))
-        self.anatomy = BlockStructure.trace(self.network.depths, lambda: self._pool(example))
-        blocks = self.anatomy.blocks
-        self.unfrozen = self.anatomy.count_unfrozen(unfreeze, backbone.name)
-        self.unfrozen_modules = self.anatomy.unfrozen_modules(self.unfrozen, everything=unfreeze == "all")
+        self.block_structure = BlockStructure.trace(self.network.layer_outputs, lambda: self._pool(example))
+        blocks = self.block_structure.blocks
+        self.unfrozen = self.block_structure.count_unfrozen(unfreeze, backbone.name)
+        self.unfrozen_modules = self.block_structure.unfrozen_modules(
+            self.unfrozen, everything=unfreeze == "all"
+        )
         for module in self.unfrozen_modules:
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_()
@@ -168,8 +170,8 @@ class TrainableNetwork(nn.Module):
         """Run the backbone on `pictures`, and return the pooled features by column."""
         mixed = self.precision != torch.float32
         with torch.autocast(pictures.device.type, self.precision if mixed else None, enabled=mixed):
-            depths = self.network.depths(self.network.normalised(pictures))
-        return self.network.pool(depths)
+            outputs = self.network.layer_outputs(self.network.normalised(pictures))
+        return self.network.pool(outputs)
 
     def _pool_from_frozen(self, frozen: FrozenOutput) -> dict[str, Tensor]:
         """Return the pooled features by column, without computing any frozen block.

@@ -36,7 +36,7 @@ class TrainingPictures:
     datasets : list of Dataset
         The labelled images of each store.
     objects : polars.DataFrame
-        For each labelled object, its `id` and `pixel_hash`, its index in its dataset (`place`), and the index
+        For each labelled object, its `id` and `pixel_hash`, its index in its dataset (`position`), and the index
         of that dataset (`part`).
     size : int
         The side of a picture, in pixels.
@@ -62,7 +62,7 @@ class TrainingPictures:
             labelled = dataset.source.objects.join(part.table, on="id", how="semi", maintain_order="left")
             datasets.append(replace(dataset, source=replace(dataset.source, objects=labelled)))
             table = part.table.select("id", "pixel_hash", indices_of(part.table["id"], labelled["id"]))
-            missing = table.filter(pl.col("place").is_null())["id"]
+            missing = table.filter(pl.col("position").is_null())["id"]
             if len(missing):
                 raise UserError(
                     f"{len(missing):,} labelled image(s) are no longer in {dataset.source.path}: "
@@ -72,7 +72,7 @@ class TrainingPictures:
         model = feature_sets[0].spec.recipe.model
         return cls(datasets, pl.concat(tables), model.size, model.crop)
 
-    def shelved(self, path: Path, budget: float) -> Self:
+    def with_cache(self, path: Path, budget: float) -> Self:
         """Return these pictures with a cache in the file `path`, which holds as many as fit `budget` bytes.
 
         Every picture is read and checked now, and in order, which suits images that are stacked in one file.

@@ -82,7 +82,7 @@ def _with_cached_pictures(job: FinetuneJob) -> FinetuneJob:
     available = shutil.disk_usage(job.folder).free + already_cached
     # Half of the space is left for checkpoints, and for other programs.
     budget = min(job.cache, available / 2)
-    pictures = job.pictures.shelved(job.folder / "pictures.cache", budget)
+    pictures = job.pictures.with_cache(job.folder / "pictures.cache", budget)
     return replace(job, cache=budget, pictures=pictures)
 
 
@@ -91,7 +91,7 @@ def _log_start(job: FinetuneJob, model: TrainableNetwork) -> None:
     log.info(
         "Training %d of %d blocks (%s weights) on %s images of %d px, on %s in %s.",
         model.unfrozen,
-        len(model.anatomy.blocks),
+        len(model.block_structure.blocks),
         f"{trained_weights:,}",
         f"{len(job.split.train):,}",
         job.model.size,
@@ -102,11 +102,11 @@ def _log_start(job: FinetuneJob, model: TrainableNetwork) -> None:
 
 def _train_in_this_process(job: FinetuneJob, model: TrainableNetwork) -> None:
     trainer = Trainer(job, model=model)
-    if trainer.feed.views:
+    if trainer.loader.views:
         log.info(
             "Caching the frozen part's output for %d view(s): %s, within a --cache of %s.",
-            trainer.feed.views,
-            decimal(trainer.feed.cache_bytes),
+            trainer.loader.views,
+            decimal(trainer.loader.cache_bytes),
             decimal(int(job.cache)),
         )
     trainer.run()

@@ -63,7 +63,7 @@ class Trainer:
         The workers that share each batch. By default this process trains alone.
     model : TrainableNetwork
         The network that is trained. By default it is built from the job.
-    feed : BatchLoader
+    loader : BatchLoader
         The loader of the network's inputs.
     progress : Progress
         How far the training has come.
@@ -81,7 +81,7 @@ class Trainer:
         self.model.precision = PRECISIONS[hardware.precision]
         if hardware.kind == "cpu" and hardware.precision == "bf16":
             use_plain_attention(self.model)
-        self.feed = BatchLoader(job, self.model)
+        self.loader = BatchLoader(job, self.model)
 
         self._parameters = {
             name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad
@@ -141,7 +141,7 @@ class Trainer:
             with progress(f"Epoch {epoch}", sum(map(len, remaining))) as advance:
                 shares = map(self.workers.share, remaining)
                 for batch, loaded in zip(
-                    remaining, self.feed.prefetch(shares, view=epoch - 1, training=True), strict=True
+                    remaining, self.loader.prefetch(shares, view=epoch - 1, training=True), strict=True
                 ):
                     if past_deadline:
                         return False
@@ -253,7 +253,7 @@ class Trainer:
         total = self.model.bias.new_zeros(())
         for start in range(0, len(y), self._micro_batch_size):
             part = slice(start, start + self._micro_batch_size)
-            logits = self.model(self.feed.model_input(batch, part))
+            logits = self.model(self.loader.model_input(batch, part))
             loss = losses(self.job.plan.loss, logits, y[part]).sum() / batch_size
             self._scaler.scale(loss).backward()
             total += loss.detach()
@@ -286,8 +286,10 @@ class Trainer:
         summed = self.model.bias.new_zeros(len(val), len(self.model.bias))
         for view in range(views):
             objects = (val[rows] for rows in batches)
-            for rows, loaded in zip(batches, self.feed.prefetch(objects, view, training=False), strict=True):
-                summed[rows] += self.model(self.feed.model_input(loaded, slice(0, None)))
+            for rows, loaded in zip(
+                batches, self.loader.prefetch(objects, view, training=False), strict=True
+            ):
+                summed[rows] += self.model(self.loader.model_input(loaded, slice(0, None)))
         self.workers.all_reduce([summed])
         return summed.cpu().numpy().astype(float) / views
 
@@ -323,7 +325,7 @@ class Trainer:
         state = self.progress
         self._average_running_statistics()
         state.replicas = self.workers.all_gather(checksum(self.model.trainable_state()))
-        state.cached_views = self.feed.views
+        state.cached_views = self.loader.views
         groups = {"best": self._best_tensors}
         if not state.finished:
             groups["now"] = self.model.trainable_state()

@@ -65,7 +65,7 @@ def test_the_heat_lies_where_the_evidence_does(spots, family, views):
 def test_for_a_convolutional_mean_it_is_grad_cam_less_its_mean():
     module, picture = network_of("resnet").eval(), torch.from_numpy(spotted("red", 0, 0))
     network = Network(load_backbone(module, 64), 64, layers=[2], pools=["mean"])
-    [depth] = network.depths(network.normalised(picture.permute(2, 0, 1)[None]))
+    [depth] = network.layer_outputs(network.normalised(picture.permute(2, 0, 1)[None]))
     weights = torch.randn(depth.grid.shape[1])
     cam = torch.einsum("c,chw->hw", weights, depth.grid[0]) / depth.grid[0, 0].numel()
     found = GradCam(network, picture).heat_map({"2.mean": weights}, len(cam))

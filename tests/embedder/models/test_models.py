@@ -127,7 +127,7 @@ torch.testing.assert_close(mlp.fc1(x), expected, rtol=0.02, atol=0)
 
 def test_blocks_past_the_last_layer_are_not_run(tiny):
     network, ran = Network(load_backbone(tiny, 32), 32, layers=[2, 3]), []
-    for number, block in enumerate(network.depths.module.blocks, 1):
+    for number, block in enumerate(network.layer_outputs.module.blocks, 1):
         block.register_forward_hook(lambda *_, number=number: ran.append(number))
     columns(network, [picture(side=32)])
     assert ran == [1, 2, 3]

@@ -13,7 +13,7 @@ import pytest
 from samples import write_classes
 
 import skyembed
-from embedder.run.screening import FATAL, screened
+from embedder.run.screening import CRASH_REASONS, screened
 from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import open_dataset
 from embedder.sources.options import (
@@ -87,15 +87,15 @@ def test_info_shows_a_running_job_and_not_a_dead_one(store, run, monkeypatch):
 def test_screening_singles_out_images_that_crash_or_hang(shapes, poisoned, monkeypatch):
     monkeypatch.setenv("SKYEMBED_STALL_SECONDS", "4")
     data = open_dataset(shapes, source_options())
-    where = data.source.where.with_columns(pl.lit(None, pl.String).alias(PROBLEM))
+    where = data.source.locations.with_columns(pl.lit(None, pl.String).alias(PROBLEM))
     found = screened(data.source.reader, data.rendering, where).drop_nulls(PROBLEM)
-    assert found.rows() == list(zip(("ring/3.png", "ring/5.png"), FATAL, strict=True))
+    assert found.rows() == list(zip(("ring/3.png", "ring/5.png"), CRASH_REASONS, strict=True))
 
 
 @pytest.mark.slow
 def test_an_image_that_crashes_its_worker_is_one_failed_row_now_and_when_run_again(shapes, embed, poisoned):
     result = embed(shapes, workers=2)
-    assert (result.embedded, result.failures) == (71, [{"id": "ring/3", "reason": FATAL[0]}])
+    assert (result.embedded, result.failures) == (71, [{"id": "ring/3", "reason": CRASH_REASONS[0]}])
     again = "import skyembed; assert skyembed.embed(store='shapes.store').failed == 1"
     assert subprocess.run([sys.executable, "-c", again]).returncode == 0
 
@@ -108,5 +108,5 @@ def test_an_image_that_takes_down_the_command_itself_is_one_failed_row_next_time
     assert subprocess.run([sys.executable, "-c", first]).returncode < 0
     for path in Path("shapes.store").glob("running/*.json"):
         path.unlink()
-    assert embed(shapes).failures == [{"id": "ring/3", "reason": FATAL[0]}]
+    assert embed(shapes).failures == [{"id": "ring/3", "reason": CRASH_REASONS[0]}]
     assert not list(Path("shapes.store").glob("running/*"))

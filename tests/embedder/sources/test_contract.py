@@ -49,7 +49,7 @@ def dataset(given):
 
 
 def hashes(reader, source):
-    return [pixel_hash(read_pixels(reader, row)) for row in source.where.head(6).to_dicts()]
+    return [pixel_hash(read_pixels(reader, row)) for row in source.locations.head(6).to_dicts()]
 
 
 def test_no_earlier_kind_takes_its_datasets(kind, given):
@@ -62,7 +62,7 @@ def test_every_object_has_an_id_of_its_own_and_a_picture(dataset):
     ids = dataset.source.objects["id"].to_list()
     assert all(isinstance(one, str) for one in ids)
     assert len(set(ids)) == len(ids) >= 6
-    assert dataset.picture(dataset.source.where.row(-1, named=True)).image().mode == "RGB"
+    assert dataset.picture(dataset.source.locations.row(-1, named=True)).image().mode == "RGB"
 
 
 def test_opening_it_again_by_what_the_store_remembers_gives_the_same_objects_and_stamps(dataset, given):

@@ -31,7 +31,7 @@ def listed(dataset, **flags):
 
 def cutouts(dataset, **flags):
     source = listed(dataset, **flags)
-    return [read_pixels(source.reader, where) for where in source.where.to_dicts()]
+    return [read_pixels(source.reader, where) for where in source.locations.to_dicts()]
 
 
 def at(*pixels, **columns):

@@ -103,7 +103,7 @@ def test_a_step_changes_the_unfrozen_blocks_and_what_follows_them_and_nothing_el
         ("all", "", total),
     ):
         model = finetune_model_of(backbone, size, unfreeze, "cls" if name == "cvt-21" else "output")
-        assert (len(model.anatomy.blocks), model.unfrozen) == (total, count)
+        assert (len(model.block_structure.blocks), model.unfrozen) == (total, count)
         before = {key: tensor.clone() for key, tensor in backbone.module.state_dict().items()}
         head = model.weight.clone()
         model.learning(on=True)
@@ -117,7 +117,7 @@ def test_a_step_changes_the_unfrozen_blocks_and_what_follows_them_and_nothing_el
         assert not torch.equal(model.weight, head)
 
         paths = {module: path for path, module in backbone.module.named_modules()}
-        blocks = [paths[block] + "." for block in model.anatomy.blocks]
+        blocks = [paths[block] + "." for block in model.block_structure.blocks]
         if unfreeze in ("head", "all"):
             assert changed == (set(named) if unfreeze == "all" else set())
             continue

@@ -75,8 +75,8 @@ def test_amounts_are_read_as_people_type_them():
 
 
 def test_a_shelf_gives_back_only_whole_records(tmp_path):
-    shelf = RecordCache(tmp_path / "shelf", 4, 3)
+    cache = RecordCache(tmp_path / "cache", 4, 3)
     for slot in (1, 2, 3):
-        shelf.put(slot, bytes([slot] * 4))
-    shelf.path.write_bytes(shelf.path.read_bytes()[:-1])
-    assert [shelf.get(slot) for slot in range(4)] == [None, b"\1\1\1\1", None, None]
+        cache.put(slot, bytes([slot] * 4))
+    cache.path.write_bytes(cache.path.read_bytes()[:-1])
+    assert [cache.get(slot) for slot in range(4)] == [None, b"\1\1\1\1", None, None]
