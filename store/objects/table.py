@@ -114,10 +114,10 @@ def _amend(root: UPath, stored: pl.DataFrame, objects: pl.DataFrame) -> None:
 def indices_of(ids: pl.Series, among: pl.Series) -> pl.Series:
     """Return the index of each id in `among`, which must have no repeats, or null if it is not there.
 
-    The series is named `position`.
+    The series is named `index`.
     """
-    numbered = among.to_frame("id").with_row_index("position")
-    return ids.to_frame("id").join(numbered, on="id", how="left", maintain_order="left")["position"]
+    numbered = among.to_frame("id").with_row_index("index")
+    return ids.to_frame("id").join(numbered, on="id", how="left", maintain_order="left")["index"]
 
 
 def rows_of(objects: pl.DataFrame, ids: Sequence[str]) -> list[int]:

@@ -36,7 +36,7 @@ class TrainingPictures:
     datasets : list of Dataset
         The labelled images of each store.
     objects : polars.DataFrame
-        For each labelled object, its `id` and `pixel_hash`, its index in its dataset (`position`), and the index
+        For each labelled object, its `id` and `pixel_hash`, its `index` in its dataset, and the number
         of that dataset (`part`).
     size : int
         The side of a picture, in pixels.
@@ -62,7 +62,7 @@ class TrainingPictures:
             labelled = dataset.source.objects.join(part.table, on="id", how="semi", maintain_order="left")
             datasets.append(replace(dataset, source=replace(dataset.source, objects=labelled)))
             table = part.table.select("id", "pixel_hash", indices_of(part.table["id"], labelled["id"]))
-            missing = table.filter(pl.col("position").is_null())["id"]
+            missing = table.filter(pl.col("index").is_null())["id"]
             if len(missing):
                 raise UserError(
                     f"{len(missing):,} labelled image(s) are no longer in {dataset.source.path}: "
