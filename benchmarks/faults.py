@@ -1,14 +1,17 @@
-"""SIGKILL at random moments of every kind of write, and then damage to a shard.
+"""Kill every kind of write with SIGKILL at random moments, and then damage a shard.
 
     python benchmarks/faults.py [--kills 50] [--seed 0]
 
-Half of the kills go by the clock, and half come just before a random one of the step's changes to a file.
-After each, the store must verify, hold all that was finished and only right vectors, and answer. The same
-call, made again, must then end as an undisturbed one does.
+Half of the kills come after a random time, and half just before a random one of the step's file changes.
+After each kill, the store must pass `verify`, hold all finished work and no wrong vector, and still serve
+searches and predictions. Repeating the call must then give the same result as an undisturbed run.
+
+To test another kind of write, add a `Step` to `STEPS`.
 """
 
 import argparse
 import logging
+import math
 import multiprocessing
 import os
 import shutil
@@ -16,8 +19,8 @@ import signal
 import sys
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +30,13 @@ from torch import manual_seed, nn
 
 import skyembed
 
-_FIRST, _ALL = 400, 600
-_PRELOADED = [
+FIRST_OBJECTS = 400
+ALL_OBJECTS = 600
+RELABELLED_OBJECTS = 200
+LABELS_PER_IMPORT = 10
+NEW_LABEL = "c"
+TOLERANCE = 2e-3
+PRELOADED_MODULES = [
     "embedder.embed",
     "heads.fit",
     "heads.kinds.probe",
@@ -39,14 +47,19 @@ _PRELOADED = [
 
 
 def backbone() -> nn.Module:
+    """Return a one-layer network, with the same random weights on every call."""
     manual_seed(0)
     return nn.Conv2d(3, 32, 8, 8)
 
 
-def embed(store: Path, count: int = _ALL) -> Any:
-    kinds = np.arange(_ALL) % 2
-    images = np.random.default_rng(0).integers(0, 200, (_ALL, 32, 32, 3)) + 10 * kinds[:, None, None, None]
-    ids, labels = [f"o{n}" for n in range(count)], ["ab"[kind] for kind in kinds[:count]]
+def embed(store: Path, count: int = ALL_OBJECTS) -> Any:
+    """Embed the first `count` of a fixed set of labelled random images, and return the run's result."""
+    kinds = np.arange(ALL_OBJECTS) % 2
+    images = (
+        np.random.default_rng(0).integers(0, 200, (ALL_OBJECTS, 32, 32, 3)) + 10 * kinds[:, None, None, None]
+    )
+    ids = [f"o{n}" for n in range(count)]
+    labels = ["ab"[kind] for kind in kinds[:count]]
     return skyembed.embed(
         images[:count].astype(np.uint8),
         ids=ids,
@@ -59,14 +72,13 @@ def embed(store: Path, count: int = _ALL) -> Any:
 
 
 def extract(store: Path) -> None:
-    embed(store, _FIRST)
+    embed(store, FIRST_OBJECTS)
 
 
 def label(store: Path) -> None:
-    for start in range(0, 200, 10):
-        skyembed.open(store).label(
-            pl.DataFrame({"id": [f"o{n}" for n in range(start, start + 10)], "label": "c"})
-        )
+    for start in range(0, RELABELLED_OBJECTS, LABELS_PER_IMPORT):
+        ids = [f"o{n}" for n in range(start, start + LABELS_PER_IMPORT)]
+        skyembed.open(store).label(pl.DataFrame({"id": ids, "label": NEW_LABEL}))
 
 
 def index(store: Path) -> None:
@@ -78,118 +90,179 @@ def fit(store: Path) -> None:
         skyembed.fit(store=store, splits=1, c=strength, columns="1.mean")
 
 
-STEPS: dict[str, Callable[[Path], Any]] = {
-    "extraction": extract,
-    "appending": embed,
-    "labelling": label,
-    "indexing": index,
-    "saving heads": fit,
-}
+def fit_head_to_replace(store: Path) -> None:
+    """Save a first head, so that `fit` has a head to replace."""
+    skyembed.fit(store=store, splits=1, c=0.1, columns="1.mean")
 
 
-def state(store: Path) -> dict[str, Any]:
-    """What a store answers: the vector and the label of each id, and its head's scores."""
+@dataclass(frozen=True)
+class State:
+    """What can be read from a store: the vector and the label of each id, and the names of the heads."""
+
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    heads: set[str] = field(default_factory=set)
+
+
+def read_state(store: Path) -> State:
+    """Return the store's state, after asserting that it verifies, and that searches and heads work."""
     if not (store / "store.json").exists():
-        return {"vectors": {}, "labels": {}, "heads": set()}
+        return State()
     opened = skyembed.open(store)
     assert opened.verify() == [], opened.verify()
-    info, objects = opened.info(), opened.objects()
-    vectors = (
-        dict(zip(*opened.embeddings(), strict=True))
-        if any(f["done"] for f in info["features"].values())
-        else {}
-    )
+    info = opened.info()
+    objects = opened.objects()
+    vectors = {}
+    if any(features["done"] for features in info["features"].values()):
+        vectors = dict(zip(*opened.embeddings(), strict=True))
     if vectors:
-        ids, rows = list(vectors), np.array(list(vectors.values()))
-        found = skyembed.similar(ids[-1], store=store, k=1)
+        rows = np.array(list(vectors.values()))
+        found = skyembed.similar(list(vectors)[-1], store=store, k=1)
         cosines = rows[:-1] @ rows[-1] / np.linalg.norm(rows[:-1], axis=1) / np.linalg.norm(rows[-1])
-        assert abs(1 - found["distance"][0] - cosines.max()) < 2e-3, "a search is wrong"
+        assert abs(1 - found["distance"][0] - cosines.max()) < TOLERANCE, "a search is wrong"
     for head in info["heads"]:
         assert len(skyembed.predict(head, store=store)) == len(vectors), "a head is lost"
-    return {
-        "vectors": vectors,
-        "labels": dict(objects.drop_nulls("label")["id", "label"].rows()),
-        "heads": set(info["heads"]),
-    }
+    labels = dict(objects.drop_nulls("label")["id", "label"].rows())
+    return State(vectors, labels, set(info["heads"]))
 
 
-def check_between(before: dict[str, Any], now: dict[str, Any], after: dict[str, Any]) -> None:
-    for part in ("vectors", "labels", "heads"):
-        assert set(before[part]) <= set(now[part]) <= set(after[part]), f"{part} are lost"
-    assert all(np.allclose(v, after["vectors"][name], atol=2e-3) for name, v in now["vectors"].items()), (
-        "a wrong vector"
-    )
-    assert all(
-        own in (before["labels"].get(name), after["labels"][name]) for name, own in now["labels"].items()
-    )
-    assert list(now["labels"].values()).count("c") % 10 == 0, "half an import of labels"
+def check_between(before: State, now: State, after: State) -> None:
+    """Assert that `now` has lost nothing of `before`, and has gained only what `after` holds."""
+    assert set(before.vectors) <= set(now.vectors) <= set(after.vectors), "vectors are lost"
+    assert set(before.labels) <= set(now.labels) <= set(after.labels), "labels are lost"
+    assert before.heads <= now.heads <= after.heads, "heads are lost"
+    for name, vector in now.vectors.items():
+        assert np.allclose(vector, after.vectors[name], atol=TOLERANCE), "a wrong vector"
+    for name, value in now.labels.items():
+        assert value in (before.labels.get(name), after.labels[name])
 
 
-def run(
-    step: Callable[[Path], Any], store: Path, seconds: float | None = None, change: int | None = None
+def check_whole_imports(before: State, now: State, after: State) -> None:
+    """Assert what `check_between` does, and that each import of labels is either complete or absent."""
+    check_between(before, now, after)
+    assert list(now.labels.values()).count(NEW_LABEL) % LABELS_PER_IMPORT == 0, "half an import of labels"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One kind of write to kill. Each step starts from the store that the previous step finished.
+
+    Attributes
+    ----------
+    name : str
+        The name to print.
+    write : callable
+        `write(store)` is the work that is killed. It runs in another process, so it must be picklable.
+    setup : callable, optional
+        `setup(store)` prepares the starting store. It runs once, and is never killed.
+    check : callable
+        `check(before, now, after)` asserts that the state `now` may be seen after a kill. `before` is the
+        state after the setup, and `after` is the state after an undisturbed write.
+    """
+
+    name: str
+    write: Callable[[Path], Any]
+    setup: Callable[[Path], None] | None = None
+    check: Callable[[State, State, State], None] = check_between
+
+
+STEPS = (
+    Step("extraction", extract),
+    Step("appending", embed),
+    Step("labelling", label, check=check_whole_imports),
+    Step("indexing", index),
+    Step("saving heads", fit, setup=fit_head_to_replace),
+)
+
+
+def run_in_child(
+    write: Callable[[Path], Any],
+    store: Path,
+    kill_after: float | None = None,
+    kill_at_change: int | None = None,
 ) -> tuple[float, int] | None:
-    """A step in a process of its own: its seconds and its changes to files, or None if it was killed."""
+    """Run `write` in a child process. Return its seconds and number of file changes, or None if killed.
+
+    The child is killed after `kill_after` seconds, or just before file change number `kill_at_change`.
+    """
     context = multiprocessing.get_context("forkserver")
-    begun, changes = context.Event(), context.RawValue("i")
-    (child := context.Process(target=watched, args=(step, store, begun, changes, change))).start()
+    begun = context.Event()
+    changes = context.RawValue("i")
+    child = context.Process(
+        target=write_counting_changes, args=(write, store, begun, changes, kill_at_change)
+    )
+    child.start()
     begun.wait()
     started = time.perf_counter()
-    child.join(seconds)
+    child.join(kill_after)
     child.kill()
     child.join()
-    assert child.exitcode in (0, -signal.SIGKILL), f"{step.__name__} failed"
+    assert child.exitcode in (0, -signal.SIGKILL), f"{write.__name__} failed"
     return None if child.exitcode else (time.perf_counter() - started, changes.value)
 
 
-def watched(step: Callable[[Path], Any], store: Path, begun: Any, changes: Any, fatal: int | None) -> None:
+def write_counting_changes(
+    write: Callable[[Path], Any], store: Path, begun: Any, changes: Any, kill_at_change: int | None
+) -> None:
+    """Run `write`, count its file changes in `changes`, and kill this process at `kill_at_change`."""
+
     def count(event: str, arguments: tuple[Any, ...]) -> None:
         writes = event in ("os.rename", "os.remove") or (event == "open" and "w" in str(arguments[1]))
         if writes and str(store) in str(arguments[0]):
             changes.value += 1
-            if changes.value == fatal:
+            if changes.value == kill_at_change:
                 os.kill(os.getpid(), signal.SIGKILL)
 
     logging.getLogger("skyembed").setLevel(logging.ERROR)
     sys.addaudithook(count)
     begun.set()
-    step(store)
+    write(store)
 
 
 def copy(source: Path, target: Path) -> Path:
+    """Replace `target` with a copy of `source`, or remove it if there is no `source`. Return `target`."""
     shutil.rmtree(target, ignore_errors=True)
     if source.exists():
         shutil.copytree(source, target)
     return target
 
 
-def kill_each(work: Path, kills: int, random: np.random.Generator) -> Path:
-    whole, start, trial = (work / f"{name}.store" for name in ("whole", "start", "trial"))
-    for name, step in STEPS.items():
-        copy(whole, start)
-        if name == "saving heads":  # So that a head is replaced.
-            skyembed.fit(store=start, splits=1, c=0.1, columns="1.mean")
-        before, (seconds, changes) = state(copy(start, trial)), run(step, copy(start, whole))
-        after, seen = state(copy(whole, trial)), Counter[bool]()
-        while seen.total() < -(-kills // len(STEPS)):
-            by_clock = seen.total() % 2
-            moment = (
-                (random.uniform(0, seconds), None) if by_clock else (None, random.integers(2, changes + 1))
-            )
-            if run(step, copy(start, trial), *moment) is None:
-                seen[contents(trial) != contents(start)] += 1
-                # A search would mend the index, so the state is read from a copy.
-                check_between(before, state(copy(trial, work / "seen.store")), after)
-                step(trial)
-                check_between(after, state(trial), after)
-        print(f"{name}: {seen.total()} kills, {seen[True]} of them after its first write", flush=True)
-    return whole
+def kill_step(step: Step, finished: Path, kills: int, random: np.random.Generator) -> None:
+    """Kill a step `kills` times, checking the store each time, and leave its result in `finished`."""
+    start = copy(finished, finished.with_name("start.store"))
+    trial = finished.with_name("trial.store")
+    if step.setup:
+        step.setup(start)
+    before = read_state(copy(start, trial))
+    seconds, changes = run_in_child(step.write, copy(start, finished))
+    after = read_state(copy(finished, trial))
+    killed = 0
+    killed_after_writing = 0
+    while killed < kills:
+        copy(start, trial)
+        if killed % 2:
+            outcome = run_in_child(step.write, trial, kill_after=random.uniform(0, seconds))
+        else:
+            outcome = run_in_child(step.write, trial, kill_at_change=random.integers(2, changes + 1))
+        if outcome is not None:  # The write finished before the kill.
+            continue
+        killed += 1
+        if contents(trial) != contents(start):
+            killed_after_writing += 1
+        # A search would repair the index, so the state is read from a copy.
+        step.check(before, read_state(copy(trial, finished.with_name("seen.store"))), after)
+        step.write(trial)
+        check_between(after, read_state(trial), after)
+    print(f"{step.name}: {killed} kills, {killed_after_writing} of them after its first write", flush=True)
 
 
 def contents(store: Path) -> set[Path]:
+    """Return the relative paths of everything in the store but its locks."""
     return {path.relative_to(store) for path in store.rglob("*") if path.parent.name != "locks"}
 
 
-def damage(whole: Path, work: Path) -> None:
+def check_damage(finished: Path, work: Path) -> None:
+    """Damage a shard in two ways. Assert that every reader notices, and that `embed` repairs the store."""
     readers: dict[str, Callable[[Path], Any]] = {
         "embeddings": lambda store: skyembed.open(store).embeddings(),
         "export": lambda store: skyembed.open(store).export(work / "out.parquet", embeddings=True),
@@ -201,13 +274,16 @@ def damage(whole: Path, work: Path) -> None:
         "rank": lambda store: skyembed.rank(yes="o1", store=store),
         "duplicates": lambda store: skyembed.duplicates(store=store),
     }
-    expected = state(copy(whole, work / "trial.store"))
+    expected = read_state(copy(finished, work / "trial.store"))
     for kind in ("a flipped byte", "a deleted shard"):
-        store = copy(whole, work / "trial.store")
+        store = copy(finished, work / "trial.store")
         for path in store.glob("features.zarr/*/*/c.1.0"):
             data = bytearray(path.read_bytes())
             data[len(data) // 2] ^= 1
-            path.write_bytes(data) if kind == "a flipped byte" else path.unlink()
+            if kind == "a flipped byte":
+                path.write_bytes(data)
+            else:
+                path.unlink()
         for name, read in readers.items():
             try:
                 read(store)
@@ -216,7 +292,7 @@ def damage(whole: Path, work: Path) -> None:
             raise AssertionError(f"{name} misses {kind}")
         assert len(skyembed.open(store).verify()) == 1
         mended = embed(store).embedded
-        check_between(expected, state(store), expected)
+        check_between(expected, read_state(store), expected)
         print(
             f"{kind}: caught by {len(readers)} readers and by verify, and mended by embedding {mended} again"
         )
@@ -230,9 +306,14 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     logging.getLogger("skyembed").setLevel(logging.ERROR)
-    multiprocessing.set_forkserver_preload(_PRELOADED)
-    with tempfile.TemporaryDirectory() as work:
-        damage(kill_each(Path(work), options.kills, np.random.default_rng(options.seed)), Path(work))
+    multiprocessing.set_forkserver_preload(PRELOADED_MODULES)
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Path(scratch)
+        finished = work / "finished.store"
+        random = np.random.default_rng(options.seed)
+        for step in STEPS:
+            kill_step(step, finished, math.ceil(options.kills / len(STEPS)), random)
+        check_damage(finished, work)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the searches find in real data without labels, beside the last class token.
+"""Measure what the searches find in real data without labels. The baseline is the last class token.
 
     python benchmarks/finding.py DATA [--work FOLDER]
 
@@ -19,55 +19,72 @@ import skyembed
 from store.indexes.exact import ExactIndex
 
 SMOOTH = ["completely_round_smooth", "in_between_smooth"]
-PLANTED, DRAWS, ROUNDS = 34, 10, 10
+PLANTED = 34
+DRAWS = 10
+ROUNDS = 10
+NEIGHBOURS = 10
+COPY_COUNT = 100
+REQUIRED_PRECISION = {"gz2": 0.68, "planets": 0.90, "galaxy10": 0}
+REQUIRED_AUROC = {"spiral": 0.90, "edge_on": 0.97}
+REQUIRED_FOUND = 30
+REQUIRED_COPIES = 95
 COPIES = ((1, 50), (0.75, 85), (0.5, 70), (0.5, 30), (0.3, 60))  # Scale and JPEG quality.
 
 
 def precision(store: Path, columns: list[str] | None = None) -> float:
-    """The share of an object's ten nearest that have its class."""
+    """Return the share of an object's ten nearest neighbours that have its class, averaged over objects."""
     opened = skyembed.open(store)
-    labels, vectors = opened.objects()["label"].to_numpy(), opened.embeddings(columns=columns)[1]
-    return float((labels[ExactIndex(vectors).search(vectors, 11)[1][:, 1:]] == labels[:, None]).mean())
+    labels = opened.objects()["label"].to_numpy()
+    vectors = opened.embeddings(columns=columns)[1]
+    nearest = ExactIndex(vectors).search(vectors, NEIGHBOURS + 1)[1][:, 1:]  # The first is the object itself.
+    return float((labels[nearest] == labels[:, None]).mean())
 
 
-def planted(store: Path, rare: str, required: float) -> bool:
-    """A few of a class among the smooth galaxies: novelty's AUROC, and how many 100 marks find."""
+def check_rare_class(store: Path, rare: str, required: float) -> bool:
+    """Plant a few objects of class `rare` among the smooth galaxies, and search for them.
+
+    Return whether novelty reaches the `required` AUROC, and ranking finds enough of them with 100 marks.
+    """
     ids = skyembed.open(store).objects().filter(label=rare)["id"]
     variants = {name: {"method": name} for name in ("knn", "mahalanobis", "isolation-forest")}
     variants["class token"] = {"columns": "12.cls"}
-    scores, found = {name: [] for name in variants}, []
+    scores = {name: [] for name in variants}
+    found = []
     for draw in range(DRAWS):
         chosen = ids.gather(np.random.default_rng(draw).choice(len(ids), PLANTED, replace=False)).to_list()
         among = {"store": store, "where": f"label IN {tuple(SMOOTH)} OR id IN {tuple(chosen)}"}
         for name, options in variants.items():
             table = skyembed.novelty(**among, **options)
             scores[name].append(roc_auc_score(table["label"] == rare, table["novelty"]))
-        yes, no, total = [], [], 0
+        yes = []
+        no = []
+        total = 0
         for _ in range(ROUNDS):
             shown = skyembed.rank(**among, yes=yes, no=no, question=f"{rare}-{draw}").drop_nulls("next")["id"]
-            yes, no = (
-                [name for name in shown if name in chosen],
-                [name for name in shown if name not in chosen],
-            )
+            yes = [name for name in shown if name in chosen]
+            no = [name for name in shown if name not in chosen]
             total += len(yes)
         found.append(total)
     shutil.rmtree(store / "marks")
     listed = ", ".join(f"{name} {np.mean(values):.3f}" for name, values in scores.items())
     print(f"{rare}, AUROC: {listed} (required of knn: {required})")
     print(
-        f"{rare}, found by 100 marks: {np.mean(found):.1f}, from {min(found)} to {max(found)} (required: 30)"
+        f"{rare}, found by 100 marks: {np.mean(found):.1f}, from {min(found)} to {max(found)} "
+        f"(required: {REQUIRED_FOUND})"
     )
-    return np.mean(scores["knn"]) >= required and np.mean(found) >= 30
+    return np.mean(scores["knn"]) >= required and np.mean(found) >= REQUIRED_FOUND
 
 
-def copies(data: Path, work: Path) -> bool:
-    """Resized and recompressed copies of 100 galaxies, among all of gz2."""
-    folder, files = work / "gz2-with-copies", sorted((data / "gz2").glob("*/*"))
+def check_duplicates(data: Path, work: Path) -> bool:
+    """Add resized, recompressed copies to gz2. Return whether enough are found, with no false pair."""
+    folder = work / "gz2-with-copies"
+    files = sorted((data / "gz2").glob("*/*"))
     shutil.copytree(data / "gz2", folder, dirs_exist_ok=True)
     (folder / "copy").mkdir(exist_ok=True)
     wanted = set()
-    for number, place in enumerate(np.random.default_rng(0).choice(len(files), 100, replace=False)):
-        file, (scale, quality) = files[place], COPIES[number % len(COPIES)]
+    for number, place in enumerate(np.random.default_rng(0).choice(len(files), COPY_COUNT, replace=False)):
+        file = files[place]
+        scale, quality = COPIES[number % len(COPIES)]
         with Image.open(file) as image:
             image.resize([round(scale * side) for side in image.size]).save(
                 folder / f"copy/{number}.jpg", quality=quality
@@ -76,7 +93,7 @@ def copies(data: Path, work: Path) -> bool:
     store = skyembed.embed(folder, backbone="dinov2-small", store=work / "gz2-with-copies.store")
     found = set(map(frozenset, skyembed.duplicates(store=store).select("id", "other_id").rows()))
     print(f"copies: {len(found & wanted)} of {len(wanted)} found, and {len(found - wanted)} other pairs")
-    return len(found & wanted) >= 95 and found <= wanted
+    return len(found & wanted) >= REQUIRED_COPIES and found <= wanted
 
 
 def main() -> None:
@@ -85,13 +102,13 @@ def main() -> None:
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path)
-    options, met = parser.parse_args(), True
+    options = parser.parse_args()
+    met = True
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(options.work or scratch)
-        for name, required in {"gz2": 0.68, "planets": 0.90, "galaxy10": 0}.items():
-            skyembed.embed(
-                options.data / name, backbone="dinov2-small", store=(store := work / f"{name}.store")
-            )
+        for name, required in REQUIRED_PRECISION.items():
+            store = work / f"{name}.store"
+            skyembed.embed(options.data / name, backbone="dinov2-small", store=store)
             print(
                 f"{name}, precision: {precision(store):.3f}, class token {precision(store, ['12.cls']):.3f}"
             )
@@ -99,9 +116,9 @@ def main() -> None:
         framing = {"size": 112, "crop": 0.5, "views": 8, "store": work / "gz2-views.store"}
         skyembed.embed(options.data / "gz2", backbone="dinov2-small", **framing)
         print(f"gz2 with --size 112 --crop 0.5 --views 8: {precision(framing['store']):.3f}")
-        met &= planted(work / "gz2.store", "spiral", 0.90)
-        met &= planted(work / "gz2.store", "edge_on", 0.97)
-        met &= copies(options.data, work)
+        for rare, required in REQUIRED_AUROC.items():
+            met &= check_rare_class(work / "gz2.store", rare, required)
+        met &= check_duplicates(options.data, work)
         conflicts = skyembed.duplicates(store=work / "galaxy10.store").filter(pl.col("conflicting_labels"))
         print(f"galaxy10, conflicting pairs: {conflicts.select('id', 'other_id').rows()}")
     raise SystemExit(not (met and len(conflicts) == 1))

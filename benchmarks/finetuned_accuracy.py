@@ -1,4 +1,4 @@
-"""Fine-tuned heads beside their probes on real data, and what `heads auto` decides.
+"""Compare fine-tuned heads with their probes on real data, and check what `heads auto` decides.
 
     python benchmarks/finetuned_accuracy.py DATA [--size 112] [--presets default] [--work FOLDER]
 
@@ -14,26 +14,28 @@ from typing import Any
 
 import skyembed
 
+AUTO_TARGET = 0.95
+SIGNIFICANCE = 0.05
+
 
 def store_of(data: Path, name: str, backbone: str, size: int, work: Path) -> Path:
+    """Embed the dataset `name`, and return the path of its store."""
     catalog = {"catalog": data / "spacewarps.csv"} if name == "spacewarps" else {}
-    skyembed.embed(
-        data / name,
-        backbone=backbone,
-        size=size,
-        store=(store := work / f"{name}-{backbone}-{size}.store"),
-        **catalog,
-    )
+    store = work / f"{name}-{backbone}-{size}.store"
+    skyembed.embed(data / name, backbone=backbone, size=size, store=store, **catalog)
     return store
 
 
 def card_of(store: Path, name: str) -> dict[str, Any] | None:
+    """Return the card of the head `name`, or None if the store has no such head."""
     path = store / "heads" / name / "card.json"
     return json.loads(path.read_bytes()) if path.exists() else None
 
 
 def report(title: str, card: dict[str, Any]) -> None:
-    training, ours = card["training"], {name: score["mean"] for name, score in card["metrics"].items()}
+    """Print a fine-tuned head's scores after those of its probe, then its cascade and its best epoch."""
+    training = card["training"]
+    ours = {name: score["mean"] for name, score in card["metrics"].items()}
     scores = (
         f"{name} {training['probe'][name]:.3f} → {ours[name]:.3f}" for name in ("accuracy", "auc", "nll")
     )
@@ -61,16 +63,16 @@ def main() -> None:
                     if card_of(store, preset) is None:
                         skyembed.finetune(store=store, preset=preset, name=preset)
                     report(f"{name}, {backbone}, {preset}", card_of(store, preset))
-        easy, hard = (
-            skyembed.auto(0.95, store=store_of(options.data, name, "dinov2-small", size, work))
-            for name, size in (("planets", options.size), ("galaxy10", 224))
-        )
+        planets = store_of(options.data, "planets", "dinov2-small", options.size, work)
+        easy = skyembed.auto(AUTO_TARGET, store=planets)
+        galaxies = store_of(options.data, "galaxy10", "dinov2-small", 224, work)
+        hard = skyembed.auto(AUTO_TARGET, store=galaxies)
         print(f"auto on planets: {easy.metrics['accuracy']['mean']:.3f}, fine-tuned: {easy.finetuned}")
         print(f"auto on galaxy10: {hard.metrics['accuracy']['mean']:.3f}, fine-tuned: {hard.finetuned}")
         probe = skyembed.fit(store=Path(hard.path).parents[1], splits=1)
         [pair] = skyembed.compare(hard, probe)
         print(f"its probe: {probe.metrics['accuracy']['mean']:.3f}, McNemar's test: {pair['mcnemar']}")
-    worse = pair["differences"]["accuracy"]["mean"] < 0 and pair["mcnemar"]["p_value"] < 0.05
+    worse = pair["differences"]["accuracy"]["mean"] < 0 and pair["mcnemar"]["p_value"] < SIGNIFICANCE
     raise SystemExit(int(easy.finetuned or not hard.finetuned or worse))
 
 

@@ -1,4 +1,4 @@
-"""What size, depth, crop, views and int8 cost, and what a probe then scores, beside the default recipe.
+"""Compare the cost and the probe's scores of other sizes, depths, crops, views and int8 with the default.
 
     python benchmarks/framings.py DATA [--work FOLDER]
 
@@ -29,8 +29,9 @@ SPLITS = 10
 
 
 def measure(data: Path, work: Path, name: str, recipe: dict) -> tuple[float, np.ndarray]:
-    """The seconds spent embedding, and the test scores by set and split."""
-    seconds, scores = 0.0, []
+    """Return the seconds spent embedding, and the test scores in percent by dataset and split."""
+    seconds = 0.0
+    scores = []
     for dataset, metric in SETS.items():
         catalog = data / "spacewarps.csv" if dataset == "spacewarps" else None
         store = work / f"{dataset}-recipes.store"
@@ -50,17 +51,19 @@ def main() -> None:
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path)
-    options, results = parser.parse_args(), []
+    options = parser.parse_args()
+    results = []
     print(f"cost; {', '.join(SETS)}; the mean gain over the default, with its standard error over splits")
     with tempfile.TemporaryDirectory() as scratch:
         for number, recipe in enumerate(RECIPES):
             results.append(measure(options.data, Path(options.work or scratch), f"recipe{number}", recipe))
-            (usual_seconds, usual), (seconds, scores) = results[0], results[-1]
-            gains = (scores - usual).mean(axis=0)
+            default_seconds, default_scores = results[0]
+            seconds, scores = results[-1]
+            gains = (scores - default_scores).mean(axis=0)
             flags = " ".join(f"--{key} {value}" for key, value in recipe.items()) or "the default"
             means = "  ".join(f"{score:.1f}" for score in scores.mean(axis=1))
             gain = f"{gains.mean():+.1f} ± {gains.std(ddof=1) / SPLITS**0.5:.1f}"
-            print(f"{flags:34s} {seconds / usual_seconds:.2f}   {means}   {gain}", flush=True)
+            print(f"{flags:34s} {seconds / default_seconds:.2f}   {means}   {gain}", flush=True)
 
 
 if __name__ == "__main__":

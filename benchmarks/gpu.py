@@ -1,7 +1,8 @@
-"""The engine on a GPU, beside a plain float32 loop. It needs only torch and timm, and uses random weights.
+"""Time the engine on a GPU. The baseline is a plain float32 loop.
 
     python benchmarks/gpu.py [--model vit_base_patch14_dinov2] [--batch-sizes 128,256,512]
 
+The script needs only torch and timm, and uses random weights.
 Pictures start in the host's memory and features end there, so transfers count and decoding does not.
 """
 
@@ -22,11 +23,13 @@ from embedder.inference.hardware import PRECISIONS, Hardware, choose_hardware
 from embedder.models.backbone import load_backbone
 from embedder.models.network import Network
 
+MATMUL_REPEATS = 20
 
-def plain(
+
+def time_baseline(
     model: torch.nn.Module, pictures: np.ndarray, device: str, seconds: float
 ) -> tuple[float, np.ndarray]:
-    """Images per second of float32 batches of 32, normalised on the host, and their class tokens."""
+    """Return the images per second and the class tokens of float32 batches, normalised on the host."""
     mean, std = (torch.tensor(model.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
 
     def step() -> np.ndarray:
@@ -35,20 +38,25 @@ def plain(
             return model(batch.to(device)).cpu().numpy()
 
     model.to(device)
-    tokens, started, count = step(), time.perf_counter(), 0
+    tokens = step()
+    started = time.perf_counter()
+    count = 0
     while time.perf_counter() - started < seconds:
         count += len(step())
     return count / (time.perf_counter() - started), tokens
 
 
-def tuned(
+def time_engine(
     network: Network, hardware: Hardware, pictures: np.ndarray, seconds: float
 ) -> tuple[float, int, np.ndarray]:
-    """Images per second, the batch size that it ended with, and the last class tokens."""
+    """Return the engine's images per second, its final batch size, and the last layer's class tokens."""
     engine = Engine(network, hardware, torch.get_num_threads())
     batch = [pictures[number % len(pictures)] for number in range(engine.batch_size)]
-    features = [future.result() for future in [engine.submit(batch) for _ in range(2 * engine.lanes)]].pop()
-    started, count = time.perf_counter(), 0
+    warm_up = [engine.submit(batch) for _ in range(2 * engine.lanes)]
+    for future in warm_up:
+        features = future.result()
+    started = time.perf_counter()
+    count = 0
     running = deque(engine.submit(batch) for _ in range(engine.lanes + 1))
     while running:
         count += len(running.popleft().result())
@@ -63,15 +71,15 @@ def tuned(
 
 
 def matmul_flops(device: str, dtype: torch.dtype) -> float:
-    """The rate of large square products."""
+    """Return the FLOP/s that the device reaches on large square matrix products."""
     side = 2048 if device == "cpu" else 8192
     square = torch.randn(side, side, device=device).to(dtype)
-    (square @ square)[0, 0].item()
+    (square @ square)[0, 0].item()  # Warm up. Reading a value waits for the device to finish.
     started = time.perf_counter()
-    for _ in range(20):
+    for _ in range(MATMUL_REPEATS):
         product = square @ square
     product[0, 0].item()
-    return 20 * 2 * side**3 / (time.perf_counter() - started)
+    return MATMUL_REPEATS * 2 * side**3 / (time.perf_counter() - started)
 
 
 def main() -> None:
@@ -88,18 +96,19 @@ def main() -> None:
     print(torch.cuda.get_device_name(best.device) if best.kind == "cuda" else f"No CUDA: using {best.device}")
 
     model = timm.create_model(options.model, img_size=224, num_classes=0).eval()
-    tokens, width = model.patch_embed.num_patches + model.num_prefix_tokens, model.embed_dim
+    tokens = model.patch_embed.num_patches + model.num_prefix_tokens
+    width = model.embed_dim
     flop = len(model.blocks) * tokens * (24 * width**2 + 4 * tokens * width)
     limit = matmul_flops(best.device, PRECISIONS[best.precision])
     pictures = np.random.default_rng(0).integers(0, 256, (32, 224, 224, 3), dtype=np.uint8)
-    baseline, expected = plain(model, pictures, best.device, options.seconds)
+    baseline, expected = time_baseline(model, pictures, best.device, options.seconds)
     print(f"plain float32: {baseline:,.1f} images/s; matmul in {best.precision}: {limit / 1e12:.2f} TFLOP/s")
     for batch_size in map(int, options.batch_sizes.split(",")):
         for compile in (False, True):
             torch.compiler.reset()
             hardware = Hardware(best.device, best.precision, batch_size or None, compile)
             network = Network(load_backbone(model, 224), 224)
-            rate, used, found = tuned(network, hardware, pictures, options.seconds)
+            rate, used, found = time_engine(network, hardware, pictures, options.seconds)
             cosine = torch.cosine_similarity(
                 torch.from_numpy(found), torch.from_numpy(expected[: len(found)])
             )

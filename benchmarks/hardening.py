@@ -1,4 +1,4 @@
-"""The stress suite on planets, for a plain probe and a hardened one.
+"""Run the stress tests on planets, for a plain probe and a hardened probe.
 
     python benchmarks/hardening.py DATA [--work FOLDER]
 

@@ -1,6 +1,8 @@
-"""Taking data in: a Galaxy10-layout HDF5 file beside row-by-row h5py, and a large catalogue's memory.
+"""Measure the speed of reading a Galaxy10-layout HDF5 file, and the memory that a large catalogue needs.
 
-python benchmarks/loading.py [--rows 1000000]
+The baselines are h5py reading row by row, and `polars.read_csv`.
+
+    python benchmarks/loading.py [--rows 1000000]
 """
 
 import argparse
@@ -12,22 +14,23 @@ import h5py
 import numpy as np
 import polars as pl
 from astropy.io import fits
-from measuring import alone, peak_gigabytes
+from measuring import in_new_process, peak_gigabytes
 from upath import UPath
 
 from embedder.sources.dataset import open_dataset
 from embedder.sources.opening import open_source
-from embedder.sources.options import (
-    source_options,
-)
+from embedder.sources.options import source_options
 from embedder.sources.pictures import read_pixels
 
 CHUNKS = (555, 16, 16, 1)
+REQUIRED_SPEEDUP = 50
+MAX_GIGABYTES = 2  # For each million rows, if there are more than a million.
 
 
 def stack_rates(path: Path) -> tuple[float, float]:
-    """Images per second of h5py on single rows, and of skyembed on all of them, listing included."""
-    count, rng = 2 * CHUNKS[0], np.random.default_rng(0)
+    """Return the images per second of h5py on single rows, and of skyembed on all rows, listing included."""
+    count = 2 * CHUNKS[0]
+    rng = np.random.default_rng(0)
     with h5py.File(path, "w") as file:
         noise = rng.integers(0, 60, (count, 256, 256, 3), dtype=np.uint8)
         file.create_dataset("images", data=noise, chunks=CHUNKS, compression="gzip")
@@ -35,7 +38,7 @@ def stack_rates(path: Path) -> tuple[float, float]:
     started = time.perf_counter()
     with h5py.File(path) as file:
         rows = [file["images"][row] for row in range(10)]
-    plain = len(rows) / (time.perf_counter() - started)
+    baseline = len(rows) / (time.perf_counter() - started)
     started = time.perf_counter()
     source = open_source(path, source_options())
     same = [
@@ -43,11 +46,11 @@ def stack_rates(path: Path) -> tuple[float, float]:
         for where in source.locations.to_dicts()
     ]
     assert all(same)
-    return plain, count / (time.perf_counter() - started)
+    return baseline, count / (time.perf_counter() - started)
 
 
 def write_survey(folder: Path, rows: int) -> None:
-    """A mosaic, and a CSV of 18-digit ids, positions on it, labels and 16 columns of numbers."""
+    """Write a mosaic, and a CSV of 18-digit ids, positions on the mosaic, labels and 16 numeric columns."""
     rng = np.random.default_rng(0)
     header = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 150, "CRVAL2": 2}
     header |= {"CRPIX1": 1000, "CRPIX2": 1000, "CDELT1": -0.001, "CDELT2": 0.001}
@@ -60,11 +63,15 @@ def write_survey(folder: Path, rows: int) -> None:
     pl.DataFrame(columns).write_csv(folder / "catalog.csv")
 
 
-def take_in_survey(folder: Path) -> tuple[float, float]:
-    """Parse, place on the mosaic, and write the objects and labels."""
+def register_survey(folder: Path) -> tuple[float, float]:
+    """Parse the catalogue, place its objects on the mosaic, and write the objects and their labels.
+
+    Return the seconds taken and the process's peak memory in gigabytes.
+    """
     from embedder.run.intake import register_dataset
 
-    flags, started = source_options(catalog=folder / "catalog.csv", cutout=64), time.perf_counter()
+    flags = source_options(catalog=folder / "catalog.csv", cutout=64)
+    started = time.perf_counter()
     register_dataset(
         UPath(folder / "survey.store"), open_dataset(folder / "mosaic.fits", flags).source, flags
     )
@@ -72,6 +79,7 @@ def take_in_survey(folder: Path) -> tuple[float, float]:
 
 
 def read_with_polars(folder: Path) -> tuple[float, float]:
+    """Read the catalogue, and return the seconds taken and the process's peak memory in gigabytes."""
     started = time.perf_counter()
     pl.read_csv(folder / "catalog.csv")
     return time.perf_counter() - started, peak_gigabytes()
@@ -84,20 +92,26 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     rows = parser.parse_args().rows
     with tempfile.TemporaryDirectory() as name:
-        plain, ours = alone(stack_rates, Path(name, "galaxy10.h5"))
-        print(f"HDF5: h5py by rows {plain:.1f}/s, skyembed {ours:.0f}/s: {ours / plain:.0f}× (required: 50×)")
-        alone(write_survey, Path(name), rows)
-        peer_seconds, peer_peak = alone(read_with_polars, Path(name))
-        print(f"catalogue of {rows:,} rows: polars.read_csv alone {peer_seconds:.1f} s, {peer_peak:.2f} GB")
+        baseline, ours = in_new_process(stack_rates, Path(name, "galaxy10.h5"))
+        print(
+            f"HDF5: h5py by rows {baseline:.1f}/s, skyembed {ours:.0f}/s: "
+            f"{ours / baseline:.0f}× (required: {REQUIRED_SPEEDUP}×)"
+        )
+        in_new_process(write_survey, Path(name), rows)
+        baseline_seconds, baseline_peak = in_new_process(read_with_polars, Path(name))
+        print(
+            f"catalogue of {rows:,} rows: polars.read_csv alone "
+            f"{baseline_seconds:.1f} s, {baseline_peak:.2f} GB"
+        )
         peaks = []
         for run in ("first run", "rerun"):
-            seconds, peak = alone(take_in_survey, Path(name))
+            seconds, peak = in_new_process(register_survey, Path(name))
             peaks.append(peak)
             print(
-                f"  {run}: {seconds:.1f} s, {peak:.2f} GB, {peak / peer_peak:.1f}× its memory "
-                "(required: 2 GB)"
+                f"  {run}: {seconds:.1f} s, {peak:.2f} GB, {peak / baseline_peak:.1f}× its memory "
+                f"(required: {MAX_GIGABYTES} GB)"
             )
-    raise SystemExit(ours < 50 * plain or max(peaks) > 2 * max(1, rows / 1e6))
+    raise SystemExit(ours < REQUIRED_SPEEDUP * baseline or max(peaks) > MAX_GIGABYTES * max(1, rows / 1e6))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,30 @@
-"""Measuring a function's peak memory."""
+"""Helpers that measure a function's time and peak memory."""
 
 import multiprocessing
 import resource
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
+# macOS reports `ru_maxrss` in bytes, and Linux in kibibytes.
+_BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """Call `work`, and return the seconds that it took."""
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
 
 def peak_gigabytes() -> float:
-    """The most that this process has held."""
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    )
+    """Return this process's peak resident memory so far, in gigabytes."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _BYTES_PER_RSS_UNIT / 1e9
 
 
-def alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call it in a process of its own, so that its peak memory is its own."""
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return `function(*arguments)`, called in a new process so that earlier work adds no peak memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

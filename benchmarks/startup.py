@@ -1,4 +1,4 @@
-"""Whole commands on the demo's store, each in a new process, beside a process that only imports timm.
+"""Time whole commands on the demo's store, each in a new process. The baseline only imports timm.
 
 python benchmarks/startup.py
 """
@@ -10,8 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-PEER = "python -c __import__('timm')"
-LINES = (
+BASELINE = "python -c __import__('timm')"
+COMMAND_LINES = (
     "embed run --help",
     "store info",
     "analyze similar --id lens/000",
@@ -23,6 +23,7 @@ ROUNDS = 3
 
 
 def seconds(line: str, folder: str) -> float:
+    """Run a command line in `folder`, and return the seconds that it took."""
     program, *arguments = line.split()
     started = time.perf_counter()
     subprocess.run(
@@ -35,11 +36,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for line in ("embed run --dataset demo --backbone dinov2-small --size 112", "heads fit probe"):
             seconds(line, folder)
-        rounds = [[seconds(line, folder) for line in (PEER, *LINES)] for _ in range(ROUNDS)]
-    peer, *ours = map(statistics.median, zip(*rounds, strict=True))
-    print(f"importing timm: {peer:.1f} s")
-    for line, took in zip(LINES, ours, strict=True):
-        print(f"{line}: {took:.1f} s, {took / peer:.2f}×")
+        rounds = [[seconds(line, folder) for line in (BASELINE, *COMMAND_LINES)] for _ in range(ROUNDS)]
+    baseline, *ours = map(statistics.median, zip(*rounds, strict=True))
+    print(f"importing timm: {baseline:.1f} s")
+    for line, took in zip(COMMAND_LINES, ours, strict=True):
+        print(f"{line}: {took:.1f} s, {took / baseline:.2f}×")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""UEGMC on real galaxies beside its baselines, and its speed beside the backbone's.
+"""Compare UEGMC with its baselines on real galaxies, and its speed with the backbone's.
 
     python benchmarks/uegmc.py DATA [--work FOLDER] [--curves FOLDER] [--device cuda]
 
@@ -26,12 +26,19 @@ from heads.uegmc.methods import METHODS, metric
 
 SETS = ("galaxy10", "gz2")
 BACKBONES = ("dinov2-small", "dinov2-base", "dinov2-large", "resnet50")
-SIZE, BLOCK = 112, 4096
+SIZE = 112
+BLOCK = 4096
+TIMING_SECONDS = 2
+AUROC_TOLERANCE = 0.01
+MAX_PARAMETERS = 6e6
+MAX_BYTES = 23e6
+MAX_COST_SHARE = 0.01
 
 
-def scores(result: FitResult) -> bool:
-    """Print a row for each method. Whether the required figures are met."""
-    metrics, found = result.metrics, result.uncertainty or {}
+def check_scores(result: FitResult) -> bool:
+    """Print a row of scores for each method, and return whether the required figures are met."""
+    metrics = result.metrics
+    found = result.uncertainty or {}
     stems = [
         *(f"area_{kind}" for kind in UNCERTAINTY_KINDS),
         "error_auroc",
@@ -47,40 +54,52 @@ def scores(result: FitResult) -> bool:
         f"Accuracy {metrics['accuracy']['mean']:.1%}; ECE of error_risk {metrics['error_ece']['mean']:.1%}; "
         f"{found['parameters']:,} parameters, {found['bytes'] / 1e6:.1f} MB; {result.seconds:.0f} s"
     )
-    finds_errors = metrics["error_auroc"]["mean"] >= metrics["error_auroc_entropy"]["mean"] - 0.01
-    return finds_errors and not found["missing"] and found["parameters"] < 6e6 and found["bytes"] < 23e6
+    finds_errors = metrics["error_auroc"]["mean"] >= metrics["error_auroc_entropy"]["mean"] - AUROC_TOLERANCE
+    return (
+        finds_errors
+        and not found["missing"]
+        and found["parameters"] < MAX_PARAMETERS
+        and found["bytes"] < MAX_BYTES
+    )
 
 
 def per_second(work: Callable[[], object], objects: int) -> float:
-    """After a call to warm up."""
+    """Return the objects per second of `work`, which handles `objects` a call. A first call is not timed."""
     work()
-    started, calls = time.perf_counter(), 0
-    while time.perf_counter() - started < 2:
+    started = time.perf_counter()
+    calls = 0
+    while time.perf_counter() - started < TIMING_SECONDS:
         work()
         calls += 1
     return calls * objects / (time.perf_counter() - started)
 
 
-def speed(result: FitResult, images: Path, scratch: Path, device: str) -> bool:
-    """Print objects per second, from features in memory to the table's columns, and the backbone's."""
-    classifier, base = load_head(UPath(result.path)).predictor, (result.uncertainty or {})["base"]
+def check_speed(result: FitResult, images: Path, scratch: Path, device: str) -> bool:
+    """Print the speeds of UEGMC and of the backbone, and return whether UEGMC is as cheap as required.
+
+    UEGMC is timed from features in memory to the columns of the prediction table.
+    """
+    classifier = load_head(UPath(result.path)).predictor
+    base = (result.uncertainty or {})["base"]
     assert isinstance(classifier, Classifier)
     assert classifier.explainer is not None
-    explainer, estimator = classifier.explainer, classifier.explainer.estimator
+    explainer = classifier.explainer
+    estimator = explainer.estimator
     run = skyembed.embed(
         images, backbone=base, size=SIZE, store=scratch / f"{images.name}-timed", device=device
     )
-    store, columns = skyembed.open(run), {}
+    store = skyembed.open(run)
+    columns = {}
     for item in inputs_of(classifier.models):
         vectors = store.embeddings(columns=[item.column])[1]
         columns[item] = vectors[np.arange(BLOCK) % len(vectors)].astype(np.float16)
     probabilities = classifier.assess(columns, [])[0]
-    ours, theirs = (
-        per_second(lambda: explainer.table(columns, probabilities), BLOCK),
-        run.embedded / run.seconds,
-    )
+    rate = per_second(lambda: explainer.table(columns, probabilities), BLOCK)
+    backbone_rate = run.embedded / run.seconds
+    cost_share = backbone_rate / rate
     print(
-        f"{ours:,.0f} objects/s; {base} {theirs:,.0f}/s: {theirs / ours:.2%} of its cost (required: under 1%)"
+        f"{rate:,.0f} objects/s; {base} {backbone_rate:,.0f}/s: "
+        f"{cost_share:.2%} of its cost (required: under {MAX_COST_SHARE:.0%})"
     )
     if device.startswith("cuda"):
         arrays = (
@@ -92,7 +111,7 @@ def speed(result: FitResult, images: Path, scratch: Path, device: str) -> bool:
         torch.set_float32_matmul_precision("high")
         rate = per_second(lambda: forward(tensors, x, clues, torch).cpu(), len(x))
         print(f"{rate:,.0f} objects/s from features on {torch.cuda.get_device_name(device)} (aim: 2,000,000)")
-    return theirs / ours < 0.01
+    return cost_share < MAX_COST_SHARE
 
 
 def main() -> None:
@@ -103,17 +122,19 @@ def main() -> None:
     parser.add_argument("--work", type=Path)
     parser.add_argument("--curves", type=Path, help="a folder for the figures")
     parser.add_argument("--device", default="cpu")
-    options, met = parser.parse_args(), True
+    options = parser.parse_args()
+    met = True
     with tempfile.TemporaryDirectory() as scratch:
         for name in SETS:
-            images, store = options.data / name, Path(options.work or scratch, f"{name}.store")
+            images = options.data / name
+            store = Path(options.work or scratch, f"{name}.store")
             for backbone in BACKBONES:
                 skyembed.embed(images, backbone=backbone, size=SIZE, store=store, device=options.device)
-            curves = options.curves and options.curves / f"uegmc-{name}.png"
+            curves = options.curves / f"uegmc-{name}.png" if options.curves else None
             result = skyembed.fit("uegmc", store=store, curves=curves, device=options.device)
             print(f"\n{name}")
-            met &= scores(result)
-            met &= speed(result, images, Path(scratch), options.device)
+            met &= check_scores(result)
+            met &= check_speed(result, images, Path(scratch), options.device)
     raise SystemExit(not met)
 
 

@@ -1,3 +1,5 @@
+"""Fixtures and settings that all tests share."""
+
 import contextlib
 import importlib
 import json
@@ -18,10 +20,14 @@ from samples import COMMANDS, write_classes
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
-# Test processes that run side by side would each start threads for every core.
-if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
-    allowed, count = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
-    os.sched_setaffinity(0, allowed[int(worker.removeprefix("gw")) % count :: count] or allowed)
+XDIST_WORKER = os.environ.get("PYTEST_XDIST_WORKER")
+
+# Give each parallel test process its own cores. Otherwise each would start threads for every core.
+if XDIST_WORKER and hasattr(os, "sched_setaffinity"):
+    allowed = sorted(os.sched_getaffinity(0))
+    count = int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    number = int(XDIST_WORKER.removeprefix("gw"))
+    os.sched_setaffinity(0, allowed[number % count :: count] or allowed)
 
 # Whatever a test does with an s3:// URL, it stays on this machine.
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ENDPOINT_URL="http://127.0.0.1:9")
@@ -31,13 +37,14 @@ DATA = Path(os.environ.get("SKYEMBED_TEST_DATA", Path(__file__).parents[2] / "sh
 
 @pytest.fixture(scope="session")
 def shared_folder(tmp_path_factory):
-    """The folder that all test processes of this run share."""
+    """Return the folder that all test processes of this run share."""
     own = tmp_path_factory.getbasetemp()
-    return own.parent if worker else own
+    return own.parent if XDIST_WORKER else own
 
 
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, shared_folder, monkeypatch):
+    """Run each test in its own folder, with no default store and with the shared cache."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SKYEMBED_STORE", raising=False)
     monkeypatch.setenv("SKYEMBED_CACHE", str(shared_folder / "cache"))
@@ -59,7 +66,8 @@ def made_once(shared_folder):
     """
 
     def call(name, make):
-        folder, finished = shared_folder / name, shared_folder / f"{name}.finished"
+        folder = shared_folder / name
+        finished = shared_folder / f"{name}.finished"
         with FileLock(shared_folder / f"{name}.lock"):
             if not finished.exists():
                 shutil.rmtree(folder, ignore_errors=True)
@@ -92,7 +100,7 @@ def copy_of(made_once):
 
 @pytest.fixture(scope="session")
 def tiny(made_once):
-    """The folder of a six-block ViT with random weights."""
+    """Return the folder of a six-block ViT with random weights."""
 
     def make():
         import timm
@@ -106,7 +114,7 @@ def tiny(made_once):
 
 @pytest.fixture(scope="session")
 def embed(tiny):
-    """`skyembed.embed` with the tiny backbone."""
+    """Return a function that calls `skyembed.embed`, by default with the tiny backbone at 32 px."""
     import skyembed
 
     return lambda dataset=None, **options: skyembed.embed(
@@ -116,14 +124,14 @@ def embed(tiny):
 
 @pytest.fixture
 def shapes(copy_of, tmp_path):
-    """A folder of three classes, with 24 pictures each."""
+    """Return a folder of three classes, with 24 pictures each."""
     copy_of("shapes", lambda: write_classes(Path("shapes"), 24))
     return tmp_path / "shapes"
 
 
 @pytest.fixture
 def store(copy_of, embed, shapes):
-    """The path of a finished store of `shapes`."""
+    """Return the path of a finished store of `shapes`."""
     # Copies of pictures keep their times, so the store finds this test's own unchanged.
     copy_of("shapes-store", lambda: embed(shutil.copytree(shapes, "shapes")))
     return Path("shapes.store")
@@ -131,7 +139,7 @@ def store(copy_of, embed, shapes):
 
 @pytest.fixture
 def demo(copy_of):
-    """`demo.store` in this test's folder, as the guides begin: the demo through dinov2-small at 112 px."""
+    """Return `demo.store` in this test's folder: the demo with dinov2-small at 112 px, as in the guides."""
     import skyembed
 
     copy_of("demo", lambda: skyembed.embed("demo", backbone="dinov2-small", size=112))
@@ -140,7 +148,10 @@ def demo(copy_of):
 
 @pytest.fixture
 def run(capsys):
-    """Run a command in this process."""
+    """Return a function that runs a command in this process, and asserts that it exits with `code`.
+
+    The function's result has the command's `out` and `err`, and its parsed `json` if --json was given.
+    """
     from store.messages.log import log
 
     def call(command, *arguments, code=0):
@@ -150,7 +161,8 @@ def run(capsys):
             with pytest.raises(SystemExit) as stop:
                 app([str(argument) for argument in arguments], prog_name=command)
         finally:
-            log.handlers, log.propagate = [], True
+            log.handlers = []
+            log.propagate = True
         out, err = capsys.readouterr()
         assert stop.value.code == code, err
         return SimpleNamespace(
@@ -162,6 +174,7 @@ def run(capsys):
 
 @pytest.fixture
 def real_data():
+    """Return the folder of real survey data, or skip the test if there is none."""
     if not DATA.is_dir():
         pytest.skip("needs real survey data: set SKYEMBED_TEST_DATA (docs/benchmarks.md)")
     return DATA

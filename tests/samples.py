@@ -18,6 +18,7 @@ COMMANDS = {
 
 
 def picture(kind="blob", seed=0, side=40):
+    """Return a noisy RGB picture of one of the `CLASSES`, as a uint8 array."""
     rng = np.random.default_rng([CLASSES.index(kind), seed])
     y, x = (np.mgrid[:side, :side] - side / 2) / side
     light = {
@@ -30,6 +31,7 @@ def picture(kind="blob", seed=0, side=40):
 
 
 def save(path, pixels=None, **options):
+    """Save an array or a PIL image, by default `picture()`, and return the path."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     pixels = picture() if pixels is None else pixels
@@ -38,6 +40,7 @@ def save(path, pixels=None, **options):
 
 
 def write_classes(folder, count, start=0):
+    """Write `count` pictures of each class into a subfolder for that class, and return `folder`."""
     for kind in CLASSES:
         for seed in range(start, start + count):
             save(folder / kind / f"{seed}.png", picture(kind, seed))
@@ -45,7 +48,7 @@ def write_classes(folder, count, start=0):
 
 
 def write_crowded(folder, count, seed=0):
-    """Faint shapes on patchy skies, which random features cannot quite tell apart."""
+    """Write faint shapes on patchy skies, which random features cannot fully separate. Return `folder`."""
     rng = np.random.default_rng(seed)
     for kind in CLASSES:
         for number in range(count):
@@ -56,7 +59,7 @@ def write_crowded(folder, count, seed=0):
 
 
 def write_clip(folder, width=32, depth=4):
-    """A small CLIP with random weights, whose tokens are single letters."""
+    """Save a small CLIP with random weights, whose tokens are single letters, and return `folder`."""
     import torch
     from transformers import CLIPConfig, CLIPModel, CLIPTokenizer
 
@@ -77,7 +80,10 @@ def write_clip(folder, width=32, depth=4):
 
 
 def flux(seed=0, side=48, bands=3):
-    """A cube, blue to red, whose source is off centre, reddest, and unlike its mirror images."""
+    """Return a cube with bands from blue to red.
+
+    Its source is off centre, is brightest in the reddest band, and differs from its mirror images.
+    """
     y, x = np.mgrid[:side, :side] / side
     light = np.exp(-(((x - 0.6) / 0.05) ** 2) - ((y - 0.7) / 0.1) ** 2)
     cube = 50 * light * np.arange(1, bands + 1)[:, None, None]
@@ -85,7 +91,7 @@ def flux(seed=0, side=48, bands=3):
 
 
 def wcs_header(side=48, ra=150.0, dec=2.0, scale=0.5, **cards):
-    """North up and east left, centred on the position."""
+    """Return a FITS header centred on the position, with north up and east left."""
     header = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": ra, "CRVAL2": dec}
     header |= {
         "CRPIX1": (side + 1) / 2,
@@ -97,27 +103,29 @@ def wcs_header(side=48, ra=150.0, dec=2.0, scale=0.5, **cards):
 
 
 def shown(dataset, row=0, **flags):
-    """The picture that an object gives, before resizing."""
+    """Return the picture of the object in `row` as an array, before it is resized for the backbone."""
     from embedder.sources.dataset import open_dataset
-    from embedder.sources.options import (
-        source_options,
-    )
+    from embedder.sources.options import source_options
 
     data = open_dataset(dataset, source_options(**flags))
     return np.asarray(data.picture(data.source.locations.row(row, named=True)).image())
 
 
 def cosines(a, b):
+    """Return the cosine similarity of each row of `a` to the same row of `b`."""
     return (a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
 
 
 def script(name):
-    """An installed command, for tests that need a process of its own."""
+    """Return the path of an installed command, for tests that need a separate process."""
     return str(Path(sys.executable).with_name(name))
 
 
 def clusters(name="data", sizes=(100, 100, 100), *, apart=3.0, seed=0, names="abcdefgh", **columns):
-    """A store of imported vectors: a cloud of unit spread for each class, `apart` along its own axis."""
+    """Import a Gaussian cluster of vectors for each class, and return the store.
+
+    Each cluster has unit spread, and is shifted by `apart` along an axis of its own.
+    """
     import polars as pl
 
     import skyembed
@@ -130,7 +138,7 @@ def clusters(name="data", sizes=(100, 100, 100), *, apart=3.0, seed=0, names="ab
 
 
 def vector_store(x, name="vectors", start=0, **columns):
-    """A store of these vectors, whose ids are v0, v1, and so on."""
+    """Import the vectors `x` with the ids v0, v1 and so on, and return the path of the store."""
     import polars as pl
 
     import skyembed
@@ -140,13 +148,13 @@ def vector_store(x, name="vectors", start=0, **columns):
 
 
 def quick_fit(kind="probe", **options):
-    """`skyembed.fit` on one split and two columns of the tiny backbone, for tests that only need a head."""
+    """Return a head fitted on one split and two columns of the tiny backbone, for tests that need a head."""
     import skyembed
 
     return skyembed.fit(kind, **{"splits": 1, "columns": "2.core,6.core", **options})
 
 
 def cloud(count, seed=0, axis=None, width=32):
-    """Vectors that share a direction, as real ones do. Those with an `axis` lie apart along it."""
+    """Return random vectors that share a direction, as real ones do, shifted along `axis` if it is given."""
     x = np.random.default_rng(seed).normal(size=(count, width)) + 10 * np.eye(width)[0]
     return x if axis is None else x + 14 * np.eye(width)[axis]

@@ -24,12 +24,14 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from samples import write_clip
 
-PER_CLASS, BINNING = 24, 6
+PER_CLASS = 24
+BINNING = 6
 
 
 def write_images() -> None:
-    """Some of the demo's cutouts, binned and rounded so that they are small, and a broken one."""
-    demo, rows = demo_folder("demo"), []
+    """Write a catalogue and its images: demo cutouts, binned and rounded to be small, and a broken file."""
+    demo = demo_folder("demo")
+    rows = []
     files = [file for n in range(PER_CLASS) for file in sorted(demo.glob(f"*/{n:03d}.fits"))]
     Path("images").mkdir()
     for number, file in enumerate([*files, *sorted(demo.glob("oddity_*"))]):
@@ -47,6 +49,7 @@ def write_images() -> None:
 
 
 def write_backbones() -> None:
+    """Save two tiny ViTs and a tiny CLIP, all with random weights."""
     torch.manual_seed(0)
     for name, width in (("small", 8), ("wide", 16)):
         sizes = {"embed_dim": width, "depth": 2, "num_heads": 2, "patch_size": 8, "mlp_ratio": 2}
@@ -56,6 +59,7 @@ def write_backbones() -> None:
 
 
 def fill_store() -> None:
+    """Build the store, with several feature sets, edited labels, an index, marks and every kind of head."""
     exact = {"size": 32, "precision": "fp32"}
     for backbone in ("small", "wide", "text"):
         store = skyembed.embed("images", catalog="objects.csv", backbone=backbone, **exact)
@@ -68,20 +72,20 @@ def fill_store() -> None:
     skyembed.rank(yes=["g1", "g4"], no=["g0"], features="small")
 
     # Heads on the same columns share their largest tensor, which the archive then holds once.
-    one = {"features": "small", "columns": "2.core"}
-    shared = {**one, "splits": 2}
-    skyembed.fit("probe", **shared)
-    skyembed.fit("probe", harden=True, name="hardened", **shared)
-    skyembed.fit("mlp", hidden=8, **shared)
-    skyembed.fit("knn", **shared)
+    same_columns = {"features": "small", "columns": "2.core"}
+    two_splits = {**same_columns, "splits": 2}
+    skyembed.fit("probe", **two_splits)
+    skyembed.fit("probe", harden=True, name="hardened", **two_splits)
+    skyembed.fit("mlp", hidden=8, **two_splits)
+    skyembed.fit("knn", **two_splits)
     skyembed.fit("ensemble", features=["small", "wide"], splits=2)
-    skyembed.fit("regressor", label_column="flux", **shared)
+    skyembed.fit("regressor", label_column="flux", **two_splits)
     skyembed.fit("zeroshot", features="text", splits=2)
-    skyembed.fit("uegmc", pretraining=["wide"], keep_families=True, splits=1, **one)
-    skyembed.sweep(kinds="probe,knn", **shared)
-    skyembed.finetune(unfreeze=1, epochs=1, precision="fp32", **one)
-    skyembed.finetune(unfreeze=2, epochs=1, precision="fp32", name="deeper", **one)
-    skyembed.fit("ensemble", members=["finetuned", "deeper", "probe"], name="vote", **one)
+    skyembed.fit("uegmc", pretraining=["wide"], keep_families=True, splits=1, **same_columns)
+    skyembed.sweep(kinds="probe,knn", **two_splits)
+    skyembed.finetune(unfreeze=1, epochs=1, precision="fp32", **same_columns)
+    skyembed.finetune(unfreeze=2, epochs=1, precision="fp32", name="deeper", **same_columns)
+    skyembed.fit("ensemble", members=["finetuned", "deeper", "probe"], name="vote", **same_columns)
     shutil.rmtree("images.store/heads/deeper")
     skyembed.embed(backbone="finetuned", precision="fp32")
     ids, vectors = skyembed.open(store).embeddings(features="small", columns=["2.core"])
@@ -91,6 +95,7 @@ def fill_store() -> None:
 
 
 def write_answers() -> None:
+    """Save this version's predictions, searches and export, for later versions to be compared with."""
     Path("answers").mkdir()
     for head in skyembed.list_heads():
         skyembed.predict(head["name"], out=f"answers/{head['name']}.parquet")

@@ -1,4 +1,4 @@
-"""The public names are those in interface.toml. Add to that file what you add, and never take from it."""
+"""Check that the public names are those in interface.toml. Add new names to that file, and remove none."""
 
 import importlib
 import inspect
@@ -21,6 +21,7 @@ PINNED = tomllib.loads(Path(__file__).with_name("interface.toml").read_text())
 
 
 def assert_pinned(section, found):
+    """Assert that `found`, a dict from each owner to its names, matches a section of interface.toml."""
     pinned = {(owner, word) for owner, words in PINNED[section].items() for word in ["", *words.split()]}
     present = {(owner, word) for owner, words in found.items() for word in ["", *words]}
     assert sorted(pinned - present) == [], "Programs rely on these, so put them back."
@@ -28,26 +29,34 @@ def assert_pinned(section, found):
 
 
 def parameters(function):
-    """Each one's name, after its place if it may be given by that, and before any default."""
-    for place, one in enumerate(
-        (p for p in inspect.signature(function).parameters.values() if p.name != "self"), 1
-    ):
-        default = "" if one.default in (None, one.empty) else f"={one.default}"
-        yield f"{place}:" * (one.kind is not one.KEYWORD_ONLY) + one.name + default
+    """Yield each parameter as `position:name=default`.
+
+    A keyword-only parameter has no position, and a default of None is left out.
+    """
+    named = [
+        parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "self"
+    ]
+    for place, parameter in enumerate(named, 1):
+        position = "" if parameter.kind is parameter.KEYWORD_ONLY else f"{place}:"
+        default = "" if parameter.default in (None, parameter.empty) else f"={parameter.default}"
+        yield position + parameter.name + default
 
 
 def subcommands():
+    """Yield the full name and the command object of every subcommand."""
     for command, package in COMMANDS.items():
         group = typer.main.get_command(importlib.import_module(f"{package}.cli").app)
-        yield from ((f"{command} {name}", one) for name, one in group.commands.items())
+        for name, subcommand in group.commands.items():
+            yield f"{command} {name}", subcommand
 
 
 def test_functions_and_what_they_return():
-    found, waiting = {}, {name: getattr(skyembed, name) for name in skyembed.__all__}
+    found = {}
+    waiting = {name: getattr(skyembed, name) for name in skyembed.__all__}
     while waiting:
-        name, one = waiting.popitem()
-        found[name] = [] if inspect.isclass(one) else list(parameters(one))
-        result = getattr(one, "__annotations__", {}).get("return")
+        name, public = waiting.popitem()
+        found[name] = [] if inspect.isclass(public) else list(parameters(public))
+        result = getattr(public, "__annotations__", {}).get("return")
         if inspect.isclass(result) and result.__module__.split(".")[0] in COMMANDS.values():
             members = {key: value for key, value in vars(result).items() if not key.startswith("_")}
             found[f"{name}()"] = list(inspect.get_annotations(result) | members)
@@ -59,13 +68,16 @@ def test_functions_and_what_they_return():
 
 def test_commands_and_flags():
     def words(command):
-        for place, one in enumerate(command.params, 1):
-            if one.param_type_name == "argument":
-                yield f"{place}:{one.name.upper()}"
+        for place, parameter in enumerate(command.params, 1):
+            if parameter.param_type_name == "argument":
+                yield f"{place}:{parameter.name.upper()}"
             else:
-                default = "" if one.default is None or one.default is False else f"={one.default}"
-                yield from (name + default + "…" * one.multiple for name in one.opts)
-                yield from one.secondary_opts
+                default = (
+                    "" if parameter.default is None or parameter.default is False else f"={parameter.default}"
+                )
+                repeatable = "…" if parameter.multiple else ""
+                yield from (name + default + repeatable for name in parameter.opts)
+                yield from parameter.secondary_opts
 
     assert_pinned("flags", {name: list(words(command)) for name, command in subcommands()})
 
@@ -101,29 +113,43 @@ sys.exit(str(sorted({{"torch", "ray", "faiss", "astropy", "polars", "numpy"}} & 
 
 
 def test_routes(released, monkeypatch):
-    apps, application = [], serving.application
-    monkeypatch.setattr(serving, "application", lambda *given: apps.append(application(*given)) or apps[0])
+    apps = []
+    application = serving.application
+
+    def recording_application(*arguments):
+        apps.append(application(*arguments))
+        return apps[0]
+
+    monkeypatch.setattr(serving, "application", recording_application)
+    found = {}
     with skyembed.serve("probe", port=0) as viewer:
         address, _, token = viewer.url.partition("/?token=")
 
         def ask(route, body=None, **query):
-            method, query = "GET" if body is None else "POST", {"token": token, **query}
+            method = "GET" if body is None else "POST"
+            query = {"token": token, **query}
             reply = httpx.request(method, f"{address}/api/{route}", params=query, json=body, trust_env=False)
             found[f"the reply of {route}"] = list(keys(reply.raise_for_status().json()))
 
-        found = {}
-        while (
-            httpx.get(f"{address}/api/state?token={token}", trust_env=False).json()["tasks"]["head"]["state"]
-            == "running"
-        ):
+        def head_is_loading():
+            state = httpx.get(f"{address}/api/state?token={token}", trust_env=False).json()
+            return state["tasks"]["head"]["state"] == "running"
+
+        while head_is_loading():
             time.sleep(0.05)
-        ask("state"), ask("heads"), ask("views", {"ids": ["g1"]}), ask("search", text="g1")
-        ask("object", id="g1"), ask("neighbours", id="g1")
+        ask("state")
+        ask("heads")
+        ask("views", {"ids": ["g1"]})
+        ask("search", text="g1")
+        ask("object", id="g1")
+        ask("neighbours", id="g1")
         ask("edits/label", {"changes": [{"id": "g1", "value": "new"}]})
     schema = apps[0].openapi()
     for path, methods in schema["paths"].items():
         for method, route in methods.items():
-            found[f"{method.upper()} {path}"] = [one["name"] for one in route.get("parameters", ())]
+            found[f"{method.upper()} {path}"] = [
+                parameter["name"] for parameter in route.get("parameters", ())
+            ]
     for name, body in schema["components"]["schemas"].items():
         if "Error" not in name:
             found[name] = list(body["properties"])
@@ -170,7 +196,7 @@ store import vectors.npy --store imported.store
 """
 
 
-# Objects whose own keys are fixed, and those that hold one alike for each class, metric or feature set.
+# These JSON objects have fixed keys, which are pinned too.
 FIXED = {
     "estimate",
     "training",
@@ -182,17 +208,19 @@ FIXED = {
     "metrics",
     "completeness",
 }
+# These hold a similar object for each class, metric or feature set. The first one's keys are pinned.
 BY_NAME = {"features", "intervals", "per_class", "kinds", "missing", "metrics"}
 
 
 def keys(value, prefix=""):
-    """Of an object, of those in it, and of the first row of each table."""
+    """Yield the keys of a JSON object, of the pinned objects in it, and of the first row of each table."""
     for key, inner in value.items():
         yield prefix + key
         if isinstance(inner, list) and inner and isinstance(inner[0], dict):
             yield from (f"{prefix}{key}[].{name}" for name in inner[0])
         elif isinstance(inner, dict) and inner:
-            if key in BY_NAME and isinstance(first := next(iter(inner.values())), dict):
+            first = next(iter(inner.values()))
+            if key in BY_NAME and isinstance(first, dict):
                 yield from (f"{prefix}{key}.*.{name}" for name in first)
             if key in FIXED:
                 yield from keys(inner, f"{prefix}{key}.")
@@ -210,8 +238,12 @@ def test_json_keys_and_the_columns_of_tables(released, run, monkeypatch):
     monkeypatch.setenv("SKYEMBED_STORE", "images.store")
     found = {}
     for line in LINES.strip().splitlines():
-        words = line.split() + ["--json"] * ("--json" not in line)
-        found.setdefault(" ".join(words[:2]), {}).update(dict.fromkeys(keys(run(*words).json)))
+        words = line.split()
+        if "--json" not in line:
+            words.append("--json")
+        command = " ".join(words[:2])
+        reply = run(*words).json
+        found.setdefault(command, {}).update(dict.fromkeys(keys(reply)))
     for function in (skyembed.novelty, skyembed.rank, skyembed.duplicates):
         found[f"the table of {function.__name__}"] = function(features="small").columns
     assert_pinned("json", {name: list(words) for name, words in found.items()})

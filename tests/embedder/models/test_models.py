@@ -76,7 +76,7 @@ SLIM = {
 )
 def test_every_family_of_network_gives_its_depths(name, layers, has_token):
     network = Network(load_backbone(timm.create_model(name, **SLIM.get(name, {})), 224), 224)
-    pools = ["cls"] * has_token + ["mean", "wide", "core"]
+    pools = ["cls", "mean", "wide", "core"] if has_token else ["mean", "wide", "core"]
     assert list(network.columns) == [f"{layer}.{pool}" for layer in layers for pool in pools]
     expected = torch.cat(list(columns(network, [picture(side=224)]).values()), dim=1).numpy()
     tuned = through(Engine(network, Hardware("cpu", "fp32"), 1), [picture(side=224)])

@@ -74,7 +74,8 @@ def test_a_full_disk_leaves_the_checkpoint_and_the_heads(tuned, run, monkeypatch
 
     def full(path, data):
         calls.append(path)
-        if len(calls) > 2 * ("checkpoint" in path.name) and "previous" not in str(path):
+        allowed_writes = 2 if "checkpoint" in path.name else 0
+        if len(calls) > allowed_writes and "previous" not in str(path):
             raise OSError(errno.ENOSPC, "No space left on device", str(path))
         write(path, data)
 

@@ -89,7 +89,7 @@ QUICK = ("resnet18", "convnextv2_tiny", "cait_s24_224", "cvt-21")
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in ARCHITECTURES]
+    "name", [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow]) for name in ARCHITECTURES]
 )
 def test_a_step_changes_the_unfrozen_blocks_and_what_follows_them_and_nothing_else(name):
     total, last_two, half = ARCHITECTURES[name]
