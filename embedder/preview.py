@@ -9,11 +9,12 @@ import polars as pl
 from embedder.images.contact_sheet import write_sheet
 from embedder.inference.recipes import check_framing, specs_of
 from embedder.sources.base import PROBLEM
-from embedder.sources.dataset import open_dataset
+from embedder.sources.dataset import log_classes, open_dataset
 from embedder.sources.options import SourceOptions, source_options
 from embedder.sources.stored import tiles_of
 from store.disk.figures import check_figure_path
 from store.messages.errors import check_range
+from store.operations.outputs import guard_output
 from store.options.signatures import with_options
 from store.options.types import Location
 
@@ -67,11 +68,13 @@ def preview(
     """
     check_range("--sample", sample, 1, _LARGEST_SAMPLE)
     check_figure_path(out)
+    guard_output(out, dataset, like, catalog=source.get("catalog"))
     recipe = specs_of(like)[0].recipe if like else None
     size, crop = check_framing(size, crop, recipe.model if recipe else None)
     data = open_dataset(dataset, source_options(**source), recipe.rendering if recipe else None)
     data.announce()
     objects = data.source.objects
+    log_classes(objects)
     all_null = pl.repeat(None, len(objects), eager=True)
     labels = objects.get_column("label", default=all_null)
     problems = objects.get_column(PROBLEM, default=all_null)

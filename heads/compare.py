@@ -10,14 +10,17 @@ from upath import UPath
 
 from heads.predictors.regressor import Regressor
 from heads.saved.head import Head, load_head
+from heads.saved.staleness import staleness
 from heads.stats.metrics import auc, classification_metrics, over_splits
-from store.disk.layout import locate_store
+from store.disk.layout import is_store, locate_store
 from store.head_folder.backbones import own_backbones
 from store.head_folder.folder import decode_specs, find_head, head_names, head_path, read_card
 from store.messages.errors import DamageError, UserError
+from store.messages.log import log
+from store.operations.outputs import guard_output
 from store.options.types import Location
 
-__all__ = ["compare", "list_heads"]
+__all__ = ["compare", "describe_heads", "list_heads"]
 
 _COMPARED_SCORES = ("accuracy", "balanced_accuracy", "macro_f1", "auc", "nll", "brier", "ece")
 
@@ -39,7 +42,8 @@ def list_heads(*, store: Location | None = None, plot: Location | None = None) -
         For each head in alphabetical order: its "name" and "kind", the "features" that it reads, the number
         of labelled "objects", the time in UTC when it was "fitted", the mean of each test score in "metrics",
         and in "reads_images" whether it has a backbone of its own to run. A fine-tuned head also has its
-        "parameters" and its "gflops" for one image. A damaged head has only its "name" and the "problem".
+        "parameters" and its "gflops" for one image. "stale" is None, or says why the scores no longer
+        describe the store. A damaged head has only its "name" and the "problem".
 
     Examples
     --------
@@ -50,12 +54,21 @@ def list_heads(*, store: Location | None = None, plot: Location | None = None) -
     [('neighbours', 'knn', 300)]
     """
     root = locate_store(store)
-    heads = [_describe_head(root, name) for name in head_names(root)]
+    guard_output(plot, root)
+    heads = describe_heads(root)
+    for head in heads:
+        if "problem" not in head:
+            head["stale"] = staleness(root, head["name"], read_card(head_path(root, head["name"])))
     if plot is not None:
         from heads.tuning.plotting import plot_costs
 
         plot_costs(heads, plot)
     return heads
+
+
+def describe_heads(root: UPath) -> list[dict[str, Any]]:
+    """Return what `list_heads` does, apart from "stale", which takes a pass over the store's objects."""
+    return [_describe_head(root, name) for name in head_names(root)]
 
 
 def _describe_head(root: UPath, name: str) -> dict[str, Any]:
@@ -118,7 +131,11 @@ def compare(*heads: Location, store: Location | None = None) -> list[dict[str, A
     loaded = []
     for head in heads:
         folder = find_head(head, store)
-        loaded.append((folder.name, load_head(folder)))
+        saved = load_head(folder)
+        loaded.append((folder.name, saved))
+        home = folder.parent.parent
+        if is_store(home) and (warning := staleness(home, folder.name, saved.card)):
+            log.warning("%s", warning)
     return [
         {"a": name_a, "b": name_b, **_compare_pair(a, b, f"{name_a} and {name_b}")}
         for (name_a, a), (name_b, b) in combinations(loaded, 2)

@@ -16,7 +16,7 @@ from heads.tuning.options import FinetuneOptions
 from heads.tuning.outcome import FinetunedModel, publish_finetuned
 from heads.tuning.plans import Plan, parse_amount, plan_of
 from heads.tuning.preparing import prepare_job
-from heads.tuning.training.running import delete_job, lock_job, run_job
+from heads.tuning.training.running import delete_job, delete_unless_running, lock_job, run_job
 from store.disk.layout import check_name
 from store.messages.errors import UserError
 from store.messages.log import log
@@ -132,9 +132,11 @@ def _train_and_save(
         result = publish_finetuned(name, "finetuned", context, finetuned, started, matrix=matrix)
         unfinished = [state for state in states if not state.finished]
         if not unfinished:
-            for finished in jobs:
-                delete_job(finished)
-    if unfinished:
+            delete_job(job)
+    if not unfinished:
+        for earlier_job in jobs[:-1]:
+            delete_unless_running(earlier_job)
+    else:
         epoch = len(unfinished[0].history)
         log.warning("The time ran out in epoch %d. Run the command again to go on from there.", epoch)
     return result

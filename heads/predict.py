@@ -8,20 +8,23 @@ import numpy as np
 import polars as pl
 
 from embedder.models.names import Weights
-from embedder.sources.options import SourceOptions, source_options
+from embedder.sources.options import SourceOptions, column_names, source_options
 from heads.data.targets import Target
 from heads.options import Prior
 from heads.predictors.cascade import SHARE, cascade_scores
 from heads.predictors.classifier import Classifier
 from heads.saved.applying import on_dataset, on_store
 from heads.saved.head import Head, load_head
-from store.disk.layout import catalog_of
-from store.disk.tables import check_not_catalog, check_out, tidy_positions, write_table
+from store.disk.column_forms import Descriptions
+from store.disk.tables import check_out, tidy_positions, write_table
 from store.head_folder.folder import find_head, store_of
 from store.messages.errors import UserError, flag_name
 from store.messages.log import log
-from store.objects.catalogs.values import as_number
-from store.objects.table import find_columns
+from store.objects.catalogs.catalog import read_catalog
+from store.objects.catalogs.numbers import as_number
+from store.objects.descriptions import descriptions_of_kept, read_descriptions
+from store.objects.table import find_column, find_columns
+from store.operations.outputs import guard_output
 from store.options.signatures import with_options
 from store.options.types import Location
 from store.options.values import drop_unset, split_commas
@@ -126,10 +129,10 @@ def predict(
 
     if dataset is None:
         root = store_of(folder, store)
-        check_not_catalog(out, catalog_of(root))
+        guard_output(out, root, folder.parent.parent)
         table = on_store(loaded, folder, root, split_commas(features), keep, device, share)
     else:
-        check_not_catalog(out, options["catalog"])
+        guard_output(out, dataset, store, folder.parent.parent, catalog=options["catalog"])
         table = on_dataset(loaded, folder, dataset, options, keep, backbone, device, share)
     _warn_of_shift(table["rejected"], loaded.predictor.false_alarms)
     if share is not None:
@@ -141,10 +144,19 @@ def predict(
         [sort] = find_columns([sort], table.columns, "--sort")
         descending = not ascending and table[sort].dtype != pl.String
         table = table.sort(sort, descending=descending, nulls_last=True, maintain_order=True)
-    table = tidy_positions(table).head(top or len(table))
+    table = tidy_positions(table).head(min(top or len(table), len(table)))
     if out is not None:
-        write_table(table, out)
+        descriptions = read_descriptions(root) if dataset is None else _catalog_descriptions(options, keep)
+        kept = [find_column(name, list(descriptions)) or name for name in (*keep, *loaded.target.columns)]
+        write_table(table, out, descriptions_of_kept(descriptions, kept, table.columns))
     return table
+
+
+def _catalog_descriptions(options: SourceOptions, keep: Sequence[str]) -> Descriptions:
+    """Return the units and descriptions in a dataset's catalogue, if any of its columns are to be kept."""
+    if options["catalog"] is None or not keep:
+        return {}
+    return read_catalog(options["catalog"], column_names(options)).descriptions
 
 
 def _with_prior(head: Head, prior: Prior) -> Head:

@@ -7,19 +7,26 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from store.disk.layout import catalog_of, locate_store
-from store.disk.tables import check_not_catalog, check_out, write_table
+from store.disk.layout import locate_store
+from store.disk.tables import check_out, write_table
 from store.features.search_vector import SEARCH
 from store.features.shards import PENDING
 from store.features.spec import split_columns
 from store.features.stored import feature_names, open_features
 from store.indexes.index import refresh_index
+from store.messages.errors import UserError
 from store.messages.notebook import as_html
 from store.objects.catalogs.columns import ColumnNames
-from store.objects.labels import with_labels
+from store.objects.descriptions import read_descriptions
+from store.objects.labels import LabelChanges, with_labels
 from store.objects.table import read_objects
 from store.operations.health import find_damage, summarise
+from store.operations.housekeeping.dropping import drop_catalog, drop_features, drop_head
+from store.operations.housekeeping.merging import merge_stores
+from store.operations.housekeeping.splits import list_splits, take_splits
+from store.operations.label_history import list_edits, rename_class, undo_edit
 from store.operations.labelling import LabelResult, label_from
+from store.operations.outputs import guard_output
 from store.operations.relocation import relocate
 from store.options.types import Location
 from store.options.values import split_commas
@@ -60,6 +67,7 @@ class Store:
             ``objects``, the number of ``labels`` in each class, the names of its ``heads``, the number of
             ``marks`` for each question, and the jobs that are ``running``. Under ``features``, each feature
             set has its recipe, its columns, and the numbers of rows that are done, failed and pending.
+            ``disk`` has the bytes in each part of the store, largest first.
 
         Examples
         --------
@@ -209,7 +217,7 @@ class Store:
         Array(Float32, shape=(256,))
         """
         check_out(out)
-        check_not_catalog(out, catalog_of(self._root))
+        guard_output(out, self._root)
         exported_names = {SEARCH: "embedding"} if embeddings else {}
         exported_names |= {name: name for name in split_commas(columns) or ()}
         if exported_names:
@@ -218,7 +226,7 @@ class Store:
             table = self._objects_with_states(features)
         else:
             table = self.objects()
-        write_table(table, out)
+        write_table(table, out, read_descriptions(self._root))
         return table
 
     def label(
@@ -237,7 +245,8 @@ class Store:
 
         Rows are matched to objects by id or file name, or else by position. An object's most recent label is
         the one that counts, and a blank label changes nothing. A table that gives one object two different
-        labels is refused.
+        labels is refused. The table's further columns are added to the objects, except those that the store
+        has from a catalogue.
 
         Parameters
         ----------
@@ -278,12 +287,239 @@ class Store:
         requested = ColumnNames(id_column, file_column, label_column, ra_column, dec_column)
         return label_from(self._root, table, requested, match, value)
 
+    def history(self) -> list[dict[str, Any]]:
+        """List the edits of the store's labels.
+
+        Returns
+        -------
+        list of dict
+            For each edit, oldest first: its number (``edit``), its ``time``, its ``origin``, and how many
+            labels it ``added``, ``replaced`` and ``removed``.
+
+        Examples
+        --------
+        >>> first = skyembed.open("demo.store").history()[0]
+        >>> first["edit"], first["origin"], first["added"]
+        (1, 'dataset', 300)
+        """
+        return list_edits(self._root)
+
+    def undo(self, edit: int) -> LabelChanges:
+        """Take back one edit of the labels.
+
+        Each of the edit's objects gets the label that it had before, unless it has been relabelled since.
+        The undo is an edit too, so it can be taken back in turn.
+
+        Parameters
+        ----------
+        edit : int
+            The edit's number, as `history` gives it.
+
+        Returns
+        -------
+        LabelChanges
+            How many labels the undo added, replaced and removed, and its own number.
+
+        Examples
+        --------
+        >>> store = skyembed.open("demo.store")
+        >>> edit = store.rename_class("lens", "ring")["edit"]
+        >>> store.undo(edit).replaced
+        100
+        >>> store.info()["labels"]["lens"]
+        100
+        """
+        return undo_edit(self._root, edit)
+
+    def rename_class(self, old: str, new: str, *, dry_run: bool = False) -> dict[str, Any]:
+        """Rename a class, or merge it into another.
+
+        Objects that the dataset later lists under the old name get the new one. Heads are not changed, so
+        they predict the old name until they are fitted again.
+
+        Parameters
+        ----------
+        old : str
+            The class's present name.
+        new : str
+            Its new name. If another class has that name, the two become one.
+        dry_run : bool, default False
+            Change nothing, and only return what would be affected.
+
+        Returns
+        -------
+        dict
+            The ``old`` and the ``new`` name, the number of ``objects`` that are relabelled, whether two
+            classes are ``merged``, the ``heads`` that know the old name, and the ``edit`` for `undo`.
+
+        Examples
+        --------
+        >>> store = skyembed.open("demo.store")
+        >>> store.rename_class("elliptical", "smooth")["objects"]
+        100
+        >>> list(store.info()["labels"])
+        ['lens', 'smooth', 'spiral']
+        """
+        return rename_class(self._root, old, new, dry_run=dry_run)
+
+    def splits(self, out: Location | None = None, *, group_column: str | None = None) -> pl.DataFrame:
+        """Return the side that each object has in each split.
+
+        Parameters
+        ----------
+        out : str or path, optional
+            Also write the table to this file: .csv, .parquet, .fits, .ecsv or .vot.
+        group_column : str, optional
+            Return the splits of the fits that had this `group_column`, and not the usual ones.
+
+        Returns
+        -------
+        polars.DataFrame
+            The ``id``, the number of the ``split`` counting from 0, and the ``side``: train, val or test.
+
+        Examples
+        --------
+        >>> _ = skyembed.fit("knn", store="demo.store", columns="12.core", splits=1)
+        >>> skyembed.open("demo.store").splits().filter(side="test").height
+        45
+        """
+        check_out(out)
+        guard_output(out, self._root)
+        table = list_splits(self._root, group_column)
+        if out is not None:
+            write_table(table, out)
+        return table
+
+    def import_splits(
+        self,
+        table: Any,
+        *,
+        id_column: str | None = None,
+        group_column: str | None = None,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> dict[str, Any]:
+        """Put objects on the sides that a table gives, for all later fits.
+
+        Objects that the table leaves out are assigned as usual when a fit needs them.
+
+        Parameters
+        ----------
+        table : str, path or table
+            A table such as `splits` gives. For a single split, ids and a column ``split`` or ``side`` that
+            holds train, val or test are enough.
+        id_column : str, optional
+            The table's column of ids. By default it is found by its usual names.
+        group_column : str, optional
+            Set the splits of the fits that have this `group_column`, and not the usual ones.
+        force : bool, default False
+            Move objects that are already on another side. Without it, such a table is refused.
+        dry_run : bool, default False
+            Change nothing, and only return what would be affected.
+
+        Returns
+        -------
+        dict
+            The number of ``splits`` in the table; how many sides were ``added``, ``moved`` and ``unchanged``;
+            the number of ``unmatched`` ids; and the ``heads`` that were tested on sides that have moved.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> table = pl.DataFrame({"id": ["lens/000", "lens/001"], "split": ["test", "train"]})
+        >>> skyembed.open("demo.store").import_splits(table)["added"]
+        2
+        """
+        return take_splits(self._root, table, id_column, group_column, force=force, dry_run=dry_run)
+
+    def merge(self, other: Location, *, prefix: str | None = None, dry_run: bool = False) -> dict[str, Any]:
+        """Copy another store's objects, vectors, labels, marks and splits into this one.
+
+        Objects of the same id are one object, and are refused if their images differ. Where the stores
+        disagree, this one's label stays, unless the other's is a correction of it. Heads are not copied.
+
+        Parameters
+        ----------
+        other : str or path
+            The store to copy from, which is not changed.
+        prefix : str, optional
+            Put this before each of the other store's ids, to keep apart different objects of the same id.
+        dry_run : bool, default False
+            Change nothing, and only return what would be affected.
+
+        Returns
+        -------
+        dict
+            The numbers of new ``objects``, of ``vectors`` for each feature set, of ``labels_added`` and
+            ``labels_replaced``, of ``marks`` and of ``sides``; the ids whose labels are in ``conflicts``; and
+            the ``edit`` by which `undo` takes the labels back.
+
+        Examples
+        --------
+        This brings back a correction that a colleague made in a copy of the store.
+
+        >>> import shutil
+        >>> import polars as pl
+        >>> copy = skyembed.open(shutil.copytree("demo.store", "colleague"))
+        >>> _ = copy.label(pl.DataFrame({"id": ["lens/000"], "label": ["spiral"]}))
+        >>> skyembed.open("demo.store").merge(copy)["labels_replaced"]
+        1
+        """
+        return merge_stores(self._root, locate_store(other), prefix or "", dry_run=dry_run)
+
+    def drop(
+        self,
+        *,
+        features: str | None = None,
+        head: str | None = None,
+        catalog: bool = False,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> dict[str, Any]:
+        """Delete a feature set or a head, or forget the catalogue. No label or object is ever deleted.
+
+        Parameters
+        ----------
+        features : str, optional
+            The feature set to delete, with its index.
+        head : str, optional
+            The head to delete.
+        catalog : bool, default False
+            Stop reading the catalogue. Its values and labels stay, and `embed` then takes all the images.
+        force : bool, default False
+            Delete a feature set that a head needs, or a head whose backbone made a feature set.
+        dry_run : bool, default False
+            Change nothing, and only return what would be affected.
+
+        Returns
+        -------
+        dict
+            What was ``dropped`` (features, head or catalog), its ``name``, the ``bytes`` that it took, and
+            the ``orphans``, which are the heads or feature sets that depended on it.
+
+        Examples
+        --------
+        >>> _ = skyembed.fit("knn", store="demo.store", columns="12.core", splits=1)
+        >>> store = skyembed.open("demo.store")
+        >>> store.drop(features="dinov2-small", dry_run=True)["orphans"]
+        ['knn']
+        >>> store.drop(head="knn")["name"]
+        'knn'
+        """
+        if [features is not None, head is not None, catalog].count(True) != 1:
+            raise UserError("Say what to drop with one of --features NAME, --head NAME or --catalog.")
+        if features is not None:
+            return drop_features(self._root, features, force=force, dry_run=dry_run)
+        if head is not None:
+            return drop_head(self._root, head, force=force, dry_run=dry_run)
+        return drop_catalog(self._root, dry_run=dry_run)
+
     def relocate(
         self, path: str | os.PathLike[str], *, catalog: str | os.PathLike[str] | None = None
     ) -> dict[str, Any]:
         """Tell the store where its images have moved to.
 
-        A sample of the files is checked first. Nothing is embedded again.
+        The pixels of a sample of the images are checked first. Nothing is embedded again.
 
         Parameters
         ----------

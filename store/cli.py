@@ -1,10 +1,35 @@
 """The `store` command."""
 
-from store.commands import export, import_, index, info, label, relocate, verify
+from store.commands import (
+    drop,
+    export,
+    history,
+    import_,
+    index,
+    info,
+    label,
+    merge,
+    relocate,
+    rename_class,
+    splits,
+    verify,
+)
 from store.messages.app import App
 
 __all__ = ["app"]
 
 app = App(
-    "Inspect, label, index, check and export a store.", info, verify, index, export, label, relocate, import_
+    "Inspect, label, index, check, tidy and export a store.",
+    info,
+    verify,
+    index,
+    export,
+    label,
+    history,
+    rename_class,
+    splits,
+    relocate,
+    import_,
+    merge,
+    drop,
 )

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,24 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from store.disk.layout import as_path, check_name, create_store
+from store.disk.layout import absolute_location, as_path, check_name, create_store, read_manifest
 from store.features.recipe import IMPORTED, ModelRecipe, Recipe, Rendering
 from store.features.search_vector import SEARCH, SearchVector
 from store.features.shards import DONE, FAILED, PENDING, Shard
 from store.features.spec import FeatureSpec
-from store.features.stored import FeatureSet, create_features
+from store.features.stored import FeatureSet, create_features, feature_names
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.messages.notebook import as_html
 from store.messages.progress import progress
-from store.objects.catalogs.catalog import position_names, read_catalog
+from store.objects.catalogs.catalog import Catalog, position_names, read_catalog
 from store.objects.catalogs.columns import ColumnNames
 from store.objects.file_names import without_suffix
-from store.objects.labels import write_labels
-from store.objects.table import indices_of, merge_objects, read_objects
+from store.objects.table import indices_of, read_objects
+from store.operations.listings.checks import check_no_column_has_vanished, check_same_batch
+from store.operations.listings.intake import take_listing
+from store.operations.listings.listing import ObjectListing
+from store.operations.outputs import remember_imported_files
 from store.operations.vector_files import VectorFile, open_vectors
 from store.options.types import Location
 
@@ -37,6 +40,8 @@ _COLUMN = "embedding"
 _MAX_UNPROJECTED_WIDTH = 1024
 # Under this, float16 starts to lose digits. A usable vector has at least one number as large.
 _MIN_MAGNITUDE = 1e-4
+# This many vectors are compared with the stored ones, to tell whether a file holds another batch.
+_ROWS_COMPARED = 200
 _UNUSABLE_REASON = "the vector is NaN or zero, or outside float16's range; scale it to values near 1"
 
 
@@ -145,9 +150,16 @@ def import_vectors(
         name = check_name(name or _name_after(path))
         root = as_path(store or os.environ.get("SKYEMBED_STORE") or f"{path.stem}.store")
         file = open_vectors(path, vector_column, Path(scratch))
-        objects, ids_are_row_numbers = _objects_table(file, catalog, requested)
+        objects, parsed, ids_are_row_numbers = _objects_table(file, catalog, requested)
+        table_source = vectors if catalog is None else catalog
+        table_path = absolute_location(table_source) if isinstance(table_source, str | os.PathLike) else None
+        listing = ObjectListing(objects, f"import:{name}", parsed, table_path)
         spec = _imported_spec(model, width=file.shape[1])
-        features, file_rows = _prepare_store(root, name, spec, objects, ids_are_row_numbers)
+        create_store(root, {"path": None, IMPORTED: True})
+        if ids_are_row_numbers:
+            listing = _in_order_of_store(root, name, listing, file)
+        features, file_rows = _prepare_store(root, name, spec, listing)
+        remember_imported_files(root, [vectors, catalog])
         failed = _write_vectors(features, file, file_rows)
     if failed:
         log.warning("%s vectors are unusable, and are failed rows. `store info` says why.", f"{failed:,}")
@@ -161,15 +173,17 @@ def _name_after(path: Path) -> str:
     return re.sub(r"[^\w.+-]+", "-", path.stem).strip("-.+")[:100] or "imported"
 
 
-def _objects_table(file: VectorFile, catalog: Any, requested: ColumnNames) -> tuple[pl.DataFrame, bool]:
-    """Return a table with a row for each vector, and whether its ids are merely row numbers."""
+def _objects_table(
+    file: VectorFile, catalog: Any, requested: ColumnNames
+) -> tuple[pl.DataFrame, Catalog | None, bool]:
+    """Return a table with a row for each vector, its catalogue, and whether the ids are only row numbers."""
     row_numbers = pl.int_range(file.shape[0], eager=True).cast(pl.String).alias("id")
     if catalog is None and file.other_columns is None:
         if requested.by_role():
             raise UserError(
                 "The vectors come without columns. Give the table that goes with them as --catalog."
             )
-        return row_numbers.to_frame(), True
+        return row_numbers.to_frame(), None, True
 
     parsed = read_catalog(file.other_columns if catalog is None else catalog, requested)
     log.info("%s", parsed.note)
@@ -188,9 +202,9 @@ def _objects_table(file: VectorFile, catalog: Any, requested: ColumnNames) -> tu
         elif "ra" in table:
             table = table.with_columns(position_names(table))
         else:
-            return table.with_columns(row_numbers), True
+            return table.with_columns(row_numbers), parsed, True
     parsed.check_ids(table["id"])
-    return table, False
+    return table, parsed, False
 
 
 def _imported_spec(model: str, width: int) -> FeatureSpec:
@@ -208,38 +222,57 @@ def _imported_spec(model: str, width: int) -> FeatureSpec:
     return FeatureSpec(recipe, {_COLUMN: width}, search)
 
 
+def _in_order_of_store(root: UPath, name: str, listing: ObjectListing, file: VectorFile) -> ObjectListing:
+    """Give objects that have no ids those of the store's rows, unless they are evidently other objects."""
+    stored_ids = read_objects(root, [])["id"]
+    if stored_ids.is_empty():
+        return listing
+    if len(stored_ids) != len(listing.table):
+        raise UserError(
+            f"{root} has {len(stored_ids):,} objects, and there are {len(listing.table):,} vectors without "
+            "ids. Give their ids in a --catalog, or choose a new --store."
+        )
+    table = listing.table.with_columns(stored_ids)
+    # A bare matrix cannot be meant as further objects of a store that has ids, so it is an update.
+    is_update = listing.catalog is None and not stored_ids.equals(listing.table["id"])
+    check_same_batch(root, table, 0 if is_update else _share_replaced(root, name, file))
+    log.warning("The vectors have no ids, so they are taken to be in the store's order.")
+    return replace(listing, table=table)
+
+
+def _share_replaced(root: UPath, name: str, file: VectorFile) -> float:
+    """Return the share of a feature set's vectors that differ from the same rows of the file."""
+    if name not in feature_names(root):
+        return 0
+    done = FeatureSet(root, name).done(["pixel_hash"])
+    if done.is_empty():
+        return 0
+    sample = done.gather_every(len(done) // _ROWS_COMPARED + 1)
+    hashes = _vector_hashes(_as_float16(file.take(sample["row"].to_numpy())))
+    return int((sample["pixel_hash"] != pl.Series(hashes, dtype=pl.UInt64)).sum()) / len(sample)
+
+
 def _prepare_store(
-    root: UPath, name: str, spec: FeatureSpec, objects: pl.DataFrame, ids_are_row_numbers: bool
+    root: UPath, name: str, spec: FeatureSpec, listing: ObjectListing
 ) -> tuple[FeatureSet, pl.Series]:
-    """Add the objects, their labels and a feature set to the store, which is created if need be.
+    """Add the objects, their labels and a feature set to the store.
 
     Return the feature set, and for each of its rows the row of the file that holds the vector, or null.
     """
-    manifest = create_store(root, {"path": None, IMPORTED: True})
-    has_images = not manifest["source"].get(IMPORTED)
-    stored_ids = read_objects(root, [])["id"]
-    if ids_are_row_numbers and len(stored_ids):
-        if len(stored_ids) != len(objects):
-            raise UserError(
-                f"{root} has {len(stored_ids):,} objects, and there are {len(objects):,} vectors without "
-                "ids. Give their ids in a --catalog, or choose a new --store."
-            )
-        log.warning("The vectors have no ids, so they are taken to be in the store's order.")
-        objects = objects.with_columns(stored_ids)
-    if has_images:
-        unknown = objects["id"].filter(~objects["id"].is_in(stored_ids.implode()))
+    objects = listing.table
+    if not read_manifest(root)["source"].get(IMPORTED):
+        unknown = objects["id"].filter(~objects["id"].is_in(read_objects(root, [])["id"].implode()))
         if len(unknown):
             raise UserError(
                 f"{root} has no objects {list_names(unknown, 3)}. Check --id-column, or choose a new --store."
             )
-    if (root / "features.zarr" / name / "zarr.json").exists() and FeatureSet(root, name).spec != spec:
+        # In a store of images, `file` says where the pixels are, so the catalogue must not change it.
+        listing = replace(listing, table=objects.drop("file", strict=False))
+    if name in feature_names(root) and FeatureSet(root, name).spec != spec:
         raise UserError(f"The feature set {name} holds vectors of another model or width. Give a new --name.")
+    check_no_column_has_vanished(root, listing)
 
-    # In a store of images, `file` says where the pixels are, so the catalogue must not change it.
-    left_out = ["label", "file"] if has_images else ["label"]
-    merge_objects(root, objects.drop(left_out, strict=False))
-    if "label" in objects:
-        write_labels(root, objects.drop_nulls("label"), f"import:{name}", repeated=True)
+    take_listing(root, listing)
     ids = read_objects(root, [])["id"]
     features = create_features(root, name, spec, len(ids))
     features.grow(len(ids))
@@ -256,9 +289,7 @@ def _write_vectors(features: FeatureSet, file: VectorFile, file_rows: pl.Series)
             rows = shard.start + np.flatnonzero(shard_file_rows.is_not_null().to_numpy())
             if not len(rows):
                 continue
-            original = file.take(shard_file_rows.drop_nulls().to_numpy())
-            with np.errstate(over="ignore"):
-                vectors = np.ascontiguousarray(original, np.float16)
+            vectors = _as_float16(file.take(shard_file_rows.drop_nulls().to_numpy()))
             largest = np.abs(vectors).max(axis=1)
             usable = np.isfinite(largest) & (largest >= _MIN_MAGNITUDE)
             replaced += _write_shard(shard, features.spec.search, rows, vectors, usable)
@@ -273,7 +304,7 @@ def _write_shard(
     shard: Shard, search: SearchVector, rows: np.ndarray, vectors: np.ndarray, usable: np.ndarray
 ) -> int:
     """Write the rows that are new or have changed, and return how many stored vectors they replace."""
-    hashes = [int.from_bytes(hashlib.sha256(vector.data).digest()[:8]) for vector in vectors]
+    hashes = _vector_hashes(vectors)
     outcomes = pl.select(
         row=pl.Series(rows),
         state=pl.Series(np.where(usable, DONE, FAILED)),
@@ -288,3 +319,13 @@ def _write_shard(
         columns[SEARCH] = search.project(columns)
         shard.write(outcomes.filter(changed), rows[to_store], columns)
     return int((changed & (before["state"] == DONE)).sum())
+
+
+def _as_float16(vectors: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):  # A vector that overflows is recorded as failed.
+        return np.ascontiguousarray(vectors, np.float16)
+
+
+def _vector_hashes(vectors: np.ndarray) -> list[int]:
+    """Return a 64-bit hash of each vector, which takes the place of an image's pixel hash."""
+    return [int.from_bytes(hashlib.sha256(vector.data).digest()[:8]) for vector in vectors]

@@ -1,15 +1,17 @@
 """A saved head, together with the store that it is examined on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import polars as pl
 from upath import UPath
 
-from heads.compare import list_heads
+from heads.compare import describe_heads
 from heads.data.matching import matching_features
 from heads.predictors.classifier import Classifier
 from heads.saved.head import Head, load_head
+from heads.saved.staleness import staleness
 from store.disk.layout import read_manifest
 from store.features.base import Features
 from store.features.stored import FeatureSet, feature_names, open_features
@@ -59,6 +61,15 @@ class ExaminedHead:
             for name, spec in self.head.specs.items()
         }
 
+    @cached_property
+    def learnt_store_labels(self) -> bool:
+        """Whether the head was fitted on this store's labels, and not on a column or on another store."""
+        return not self.head.target.columns and read_manifest(self.root)["uid"] in self.head.card["stores"]
+
+    def staleness(self) -> str | None:
+        """Return a warning if the head's scores no longer describe the store, or else None."""
+        return staleness(self.root, self.folder.name, self.head.card)
+
     def held_out(self) -> pl.DataFrame:
         """Return the saved test predictions of every split, for the objects of this store."""
         return self.head.held_out.filter(store=read_manifest(self.root)["uid"])
@@ -67,7 +78,7 @@ class ExaminedHead:
 def heads_latest_first(root: UPath) -> list[dict]:
     """Return the summaries of a store's heads, newest first, without damaged or replaced heads."""
     usable = [
-        head for head in list_heads(store=root) if "problem" not in head and not is_previous(head["name"])
+        head for head in describe_heads(root) if "problem" not in head and not is_previous(head["name"])
     ]
     return sorted(usable, key=lambda head: head["fitted"], reverse=True)
 

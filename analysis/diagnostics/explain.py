@@ -21,6 +21,7 @@ from store.messages.log import log
 from store.messages.progress import progress
 from store.objects.labels import with_labels
 from store.objects.table import read_objects, rows_of
+from store.operations.outputs import guard_output
 from store.options.types import Location
 
 __all__ = ["explain"]
@@ -82,6 +83,7 @@ def explain(
     if out is not None:
         check_figure_path(out)
     examined = ExaminedHead.open(head, store)
+    guard_output(out, examined.root)
     classes = examined.classifier.classes
     feature_sets = examined.feature_sets(device)
     check_choice("--positive", positive or classes[0], classes)

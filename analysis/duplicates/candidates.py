@@ -4,26 +4,24 @@ Each object gives a bounded number of pairs, so no step takes quadratic time. A 
 in the columns `a` and `b`, with `a` < `b`.
 """
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
 from analysis.search.space import SearchSpace
+from embedder.sources.copies import picture_copies
+from store.copies.vectors import QUERIES_FOR_RADIUS, near_copy_radius
+from store.features.stored import FeatureSet
 from store.indexes.index import open_index
 from store.messages.progress import progress
 from store.objects.groups import sky_vectors
 
-__all__ = ["by_embedding", "by_equal_values", "by_phash", "by_position"]
+__all__ = ["by_embedding", "by_equal_values", "by_picture", "by_position"]
 
 _NEIGHBOURS = 5
 # How many of an approximate index's inverted lists a search reads.
 _NPROBE = 8
-
-_HASH_BITS = 64
-# The pHashes are sorted this many times, each time with their bits in another order.
-_BIT_ORDERS = 16
-# In each order, a hash is compared with this many that follow it.
-_WINDOW = 8
-_MOST_DIFFERING_BITS = 6
 
 
 def by_equal_values(table: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
@@ -33,43 +31,28 @@ def by_equal_values(table: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
 
 
 def by_embedding(space: SearchSpace, rows: np.ndarray) -> pl.DataFrame:
-    """Pair each of `rows` with its nearest few among them, and give the pairs' cosine `distance`."""
+    """Pair each of `rows` with those of its nearest few among them whose vectors are nearly equal."""
     index = open_index(space.features)
     wanted = np.isin(np.arange(space.features.rows), rows)
     # A filter stops many exact copies from filling a list of neighbours, but a filtered search cannot use
     # GPUs. So there is one only if some rows are unwanted.
     mask = wanted if len(rows) < index.card.vectors else None
+    _, queries = space.sample(rows, QUERIES_FOR_RADIUS)
+    radius = near_copy_radius(partial(index.search, among=mask, nprobe=_NPROBE), queries, len(rows))
     pairs = []
     with progress("Finding neighbours", len(rows)) as advance:
         for block_rows, vectors in space.blocks(rows):
             distances, neighbours = index.search(vectors, _NEIGHBOURS + 1, mask, _NPROBE)
-            queries = block_rows.repeat(neighbours.shape[1])
-            pairs.append(_pair_table(queries, neighbours.ravel(), distance=distances.ravel()))
+            indices, ranks = np.nonzero(distances <= radius)
+            pairs.append(_pair_table(block_rows[indices], neighbours[indices, ranks]))
             advance(len(block_rows))
     return pl.concat(pairs).filter(pl.col("b") < len(wanted)).unique(["a", "b"], maintain_order=True)
 
 
-def by_phash(rows: np.ndarray, hashes: np.ndarray) -> pl.DataFrame:
-    """Pair the rows whose perceptual hashes differ in only a few bits.
-
-    The hashes are sorted with their bits in several random orders. Similar hashes are likely to end up close
-    together in one of them, so each is compared only with the next few, and paired with the most similar.
-    """
-    rng = np.random.default_rng(0)
-    hash_bytes = np.ascontiguousarray(hashes).view(np.uint8).reshape(-1, _HASH_BITS // 8)
-    bits = np.unpackbits(hash_bytes, axis=1)
-    pairs = []
-    for _ in range(_BIT_ORDERS):
-        shuffled_bytes = np.packbits(bits[:, rng.permutation(_HASH_BITS)], axis=1)
-        order = np.ascontiguousarray(shuffled_bytes).view(">u8").ravel().argsort()
-        ordered = hashes[order]
-        hamming = np.full((_WINDOW, len(rows)), _HASH_BITS, np.uint8)
-        for step in range(1, _WINDOW + 1):
-            hamming[step - 1, :-step] = np.bitwise_count(ordered[:-step] ^ ordered[step:])
-        matched = np.flatnonzero(hamming.min(axis=0) <= _MOST_DIFFERING_BITS)
-        partners = matched + hamming[:, matched].argmin(axis=0) + 1
-        pairs.append(_pair_table(rows[order[matched]], rows[order[partners]]))
-    return pl.concat(pairs).unique(maintain_order=True)
+def by_picture(features: FeatureSet | None, rows: np.ndarray) -> tuple[pl.DataFrame, np.ndarray]:
+    """Pair those of `rows` whose pictures are copies. Also return the rows that have no picture."""
+    pairs, has_picture = picture_copies([(features, rows)])
+    return _pair_table(*rows[pairs].T), rows[~has_picture]
 
 
 def by_position(objects: pl.DataFrame, radius_arcsec: float) -> pl.DataFrame:
@@ -87,8 +70,8 @@ def by_position(objects: pl.DataFrame, radius_arcsec: float) -> pl.DataFrame:
     return pl.concat([by_equal_values(located, ["ra", "dec"]), nearby])
 
 
-def _pair_table(a: np.ndarray, b: np.ndarray, **columns: np.ndarray) -> pl.DataFrame:
+def _pair_table(a: np.ndarray, b: np.ndarray) -> pl.DataFrame:
     """Return a table that has each pair once, without negative rows or rows paired with themselves."""
-    table = pl.DataFrame({"a": np.minimum(a, b), "b": np.maximum(a, b), **columns})
+    table = pl.DataFrame({"a": np.minimum(a, b), "b": np.maximum(a, b)})
     table = table.cast({"a": pl.Int64, "b": pl.Int64})
     return table.filter(pl.col("a") >= 0, pl.col("a") != pl.col("b")).unique(["a", "b"], maintain_order=True)

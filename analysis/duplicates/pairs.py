@@ -2,27 +2,25 @@
 
 import numpy as np
 import polars as pl
+from upath import UPath
 
-from analysis.duplicates.candidates import by_embedding, by_equal_values, by_phash, by_position
-from analysis.duplicates.copies import are_copies
+from analysis.duplicates.candidates import by_embedding, by_equal_values, by_picture, by_position
 from analysis.search.results import Output
 from analysis.search.space import SearchSpace
-from embedder.sources.stored import stored_dataset
-from store.messages.errors import UserError
+from store.features.recipe import IMPORTED
+from store.features.stored import set_with_pictures_like
 from store.messages.log import log
 from store.objects.groups import arcseconds, sky_vectors
 from store.objects.labels import with_labels
-from store.objects.splits import FIXED_SPLIT, saved_sides
-from store.objects.table import read_objects
+from store.objects.sides import FIXED_SPLIT, as_sides, read_sides, splits_folder
+from store.objects.table import object_columns, read_objects
 from store.options.lengths import parse_angle
 from store.options.types import Location
 
 __all__ = ["duplicates"]
 
-# Neighbours whose pHashes differ in more bits than this are not copies, so their pictures are not read.
-_MOST_DIFFERING_BITS = 12
-# Without pictures, a copy is a neighbour within this share of the median distance between neighbours.
-_COPY_SHARE = 0.05
+# A catalogue's column of one of these names may say which set of a split each object is in.
+_SPLIT_COLUMNS = ("split", "fold", "set", "subset", "partition", "side")
 _PAIRS_DRAWN = 24
 
 
@@ -53,9 +51,9 @@ def duplicates(
     polars.DataFrame
         A row for each pair, with `id`, `other_id`, `label` and `other_label`, and their separation in
         `arcsec` if the store has positions. `evidence` is one or more of 'identical' (the same pixels),
-        'copy' (resized or recompressed), 'embedding' (nearly the same vector, with no images to check) and
-        'position'. Pairs with `conflicting_labels` come first, and then those with `straddles_split`, which
-        leak between the sets of a split.
+        'copy' (turned, flipped, resized or recompressed), 'embedding' (nearly the same vector, with no images
+        to check) and 'position'. Pairs with `conflicting_labels` come first, and then those with
+        `straddles_split`, which leak between the sets of a split.
 
     Examples
     --------
@@ -71,18 +69,18 @@ def duplicates(
     radius_arcsec = parse_angle(match)
     root = space.features.root
     output = Output(space.features, out)
-    hashes = space.features.done(["pixel_hash", "phash"])
-    objects = with_labels(root, read_objects(root, [FIXED_SPLIT]))
+    hashes = space.features.done(["pixel_hash"])
+    objects = with_labels(root, read_objects(root, []))
     objects = objects.with_row_index("row").cast({"row": pl.Int64})
     space.features.check_coverage(len(hashes), len(objects))
 
     distinct_pictures = hashes.unique("pixel_hash", keep="first", maintain_order=True)
     pairs_by_evidence = {
         "identical": by_equal_values(hashes, ["pixel_hash"]),
-        **_near_copies(space, objects["id"], distinct_pictures),
+        **_near_copies(space, distinct_pictures["row"].to_numpy()),
         "position": by_position(objects, radius_arcsec),
     }
-    table = _describe_pairs(_merge_evidence(pairs_by_evidence), objects, saved_sides(root, objects))
+    table = _describe_pairs(_merge_evidence(pairs_by_evidence), objects, _known_sides(root))
     output.write_table(table)
     if output.is_sheet:
         captions = []
@@ -93,27 +91,36 @@ def duplicates(
     return table
 
 
-def _near_copies(space: SearchSpace, ids: pl.Series, hashes: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """Return the near copies among the distinct pictures in `hashes`, by the kind of evidence.
+def _near_copies(space: SearchSpace, rows: np.ndarray) -> dict[str, pl.DataFrame]:
+    """Return the near copies among some rows, by the kind of evidence.
 
-    A "copy" is confirmed by its pixels. Where those cannot be read, the evidence is only the "embedding".
+    A "copy" is confirmed by its picture. Where there is none, the evidence is only the "embedding".
     """
-    rows = hashes["row"].to_numpy()
-    candidates = by_embedding(space, rows)
-    candidates = candidates.with_columns(close=pl.col("distance") < _COPY_SHARE * pl.median("distance"))
-    try:
-        dataset = stored_dataset(space.features)
-    except UserError as error:
-        log.warning("%s Copies are judged by their vectors alone.", error)
-        return {"embedding": candidates.filter("close")}
-    if not hashes["phash"].has_nulls():
-        phash = np.zeros(space.features.rows, np.uint64)
-        phash[rows] = hashes["phash"]
-        differing_bits = np.bitwise_count(phash[candidates["a"]] ^ phash[candidates["b"]])
-        candidates = candidates.filter(differing_bits <= _MOST_DIFFERING_BITS)
-        candidates = candidates.join(by_phash(rows, phash[rows]), on=["a", "b"], how="full", coalesce=True)
-    is_copy = are_copies(dataset, ids, candidates)
-    return {"copy": candidates.filter(is_copy), "embedding": candidates.filter(is_copy.is_null(), "close")}
+    features = space.features
+    is_imported = features.spec.recipe.model.backbone == IMPORTED
+    with_pictures = (
+        set_with_pictures_like(features.root, features.spec.recipe.rendering) if is_imported else features
+    )
+    copies, without_picture = by_picture(with_pictures, rows)
+    if not len(without_picture):
+        return {"copy": copies}
+    if with_pictures is None:
+        log.info("The store has no images, so copies are judged by their vectors alone.")
+    lacks_picture = pl.any_horizontal(pl.col("a", "b").is_in(pl.Series(without_picture).implode()))
+    return {"copy": copies, "embedding": by_embedding(space, rows).filter(lacks_picture)}
+
+
+def _known_sides(root: UPath) -> pl.DataFrame:
+    """Return the `id`, `split` and `side` of the store's splits, its folders' and those in its catalogue."""
+    names = [name for name in object_columns(root) if name.casefold() in (FIXED_SPLIT, *_SPLIT_COLUMNS)]
+    objects = read_objects(root, names)
+    tables = [read_sides(splits_folder(root))]
+    for number, name in enumerate(names, 1):
+        sides = as_sides(objects[name])
+        if name.casefold() in ("split", "fold"):  # Whatever these hold, such as numbers, is meant as a side.
+            sides = sides.fill_null(objects[name].cast(pl.String))
+        tables.append(objects.select("id", split=pl.lit(-number, pl.Int32), side=sides).drop_nulls())
+    return pl.concat(tables)
 
 
 def _merge_evidence(pairs_by_evidence: dict[str, pl.DataFrame]) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from PIL import Image
 from embedder.images.render import resize
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import map_pictures
+from store.disk.files import WRITTEN_BY
 
 __all__ = ["Gallery", "Plot", "Section", "Table", "data_url", "gallery"]
 
@@ -66,7 +67,7 @@ class Plot:
     def encode(self, format: str) -> bytes:
         """Return the figure as the content of a "png" or "pdf" file."""
         file = io.BytesIO()
-        self.figure.savefig(file, format=format, dpi=170)
+        self.figure.savefig(file, format=format, dpi=170, metadata={"Creator": WRITTEN_BY})
         return file.getvalue()
 
 

@@ -10,6 +10,7 @@ from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section, Table, gallery
 from analysis.search.projection import PALETTE
 from embedder.sources.dataset import Dataset
+from heads.fitting.near_copies import describe_near_copies
 from heads.stats.text import interval_text, mean_text
 from heads.uegmc.plotting import curves_figure
 from store.objects.labels import read_labels
@@ -63,6 +64,8 @@ def scores_section(examined: ExaminedHead) -> Section:
         f"All scores are on test objects. The figures show the first split, "
         f"which has {len(_first_test_set(examined)):,}."
     )
+    if card.get("near_copies"):
+        text += f" {describe_near_copies(card['near_copies'])}"
     return Section("Scores", text, [Table(header, rows)])
 
 

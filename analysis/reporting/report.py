@@ -19,7 +19,9 @@ from heads.saved.provenance import command_line
 from store.disk.files import write_bytes
 from store.disk.layout import as_path, locate_store
 from store.messages.errors import UserError, check_choice
+from store.messages.log import log
 from store.operations.health import summarise
+from store.operations.outputs import guard_output
 from store.options.types import Location
 from store.options.values import split_commas
 
@@ -124,9 +126,14 @@ def report(
     if ood_store is not None and examined is None:
         raise UserError("--ood-store needs a head. Fit one with `heads fit probe`.")
     root = examined.root if examined else locate_store(store)
+    guard_output(path, root, ood_store)
     feature_set = features_to_show(root, features, examined)
     info = summarise(root)
     feature_set.check_coverage(info["features"][feature_set.name]["done"], info["objects"])
+
+    staleness = examined.staleness() if examined else None
+    if staleness:
+        log.warning("%s", staleness)
 
     arguments = {
         "head": head,
@@ -140,7 +147,7 @@ def report(
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The font may lack a letter of a class's name.
         sections = make_sections(examined, feature_set, info, skipped, ood_store, command)
         figure_paths = _write_files(
-            path, figure_format, sections, root=root, info=info, headlines=_headlines(examined)
+            path, figure_format, sections, root, info=info, headlines=_headlines(examined), warning=staleness
         )
     return ReportResult(str(path), figure_paths, examined.folder.name if examined else None)
 
@@ -155,7 +162,9 @@ def _headlines(examined: ExaminedHead | None) -> list[tuple[str, str]]:
     ]
 
 
-def _write_files(path: UPath, figure_format: str, sections: list[Section], **header: Any) -> list[str]:
+def _write_files(
+    path: UPath, figure_format: str, sections: list[Section], root: UPath, **header: Any
+) -> list[str]:
     """Write the figures and then the page, and return the figures' paths.
 
     `header` holds the template's variables for the top of the page.
@@ -173,11 +182,14 @@ def _write_files(path: UPath, figure_format: str, sections: list[Section], **hea
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
     page = templates.get_template("page.html").render(
+        root=root,
         sections=sections,
         pictures={name: data_url(content, "png") for name, content in pngs.items()},
         today=datetime.now(UTC).date(),
         **header,
     )
+    for file in figure_files:
+        guard_output(file, root)
     for file, content in figure_files.items():
         write_bytes(file, content)
     write_bytes(path, page.encode())

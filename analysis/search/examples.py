@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from analysis.search.space import SearchSpace
 from embedder.models.names import Weights
 from embedder.sources.options import SourceOptions
 from store.messages.errors import UserError
+from store.objects.catalogs.values import name_from_python
 from store.objects.table import rows_of
 from store.options.types import Location
 
@@ -52,9 +52,8 @@ def as_ids(ids: Ids) -> list[str]:
     """Return one id or several as a list of text."""
     if ids is None:
         return []
-    if isinstance(ids, str | int | Integral):  # numpy's integers are Integral, but not int.
-        return [str(ids)]
-    return [str(object_id) for object_id in ids]
+    several = ids if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
+    return [name_from_python(object_id) or "" for object_id in several]
 
 
 def example_rows(objects: pl.DataFrame, ids: Ids, coords: Coordinates, match: str | float) -> np.ndarray:

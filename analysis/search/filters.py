@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
+from analysis.search.conditions import complete_condition
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError, did_you_mean, first_line, list_names
 from store.messages.log import log
@@ -65,14 +66,14 @@ def evaluate_sql(
             f"{flag} may have {_MOST_CHARACTERS:,} characters. Put a long list into a catalogue column."
         )
     try:
-        condition = pl.sql_expr(where)
+        condition = pl.sql_expr(complete_condition(where))
         columns = {typed: _column_named(typed, available, flag) for typed in condition.meta.root_names()}
         table = read_columns(list(columns.values()))
         table = table.with_columns(**{typed: pl.col(column) for typed, column in columns.items()})
         # polars orders NaN above every number, but in a catalogue NaN means that the value is missing.
         table = table.fill_nan(None)
         passed = table.with_columns(condition.alias("_passed"))["_passed"]
-    except pl.exceptions.PolarsError as error:
+    except (ValueError, pl.exceptions.PolarsError) as error:
         cause = first_line(error)
         raise UserError(f"Cannot use {flag} {where} ({cause}). Write SQL, {_EXAMPLE}.") from error
     if passed.dtype != pl.Boolean:

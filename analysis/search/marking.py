@@ -43,7 +43,7 @@ def _read_marks_table(table: MarksTable) -> pl.DataFrame:
     """Return the `id` and `mark` of each row of a user's table that has a mark."""
     from store.objects.catalogs.catalog import read_catalog
     from store.objects.catalogs.columns import ColumnNames
-    from store.objects.catalogs.text import NoHeader
+    from store.objects.catalogs.formats.text import NoHeader
 
     try:
         catalog = read_catalog(table, ColumnNames())

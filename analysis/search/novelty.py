@@ -98,7 +98,7 @@ def novelty(
         check_range("--top", top, 1, 10_000)
     space = SearchSpace.open(store, features, columns)
     tiles = top or _DEFAULT_TILES
-    output = Output(space.features, out, keep, tiles=tiles)
+    output = Output(space.features, out, keep, tiles=tiles, inputs=[reference])
     rows = searchable_rows(space.features, where, padded=padded)
 
     reference_space = space if reference is None else space.in_reference_store(reference)

@@ -97,7 +97,7 @@ def rank(
     check_range("--propose", propose, 1, 10_000)
     space = SearchSpace.open(store, features, columns)
     root = space.features.root
-    output = Output(space.features, out, keep, tiles=propose)
+    output = Output(space.features, out, keep, tiles=propose, inputs=[marks])
     rows = searchable_rows(space.features, where, padded=padded)
     objects = output.read_objects()
 

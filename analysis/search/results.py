@@ -8,12 +8,14 @@ import polars as pl
 
 from embedder.images.contact_sheet import Tile, write_sheet
 from store.disk.figures import FIGURE_FORMATS
-from store.disk.layout import as_path, catalog_of
-from store.disk.tables import TABLE_FORMATS, check_not_catalog, tidy_positions, write_table
+from store.disk.layout import as_path
+from store.disk.tables import TABLE_FORMATS, tidy_positions, write_table
 from store.features.base import Features
 from store.messages.errors import UserError, list_names
+from store.objects.descriptions import descriptions_of_kept, read_descriptions
 from store.objects.labels import with_labels
 from store.objects.table import kept_columns, read_objects
+from store.operations.outputs import guard_output
 from store.options.types import Location
 from store.options.values import split_commas
 
@@ -43,6 +45,8 @@ class Output:
         Catalogue columns to add to the results.
     tiles : int, default 0
         How many pictures a contact sheet would have.
+    inputs : list, optional
+        What the search reads besides its store, which the output must not overwrite.
     """
 
     def __init__(
@@ -51,6 +55,7 @@ class Output:
         out: Location | None,
         keep: str | Sequence[str] | None = None,
         tiles: int = 0,
+        inputs: Sequence[object] = (),
     ) -> None:
         self._features = features
         self._path = as_path(out) if out else None
@@ -58,7 +63,7 @@ class Output:
         formats = (*TABLE_FORMATS, *FIGURE_FORMATS)
         if self._path is not None and (self._path.suffix.lower() not in formats or self._path.is_dir()):
             raise UserError(f"Cannot write to {out}. Give --out a file name ending in {list_names(formats)}.")
-        check_not_catalog(out, catalog_of(features.root))
+        guard_output(out, features.root, inputs)
         self._keep = kept_columns(features.root, split_commas(keep) or [])
         if self.is_sheet:
             from embedder.sources.stored import stored_dataset
@@ -86,7 +91,8 @@ class Output:
     def write_table(self, table: pl.DataFrame) -> None:
         """Write the table, if the output is a table file."""
         if self._path is not None and not self.is_sheet:
-            write_table(table, self._path)
+            kept = descriptions_of_kept(read_descriptions(self._features.root), self._keep, table.columns)
+            write_table(table, self._path, kept)
 
     def write_sheet(self, captions: Sequence[tuple["str | Dataset", str]], *, group_size: int = 1) -> None:
         """Write the contact sheet.

@@ -113,7 +113,7 @@ def similar(
     if match != _DEFAULT_MATCH:  # Checking an angle loads astropy, which a search by id should not wait for.
         parse_angle(match)
     space = SearchSpace.open(store, features, columns)
-    output = Output(space.features, out, keep, tiles=min(k, space.features.rows))
+    output = Output(space.features, out, keep, tiles=min(k, space.features.rows), inputs=[image, not_image])
     objects = output.read_objects()
     mask = None if where is None else where_mask(space.features.root, where)
 

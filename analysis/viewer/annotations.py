@@ -60,6 +60,11 @@ class Annotations:
                 self.version += len(new_parts)
             return self._values
 
+    def latest_version(self) -> int:
+        """Read whatever is new in the log, and return `version`."""
+        self.values()
+        return self.version
+
     def counts(self) -> dict:
         """Return how many objects have each value, in the order in which the values were first used."""
         with self._lock:

@@ -108,6 +108,7 @@ class Explorer:
             "marks": {"yes": marks.get(True, 0), "no": marks.get(False, 0)},
             "edits": objects.labels.version + objects.marks.version,
             "head": head,
+            "stale": self.learner.staleness,
             "classes": classes,
             "scores": [name for name, column in objects.scores().items() if column.count()],
             "numbers": [

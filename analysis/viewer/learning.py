@@ -75,6 +75,8 @@ class Learner:
         self._device = device
         self._store_arguments: dict[str, Any] = {"store": features.root, "features": features.name}
         self.examined: ExaminedHead | None = None
+        self._staleness: str | None = None
+        self._labels_version_checked = 0
         self.map: StoreMap | None = None
         self._heat_mapper: HeatMapper | None = None
         self._heat_mapper_head: ExaminedHead | None = None
@@ -83,11 +85,26 @@ class Learner:
     def show_head(self, head: Location) -> None:
         """Predict every object with a head, and make it the head that is shown."""
         examined = ExaminedHead.open(head, self._features.root)
+        labels_version = self._objects.labels.latest_version()
+        staleness = examined.staleness()
         table = predict(examined.folder, store=examined.root, device=self._device)
         targets = examined.head.target.columns
         table = table.drop("ra", "dec", "label", *targets, strict=False).cast({pl.Float64: pl.Float32})
         self._objects.set_scores("head", table)
+        self._staleness = staleness
+        self._labels_version_checked = labels_version
         self.examined = examined
+
+    @property
+    def staleness(self) -> str | None:
+        """A warning if the store has changed since the head that is shown was fitted, or else None."""
+        examined = self.examined
+        if examined is None or self._staleness is not None:
+            return self._staleness
+        labels_were_edited = self._objects.labels.latest_version() > self._labels_version_checked
+        if examined.learnt_store_labels and labels_were_edited:
+            return f"Labels have been edited since {examined.folder.name} was fitted. Fit it again."
+        return None
 
     def refit(self) -> str:
         """Fit a probe on the labels so far, save it as the head "viewer", and show it."""

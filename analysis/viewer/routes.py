@@ -27,6 +27,7 @@ from embedder.images.render import resize
 from store.disk.tables import tidy_positions, write_table
 from store.head_folder.folder import head_path
 from store.messages.errors import DamageError, UserError, check_choice
+from store.objects.descriptions import read_descriptions
 
 __all__ = ["application"]
 
@@ -88,7 +89,7 @@ def _add_list_routes(api: APIRouter, explorer: Explorer) -> None:
     def catalogue(key: str, format: Literal["csv", "fits", "parquet", "ecsv", "vot"] = "csv") -> Response:
         table = tidy_positions(explorer.objects.table(explorer.views[key].rows), also=["label", "mark"])
         path = Path(tempfile.mkdtemp(), f"selection.{format}")
-        write_table(table, path)
+        write_table(table, path, read_descriptions(explorer.features.root))
         return FileResponse(path, filename=path.name, background=BackgroundTask(shutil.rmtree, path.parent))
 
     @api.get("/search")

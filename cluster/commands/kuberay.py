@@ -43,7 +43,7 @@ def command(
     from cluster.launching.kuberay import RayJob
 
     job = RayJob(command, container, name, nodes, cpus, gpus, memory, claim, secret)
-    path = write_yaml(out or f"{name}.rayjob.yaml", job.manifest())
+    path = write_yaml(out or f"{name}.rayjob.yaml", job.manifest(), command)
     file = shlex.quote(str(path))
     steps = {
         "Submit": f"kubectl apply -f {file}",

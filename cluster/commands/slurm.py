@@ -43,7 +43,7 @@ def command(
     job = slurm.SlurmJob(
         command, name, nodes, cpus, gpus, memory, time, partition, account, array, sbatch or ()
     )
-    path = write_launch_file(out or f"{name}.sbatch", job.script())
+    path = write_launch_file(out or f"{name}.sbatch", job.script(), command)
     if not submit:
         return print_result(path, {"Submit": shlex.join(["sbatch", str(path)])}, json)
     job_id = slurm.submit(path)

@@ -45,7 +45,7 @@ def command(
     job = CloudJob(
         command, container, cloud.lower(), region, machine, name, nodes, spot, project, disk_image, identity
     )
-    path = write_yaml(out or f"{name}.cluster.yaml", job.config())
+    path = write_yaml(out or f"{name}.cluster.yaml", job.config(), command)
     file = shlex.quote(str(path))
     steps = {
         "Start": f"ray up {file}",

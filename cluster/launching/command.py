@@ -116,15 +116,18 @@ def _percent_encode(word: str) -> str:
     return quote(os.fsencode(word), safe="/:,=@+").replace("~", "%7E")
 
 
-def write_launch_file(out: str, text: str) -> Path:
-    """Write `text` to the local file `out` atomically, and return its path."""
+def write_launch_file(out: str, text: str, command: Sequence[str]) -> Path:
+    """Write `text` to the local file `out` atomically, unless `command` reads that file. Return its path."""
+    from store.operations.outputs import guard_output
+
     path = Path(out).expanduser()
     if path.is_dir() or "://" in out:
         raise UserError(f"--out takes a file on this machine, and {out} is not one.")
+    guard_output(path, [word.rpartition("=")[2] for word in command[2:]])
     write_bytes(as_path(path), text.encode())
     return path
 
 
-def write_yaml(out: str, content: dict[str, Any]) -> Path:
-    """Write `content` as YAML to the local file `out` atomically, and return its path."""
-    return write_launch_file(out, yaml.safe_dump(content, sort_keys=False, width=_YAML_LINE_WIDTH))
+def write_yaml(out: str, content: dict[str, Any], command: Sequence[str]) -> Path:
+    """Write `content` as YAML, in the way of `write_launch_file`."""
+    return write_launch_file(out, yaml.safe_dump(content, sort_keys=False, width=_YAML_LINE_WIDTH), command)

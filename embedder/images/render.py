@@ -9,9 +9,19 @@ from PIL import Image
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels
 from embedder.images.stretch import STRETCHES, is_noise
 from store.features.recipe import Rendering
+from store.features.thumbnails import THUMBNAIL_SIDE
 from store.messages.errors import list_names
 
-__all__ = ["DEFAULT_STRETCH", "VERSION", "perceptual_hash", "pixel_hash", "render", "resize", "stretch_for"]
+__all__ = [
+    "DEFAULT_STRETCH",
+    "VERSION",
+    "perceptual_hash",
+    "pixel_hash",
+    "render",
+    "resize",
+    "stretch_for",
+    "thumbnail",
+]
 
 VERSION = 1
 """The version of the rendering, saved in every recipe. Raise it with any change to a file's picture."""
@@ -97,6 +107,11 @@ def resize(picture: Image.Image, size: int, crop: float) -> np.ndarray:
 def pixel_hash(pixels: Pixels) -> int:
     """Return a 64-bit hash that is equal for equal pixels, whatever file holds them."""
     return int.from_bytes(hashlib.sha256(np.ascontiguousarray(pixels.data).data).digest()[:8])
+
+
+def thumbnail(picture: Image.Image) -> Image.Image:
+    """Return the small grey version of a picture by which its copies are found."""
+    return picture.convert("L").resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.LANCZOS)
 
 
 def perceptual_hash(picture: Image.Image) -> int:

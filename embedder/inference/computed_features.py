@@ -11,9 +11,8 @@ from upath import UPath
 from embedder.sources.base import DEGRADATION
 from embedder.sources.stored import check_has_images, stored_subset
 from store.features.base import DerivedFeatures, Features
-from store.features.recipe import IMPORTED
 from store.features.spec import FeatureSpec, split_columns
-from store.features.stored import feature_names, open_features
+from store.features.stored import feature_names, open_features, set_with_pictures_like
 from store.objects.table import read_objects
 
 __all__ = ["ComputedFeatures"]
@@ -48,18 +47,9 @@ class ComputedFeatures(DerivedFeatures):
 
         Their base is the store's feature set whose pictures are most like those that `spec` expects.
         """
-
-        def suitability(features: Features) -> tuple[bool, bool, int]:
-            recipe = features.spec.recipe
-            has_pictures = recipe.model.backbone != IMPORTED
-            same_rendering = recipe.rendering == spec.recipe.rendering
-            return has_pictures, same_rendering, len(features.done())
-
-        candidates = [open_features(root, stored_name) for stored_name in feature_names(root)]
-        if not candidates:
-            # With no feature set at all, opening "the only one" raises the error that says how to make one.
-            candidates = [open_features(root)]
-        base = max(candidates, key=suitability)
+        base = set_with_pictures_like(root, spec.recipe.rendering)
+        if base is None:  # Then opening any feature set leads to the error that says what is missing.
+            base = open_features(root, min(feature_names(root), default=None))
         check_has_images(base, "A fine-tuned model")
         return cls(base, spec, name, device)
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from cluster.pulse import beat
 from embedder.images.pixels import BadImage
-from embedder.images.render import perceptual_hash, pixel_hash, resize
+from embedder.images.render import perceptual_hash, pixel_hash, resize, thumbnail
 from embedder.inference.engine import Engine
 from embedder.inference.hardware import Hardware
 from embedder.models.network import Network
@@ -21,14 +21,17 @@ from embedder.sources.pictures import load_picture
 from store.features.search_vector import SEARCH
 from store.features.shards import DONE, FAILED, RECORD, STAMP
 from store.features.spec import FeatureSpec, split_columns
+from store.features.thumbnails import THUMBNAILS
 
 __all__ = ["KNOWN_HASH", "EmbeddedRows", "EmbeddingJob", "Pipeline"]
 
 KNOWN_HASH = "_known_hash"
 """An optional column of a listing: the hash of the pixels that an object's stored vector was made from."""
 
-# The columns of a record that the pipeline fills in. The caller knows the others.
-_RESULT_SCHEMA = pl.Schema({name: dtype for name, dtype in RECORD.items() if name not in ("row", *STAMP)})
+# The pipeline gives each object's thumbnail, and those columns of its record that the caller does not know.
+_RESULT_SCHEMA = pl.Schema(
+    {name: dtype for name, dtype in (RECORD | THUMBNAILS).items() if name not in ("row", *STAMP)}
+)
 _BLANK_RECORD = dict.fromkeys(_RESULT_SCHEMA)
 # Reading from a server is mostly waiting, so it takes more threads than there are cores.
 _REMOTE_READ_THREADS = 32
@@ -75,7 +78,7 @@ class EmbeddedRows:
     Attributes
     ----------
     records : pl.DataFrame
-        A record for each row, which says whether it is done or has failed.
+        A record for each row, which says whether it is done or has failed, with its `thumbnail`.
     indices : np.ndarray
         The positions in `records` of the rows that got new vectors. A row that is done and is not among them
         has the same pixels as before.
@@ -171,8 +174,10 @@ class Pipeline:
             image = picture.image()
         except BadImage as error:
             return _failed_record(str(error)), None
+        small = thumbnail(image)
         record |= {
-            "phash": perceptual_hash(image),
+            "thumbnail": small.tobytes(),
+            "phash": perceptual_hash(small),
             "device": self._job.hardware.kind,
             "precision": self._job.precision,
             "bands": pixels.band_names,

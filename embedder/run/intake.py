@@ -15,10 +15,14 @@ from store.features.shards import DONE
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.groups import sky_vectors
-from store.objects.labels import read_labels, write_labels
+from store.objects.labels import DATASET, read_labels, write_labels
 from store.objects.table import IDENTITY, merge_objects, read_objects
+from store.operations.listings.checks import check_no_column_has_vanished
+from store.operations.listings.intake import take_listing
+from store.operations.listings.listing import ObjectListing
 
 __all__ = [
+    "check_catalog",
     "check_same_dataset",
     "handle_removed_objects",
     "register_dataset",
@@ -51,22 +55,25 @@ def check_same_dataset(root: UPath, saved: dict[str, Any], path: str | None) -> 
     )
 
 
+def check_catalog(root: UPath, source: Source, options: SourceOptions) -> None:
+    """Refuse a catalogue that has lost a column since an existing store last read it."""
+    check_no_column_has_vanished(root, _listing_of(source, options), wants_labels=not options["no_labels"])
+
+
 def register_dataset(root: UPath, source: Source, options: SourceOptions) -> int:
-    """Create the store if need be, add the new objects and labels, and return how many objects it has."""
+    """Create the store if need be, take in what is new in the dataset, and return the number of objects."""
     description = _describe_source(source, options)
     manifest = create_store(root, description)
     check_same_dataset(root, manifest["source"], source.path)
-    stored_count = len(read_objects(root, []))
-    if source.numbered and stored_count not in (0, len(source.objects)):
-        raise UserError(
-            f"{root} has {stored_count:,} objects, known only by row number, and there are now "
-            f"{len(source.objects):,}. Choose a new --store, and give ids to be able to add to it."
-        )
+    take_listing(root, _listing_of(source, options))
     set_source(root, description)
-    merge_objects(root, source.objects.drop("label", PROBLEM, strict=False))
-    if "label" in source.objects:
-        write_labels(root, source.objects, "dataset", repeated=True)
     return len(read_objects(root, []))
+
+
+def _listing_of(source: Source, options: SourceOptions) -> ObjectListing:
+    path = options["catalog"] if isinstance(options["catalog"], str) else None
+    table = source.objects.drop(PROBLEM, strict=False)
+    return ObjectListing(table, DATASET, source.catalog, path, source.folder_labels)
 
 
 def _describe_source(source: Source, options: SourceOptions) -> dict[str, Any]:
@@ -118,9 +125,9 @@ def _warn_of_position_mismatches(measured: pl.DataFrame, listed: pl.DataFrame, a
 def handle_removed_objects(root: UPath, source: Source, records: pl.DataFrame) -> pl.Series:
     """Return a mask of the records whose objects have left the dataset, and unlabel those that only moved.
 
-    Removed objects keep their vectors and their labels. But if the same pixels are now under another id, the
-    old id loses the label that the dataset gave it. A file that was moved to another class's folder would
-    otherwise be trained on under both labels.
+    Removed objects keep their vectors and their labels. But if the same pixels are also under another id, as
+    they are when a file is copied in one run and deleted before the next, the old id loses the label that
+    the dataset gave it. The image would otherwise be trained on under both labels.
     """
     ids = read_objects(root, [])["id"].head(len(records))
     is_removed = ~ids.is_in(source.objects["id"].implode())
@@ -131,9 +138,9 @@ def handle_removed_objects(root: UPath, source: Source, records: pl.DataFrame) -
 
     present_hashes = records["pixel_hash"].filter(~is_removed)
     moved_ids = ids.filter(keeps_vector & records["pixel_hash"].is_in(present_hashes.implode()))
-    labels = read_labels(root).filter(pl.col("id").is_in(moved_ids.implode()), origin="dataset")
+    labels = read_labels(root).filter(pl.col("id").is_in(moved_ids.implode()), origin=DATASET)
     if len(labels):
-        write_labels(root, labels.with_columns(label=None), "dataset")
+        write_labels(root, labels.with_columns(label=None), DATASET)
         log.warning(
             "%s image(s) have moved, so their old ids lose their labels: %s.",
             len(labels),

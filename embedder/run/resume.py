@@ -9,7 +9,7 @@ import polars as pl
 from embedder.inference.pipeline import KNOWN_HASH
 from embedder.run.screening import CRASH_REASONS
 from embedder.sources.base import PROBLEM, Source
-from embedder.sources.options import READING
+from embedder.sources.options import reads_same_pixels
 from store.features.shards import DONE, FAILED, PENDING, STAMP, Shard
 from store.features.stored import FeatureSet, feature_names
 from store.messages.errors import UserError
@@ -46,11 +46,17 @@ class ShardTask:
 
 
 def plan_tasks(
-    features: FeatureSet, source: Source, records: Iterable[pl.DataFrame], *, labelled_only: bool = False
+    features: FeatureSet,
+    source: Source,
+    stamps: pl.DataFrame,
+    records: Iterable[pl.DataFrame],
+    *,
+    labelled_only: bool = False,
 ) -> Iterator[ShardTask]:
     """Yield a task for each shard with rows that are not done, or whose files' stamps have changed.
 
-    `records` has the record of each shard to consider. An object whose file has gone keeps its vector.
+    `stamps` has a row for each of the source's objects, and `records` has the record of each shard to
+    consider. An object whose file has gone keeps its vector.
     """
     ids = read_objects(features.root, []).select("id").head(features.rows)
     is_labelled = None
@@ -62,8 +68,6 @@ def plan_tasks(
             )
     # For each row of the store, its index in the dataset's listing. It is null if the object has gone.
     listing_indices = indices_of(ids["id"], source.objects["id"])
-    # Stamps are taken before any file is read, so the next run catches a file that changes after this.
-    stamps = source.reader.stamps(source.objects).select(STAMP)
     listing = source.locations
     if PROBLEM not in listing:
         listing = listing.with_columns(pl.lit(None, pl.String).alias(PROBLEM))
@@ -102,7 +106,7 @@ def invalidate_other_sets(features: FeatureSet, records: pl.DataFrame, changed_r
     changed_in_this_run = records["row"].is_in(changed_rows)
     for name in set(feature_names(features.root)) - {features.name}:
         other = FeatureSet(features.root, name)
-        hashes_are_comparable = _read_same_pixels(features, other)
+        hashes_are_comparable = reads_same_pixels(features.spec.recipe.rendering, other.spec.recipe.rendering)
         stale_count = 0
         for shard in other.shards():
             span = slice(shard.start, min(shard.stop, len(records)))
@@ -125,13 +129,6 @@ def invalidate_other_sets(features: FeatureSet, records: pl.DataFrame, changed_r
                 name,
                 other.resume_command(),
             )
-
-
-def _read_same_pixels(features: FeatureSet, other: FeatureSet) -> bool:
-    """Return whether two feature sets take the same pixels from a file, such as the same bands and cutout."""
-    rendering = features.spec.recipe.rendering
-    other_rendering = other.spec.recipe.rendering
-    return all(getattr(rendering, key) == getattr(other_rendering, key) for key in READING)
 
 
 def _rows_differ(first: pl.DataFrame, second: pl.DataFrame, columns: tuple[str, ...]) -> pl.Series:

@@ -16,22 +16,30 @@ from embedder.inference.recipes import ModelRequest, build_network
 from embedder.models.exporting import trained_on
 from embedder.run.dispatch import embed_shards, require_images, verified_records
 from embedder.run.estimate import estimate_cost
-from embedder.run.intake import handle_removed_objects, register_dataset, save_measured_columns
+from embedder.run.intake import (
+    check_catalog,
+    handle_removed_objects,
+    register_dataset,
+    save_measured_columns,
+    saved_source,
+)
 from embedder.run.naming import announce_second_feature_set, choose_name
 from embedder.run.parts import ShardSelection
+from embedder.run.recognising import recognise_objects
 from embedder.run.result import EmbedResult
 from embedder.run.resume import invalidate_other_sets, plan_tasks
 from embedder.run.worker import ShardReport
 from embedder.sources.base import Source
-from embedder.sources.dataset import Dataset, open_dataset
+from embedder.sources.dataset import Dataset, log_classes, open_dataset
+from embedder.sources.identity import with_store_ids
 from embedder.sources.options import SourceOptions
 from store.disk.layout import check_name
-from store.features.shards import DONE, FAILED
+from store.features.shards import DONE, FAILED, STAMP
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, create_features, feature_names, shard_rows_for
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
-from store.objects.labels import read_labels
+from store.objects.labels import read_labels, with_labels
 from store.objects.table import read_objects
 from store.operations.health import failures
 
@@ -85,9 +93,14 @@ def update_feature_set(
     announce_second_feature_set(root, name, job.spec)
     require_images(settings.workers.cluster, data.source)
     if settings.dry_run:
+        log_classes(data.source.objects)
         return _dry_run(root, name, data.source, job, settings)
 
+    # Stamps are taken before any file is read, so the next run catches a file that changes after this.
+    stamps = data.source.reader.stamps(data.source.objects).select(STAMP)
+    data = replace(data, source=recognise_objects(root, data, options, stamps))
     object_count = register_dataset(root, data.source, options)
+    _log_store_classes(root, data.source)
     require_stores(settings.workers.cluster, [root])
     features = _open_feature_set(root, name, job.spec, object_count)
     network = job.network
@@ -95,7 +108,7 @@ def update_feature_set(
         # The feature set has more columns than were asked for, and all of them must be filled.
         _, network = build_network(ModelRequest(request.backbone), data.rendering, features.spec)
     job = replace(job, spec=features.spec, network=network, max_batch_size=features.shard_rows)
-    reports = _embed_outdated_rows(features, data.source, job, settings)
+    reports = _embed_outdated_rows(features, data.source, stamps, job, settings)
 
     records = _update_rest_of_store(root, features, data, reports)
     records = records.filter(settings.part.contains_row(features))
@@ -128,6 +141,9 @@ def _prepare_job(
         dataset, options, copied.recipe.rendering if copied else None, same_dataset=uses_stored_recipe
     )
     data.announce()
+    if saved_source(root) is not None:
+        data = replace(data, source=with_store_ids(root, data.source))
+        check_catalog(root, data.source, options)
 
     spec, network = build_network(request, data.rendering, copied)
     if spec.recipe.model.quantisation and settings.float_precision_given:
@@ -148,6 +164,13 @@ def _prepare_job(
     return data, job
 
 
+def _log_store_classes(root: UPath, source: Source) -> None:
+    """Log the classes that the store has now, with every correction."""
+    listed = source.objects.drop("label", strict=False)
+    objects = read_objects(root, []).select("id").join(listed, on="id", how="left")
+    log_classes(with_labels(root, objects))
+
+
 def _open_feature_set(root: UPath, name: str, spec: FeatureSpec, rows: int) -> FeatureSet:
     """Return the feature set with room for `rows` objects, creating it if it does not exist."""
     features = create_features(root, name, spec, rows, trained_on(spec.recipe.model.backbone))
@@ -158,11 +181,11 @@ def _open_feature_set(root: UPath, name: str, spec: FeatureSpec, rows: int) -> F
 
 
 def _embed_outdated_rows(
-    features: FeatureSet, source: Source, job: EmbeddingJob, settings: RunSettings
+    features: FeatureSet, source: Source, stamps: pl.DataFrame, job: EmbeddingJob, settings: RunSettings
 ) -> list[ShardReport]:
     """Verify this part's shards, and embed their rows that are pending, failed, damaged or changed."""
     records = verified_records(features, settings.part.shards(features), settings.workers)
-    tasks = plan_tasks(features, source, records, labelled_only=settings.labelled_only)
+    tasks = plan_tasks(features, source, stamps, records, labelled_only=settings.labelled_only)
     return embed_shards(features, job, sorted(tasks, key=attrgetter("shard")), settings.workers)
 
 

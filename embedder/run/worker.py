@@ -10,6 +10,7 @@ from embedder.run.screening import screened
 from store.disk.activity import mark_reading
 from store.features.shards import DONE, Shard
 from store.features.stored import FeatureSet
+from store.features.thumbnails import save_thumbnails
 
 __all__ = ["ShardReport", "ShardWorker"]
 
@@ -44,6 +45,8 @@ class ShardWorker:
     def __call__(self, task: ShardTask) -> ShardReport:
         embedded = self._embed(task)
         records = task.stamps.hstack(embedded.records)
+        save_thumbnails(self._features, task.shard, records)
+        records = records.drop("thumbnail")
         known_hashes = task.locations[KNOWN_HASH]
         is_unchanged = (records["state"] == DONE) & records["pixel_hash"].eq_missing(known_hashes)
 

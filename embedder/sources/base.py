@@ -9,6 +9,7 @@ import polars as pl
 from embedder.images.pixels import Pixels
 from embedder.sources.options import SourceOptions
 from embedder.sources.storage import Root
+from store.objects.catalogs.catalog import Catalog
 
 __all__ = ["DEGRADATION", "PROBLEM", "Reader", "Source", "SourceKind"]
 
@@ -60,6 +61,12 @@ class Source:
         Whether the ids are row numbers.
     notes : list of str
         Messages that tell the user how the dataset was understood.
+    catalog : Catalog, optional
+        The catalogue that the user gave.
+    named_by_location : bool
+        Whether the ids were made from the names of the files, and so would change if a file were moved.
+    folder_labels : bool
+        Whether the labels are the names of the files' folders.
     """
 
     path: str | None
@@ -68,6 +75,9 @@ class Source:
     root: Root | None = None
     numbered: bool = False
     notes: list[str] = field(default_factory=list)
+    catalog: Catalog | None = None
+    named_by_location: bool = False
+    folder_labels: bool = False
 
     @property
     def locations(self) -> pl.DataFrame:

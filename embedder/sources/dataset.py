@@ -18,7 +18,7 @@ from store.messages.errors import UserError, flag_name, list_names
 from store.messages.log import log
 from store.objects.labels import class_counts
 
-__all__ = ["Dataset", "open_dataset"]
+__all__ = ["Dataset", "log_classes", "open_dataset"]
 
 # The search for a usable image tries the first rows, and then rows spread evenly over the dataset.
 _FIRST_ROWS_TRIED = 50
@@ -51,7 +51,6 @@ class Dataset:
         for note in self.source.notes:
             log.info("%s", note)
         _log_rendering(self.rendering)
-        _log_classes(objects)
 
 
 def _log_rendering(rendering: Rendering) -> None:
@@ -61,7 +60,8 @@ def _log_rendering(rendering: Rendering) -> None:
     log.info("Images: %s, stretch %s", images, rendering.stretch)
 
 
-def _log_classes(objects: pl.DataFrame) -> None:
+def log_classes(objects: pl.DataFrame) -> None:
+    """Log how many objects each class has. If there are no labels, suggest columns that may hold them."""
     counts = class_counts(objects["label"]) if "label" in objects else {}
     classes = list_names(f"{name} ({count:,})" for name, count in counts.items())
     unlabelled = len(objects) - sum(counts.values())

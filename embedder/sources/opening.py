@@ -14,11 +14,10 @@ from embedder.sources.options import SourceOptions
 from embedder.sources.public.datasets import PUBLIC_DATASETS
 from embedder.sources.public.source import PUBLIC
 from embedder.sources.stacks.arrays import ARRAYS
-from embedder.sources.stacks.reader import STACK_SUFFIX
 from embedder.sources.stacks.source import STACKS
 from store.disk.layout import absolute_location
 from store.messages.errors import UserError, did_you_mean
-from store.objects.file_names import without_suffix
+from store.objects.file_names import STACK_SUFFIX, without_suffix
 
 __all__ = ["SOURCES", "dataset_name", "dataset_path", "open_source"]
 

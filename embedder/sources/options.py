@@ -16,6 +16,9 @@ from store.options.values import drop_unset, split_commas
 if TYPE_CHECKING:
     from store.objects.catalogs.columns import ColumnNames
 
+if TYPE_CHECKING:
+    from store.features.recipe import Rendering
+
 __all__ = [
     "LISTING",
     "READING",
@@ -24,6 +27,7 @@ __all__ = [
     "column_names",
     "fill_unset",
     "options_set",
+    "reads_same_pixels",
     "source_options",
 ]
 
@@ -69,7 +73,7 @@ class _ListingOptions(TypedDict, total=False):
     catalog: Annotated[
         Any,
         _source(
-            "A table of the objects: a CSV, TSV, Parquet, FITS, ECSV or VOTable file, "
+            "A table of the objects: a CSV, FITS, Parquet, VOTable, .xlsx or other table file, "
             "or in Python a polars, pandas or astropy table.",
             check=_absolute_if_path,
         ),
@@ -178,3 +182,8 @@ def column_names(options: SourceOptions) -> "ColumnNames":
         ra=options["ra_column"],
         dec=options["dec_column"],
     )
+
+
+def reads_same_pixels(first: "Rendering", second: "Rendering") -> bool:
+    """Return whether two renderings take the same pixels from a file, such as the same bands and cutout."""
+    return all(getattr(first, name) == getattr(second, name) for name in READING)

@@ -13,18 +13,27 @@ from embedder.images.contact_sheet import SIDE, Tile
 from embedder.images.pixels import BadImage, Pixels
 from embedder.images.render import resize
 from embedder.sources.dataset import Dataset, open_dataset
+from embedder.sources.identity import read_pixel_hashes, with_store_ids
 from embedder.sources.options import LISTING, fill_unset, source_options
 from store.disk.layout import read_manifest
 from store.features.base import Features
 from store.features.recipe import IMPORTED, Recipe
-from store.features.stored import FeatureSet, feature_names
+from store.features.stored import FeatureSet, picture_sets
 from store.messages.errors import RELOCATE_ADVICE, UserError
-from store.objects.table import indices_of
+from store.objects.table import indices_of, read_objects
 
-__all__ = ["check_has_images", "map_pictures", "stored_dataset", "stored_subset", "tiles_of"]
+__all__ = [
+    "check_has_images",
+    "compare_images",
+    "map_pictures",
+    "stored_dataset",
+    "stored_subset",
+    "tiles_of",
+]
 
 T = TypeVar("T")
 
+_IMAGES_COMPARED = 100
 _BATCH_SIZE = 1024  # A thread pool takes all its inputs at once, so batches bound the memory that is used.
 
 
@@ -52,11 +61,30 @@ def stored_dataset(features: Features) -> Dataset:
     source = read_manifest(features.root)["source"]
     if source["path"] is None:
         raise UserError(f"{features.root} was made from arrays or vectors, so it has no pictures to read.")
-    all_sets = [FeatureSet(features.root, name) for name in feature_names(features.root)]
-    recipes = [feature_set.spec.recipe for feature_set in [features, *all_sets]]
-    recipe = next((recipe for recipe in recipes if not _is_imported(recipe)), recipes[0])
+    if _is_imported(features.spec.recipe):
+        features = next(iter(picture_sets(features.root)), features)
+    return _open_images(features, source)
+
+
+def _open_images(features: Features, source: dict[str, Any]) -> Dataset:
+    """Open the dataset that a manifest's `source` describes, under the ids of the feature set's store."""
     options = fill_unset(source_options(), source, LISTING)
-    return open_dataset(source["path"], options, recipe.rendering, same_dataset=True)
+    data = open_dataset(source["path"], options, features.spec.recipe.rendering, same_dataset=True)
+    return replace(data, source=with_store_ids(features.root, data.source))
+
+
+def compare_images(features: FeatureSet, source: dict[str, Any]) -> pl.DataFrame:
+    """Read a sample of a feature set's images from where `source` says they are, for `store relocate`.
+
+    Return each one's `id`, and whether it has the `same` pixels as when it was embedded.
+    """
+    listed = _open_images(features, source).source
+    done = features.done(["pixel_hash"])
+    ids = read_objects(features.root, [])["id"].gather(done["row"])
+    done = done.with_columns(ids, indices_of(ids, listed.objects["id"])).drop_nulls("index")
+    sample = done.gather_every(len(done) // _IMAGES_COMPARED + 1)
+    same = read_pixel_hashes(listed, sample["index"]).eq_missing(sample["pixel_hash"])
+    return sample.select("id", same=same)
 
 
 def stored_subset(features: Features, wanted: pl.DataFrame) -> Dataset:

@@ -55,11 +55,14 @@ def from_dataset(
     `owner` says in messages who needs the features. `ids` limits the work to some objects.
     """
     from embedder.inference.on_demand import OnDemandEmbedder
+    from embedder.sources.dataset import log_classes
 
     embedders = {name: OnDemandEmbedder(spec, owner, backbone, device) for name, spec in specs.items()}
     datasets = {name: embedder.open(dataset, options) for name, embedder in embedders.items()}
     if ids is None:
-        next(iter(datasets.values())).announce()
+        first = next(iter(datasets.values()))
+        first.announce()
+        log_classes(first.source.objects)
     else:
         datasets = {name: data.subset(ids.to_frame("id")) for name, data in datasets.items()}
     return _embed_blocks(embedders, datasets, "id")

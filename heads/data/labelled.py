@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
+from heads.data.copies import copy_groups
 from heads.data.leakage import without_leakage
 from heads.data.targets import Target, fingerprints, target_rows, with_vectors
 from heads.kinds.base import Input
@@ -15,10 +16,18 @@ from store.disk.layout import read_manifest
 from store.features.base import Features
 from store.features.spec import split_columns
 from store.messages.errors import RELOCATE_ADVICE, UserError, list_names
+from store.objects.groups import COPY
 from store.objects.labels import class_counts, unify_spelling
 from store.objects.splits import Split, assign_splits, pool_splits
 
-__all__ = ["Columns", "LabelledData", "StoreObjects", "load_labelled", "load_store_objects"]
+__all__ = [
+    "Columns",
+    "LabelledData",
+    "StoreObjects",
+    "load_labelled",
+    "load_store_objects",
+    "with_copy_groups",
+]
 
 Columns = Mapping[Input, np.ndarray]
 """An array of (objects, features) for each of a head's inputs."""
@@ -183,7 +192,7 @@ def load_labelled(parts: list[StoreObjects], target: Target, splits: int) -> Lab
     Each store is split by itself. Its heads are therefore tested on the same objects, and can be compared
     in pairs, whatever other stores it is combined with.
     """
-    parts = _unify_class_spelling(parts)
+    parts = with_copy_groups(_unify_class_spelling(parts))
     tables = [part.table for part in parts]
     objects = pl.concat(tables, how="diagonal_relaxed")
     if target.numeric:
@@ -196,6 +205,18 @@ def load_labelled(parts: list[StoreObjects], target: Target, splits: int) -> Lab
     splits_by_store = [assign_splits(part.root, part.table, splits, target.group) for part in parts]
     data = LabelledData(parts, target, names, y, pool_splits(splits_by_store, tables))
     return replace(data, splits=without_leakage(data.splits, objects, data.finetuned_on))
+
+
+def with_copy_groups(parts: Sequence[StoreObjects]) -> list[StoreObjects]:
+    """Return the parts with the column `COPY`, which is equal for near copies in any of them."""
+    groups = copy_groups(
+        [(next(iter(part.features.values())), part.table["row"].to_numpy()) for part in parts]
+    )
+    groups_by_part = np.split(groups, np.cumsum([len(part.table) for part in parts])[:-1])
+    return [
+        replace(part, table=part.table.with_columns(pl.Series(COPY, part_groups)))
+        for part, part_groups in zip(parts, groups_by_part, strict=True)
+    ]
 
 
 def _unify_class_spelling(parts: list[StoreObjects]) -> list[StoreObjects]:

@@ -3,11 +3,12 @@
 from upath import UPath
 
 from store.features.base import Features
+from store.features.recipe import differences
 from store.features.spec import FeatureSpec
-from store.features.stored import FeatureSet, feature_names, open_features
+from store.features.stored import FeatureSet, feature_names, open_features, set_with_pictures_like
 from store.messages.errors import UserError, list_names
 
-__all__ = ["matching_features", "matching_stored_features"]
+__all__ = ["matching_features", "matching_stored_features", "source_of_vectors"]
 
 
 def matching_features(
@@ -24,8 +25,10 @@ def matching_features(
     choice to some feature sets. If the store lacks the features of a head's own backbone, they are
     computed from the images on `device`.
     """
+    if among is None and not spec.own_backbone:
+        _check_not_dropped(root, spec, name, owner)
     features: Features = _closest(root, spec, name, among)
-    is_stored = features.spec.recipe.model == spec.recipe.model and _has_columns(features, spec)
+    is_stored = features.spec.covers(spec)
     if spec.own_backbone and not is_stored:
         from embedder.inference.computed_features import ComputedFeatures
 
@@ -39,6 +42,37 @@ def matching_stored_features(root: UPath, spec: FeatureSpec, name: str, owner: s
     features = _closest(root, spec, name, among=None)
     _check_match(features, spec, owner)
     return features
+
+
+def source_of_vectors(root: UPath, spec: FeatureSpec, name: str) -> FeatureSet | None:
+    """Return the stored feature set that has the vectors of `spec`, or whose images they are computed from.
+
+    It is None if the store has no such set. Unlike `matching_features`, this loads no network and never
+    warns.
+    """
+    if not feature_names(root):
+        return None
+    closest = _closest(root, spec, name, among=None)
+    if closest.spec.covers(spec):
+        return closest
+    return set_with_pictures_like(root, spec.recipe.rendering) if spec.own_backbone else None
+
+
+def _check_not_dropped(root: UPath, spec: FeatureSpec, name: str, owner: str) -> None:
+    """Refuse a store that has no feature set of this name, nor any other that could be meant by it."""
+    names = feature_names(root)
+    models = [FeatureSet(root, other).spec.recipe.model for other in names]
+    if name in names or spec.recipe.model in models:
+        return
+    others = [
+        f"{other} ({differences(model, spec.recipe.model)})"
+        for other, model in zip(names, models, strict=True)
+    ]
+    present = f" Its own use different models: {list_names(others, 3)}." if others else ""
+    raise UserError(
+        f"{owner} needs the feature set {name}, and {root} has none of that recipe. "
+        f"Make it with `embed run --like HEAD_OR_STORE`.{present}"
+    )
 
 
 def _closest(root: UPath, spec: FeatureSpec, name: str, among: list[str] | None) -> FeatureSet:

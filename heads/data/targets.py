@@ -12,10 +12,11 @@ from store.features.base import Features
 from store.features.shards import DONE
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
-from store.objects.catalogs.values import as_number
+from store.objects.catalogs.numbers import as_number
 from store.objects.groups import GROUP
 from store.objects.labels import class_counts, unify_spelling, with_labels
-from store.objects.splits import FIXED_SPLIT, STRATUM
+from store.objects.sides import FIXED_SPLIT
+from store.objects.splits import STRATUM
 from store.objects.table import read_objects
 
 __all__ = ["Target", "class_names", "fingerprints", "target_rows", "with_vectors"]

@@ -10,6 +10,7 @@ import polars as pl
 
 from heads.data.labelled import LabelledData
 from heads.fitting.assessment import Assessment
+from heads.fitting.near_copies import describe_near_copies
 from heads.fitting.result import FitResult
 from heads.fitting.summary import summarise_fit
 from heads.kinds.base import Trial, inputs_of
@@ -20,7 +21,8 @@ from heads.saved.head import Head, save_head
 from heads.saved.provenance import provenance
 from store.disk.layout import read_manifest
 from store.features.spec import FeatureSpec
-from store.objects.splits import SIDES
+from store.messages.log import log
+from store.objects.sides import SIDES
 
 __all__ = ["publish", "required_features"]
 
@@ -41,6 +43,8 @@ def publish(
     `time.perf_counter` when the fit began. `extra` holds further fields of the result.
     """
     summary = summarise_fit(kind, data, fits) | extra
+    if summary["near_copies"]:
+        log.warning("%s", describe_near_copies(summary["near_copies"]))
     specs = required_features(data, fits[0].predictor)
     store_ids = [read_manifest(part.root)["uid"] for part in data.parts]
     fingerprints = [[part.fingerprints[features] for features in specs] for part in data.parts]

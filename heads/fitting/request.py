@@ -9,8 +9,9 @@ from upath import UPath
 from heads.data.targets import Target
 from heads.options import ClassOptions, FitOptions, Prior, SettingOptions
 from heads.predictors.classifier import Cutoffs
-from store.disk.layout import locate_store, read_manifest
+from store.disk.layout import absolute_location, locate_store, read_manifest
 from store.messages.errors import UserError, flag_name
+from store.messages.log import log
 from store.options.declaration import checked_options, given_options
 from store.options.types import Location
 from store.options.values import as_list, split_commas
@@ -95,4 +96,11 @@ class FitRequest:
 def _distinct_stores(store: Any) -> list[UPath]:
     """Return the stores that are named, or the default one. A store that is named twice counts once."""
     roots = [locate_store(location) for location in as_list(store) or [None]]
-    return list({read_manifest(root)["uid"]: root for root in roots}.values())
+    root_by_uid: dict[str, UPath] = {}
+    for root in roots:
+        first = root_by_uid.setdefault(read_manifest(root)["uid"], root)
+        if absolute_location(first) != absolute_location(root):
+            log.warning(
+                "%s is a copy of %s, so it is left out. `store merge` brings its labels over.", root, first
+            )
+    return list(root_by_uid.values())

@@ -63,6 +63,9 @@ class FitResult:
         From `auto`: each step that it considered, and what it decided.
     advice : dict
         From `auto`: whether the target was met, which classes fall short, and whether more labels would help.
+    near_copies : dict
+        If a stored split parts near copies: in "test_objects", how many have a copy in the other sets of each
+        split, and the "metric" as it is "with" and "without" them. That is None if no test object is left.
     """
 
     head: str
@@ -86,6 +89,7 @@ class FitResult:
     training: dict[str, Any] = field(default_factory=dict)
     steps: list[dict[str, Any]] = field(default_factory=list)
     advice: dict[str, Any] = field(default_factory=dict)
+    near_copies: dict[str, Any] = field(default_factory=dict)
 
     def __fspath__(self) -> str:
         return self.path

@@ -5,6 +5,7 @@ from typing import Any
 
 from heads.data.labelled import LabelledData
 from heads.fitting.assessment import Assessment
+from heads.fitting.near_copies import measure_near_copies
 from heads.kinds.base import FittedModel
 from heads.stats.metrics import over_splits
 
@@ -33,5 +34,6 @@ def summarise_fit(kind: str, data: LabelledData, fits: Sequence[Assessment]) -> 
         "metrics": over_splits(fit.scores for fit in fits),
         "chosen": [[describe_model(model) for model in fit.predictor.models] for fit in fits],
         "completeness": over_splits(fit.completeness for fit in fits),
+        "near_copies": measure_near_copies(data, fits),
         **fits[0].details,
     }

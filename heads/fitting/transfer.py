@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from heads.data.labelled import LabelledData, StoreObjects
+from heads.data.labelled import LabelledData, StoreObjects, with_copy_groups
 from heads.data.leakage import IDENTIFYING_COLUMNS, was_trained_on
 from heads.fitting.assessment import Assessment, classifier_scores, take_rows
 from heads.kinds.base import inputs_of
@@ -14,7 +14,7 @@ from heads.predictors.regressor import Regressor
 from heads.stats.metrics import over_splits
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
-from store.objects.groups import same_object_groups
+from store.objects.groups import COPY, same_object_groups
 
 __all__ = ["matrix_row"]
 
@@ -58,8 +58,7 @@ def _scores_on_store(
         y = _class_indices(part, trained.names)
         has_target = y >= 0
 
-    both = [trained.table.select(IDENTIFYING_COLUMNS), table.select(IDENTIFYING_COLUMNS)]
-    groups = same_object_groups(pl.concat(both))
+    groups = _groups_across(trained, part)
     trained_groups = groups[: len(trained.y)]
     store_groups = groups[len(trained.y) :]
     in_finetuning = np.any([was_trained_on(table, objects) for objects in trained.finetuned_on], axis=0)
@@ -82,6 +81,17 @@ def _scores_on_store(
             probabilities, _ = fit.predictor.assess(columns, [])
             scores.append(classifier_scores(fit.predictor, probabilities, y[usable]))
     return over_splits(scores)
+
+
+def _groups_across(trained: LabelledData, part: StoreObjects) -> np.ndarray:
+    """Return a group for each object of a fit and then of `part`, which is equal for copies of one object."""
+    if any(part.root == trained_part.root for trained_part in trained.parts):
+        # The fit's own scores say how much its near copies matter.
+        tables = [table.select(IDENTIFYING_COLUMNS) for table in (trained.table, part.table)]
+    else:
+        parts = with_copy_groups([*trained.parts, part])
+        tables = [item.table.select(*IDENTIFYING_COLUMNS, COPY) for item in parts]
+    return same_object_groups(pl.concat(tables))
 
 
 def _class_indices(part: StoreObjects, classes: list[str]) -> np.ndarray:

@@ -15,13 +15,12 @@ from heads.data.columns import from_dataset, from_store
 from heads.data.labelled import Columns
 from heads.data.leakage import training_sides
 from heads.data.matching import matching_features
-from heads.data.targets import Target, fingerprints, with_vectors
 from heads.predictors.cascade import merged
 from heads.saved.head import Head
+from heads.saved.staleness import staleness
 from store.disk.layout import read_manifest
 from store.features.base import Features
 from store.features.spec import FeatureSpec
-from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
 from store.objects.labels import unify_spelling, with_labels
@@ -72,8 +71,8 @@ def on_store(
         if "label" not in table or table["label"].is_null().all():
             return table.drop("label", strict=False)
         return table.with_columns(_sides_in_another_store(table, rows, list(sets.values())))
-    if _is_stale(root, list(sets.values()), head.target, head.card["stores"][store_id]):
-        log.warning("Labels or labelled images have changed since %s was fitted. Fit it again.", folder.name)
+    if warning := staleness(root, folder.name, head.card):
+        log.warning("%s", warning)
     sides = head.sides.filter(store=store_id).drop("store")
     return table.join(sides, on="id", how="left", maintain_order="left")
 
@@ -210,11 +209,3 @@ def _sides_in_another_store(table: pl.DataFrame, rows: np.ndarray, sets: list[Fe
     )
     labelled_sides = training_sides(labelled, pl.concat(finetuned_on, how="vertical_relaxed"))
     return sides.scatter(labelled["index"], labelled_sides)
-
-
-def _is_stale(root: UPath, sets: list[Features], target: Target, saved_fingerprints: list[str]) -> bool:
-    """Return whether a store's targets or labelled images have changed since a head was fitted on them."""
-    try:
-        return fingerprints(with_vectors(root, sets, target.columns), target) != saved_fingerprints
-    except UserError:  # What the head was fitted on is no longer there at all.
-        return True

@@ -20,7 +20,7 @@ from heads.tuning.outcome import FinetunedModel, publish_finetuned
 from heads.tuning.plans import Plan, plan_of
 from heads.tuning.preparing import prepare_job
 from heads.tuning.training.jobs import FinetuneJob
-from heads.tuning.training.running import delete_job, lock_job, run_job
+from heads.tuning.training.running import delete_job, delete_unless_running, lock_job, run_job
 from heads.tuning.training.trainer import Diverged
 from store.disk.files import read_json, write_json
 from store.messages.errors import DamageError, UserError
@@ -135,7 +135,7 @@ def _run_jobs(jobs: list[FinetuneJob], points: list[Point], workers: Workers) ->
         finished = [job for _, job in distinct.values() if scores.get(job.folder)]
         finished.sort(key=lambda job: _loss(scores[job.folder]))
         for job in finished[1:]:
-            delete_job(job)
+            delete_unless_running(job)
     return scores
 
 

@@ -28,6 +28,7 @@ from store.disk.figures import check_figure_path
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
+from store.operations.outputs import guard_output
 from store.options.values import split_commas
 
 __all__ = ["fit_uegmc"]
@@ -103,6 +104,7 @@ def _check_request(request: FitRequest, features: list[str], options: UegmcOptio
         raise UserError("--prior would make error_risk wrong. Leave it out, or use `heads fit probe`.")
     if curves_file := options["curves"]:
         check_figure_path(curves_file, "--curves")
+        guard_output(curves_file, request.roots, request.test_stores, request.ood_store)
 
 
 def _find_families(request: FitRequest, base: str | None, options: UegmcOptions) -> Families:

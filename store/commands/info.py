@@ -13,7 +13,7 @@ _HASH_DIGITS_SHOWN = 12
 
 
 def command(store: StoreFlag = None, json: JsonFlag = False) -> None:
-    """Show a store's objects, labels, feature sets, heads and running jobs."""
+    """Show a store's objects, labels, feature sets, heads, running jobs and disk use."""
     from store.api import Store
 
     result = Store(store).info()
@@ -35,6 +35,15 @@ def command(store: StoreFlag = None, json: JsonFlag = False) -> None:
         for job in result["running"]:
             if job["features"] == name:
                 _print_job(job)
+    _print_disk_use(result["disk"])
+
+
+def _print_disk_use(sizes: dict[str, int]) -> None:
+    from rich.filesize import decimal
+
+    print()
+    rows = [[part, decimal(size)] for part, size in sizes.items()]
+    print_table(["part", "on disk"], [*rows, ["total", decimal(sum(sizes.values()))]])
 
 
 def _print_job(job: dict[str, Any]) -> None:

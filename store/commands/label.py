@@ -34,13 +34,13 @@ def command(
 ) -> None:
     """Add or correct labels from a table, by id or by position, without embedding again."""
     from store.api import Store
-    from store.disk.layout import catalog_of, locate_store
-    from store.disk.tables import check_not_catalog, check_out, write_table
+    from store.disk.layout import locate_store
+    from store.disk.tables import check_out, write_table
+    from store.operations.outputs import guard_output
 
     check_out(out)
-    check_not_catalog(out, table)
     root = locate_store(store)
-    check_not_catalog(out, catalog_of(root))
+    guard_output(out, root, catalog=table)
     result = Store(root).label(
         table,
         match=match,
@@ -64,7 +64,7 @@ def command(
     if json:
         print_json({**vars(result), "unmatched": len(unmatched), "examples": shown.to_dicts()})
         return
-    written = f"{result.changed:,} new or changed label(s)"
+    written = f"{result.changed - result.replaced:,} new and {result.replaced:,} changed label(s)"
     if out:
         written += f", and {out}"
     print(

@@ -1,9 +1,9 @@
 """Writing a matplotlib figure in the format that its file name asks for."""
 
 import warnings
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from store.disk.files import atomic_write
+from store.disk.files import WRITTEN_BY, atomic_write
 from store.disk.layout import as_path
 from store.messages.errors import UserError, list_names
 from store.options.types import Location
@@ -29,6 +29,10 @@ def check_figure_path(out: Location, flag: str = "--out") -> None:
 def write_figure(figure: "Figure", out: Location) -> None:
     """Write a figure atomically, so that a failure leaves the file as it was."""
     path = as_path(out)
+    format = path.suffix[1:].lower()
+    signature: dict[str, Any] = {"metadata": {"Creator": WRITTEN_BY}}
+    if format in ("jpg", "jpeg"):
+        signature = {"pil_kwargs": {"comment": WRITTEN_BY}}
     with atomic_write(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(cast(BinaryIO, file), format=path.suffix[1:].lower(), dpi="figure")
+        figure.savefig(cast(BinaryIO, file), format=format, dpi="figure", **signature)

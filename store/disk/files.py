@@ -6,7 +6,7 @@ import os
 import uuid
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from store.disk.leases import leased
 from store.messages.errors import DamageError, UserError
 
 __all__ = [
+    "WRITTEN_BY",
     "append_part",
     "atomic_write",
     "is_local",
@@ -27,10 +28,15 @@ __all__ = [
     "read_bytes",
     "read_json",
     "read_parquet",
+    "remove_tree",
+    "size_of",
     "write_bytes",
     "write_json",
     "write_parquet",
 ]
+
+WRITTEN_BY = "written by skyembed"
+"""The signature that tells the pictures and FITS tables which commands write from a user's own images."""
 
 # A Parquet file's footer holds this tag, and then the CRC-32 of the whole file as eight hexadecimal digits.
 # The checksum is computed with those digits set to zero.
@@ -135,6 +141,17 @@ def read_parquet(path: UPath, columns: Sequence[str] | None = None, rows: int | 
         present = pl.read_parquet_schema(io.BytesIO(data))
         columns = [name for name in columns if name in present]
     return pl.read_parquet(data, columns=columns, n_rows=rows)
+
+
+def remove_tree(path: UPath) -> None:
+    """Delete a file, or a folder with all that is in it. It need not exist."""
+    with suppress(FileNotFoundError):
+        path.fs.rm(path.path, recursive=True)
+
+
+def size_of(path: UPath) -> int:
+    """Return the number of bytes in a file, or in all the files of a folder. It is 0 if there is neither."""
+    return sum(entry["size"] for entry in path.fs.find(path.path, detail=True).values())
 
 
 def part_path(folder: UPath, number: int) -> UPath:

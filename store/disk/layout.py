@@ -14,17 +14,42 @@ from store.options.types import Location
 
 __all__ = [
     "FORMAT_VERSION",
+    "STORE_PARTS",
     "absolute_location",
     "as_path",
     "catalog_of",
     "check_name",
     "create_store",
+    "is_store",
     "locate_store",
     "read_manifest",
     "set_source",
 ]
 
 FORMAT_VERSION = 1
+
+STORE_PARTS = {
+    "store.json": "objects",
+    "imports.json": "objects",
+    "columns.json": "objects",
+    "objects": "objects",
+    "amendments": "objects",
+    "catalogs": "objects",
+    "labels": "labels",
+    "marks": "labels",
+    "splits": "labels",
+    "features.zarr": "features",
+    "records": "features",
+    "thumbnails": "features",
+    "trained_on": "features",
+    "indexes": "indexes",
+    "heads": "heads",
+    "sweeps": "training",
+    "training": "training",
+    "running": "other",
+    "locks": "other",
+}
+"""Each file and folder at the top of a store, and the heading under which `store info` counts its size."""
 
 
 def as_path(location: Location) -> UPath:
@@ -71,6 +96,11 @@ def locate_store(store: Location | None = None) -> UPath:
         raise UserError(f"There is no store at {root}. Check --store, or make one with `embed run`.")
     read_manifest(root)  # This refuses a format that cannot be read.
     return root
+
+
+def is_store(root: UPath) -> bool:
+    """Return whether a folder has a store's manifest."""
+    return os.path.isfile(f"{root.path}/store.json") if is_local(root) else (root / "store.json").exists()
 
 
 def _only_store_here() -> str:

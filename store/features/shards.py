@@ -118,7 +118,7 @@ class Shard:
 
     def verified_record(self) -> pl.DataFrame:
         """Return the record after verifying every vector, with the damaged rows set back to pending."""
-        record = self._record_or_blank().head(self.stop - self.start)
+        record = self.record_or_blank().head(self.stop - self.start)
         damaged = np.zeros(len(record), bool)
         for name in self.features.widths:
             _, intact = self._load(name, record)
@@ -135,7 +135,7 @@ class Shard:
         # In an object store, a lease would cost more requests than the shard. Checksums still catch a clash.
         lock = locked(root, f"shard-{self.number % _LOCK_FILES}") if is_local(root) else nullcontext()
         with lock:
-            record = self._record_or_blank()
+            record = self.record_or_blank()
             if len(rows):
                 record = self._write_arrays(record, rows - self.start, vectors)
             record = record.update(outcomes, on="row", include_nulls=True)
@@ -197,7 +197,7 @@ class Shard:
             raise self._damage_error("its record")
         return self._padded(saved)
 
-    def _record_or_blank(self) -> pl.DataFrame:
+    def record_or_blank(self) -> pl.DataFrame:
         """Return the saved record, or one with every row pending if that is damaged."""
         try:
             return self._whole_record()

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from store.features.recipe import Recipe
-from store.features.search_vector import SearchVector
+from store.features.search_vector import SEARCH, SearchVector
 
 __all__ = ["FeatureSpec", "split_columns"]
 
@@ -45,6 +45,11 @@ class FeatureSpec:
             search=SearchVector.from_json(saved["search"]),
             own_backbone=saved.get("live", False),
         )
+
+    def covers(self, needed: "FeatureSpec") -> bool:
+        """Return whether these features have the model and the columns of those that are `needed`."""
+        available = {**self.columns, SEARCH: self.search.width}
+        return self.recipe.model == needed.recipe.model and needed.columns.items() <= available.items()
 
     def with_backbone_at(self, location: str) -> Self:
         """Return the same description, with the backbone's weights at another place."""

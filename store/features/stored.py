@@ -12,16 +12,26 @@ from upath import UPath
 from zarr.codecs import ZstdCodec
 from zarr.storage import FsspecStore, LocalStore
 
-from store.disk.files import is_local, locked, read_json, read_parquet, write_json, write_parquet
+from store.disk.files import is_local, locked, read_json, read_parquet, remove_tree, write_json, write_parquet
 from store.disk.layout import check_name, read_manifest
 from store.features.base import Features
-from store.features.recipe import IMPORTED
+from store.features.recipe import IMPORTED, Rendering
 from store.features.search_vector import SEARCH
-from store.features.shards import Shard
+from store.features.shards import DONE, RECORD, Shard
 from store.features.spec import FeatureSpec
 from store.messages.errors import DamageError, UserError, list_names
 
-__all__ = ["FeatureSet", "create_features", "feature_names", "open_features", "shard_rows_for"]
+__all__ = [
+    "FeatureSet",
+    "create_features",
+    "delete_features",
+    "feature_names",
+    "feature_paths",
+    "open_features",
+    "picture_sets",
+    "set_with_pictures_like",
+    "shard_rows_for",
+]
 
 _GROUP = {"zarr_format": 3, "node_type": "group"}
 _ROWS_PER_CHUNK = 1024
@@ -82,6 +92,13 @@ class FeatureSet(Features):
     def record_blocks(self) -> Iterator[pl.DataFrame]:
         return (shard.record() for shard in self.shards())
 
+    def done_despite_damage(self, columns: Sequence[str] = ()) -> pl.DataFrame:
+        """Return what `done` does, but skip damaged records. This is for a run that will mend them."""
+        records = (shard.record_or_blank().filter(state=DONE) for shard in self.shards())
+        wanted = ["row", *columns]
+        done = pl.concat([RECORD.to_frame().select(wanted), *(record.select(wanted) for record in records)])
+        return done.filter(pl.col("row") < self.rows)
+
     def trained_on(self) -> pl.DataFrame | None:
         """Return the objects that the backbone was fine-tuned on, or None if it was not fine-tuned."""
         if not self._is_finetuned:
@@ -130,6 +147,34 @@ def feature_names(root: UPath) -> list[str]:
     return sorted(path.parent.name for path in (root / "features.zarr").glob("*/zarr.json"))
 
 
+def feature_paths(root: UPath, name: str) -> list[UPath]:
+    """Return every file and folder that belongs to a feature set, if it exists."""
+    folders = ("records", "thumbnails", "indexes", "features.zarr")
+    return [_trained_on_path(root, name), *(root / folder / name for folder in folders)]
+
+
+def delete_features(root: UPath, name: str) -> None:
+    """Delete a feature set. Its description goes first, because without that the rest is ignored."""
+    with locked(root, "tables"):
+        for path in (root / "features.zarr" / name / "zarr.json", *feature_paths(root, name)):
+            remove_tree(path)
+
+
+def picture_sets(root: UPath) -> list[FeatureSet]:
+    """Return the feature sets that were made from images, and not imported."""
+    feature_sets = (FeatureSet(root, name) for name in feature_names(root))
+    return [features for features in feature_sets if features.spec.recipe.model.backbone != IMPORTED]
+
+
+def set_with_pictures_like(root: UPath, rendering: Rendering) -> FeatureSet | None:
+    """Return the fullest feature set of this rendering, or else of any other. It is None without images."""
+
+    def suitability(features: FeatureSet) -> tuple[bool, int]:
+        return features.spec.recipe.rendering == rendering, len(features.done())
+
+    return max(picture_sets(root), key=suitability, default=None)
+
+
 def open_features(root: UPath, name: str | None = None) -> FeatureSet:
     """Open a feature set by its name, which may be left out if the store has only one."""
     names = feature_names(root)
@@ -161,6 +206,8 @@ def create_features(
     shard_rows = shard_rows_for(rows)
     with locked(root, "tables"):
         if not (folder / "zarr.json").exists():
+            for path in feature_paths(root, name):  # A deletion may have been interrupted.
+                remove_tree(path)
             write_json(folder.parent / "zarr.json", _GROUP)
             for column, width in {**spec.columns, SEARCH: spec.search.width}.items():
                 zarr.create_array(

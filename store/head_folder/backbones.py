@@ -16,6 +16,7 @@ from upath import UPath
 from store.disk.files import read_json, read_parquet
 from store.features.recipe import ModelRecipe
 from store.features.spec import FeatureSpec
+from store.head_folder.card import CARD
 from store.messages.errors import DamageError
 
 __all__ = [
@@ -61,8 +62,9 @@ def copy_backbones(folder: UPath, specs: Mapping[str, FeatureSpec]) -> None:
     """Put a head's own backbones into its folder. Call this before the card is written."""
     for model in own_backbones(specs):
         target = _hashed_path(folder, model)
-        if target.is_dir():
+        if target.is_dir() and (folder / CARD).exists():
             continue
+        shutil.rmtree(target, ignore_errors=True)  # Part of it may be left from a head that was dropped.
         draft = target.with_name(f"{BACKBONE}.partial")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)

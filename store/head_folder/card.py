@@ -6,6 +6,7 @@ card then switches from the old head to the new one atomically.
 
 import hashlib
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +16,7 @@ from store.disk.files import read_bytes, read_json, write_bytes, write_json
 from store.disk.layout import FORMAT_VERSION
 from store.messages.errors import DamageError, UserError
 
-__all__ = ["CARD", "read_head_files", "write_head_files"]
+__all__ = ["CARD", "has_hashed_name", "read_head_files", "write_head_files"]
 
 CARD = "card.json"
 
@@ -26,6 +27,11 @@ def _stored_name(name: str, digest: str) -> str:
     """Return a file's name on disk, which has the start of its hash before the extension."""
     stem, _, extension = name.partition(".")
     return f"{stem}-{digest[:_HASH_DIGITS]}.{extension}"
+
+
+def has_hashed_name(path: UPath) -> bool:
+    """Return whether a file is named as a head's files are, with a hash before the extension."""
+    return re.search(rf"-[0-9a-f]{{{_HASH_DIGITS}}}$", path.stem) is not None
 
 
 def _checksum(card: dict[str, Any]) -> str:

@@ -9,26 +9,30 @@ from typing import Any
 
 from upath import UPath
 
-from store.disk.files import locked
+from store.disk.files import locked, read_json, remove_tree
 from store.disk.layout import as_path, locate_store
 from store.features.spec import FeatureSpec
 from store.head_folder.backbones import BACKBONE, copy_backbones, find_backbone, remove_old_backbones
-from store.head_folder.card import CARD, read_head_files, write_head_files
+from store.head_folder.card import CARD, has_hashed_name, read_head_files, write_head_files
 from store.messages.errors import DamageError, UserError, list_names
 from store.messages.log import log
 from store.options.types import Location
 
 __all__ = [
     "decode_specs",
+    "delete_head",
     "encode_specs",
     "find_head",
     "head_names",
     "head_path",
     "head_specs",
+    "heads_with_class",
     "is_head",
+    "is_part_of_head",
     "is_previous",
     "read_card",
     "replace_head",
+    "specs_by_head",
     "store_of",
 ]
 
@@ -46,9 +50,37 @@ def head_names(root: UPath) -> list[str]:
     return sorted(path.parent.name for path in (root / _HEADS).glob(f"*/{CARD}"))
 
 
+def heads_with_class(root: UPath, name: str) -> list[str]:
+    """Return the names of the heads that learnt a class from the store's labels. Damaged ones are skipped."""
+    heads = []
+    for head in head_names(root):
+        with suppress(DamageError, FileNotFoundError, KeyError):
+            card = read_json(head_path(root, head) / CARD)
+            if name in card["classes"] and not card["target"]["columns"]:
+                heads.append(head)
+    return heads
+
+
+def specs_by_head(root: UPath) -> dict[str, list[FeatureSpec]]:
+    """Return the features that each of a store's heads reads. Damaged heads are skipped."""
+    specs = {}
+    for head in head_names(root):
+        with suppress(DamageError, FileNotFoundError, KeyError):
+            card = read_json(head_path(root, head) / CARD)
+            specs[head] = list(decode_specs(card["features"]).values())
+    return specs
+
+
 def is_head(folder: UPath) -> bool:
     """Return whether a folder holds a saved head."""
     return (folder / CARD).is_file()
+
+
+def is_part_of_head(path: UPath) -> bool:
+    """Return whether a file is one of those that a saved head consists of."""
+    if path.parent.name.startswith(BACKBONE):
+        return is_head(path.parent.parent)
+    return (path.name == CARD or has_hashed_name(path)) and is_head(path.parent)
 
 
 def is_previous(name: str) -> bool:
@@ -123,6 +155,13 @@ def replace_head(
             log.info("Replacing the head %s. The old one is kept as %s%s.", name, name, _PREVIOUS)
         _write(folder, card, files, specs)
     return folder
+
+
+def delete_head(root: UPath, name: str) -> None:
+    """Delete a store's head. The card goes first, because without it the other files are no head."""
+    with locked(root, "heads"):
+        remove_tree(head_path(root, name) / CARD)
+        remove_tree(head_path(root, name))
 
 
 def _write(

@@ -16,7 +16,7 @@ from store.indexes.exact import MAX_K_ON_GPU, load_faiss
 from store.indexes.saved import IndexCard, IndexFolder, shard_stamps
 from store.indexes.tuning import NEIGHBOURS_SEARCHED
 from store.indexes.updating import updated
-from store.messages.errors import UserError
+from store.messages.errors import UserError, is_disk_full
 from store.messages.log import log
 
 __all__ = ["Index", "open_index", "refresh_index"]
@@ -125,13 +125,12 @@ def open_index(features: FeatureSet, *, mapped: bool = True) -> Index:
     try:
         return refresh_index(features, mapped=mapped)
     except OSError as error:
-        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+        if not is_disk_full(error) and error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise
+        obstacle = "is on a full disk" if is_disk_full(error) else "is read-only"
 
-    # The store is read-only, so the index is updated in memory alone.
+    # Nothing can be written, so the index is updated in memory alone.
     card, new_index, action = updated(features, None)
     if new_index is not None and card.lists:
-        log.warning(
-            "%s is read-only, so its index is not saved. Its owner can run `store index`.", features.root
-        )
+        log.warning("%s %s, so its index is not saved. `store index` saves it.", features.root, obstacle)
     return Index(card, action, new_index or folder.load(card, mapped=mapped))

@@ -4,10 +4,12 @@ import atexit
 import gc
 import logging
 import sys
+from collections import Counter
 from types import ModuleType
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from store.messages.errors import DamageError, UserError, is_disk_full
 from store.messages.log import log
@@ -23,7 +25,7 @@ class App(typer.Typer):
     """A command that logs to stderr and turns known errors into a message and an exit code.
 
     Each of the `modules` has a function `command`, which becomes a subcommand named after the module. A
-    trailing underscore, as in `import_`, is dropped.
+    trailing underscore, as in `import_`, is dropped, and any other becomes a dash.
     """
 
     def __init__(self, summary: str, *modules: ModuleType) -> None:
@@ -35,8 +37,8 @@ class App(typer.Typer):
             context_settings={"help_option_names": ["-h", "--help"]},
         )
         for module in modules:
-            name = module.__name__.rpartition(".")[2].rstrip("_")
-            self.command(name)(module.command)
+            name = module.__name__.rpartition(".")[2].rstrip("_").replace("_", "-")
+            self.command(name, cls=_Command)(module.command)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Looking for garbage among torch's modules would take a quarter of a short command's time.
@@ -56,6 +58,21 @@ class App(typer.Typer):
             exit_code = _EXIT_FAILURE
         print(f"Error: {message}", file=sys.stderr)
         raise SystemExit(exit_code)
+
+
+class _Command(TyperCommand):
+    """A subcommand that warns when a flag is repeated and only its last value can be used."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        values, _, parameters_given = self.make_parser(ctx).parse_args(list(args))
+        for parameter, count in Counter(parameters_given).items():
+            if count > 1 and not parameter.multiple and isinstance(values.get(parameter.name or ""), str):
+                log.warning(
+                    "This command takes one %s, so it uses only the last: %s.",
+                    parameter.opts[0],
+                    values[parameter.name or ""],
+                )
+        return super().parse_args(ctx, args)
 
 
 def _log_to_stderr() -> None:

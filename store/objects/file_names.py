@@ -5,13 +5,14 @@ import unicodedata
 
 import polars as pl
 
-__all__ = ["BAND", "FITS_SUFFIX", "IMAGE_SUFFIX", "match_names", "without_suffix"]
+__all__ = ["BAND", "FITS_SUFFIX", "IMAGE_SUFFIX", "STACK_SUFFIX", "match_names", "without_suffix"]
 
 BAND = "{band}"
 """In an object's `file`, this stands for each of its bands."""
 
 FITS_SUFFIX = re.compile(r"(?i)(\.(fits|fit|fts)(\.(gz|bz2|fz))?|\.fz)$")
 IMAGE_SUFFIX = re.compile(FITS_SUFFIX.pattern + r"|\.(jpe?g|png|tiff?|webp|bmp|npy)$")
+STACK_SUFFIX = re.compile(r"(?i)\.(h5|hdf5?|npy)$")
 
 
 def without_suffix(name: str) -> str:

@@ -4,33 +4,26 @@ An object is assigned to a side once, and is never moved: its side is saved by i
 a side, to prevent leakage. In arrays, a side is its index in `SIDES`.
 """
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from upath import UPath
 
-from store.disk.files import append_part, list_parts, locked, read_parquet
+from store.disk.files import append_part, locked
 from store.messages.errors import UserError, check_range, list_names
 from store.messages.log import log
-from store.objects.groups import same_object_groups
+from store.objects.groups import COPY, same_object_groups
 from store.objects.labels import proposed_ids
+from store.objects.sides import FIXED_SPLIT, SIDES, read_sides, splits_folder
 
 __all__ = [
-    "FIXED_SPLIT",
     "MAX_SPLITS",
-    "SIDES",
     "STRATUM",
     "Split",
     "assign_splits",
     "pool_splits",
-    "saved_sides",
 ]
-
-SIDES = ("train", "val", "test")
-FIXED_SPLIT = "fixed_split"
-"""The column of the objects table that holds a side which the dataset itself gave."""
 
 STRATUM = "_stratum"
 """An optional column to stratify by, in place of the label."""
@@ -41,7 +34,6 @@ _TRAIN, _VAL, _TEST = range(len(SIDES))
 _UNASSIGNED = -1
 _PROPORTIONS = (0.70, 0.15, 0.15)
 _FIRST_SEED = 42
-_EMPTY = pl.DataFrame(schema={"id": pl.String, "split": pl.Int32, "side": pl.String})
 
 
 @dataclass(frozen=True)
@@ -66,11 +58,13 @@ def assign_splits(
 
     `labelled` has `id`, `label`, `ra`, `dec` and `pixel_hash`. If it has a `FIXED_SPLIT`, that is the only
     split. Splits by a `group_column`, whose values must be in `GROUP`, are saved apart from the usual ones.
-    An object that a model picked for labelling is assigned to the training side.
+    An object that a model picked for labelling is assigned to the training side. Near copies, which have the
+    same `COPY`, are assigned to one side, but stay where they are if they were parted before.
     """
     check_range("--splits", count, 1, MAX_SPLITS)
-    groups = same_object_groups(labelled)
+    groups = same_object_groups(labelled, near_copies=False)
     _check_class_sizes(labelled["label"], groups, group_column)
+    groups_to_assign = _with_near_copies(labelled, groups)
     strata = labelled.get_column(STRATUM, default=labelled["label"]).rank("dense").to_numpy() - 1
 
     fixed = _side_codes(labelled.get_column(FIXED_SPLIT, default=pl.Series([None] * len(labelled))))
@@ -84,9 +78,9 @@ def assign_splits(
     if lacking_sides:  # They are taken out of the dataset's training objects.
         fixed[fixed == _TRAIN] = _UNASSIGNED
 
-    folder = _splits_folder(root, group_column)
+    folder = splits_folder(root, group_column)
     with locked(root, "tables"):
-        saved = _read_saved(folder)
+        saved = read_sides(folder)
         picked_by_model = labelled["id"].is_in(proposed_ids(root).implode()).to_numpy()
         fixed[picked_by_model & (fixed == _UNASSIGNED)] = _TRAIN
         sides_by_split = []
@@ -95,7 +89,7 @@ def assign_splits(
             saved_codes = _saved_codes(saved, number, labelled)
             is_new = saved_codes == _UNASSIGNED
             sides = np.where(is_new, fixed, saved_codes)
-            sides = _assign_remaining(sides, strata, groups, open_sides, _FIRST_SEED + number)
+            sides = _assign_remaining(sides, strata, groups_to_assign, open_sides, _FIRST_SEED + number)
             new_entries.append(_entries(labelled, number, sides).filter(is_new))
             # An object that was assigned to a side before the dataset supplied that side is left out of it.
             belongs = np.isin(sides, open_sides) | (sides == fixed)
@@ -110,18 +104,6 @@ def assign_splits(
     return splits
 
 
-def saved_sides(root: UPath, objects: pl.DataFrame) -> pl.DataFrame:
-    """Return the `id`, `split` and `side` of every assignment so far, apart from those by a group column.
-
-    The dataset's own sides, if `objects` has them, are listed as split −1.
-    """
-    saved = _read_saved(_splits_folder(root, None))
-    if FIXED_SPLIT in objects:
-        fixed = objects.select("id", split=pl.lit(-1, pl.Int32), side=pl.col(FIXED_SPLIT).cast(pl.String))
-        saved = pl.concat([saved, fixed.drop_nulls()])
-    return saved.unique(["id", "split"], keep="first")
-
-
 def pool_splits(splits_by_store: list[list[Split]], tables: list[pl.DataFrame]) -> list[Split]:
     """Join the splits of several stores into splits of their `tables`, laid end to end.
 
@@ -129,7 +111,7 @@ def pool_splits(splits_by_store: list[list[Split]], tables: list[pl.DataFrame]) 
     """
     if len(tables) == 1:
         return splits_by_store[0]
-    groups = same_object_groups(pl.concat(tables, how="diagonal_relaxed"))
+    groups = same_object_groups(pl.concat(tables, how="diagonal_relaxed"), near_copies=False)
     offsets = np.cumsum([0, *map(len, tables)])
     pooled_splits = []
     for number in range(max(map(len, splits_by_store))):
@@ -148,19 +130,9 @@ def pool_splits(splits_by_store: list[list[Split]], tables: list[pl.DataFrame]) 
     return pooled_splits
 
 
-def _splits_folder(root: UPath, group_column: str | None) -> UPath:
-    if not group_column:
-        return root / "splits" / "default"
-    return root / "splits" / f"by-{hashlib.sha256(group_column.encode()).hexdigest()[:12]}"
-
-
-def _read_saved(folder: UPath) -> pl.DataFrame:
-    return pl.concat([_EMPTY, *map(read_parquet, list_parts(folder))])
-
-
 def _saved_codes(saved: pl.DataFrame, number: int, labelled: pl.DataFrame) -> np.ndarray:
-    """Return each object's saved side in the split `number`, or `_UNASSIGNED`. The first entry counts."""
-    entries = saved.filter(pl.col("split") == number).unique("id", keep="first")
+    """Return each object's saved side in the split `number`, or `_UNASSIGNED`."""
+    entries = saved.filter(pl.col("split") == number)
     return _side_codes(labelled.join(entries, on="id", how="left", maintain_order="left")["side"])
 
 
@@ -177,11 +149,31 @@ def _side_codes(names: pl.Series) -> np.ndarray:
     return codes.to_numpy(writable=True)
 
 
+def _with_near_copies(labelled: pl.DataFrame, groups: np.ndarray) -> np.ndarray:
+    """Return the groups with those of near copies joined, unless a class would then be too small to split."""
+    if COPY not in labelled or labelled[COPY].is_unique().all():
+        return groups
+    joined = same_object_groups(labelled)
+    if too_small := _classes_too_small(labelled["label"], joined):
+        log.warning(
+            "The objects of %s are near copies of fewer than %d originals, so splits must part them.",
+            list_names(name for name, _ in too_small),
+            len(SIDES),
+        )
+        is_too_small = labelled["label"].is_in([name for name, _ in too_small])
+        return same_object_groups(labelled.with_columns(pl.when(~is_too_small).then(COPY)))
+    return joined
+
+
+def _classes_too_small(labels: pl.Series, groups: np.ndarray) -> list[tuple[str, int]]:
+    """Return each class that has too few groups to put one on each side, with its number of groups."""
+    sizes = pl.DataFrame({"label": labels, "group": groups}).group_by("label").agg(pl.n_unique("group"))
+    return sorted(sizes.filter(pl.col("group") < len(SIDES)).rows())
+
+
 def _check_class_sizes(labels: pl.Series, groups: np.ndarray, group_column: str | None) -> None:
     """Refuse a class that has too few groups to put one on each side."""
-    sizes = pl.DataFrame({"label": labels, "group": groups}).group_by("label").agg(pl.n_unique("group"))
-    too_small = sorted(sizes.filter(pl.col("group") < len(SIDES)).rows())
-    if too_small:
+    if too_small := _classes_too_small(labels, groups):
         what = f"groups of {group_column}" if group_column else "distinct objects"
         classes = list_names(f"{name} ({size})" for name, size in too_small)
         fix = "give --group-column a finer column" if group_column else "label more"

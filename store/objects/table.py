@@ -1,19 +1,20 @@
 """The objects table: one row per object, in an order that never changes.
 
-Its files are never rewritten. Later changes to an object's values are saved as amendments, which are applied
-when the table is read.
+Later changes to an object's values are saved as amendments, which are applied when the table is read. A file
+is rewritten only to blank a value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 from upath import UPath
 
-from store.disk.files import append_part, list_parts, locked, read_parquet
+from store.disk.files import append_part, list_parts, locked, read_parquet, write_parquet
 from store.messages.errors import UserError, did_you_mean, list_names
 
 __all__ = [
     "IDENTITY",
+    "blank_values",
     "find_column",
     "find_columns",
     "indices_of",
@@ -80,7 +81,8 @@ def kept_columns(root: UPath, keep: Sequence[str]) -> list[str]:
 def _with_common_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return both tables in types that hold the values of either. `table` gains the columns of `other`."""
     table = pl.concat([table, other.clear()], how="diagonal_relaxed")
-    return table, other.cast({name: table.schema[name] for name in other.columns})
+    schema = table.schema  # polars builds it anew on every access.
+    return table, other.cast({name: schema[name] for name in other.columns})
 
 
 def merge_objects(root: UPath, objects: pl.DataFrame) -> None:
@@ -109,6 +111,26 @@ def _amend(root: UPath, stored: pl.DataFrame, objects: pl.DataFrame) -> None:
         # Columns are passed as series, because polars would read some names as patterns.
         amendment = existing.select("id", *map(existing.get_column, changed_columns))
         append_part(root / "amendments", amendment.filter(differs.max_horizontal()))
+
+
+def blank_values(root: UPath, ids_by_column: Mapping[str, pl.Series]) -> None:
+    """Set some objects' values to null. `ids_by_column` has the ids of the objects for each column.
+
+    A null in an amendment changes nothing, so the value is taken out of every file that has one. The oldest
+    file goes first. If the process dies, each object therefore has either its latest value or none.
+    """
+    if not ids_by_column:
+        return
+    with locked(root, "tables"):
+        for path in (*list_parts(root / "objects"), *list_parts(root / "amendments")):
+            part = read_parquet(path)
+            blanked = []
+            for name in ids_by_column.keys() & part.columns:
+                is_blanked = part["id"].is_in(ids_by_column[name].implode()) & part[name].is_not_null()
+                if is_blanked.any():
+                    blanked.append(part[name].clear(len(part)).zip_with(is_blanked, part[name]))
+            if blanked:
+                write_parquet(path, part.with_columns(blanked))
 
 
 def indices_of(ids: pl.Series, among: pl.Series) -> pl.Series:

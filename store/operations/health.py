@@ -1,5 +1,6 @@
 """`store info` and `store verify`: what a store holds, and whether any of it is damaged."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,8 +9,8 @@ import polars as pl
 from upath import UPath
 
 from store.disk.activity import running_jobs
-from store.disk.files import list_parts, read_parquet
-from store.disk.layout import read_manifest
+from store.disk.files import list_parts, read_parquet, size_of
+from store.disk.layout import STORE_PARTS, read_manifest
 from store.features.shards import DONE, FAILED
 from store.features.stored import FeatureSet, feature_names
 from store.head_folder.backbones import check_backbones
@@ -19,6 +20,7 @@ from store.messages.progress import progress
 from store.objects.labels import class_counts, read_labels
 from store.objects.marks import mark_names, read_marks
 from store.objects.table import read_objects
+from store.operations.listings.snapshots import snapshot_files
 
 __all__ = ["failures", "find_damage", "summarise"]
 
@@ -46,7 +48,22 @@ def summarise(root: UPath) -> dict[str, Any]:
         "heads": head_names(root),
         "marks": {name: len(read_marks(root, name)) for name in mark_names(root)},
         "running": running_jobs(root),
+        "disk": _disk_use(root),
     }
+
+
+def _disk_use(root: UPath) -> dict[str, int]:
+    """Return the bytes in each part of a store. Each feature set, index and head is a part of its own."""
+    sizes: Counter[str] = Counter()
+    for top in root.iterdir():
+        heading = STORE_PARTS.get(top.name, "other")
+        if heading not in ("features", "indexes", "heads"):
+            sizes[heading] += size_of(top)
+            continue
+        for path in top.iterdir():
+            name = path.stem if top.name == "trained_on" else path.name
+            sizes["other" if name == "zarr.json" else f"{heading}/{name}"] += size_of(path)
+    return {part: size for part, size in sorted(sizes.items(), key=lambda item: (-item[1], item[0])) if size}
 
 
 def _summarise_features(features: FeatureSet, objects: pl.DataFrame) -> dict[str, Any]:
@@ -75,6 +92,9 @@ def find_damage(root: UPath) -> list[str]:
             for path in list_parts(folder):
                 with _collect_damage(problems):
                     read_parquet(path, ["id"])
+    for path in snapshot_files(root, "*.parquet"):
+        with _collect_damage(problems):
+            read_parquet(path, ["id"])
     for name in feature_names(root):
         with _collect_damage(problems):
             _check_features(FeatureSet(root, name), problems)

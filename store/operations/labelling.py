@@ -14,8 +14,9 @@ from store.objects.catalogs.catalog import Catalog, read_catalog
 from store.objects.catalogs.columns import ColumnNames
 from store.objects.file_names import match_names
 from store.objects.groups import arcseconds, sky_vectors
-from store.objects.labels import write_labels
+from store.objects.labels import class_keys, write_labels
 from store.objects.table import read_objects
+from store.operations.further_columns import keep_further_columns
 from store.options.lengths import parse_angle
 
 __all__ = ["LabelResult", "label_from"]
@@ -39,6 +40,10 @@ class LabelResult:
         The number of rows without a label, which changed nothing.
     unmatched : polars.DataFrame
         The rows that have a label but matched no object, each with its ``reason``.
+    replaced : int
+        The number of the changed objects that had another label before.
+    columns : list of str
+        The table's further columns that were added to the objects.
     """
 
     rows: int
@@ -46,6 +51,8 @@ class LabelResult:
     changed: int
     blank: int
     unmatched: pl.DataFrame
+    replaced: int
+    columns: list[str]
 
     def _repr_html_(self) -> str:
         title = f"{self.matched:,} of {self.rows:,} rows matched, and changed {self.changed:,} label(s)"
@@ -73,10 +80,17 @@ def label_from(
     if by_position:
         labelled = _extend_to_same_position(labelled, objects)
     _check_no_conflicts(labelled, catalog.raw.name)
-    changed = write_labels(root, labelled.unique("id", maintain_order=True), f"table:{catalog.raw.name}")
+    changes = write_labels(root, labelled.unique("id", maintain_order=True), f"table:{catalog.raw.name}")
+    columns = keep_further_columns(root, catalog, objects["id"].gather(object_rows))
     unmatched = rows.with_columns(reason=reasons).filter(object_rows.is_null() & labels.is_not_null())
     return LabelResult(
-        rows=len(rows), matched=matched, changed=changed, blank=labels.null_count(), unmatched=unmatched
+        rows=len(rows),
+        matched=matched,
+        changed=changes.added + changes.replaced,
+        blank=labels.null_count(),
+        unmatched=unmatched,
+        replaced=changes.replaced,
+        columns=columns,
     )
 
 
@@ -104,9 +118,9 @@ def _extend_to_same_position(labelled: pl.DataFrame, objects: pl.DataFrame) -> p
 
 
 def _check_no_conflicts(labelled: pl.DataFrame, table_name: str) -> None:
-    """Refuse rows that give one object labels which differ by more than letter case."""
-    distinct_labels = pl.col("label").str.to_lowercase().n_unique().over("id")
-    conflicts = labelled.filter(distinct_labels > 1)
+    """Refuse rows that give one object labels that are not spellings of one class."""
+    keyed = labelled.with_columns(key=class_keys(labelled["label"]))
+    conflicts = keyed.filter(pl.col("key").n_unique().over("id") > 1)
     if conflicts.is_empty():
         return
     first_id = conflicts["id"][0]

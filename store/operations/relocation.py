@@ -2,6 +2,7 @@
 
 import glob
 import os
+from importlib.metadata import entry_points
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 from upath import UPath
 
 from store.disk.layout import absolute_location, as_path, read_manifest, set_source
-from store.features.stored import FeatureSet, feature_names
+from store.features.stored import FeatureSet, feature_names, picture_sets
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.file_names import BAND
@@ -49,6 +50,7 @@ def relocate(root: UPath, path: str, catalog: str | None) -> dict[str, Any]:
             raise UserError(f"There is no catalogue {catalog}. Check --catalog.")
     elif "catalog" in source and not as_path(source["catalog"]).exists():
         source["catalog"] = _follow_catalog(source["catalog"], old_folder, source["root"])
+    _check_pixels(root, source)
     if is_single_file:
         merge_objects(root, objects.select("id", "file"))
     set_source(root, source)
@@ -93,6 +95,33 @@ def _check_images_are_in(folder: str, sample: pl.DataFrame, old_folder: str) -> 
     if wrong:
         log.warning(
             "%d of %d files checked are missing or differ: %s.", len(wrong), len(sample), list_names(wrong, 5)
+        )
+
+
+def _check_pixels(root: UPath, source: dict[str, Any]) -> None:
+    """Refuse a place where most of a sample of the images have other pixels, and warn if any do."""
+    feature_sets = picture_sets(root)
+    if not feature_sets:
+        return
+    # Reading images is the job of the package `embedder`, which this one cannot import.
+    compare_images = entry_points(group="skyembed.images")["compare"].load()
+    try:
+        compared = compare_images(max(feature_sets, key=lambda features: len(features.done())), source)
+    except UserError as error:
+        log.warning("The images' pixels could not be checked. %s", error)
+        return
+    differing = compared.filter(~pl.col("same"))["id"]
+    if len(differing) > len(compared) / 2:
+        raise UserError(
+            f"{source['root']} does not hold this store's images: {list_names(differing, 3)} have other "
+            "pixels there. Give the folder of the images that were embedded, or use a new --store."
+        )
+    if len(differing):
+        log.warning(
+            "%d of %d images checked have other pixels: %s.",
+            len(differing),
+            len(compared),
+            list_names(differing, 5),
         )
 
 

@@ -9,13 +9,15 @@ import numpy as np
 import polars as pl
 
 from store.messages.errors import UserError, first_line, list_names
+from store.objects.catalogs.formats.parquet import read_parquet_table
+from store.objects.catalogs.raw_table import RawTable
 
 __all__ = ["VectorFile", "open_vectors"]
 
 MAX_WIDTH = 65_536
 _NUMBERS_PER_BATCH = 4_000_000
 _ROWS_TO_FIND_WIDTH = 1000
-# Fewer numbered columns than this, such as mag_1 and mag_2, are ordinary columns and not a vector.
+# Fewer numbered columns than this, such as mag_1 and mag_2, are a vector only if nothing else could be.
 _MIN_NUMBERED_COLUMNS = 4
 
 
@@ -29,13 +31,13 @@ class VectorFile:
         The .npy file.
     shape : tuple of int
         The number of vectors, and their width.
-    other_columns : polars.DataFrame or None
+    other_columns : RawTable or None
         If the vectors came from a Parquet file, the columns that it had beside them.
     """
 
     path: Path
     shape: tuple[int, int]
-    other_columns: pl.DataFrame | None = None
+    other_columns: RawTable | None = None
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """Return some rows. The file is memory-mapped anew each time, which frees the pages read before."""
@@ -75,11 +77,12 @@ def _check_shape(path: Path, rows: int, width: int) -> None:
         )
 
 
-def _vector_columns(schema: pl.Schema) -> dict[str, list[str]]:
+def _vector_columns(schema: pl.Schema, wanted: str | None) -> dict[str, list[str]]:
     """Return the columns that could hold vectors, under the names by which --vector-column chooses them.
 
     These are the list columns. If there are none, they are the runs of numbered columns such as feat_0,
-    feat_1, …, each under its prefix.
+    feat_1, …, each under its prefix. A short run, or one of integers, counts only if it is `wanted`, or if
+    there is no other.
     """
     lists = {name: [name] for name, dtype in schema.items() if isinstance(dtype, pl.List | pl.Array)}
     if lists:
@@ -87,9 +90,15 @@ def _vector_columns(schema: pl.Schema) -> dict[str, list[str]]:
     by_prefix = defaultdict(list)
     for name, dtype in schema.items():
         numbered = re.fullmatch(r"(.*?)\d+", name)
-        if numbered and dtype.is_float():
+        if numbered and dtype.is_numeric():
             by_prefix[numbered[1]].append(name)
-    return {prefix: names for prefix, names in by_prefix.items() if len(names) >= _MIN_NUMBERED_COLUMNS}
+    runs = {prefix: names for prefix, names in by_prefix.items() if len(names) > 1}
+    likely = {
+        prefix: names
+        for prefix, names in runs.items()
+        if prefix == wanted or sum(schema[name].is_float() for name in names) >= _MIN_NUMBERED_COLUMNS
+    }
+    return likely or runs
 
 
 def _choose_columns(path: Path, choices: dict[str, list[str]], column: str | None) -> list[str]:
@@ -110,7 +119,8 @@ def _choose_columns(path: Path, choices: dict[str, list[str]], column: str | Non
 def _from_parquet(path: Path, column: str | None, npy_path: Path) -> VectorFile:
     """Stream the vectors of a Parquet file into a .npy file, and read its other columns."""
     scan = pl.scan_parquet(path, glob=False)
-    choices = _vector_columns(scan.collect_schema())
+    schema = scan.collect_schema()
+    choices = _vector_columns(schema, column)
     names = _choose_columns(path, choices, column)
     rows = scan.select(pl.len()).collect().item()
     if len(names) > 1:
@@ -128,5 +138,8 @@ def _from_parquet(path: Path, column: str | None, npy_path: Path) -> VectorFile:
         )
         for batch in scan.select(vector).collect_batches(chunk_size=max(1, _NUMBERS_PER_BATCH // width)):
             file.write(batch.to_series().to_numpy().astype("<f4").tobytes())
-    other_columns = scan.drop(name for group in choices.values() for name in group).collect()
-    return VectorFile(npy_path, (rows, width), other_columns if other_columns.width else None)
+    vector_columns = [name for group in choices.values() for name in group]
+    if len(vector_columns) == len(schema):
+        return VectorFile(npy_path, (rows, width))
+    with path.open("rb") as file:
+        return VectorFile(npy_path, (rows, width), read_parquet_table(file, path.name, vector_columns))

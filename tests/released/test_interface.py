@@ -192,7 +192,13 @@ analyze serve probe --port 0
 launch slurm --json -- embed run --dataset images
 launch kuberay {JOB}
 launch vms --cloud aws --region us-west-2 --machine m7i.large --disk-image ami-0123abcd {JOB}
+store history
+store rename-class lens ring --dry-run
+store splits --out splits.csv
+store splits --from splits.csv
+store drop --head sweep --dry-run
 store import vectors.npy --store imported.store
+store merge imported.store --prefix new/ --store twin.store
 """
 
 
@@ -235,6 +241,7 @@ def test_json_keys_and_the_columns_of_tables(released, run, monkeypatch):
         backbone="small",
         store="strange.store",
     )
+    skyembed.import_vectors("vectors.npy", store="twin.store")
     monkeypatch.setenv("SKYEMBED_STORE", "images.store")
     found = {}
     for line in LINES.strip().splitlines():

@@ -63,6 +63,8 @@ addEventListener("keydown", (event) => {
 on("state", () => {
   document.title = `${state.store} · skyembed`;
   $("#store").textContent = `${state.store} · ${formatCount(state.objects)} objects · ${state.features}`;
+  $("#stale").hidden = !state.stale;
+  $("#stale").title = state.stale ?? "";
 });
 
 on("scores", async () => {

@@ -3,19 +3,9 @@
 import polars as pl
 
 from store.messages.errors import UserError, list_names
-from store.objects.splits import FIXED_SPLIT
+from store.objects.sides import FIXED_SPLIT, as_sides
 
 __all__ = ["check_unique_files", "with_folder_labels"]
-
-_SIDE_BY_FOLDER = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
 
 
 def check_unique_files(files: pl.DataFrame) -> None:
@@ -38,8 +28,7 @@ def with_folder_labels(files: pl.DataFrame) -> pl.DataFrame:
     folders = files["file"].str.split("/").list.reverse().list.slice(1).list.reverse()
     while _has_wrapping_folder(folders):
         folders = folders.list.slice(1)
-    outermost = _outermost(folders).str.to_lowercase()
-    sides = outermost.replace_strict(_SIDE_BY_FOLDER, default=None, return_dtype=pl.String)
+    sides = as_sides(_outermost(folders))
     has_fixed_split = "train" in sides
     all_in_side_folders = len(sides) > 0 and not sides.has_nulls()
     if has_fixed_split:

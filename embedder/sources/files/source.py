@@ -14,7 +14,7 @@ from embedder.sources.storage import parse_location
 from store.messages.errors import UserError, list_names
 from store.objects.catalogs.catalog import Catalog, position_names, read_catalog
 from store.objects.catalogs.columns import unit_in_name
-from store.objects.catalogs.values import as_number
+from store.objects.catalogs.numbers import as_number
 from store.objects.file_names import IMAGE_SUFFIX
 from store.options.lengths import Length, SizeRule, parse_size
 from store.options.values import split_commas
@@ -49,7 +49,8 @@ def file_source(path: str, options: SourceOptions) -> Source:
     _check_no_column_is_named(options, size)
     check_unique_files(listing.files)
     reader = FileReader(listing.root, options, listing.bands, size)
-    return Source(path, with_folder_labels(listing.files), reader, listing.root)
+    objects = with_folder_labels(listing.files)
+    return Source(path, objects, reader, listing.root, named_by_location=True, folder_labels=True)
 
 
 def _check_no_column_is_named(options: SourceOptions, size: SizeRule | None) -> None:
@@ -77,14 +78,25 @@ def _catalogued_source(path: str, listing: Listing, size: SizeRule | None, optio
         from embedder.sources.files.mosaics import assign_tiles
 
         objects, notes = assign_tiles(catalog, listing, reader)
+        named_by_location = False
     else:
         if at_positions and "id" not in catalog.table and file_indices.drop_nulls().is_duplicated().any():
             # Several objects are cut from one file, so the file's name cannot be their id.
             catalog = replace(catalog, table=catalog.table.with_columns(position_names(catalog.table)))
         objects, notes = join_to_files(catalog, listing, file_indices)
+        named_by_location = "id" not in catalog.table
     leading = [name for name in ("id", "file") if name in objects]
     objects = objects.select(*leading, pl.exclude(leading))
-    return Source(path, objects, reader, listing.root, notes=[catalog.note, *notes])
+    return Source(
+        path,
+        objects,
+        reader,
+        listing.root,
+        notes=[catalog.note, *notes],
+        catalog=catalog,
+        named_by_location=named_by_location,
+        folder_labels=catalog.found.label is None,
+    )
 
 
 def _resolve_size_column(catalog: Catalog, size: SizeRule, wanted: str) -> tuple[Catalog, SizeRule]:

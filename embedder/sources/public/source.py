@@ -11,7 +11,7 @@ from embedder.sources.public.datasets import PUBLIC_DATASETS
 from embedder.sources.public.demo import DEMOS, demo_folder
 from embedder.sources.public.downloads import cache_folder, fetch_file
 from embedder.sources.stacks.source import stack_source
-from store.objects.splits import FIXED_SPLIT
+from store.objects.sides import FIXED_SPLIT
 
 __all__ = ["PUBLIC"]
 

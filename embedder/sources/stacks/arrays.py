@@ -15,6 +15,8 @@ from embedder.sources.options import SourceOptions, column_names
 from embedder.sources.stacks.catalogued import join_catalog
 from embedder.sources.stacks.decoding import ArrayDecoder
 from store.messages.errors import UserError, list_names
+from store.objects.catalogs.catalog import read_catalog
+from store.objects.catalogs.values import name_from_python
 
 __all__ = ["ARRAYS", "INDEX"]
 
@@ -56,11 +58,14 @@ def open_arrays(images: Any, options: SourceOptions) -> Source | None:
         decoder.warn_if_flux_looks_stretched(lambda: _as_array(images[0]))
     numbered = options["ids"] is None
     notes: list[str] = []
+    catalog = None
     if options["catalog"] is not None:
-        objects, numbered, notes = join_catalog(
-            objects, options["catalog"], column_names(options), numbered=numbered, match_by_id=not numbered
-        )
-    return Source(None, objects, _ArrayReader(images, decoder), numbered=numbered, notes=notes)
+        catalog = read_catalog(options["catalog"], column_names(options))
+        objects, numbered = join_catalog(objects, catalog, numbered=numbered, match_by_id=not numbered)
+        notes = [catalog.note]
+    return Source(
+        None, objects, _ArrayReader(images, decoder), numbered=numbered, notes=notes, catalog=catalog
+    )
 
 
 def _is_single_image(images: Any) -> bool:
@@ -92,18 +97,11 @@ def _text_column(option: str, values: Any, count: int) -> pl.Series:
     """Return the values of an option as text, and check that each of the `count` images has one."""
     if len(values) != count:
         raise UserError(f"There are {count:,} images and {len(values):,} {option}. Give one for each image.")
-    if hasattr(values, "tolist"):
-        values = values.tolist()
-    return pl.Series([_as_text(value) for value in values], dtype=pl.String)
-
-
-def _as_text(value: Any) -> str | None:
-    """Return an id or a label as text, with 3.0 as "3", and None for None or NaN."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if value is None or value != value:  # Only NaN differs from itself.
-        return None
-    return str(value)
+    if hasattr(values, "__array__") and not isinstance(values, np.ndarray | pl.Series):
+        values = np.asarray(values)  # Unlike a list, an array keeps the precision that the numbers had.
+    elif isinstance(values, pl.Series) and values.dtype.is_float():
+        values = values.to_numpy()
+    return pl.Series([name_from_python(value) for value in values], dtype=pl.String)
 
 
 ARRAYS = SourceKind(open_arrays)

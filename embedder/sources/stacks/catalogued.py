@@ -1,28 +1,23 @@
 """Joining a catalogue to a stack of images."""
 
-from typing import Any
-
 import polars as pl
 
-from store.objects.catalogs.catalog import position_names, read_catalog
-from store.objects.catalogs.columns import ColumnNames
+from store.objects.catalogs.catalog import Catalog, position_names
 
 __all__ = ["join_catalog"]
 
 
 def join_catalog(
-    objects: pl.DataFrame, table: Any, columns: ColumnNames, *, numbered: bool, match_by_id: bool
-) -> tuple[pl.DataFrame, bool, list[str]]:
+    objects: pl.DataFrame, catalog: Catalog, *, numbered: bool, match_by_id: bool
+) -> tuple[pl.DataFrame, bool]:
     """Add the columns of a catalogue that has a row for each image.
 
     Parameters
     ----------
     objects : DataFrame
         The stack's objects.
-    table : object
-        The catalogue, as a path or as a table in memory.
-    columns : ColumnNames
-        The catalogue's columns that the user has named.
+    catalog : Catalog
+        The catalogue.
     numbered : bool
         Whether the objects' ids are row numbers. If so, and the catalogue has no ids, the objects are named
         after their positions if those are all known and distinct.
@@ -35,10 +30,7 @@ def join_catalog(
         The objects, with the catalogue's columns.
     numbered : bool
         Whether the ids are still row numbers.
-    notes : list of str
-        Messages for the user.
     """
-    catalog = read_catalog(table, columns)
     rows = catalog.for_rows(len(objects), objects["id"] if match_by_id else None, "images")
     rows = rows.rename({"file": "file_catalog"}, strict=False)
     if numbered and "id" not in rows and "ra" in rows:
@@ -46,4 +38,4 @@ def join_catalog(
         if not names.has_nulls() and names.is_unique().all():
             rows = rows.with_columns(names)
     still_numbered = numbered and "id" not in rows
-    return objects.with_columns(rows), still_numbered, [catalog.note]
+    return objects.with_columns(rows), still_numbered

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -20,10 +19,10 @@ from embedder.sources.stacks.decoding import ArrayDecoder
 from embedder.sources.storage import RemoteArray, Root, file_states
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
+from store.objects.file_names import STACK_SUFFIX
 
-__all__ = ["STACK_SUFFIX", "StackReader", "describe_stack", "is_stack"]
+__all__ = ["StackReader", "describe_stack", "is_stack"]
 
-STACK_SUFFIX = re.compile(r"(?i)\.(h5|hdf5?|npy)$")
 
 # Of several stacks in one HDF5 file, that with one of these names is taken by default.
 _USUAL_NAMES = ("images", "image", "data", "x")

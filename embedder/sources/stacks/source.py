@@ -8,10 +8,12 @@ from embedder.sources.stacks.arrays import INDEX
 from embedder.sources.stacks.catalogued import join_catalog
 from embedder.sources.stacks.decoding import ArrayDecoder
 from embedder.sources.stacks.galaxy10 import GALAXY10_CLASS_COLUMN, GALAXY10_CLASSES, GALAXY10_NUMBER_COLUMNS
-from embedder.sources.stacks.reader import STACK_SUFFIX, StackReader, describe_stack, is_stack
+from embedder.sources.stacks.reader import StackReader, describe_stack, is_stack
 from embedder.sources.storage import Root, glob_names, parse_location, split_root_and_pattern
 from store.messages.errors import UserError
+from store.objects.catalogs.catalog import read_catalog
 from store.objects.catalogs.columns import ColumnNames
+from store.objects.file_names import STACK_SUFFIX
 
 __all__ = ["STACKS", "stack_source"]
 
@@ -44,6 +46,7 @@ def stack_source(path: str, root: Root, files: list[str], options: SourceOptions
     """
     stack_name, objects, stored_columns = _list_images(path, root, files, options)
     reader = StackReader(root, stack_name, ArrayDecoder.from_options(options))
+    ids_by_location = objects["id"]
     numbered = len(files) == 1
     has_stored_ids = False
     notes: list[str] = []
@@ -54,17 +57,19 @@ def stack_source(path: str, root: Root, files: list[str], options: SourceOptions
         notes = ["This is the layout of Galaxy10 DECaLS, so its class names are used."]
     elif len(stored_columns) == len(objects) or wanted.by_role():
         has_stored_ids = wanted.find(stored_columns.columns, path).id is not None
-        objects, numbered, notes = join_catalog(
-            objects, stored_columns, wanted, numbered=numbered, match_by_id=False
-        )
+        in_file = read_catalog(stored_columns, wanted)
+        objects, numbered = join_catalog(objects, in_file, numbered=numbered, match_by_id=False)
+        notes = [in_file.note]
+    catalog = None
     if options["catalog"] is not None:
-        objects, numbered, notes = join_catalog(
-            objects, options["catalog"], column_names(options), numbered=numbered, match_by_id=has_stored_ids
-        )
+        catalog = read_catalog(options["catalog"], column_names(options))
+        objects, numbered = join_catalog(objects, catalog, numbered=numbered, match_by_id=has_stored_ids)
+        notes = [catalog.note]
     if options["stretch"] is None:
         first = objects.row(0, named=True)
         reader.decoder.warn_if_flux_looks_stretched(lambda: reader.read_array(first["file"], first[INDEX]))
-    return Source(path, objects, reader, root, numbered, notes)
+    named_by_location = objects["id"].equals(ids_by_location)
+    return Source(path, objects, reader, root, numbered, notes, catalog, named_by_location)
 
 
 def _list_images(

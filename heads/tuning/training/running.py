@@ -1,7 +1,7 @@
 """Running a job in its folder, and cleaning up afterwards."""
 
 import shutil
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
 from rich.filesize import decimal
@@ -13,10 +13,10 @@ from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.model import TrainableNetwork
 from heads.tuning.training.trainer import Trainer
 from store.disk.files import locked
-from store.messages.errors import is_disk_full
+from store.messages.errors import UserError, is_disk_full
 from store.messages.log import log
 
-__all__ = ["delete_job", "is_distributed", "lock_job", "run_job"]
+__all__ = ["delete_job", "delete_unless_running", "is_distributed", "lock_job", "run_job"]
 
 
 def lock_job(job: FinetuneJob, *, wait: bool = False) -> AbstractContextManager[None]:
@@ -74,6 +74,12 @@ def run_job(job: FinetuneJob, workers: Workers | None = None) -> Progress:
 def delete_job(job: FinetuneJob) -> None:
     """Delete a job's folder, with its checkpoint."""
     shutil.rmtree(job.folder, ignore_errors=True)
+
+
+def delete_unless_running(job: FinetuneJob) -> None:
+    """Take a job's lock and delete its folder, unless another process is running the job."""
+    with suppress(UserError), lock_job(job):
+        delete_job(job)
 
 
 def _with_cached_pictures(job: FinetuneJob) -> FinetuneJob:

@@ -1,15 +1,18 @@
 """Reading a catalogue into a table with the store's standard columns: id, file, label, ra and dec."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
+from store.disk.column_forms import Descriptions
 from store.messages.errors import UserError, list_names
 from store.objects.catalogs.columns import ColumnNames
-from store.objects.catalogs.formats import RawTable, load_table
-from store.objects.catalogs.text import LINE
-from store.objects.catalogs.values import as_degrees, as_label, as_name, has_decimal_commas, infer_type
+from store.objects.catalogs.formats.loading import load_table
+from store.objects.catalogs.numbers import decimal_marks, infer_types
+from store.objects.catalogs.raw_table import LINE, RawTable
+from store.objects.catalogs.units import standard_spelling
+from store.objects.catalogs.values import as_degrees, as_label, as_name
 
 __all__ = ["Catalog", "position_names", "read_catalog"]
 
@@ -48,17 +51,36 @@ class Catalog:
         What the catalogue itself calls those standard columns.
     raw : RawTable
         The catalogue's name, units and line numbers, for messages. Its other columns have been dropped.
+    column_names : tuple of str
+        The names of all the columns, as the catalogue itself has them.
     """
 
     table: pl.DataFrame
     found: ColumnNames
     raw: RawTable
+    column_names: tuple[str, ...]
 
     @property
     def note(self) -> str:
         """A line for the log that says which column was taken for each role."""
         taken = ", ".join(f"{role} = {name}" for role, name in self.found.by_role().items())
         return f"Columns of {self.raw.name}: {taken or 'none that are known'}"
+
+    @property
+    def descriptions(self) -> Descriptions:
+        """The unit and the description of those columns that have any, under their names in `table`."""
+        units = {unit: standard_spelling(unit) for unit in set(self.raw.units.values())}
+        roles = {name: role for role, name in self.found.by_role().items()}
+        names = set(self.column_names)
+        described = {}
+        for name in self.column_names:
+            # A position has been converted to degrees, and an id or a label to text.
+            unit = None if name in roles else units.get(self.raw.units.get(name, ""))
+            entry = {"unit": unit, "description": self.raw.descriptions.get(name)}
+            if any(entry.values()):
+                new_name = roles.get(name) or _unreserved_name(name, names)
+                described[new_name] = {key: value for key, value in entry.items() if value}
+        return described
 
     def for_rows(self, count: int, ids: pl.Series | None, what: str) -> pl.DataFrame:
         """Return the table with a row for each of `count` images or vectors, which messages call `what`.
@@ -91,11 +113,10 @@ class Catalog:
         if is_repeated.any():
             repeated = ids.filter(is_repeated).unique(maintain_order=True)
             lines = self.raw.table[LINE].filter(ids == repeated[0])
-            noun = "lines" if self.raw.is_text else "rows"
             raise UserError(
                 f"{self.raw.name} has duplicate ids: {list_names(repeated, 5)}. The first is in "
-                f"{noun} {list_names(lines, 5)}. Remove the repeats, or choose a unique column with "
-                "--id-column."
+                f"{self.raw.row_word}s {list_names(lines, 5)}. Remove the repeats, or choose a unique "
+                "column with --id-column."
             )
 
 
@@ -117,7 +138,8 @@ def read_catalog(catalog: Any, requested: ColumnNames, *, bare: bool = False) ->
         if is_incomplete.any():
             where = raw.where(is_incomplete)
             raise UserError(f"{where} has half a position. Give both RA and Dec, or neither.")
-    return Catalog(table, found, RawTable(raw.name, raw.table.select(LINE), raw.is_text, raw.units))
+    lines_only = replace(raw, table=raw.table.select(LINE))
+    return Catalog(table, found, lines_only, tuple(names))
 
 
 def _standard_column(raw: RawTable, name: str, role: str) -> pl.Series:
@@ -135,21 +157,22 @@ def _other_columns(raw: RawTable, names: list[str], found: ColumnNames) -> list[
     These are the columns without a role. The id, file and label columns are also kept as text under their
     original names, unless those are reserved.
     """
-    decimal_commas = raw.is_text and has_decimal_commas(raw.table)
     with_role = found.by_role().values()
+    others = pl.DataFrame([column for column in raw.table if column.name not in (LINE, *with_role)])
+    typed = infer_types(others, decimal_marks(raw.table)) if raw.is_text else map(_as_exportable, others)
+    by_name = {column.name: column for column in typed}
+    all_names = set(names)
     columns = []
     for name in names:
-        new_name = _unreserved_name(name, names)
-        if name not in with_role:
-            column = raw.table[name]
-            column = infer_type(column, decimal_commas) if raw.is_text else _as_exportable(column)
-            columns.append(column.alias(new_name))
+        new_name = _unreserved_name(name, all_names)
+        if name in by_name:
+            columns.append(by_name[name].alias(new_name))
         elif new_name == name and name not in (found.ra, found.dec):
             columns.append(as_name(raw, name).alias(name))
     return columns
 
 
-def _unreserved_name(name: str, all_names: list[str]) -> str:
+def _unreserved_name(name: str, all_names: set[str]) -> str:
     """Return a column's name, with a suffix if it is reserved."""
     if name.casefold() not in _RESERVED_NAMES:
         return name
@@ -163,8 +186,10 @@ def _as_exportable(column: pl.Series) -> pl.Series:
     """Return a column in a type that every export format can hold."""
     if isinstance(column.dtype, pl.Struct):
         return column.struct.json_encode()
-    if isinstance(column.dtype, pl.Categorical | pl.Enum):
-        return column.cast(pl.String)
+    if isinstance(column.dtype, pl.Categorical | pl.Enum | pl.Binary):
+        return column.cast(pl.String, strict=False)
+    if isinstance(column.dtype, pl.Duration):
+        return column.dt.to_string()
     return column
 
 

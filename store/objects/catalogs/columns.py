@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 
 from store.messages.errors import UserError, list_names
 
-__all__ = ["ColumnNames", "unit_in_name"]
+__all__ = ["ColumnNames", "has_usual_position", "unit_in_name"]
 
 # The usual names for each role, most preferred first, as `_normalise` spells them.
 _USUAL_NAMES = {
@@ -36,6 +36,11 @@ def unit_in_name(name: str) -> str | None:
     """Return the unit in brackets at the end of a column's name, such as `deg` in `RA (deg)`, or None."""
     match = _UNIT_IN_BRACKETS.search(name)
     return match[1].strip() if match else None
+
+
+def has_usual_position(names: Sequence[str]) -> bool:
+    """Return whether any of a table's column `names` is a usual one for right ascensions."""
+    return bool(_find_usual("ra", names))
 
 
 def _normalise(name: str) -> str:
@@ -69,6 +74,12 @@ class ColumnNames:
             return True
         normalised = _normalise(name)
         return any(normalised in usual for usual in _USUAL_NAMES.values())
+
+    def is_label(self, name: str) -> bool:
+        """Return whether a column name is the one requested for labels, or else a usual one for them."""
+        if self.label:
+            return name.casefold() == self.label.casefold()
+        return _normalise(name) in _USUAL_NAMES["label"]
 
     def find(self, names: Sequence[str], table: str) -> "ColumnNames":
         """Return the column for each role among a table's column `names`. Errors call it `table`."""

@@ -1,44 +1,24 @@
-"""Turning a catalogue's columns into names, numbers and degrees."""
+"""Turning a catalogue's columns into ids, labels and degrees."""
 
-import math
 import unicodedata
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from store.disk.tables import FORMULA
 from store.messages.errors import UserError
-from store.objects.catalogs.columns import unit_in_name
-from store.objects.catalogs.formats import RawTable
+from store.objects.catalogs.numbers import MISSING, as_number, number_text, unescape_formulas
+from store.objects.catalogs.raw_table import RawTable
+from store.objects.catalogs.units import DEGREES_PER_HOUR, position_unit
 
-__all__ = ["as_degrees", "as_label", "as_name", "as_number", "has_decimal_commas", "infer_type"]
+__all__ = ["as_degrees", "as_label", "as_name", "name_from_python"]
 
-_MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "--", "?"]
-_MISSING_NUMBER = [*_MISSING, "None", "-", "...", "na"]
 _SEXAGESIMAL = (
     r"^(?<sign>[+-]?)\s*(?<whole>\d{1,3})\s*(?<mark>[hd°:\s])\s*(?<minutes>\d{1,2}(?:\.\d*)?)"
     r"""(?:\s*[m'′:\s]\s*(?<seconds>\d{1,2}(?:\.\d*)?)\s*(?:s|"|″|'')?|\s*[m'′])?$"""
 )
-_DEGREES_PER_HOUR = 15
-_DEGREES_PER_UNIT = {
-    **dict.fromkeys(("rad", "radian", "radians"), 180 / math.pi),
-    **dict.fromkeys(("h", "hr", "hour", "hours", "hourangle"), _DEGREES_PER_HOUR),
-    "arcmin": 1 / 60,
-    "arcsec": 1 / 3600,
-    "mas": 1 / 3_600_000,
-}
 # A spreadsheet shows a long id as in 1.23766E+18.
-_SCIENTIFIC_NOTATION = r"^\d[.,]\d+[eE]\+\d\d$"
-# The comma in 1,234 may separate thousands. The commas in 1,23 and 1,2345 and 0,123 cannot.
-_AMBIGUOUS_COMMA = r"^-?[1-9]\d{0,2},\d{3}$"
-_DECIMAL_COMMA = r"^-?(\d+,(\d{1,2}|\d{4,})|0,\d+)$"
-_ROWS_SEARCHED_FOR_COMMAS = 1000
-# A float64 holds every whole number of up to this many digits exactly.
-_FLOAT64_DIGITS = 15
-
-
-def _unescape_formulas(column: pl.Series) -> pl.Series:
-    """Take off the apostrophe that skyembed's CSV files put before text that looks like a formula."""
-    return column.str.replace(f"^'({FORMULA})", "${1}")
+_SCIENTIFIC_NOTATION = r"^\d([.,]\d+)?[eE]\+\d\d$"
 
 
 def as_name(raw: RawTable, name: str) -> pl.Series:
@@ -63,7 +43,7 @@ def as_name(raw: RawTable, name: str) -> pl.Series:
         )
     if column.str.contains(r"[^\x00-\x7f]").any():  # Accents can be encoded in two ways.
         column = pl.Series([text and unicodedata.normalize("NFC", text) for text in column], dtype=pl.String)
-    return _unescape_formulas(column) if raw.is_text else column
+    return unescape_formulas(column) if raw.is_text else column
 
 
 def as_label(raw: RawTable, name: str) -> pl.Series:
@@ -71,50 +51,10 @@ def as_label(raw: RawTable, name: str) -> pl.Series:
 
     If all the labels are whole numbers, 1.0 becomes 1.
     """
-    labels = as_name(raw, name).replace(_MISSING, None)
+    labels = as_name(raw, name).replace(MISSING, None)
     if labels.str.contains(r"^-?\d+(\.0+)?$").all():
         return labels.str.replace(r"\.0+$", "")
     return labels
-
-
-def _number_text(column: pl.Series) -> pl.Series:
-    """Return a column as text with ASCII minus signs, decimal points, and null for missing values."""
-    text = column.cast(pl.String).str.strip_chars().replace(["", *_MISSING_NUMBER], None)
-    return text.str.replace(r"^[\u2212\u2013]", "-").str.replace(",", ".", literal=True)
-
-
-def as_number(column: pl.Series) -> pl.Series:
-    """Return a column as floats, with null for what is not a number. Text may have decimal commas."""
-    numbers = column if column.dtype.is_numeric() else _number_text(column)
-    return numbers.cast(pl.Float64, strict=False).fill_nan(None)
-
-
-def has_decimal_commas(table: pl.DataFrame) -> bool:
-    """Return whether any number at the top of a table of text can only be read with a decimal comma."""
-    top = table.head(_ROWS_SEARCHED_FOR_COMMAS).select(pl.col(pl.String))
-    return any(column.str.contains(_DECIMAL_COMMA).any() for column in top)
-
-
-def infer_type(column: pl.Series, decimal_commas: bool) -> pl.Series:
-    """Return a column of text as numbers if it is all numbers and nothing would be lost, or else as text.
-
-    `decimal_commas` says whether the table is known to use them.
-    """
-    text = _number_text(column)
-    with_commas = column.filter(column.str.contains(",", literal=True))
-    is_ambiguous = (
-        not decimal_commas and len(with_commas) and with_commas.str.contains(_AMBIGUOUS_COMMA).all()
-    )
-    has_leading_zeros = text.str.contains(r"^0\d").any()  # 007 is a name.
-    if is_ambiguous or has_leading_zeros or text.is_null().all():
-        return _unescape_formulas(column)
-
-    is_integer = text.str.contains(r"^[+-]?\d+$")
-    numbers = text.cast(pl.Int64 if is_integer.all() else pl.Float64, strict=False)
-    loses_digits = not is_integer.all() and (is_integer & (text.str.len_bytes() > _FLOAT64_DIGITS)).any()
-    if numbers.null_count() == text.null_count() and not loses_digits:
-        return numbers
-    return _unescape_formulas(column)
 
 
 def as_degrees(raw: RawTable, name: str, role: str) -> pl.Series:
@@ -126,17 +66,23 @@ def as_degrees(raw: RawTable, name: str, role: str) -> pl.Series:
     if column.dtype.is_nested():
         raise UserError(f"{name} of {raw.name} holds several values for each row. Give --{role}-column.")
     is_ra = role == "ra"
-    unit = (raw.units.get(name) or unit_in_name(name) or "").lower()
-    scale = _DEGREES_PER_UNIT.get(unit, 1)
+    scale, is_stated = position_unit(raw, name)
+    if scale is None and as_number(column).count():
+        raise UserError(
+            f"{raw.where(as_number(column).is_not_null())} has a plain number in {name}, which is said to be "
+            "sexagesimal. Write it as in 10:01:00.0, or correct the unit."
+        )
+    is_said_to_be_degrees = is_stated and scale == 1
+    scale = scale or 1
     if column.dtype.is_numeric():
         degrees = as_number(column) * scale
         is_given = degrees.is_not_null()
     else:
-        text = _number_text(column).str.strip_prefix("'")
+        text = number_text(column).str.strip_prefix("'")
         is_given = text.is_not_null()
         degrees = as_number(text.str.replace(r"\s*(°|deg|d)$", "")) * scale
         if (is_given & degrees.is_null()).any():
-            if is_ra and unit.startswith("deg"):
+            if is_ra and is_said_to_be_degrees:
                 _check_not_like_hours(raw, name, text)
             degrees = degrees.fill_null(_parse_sexagesimal(text, hours=is_ra))
 
@@ -170,9 +116,26 @@ def _parse_sexagesimal(text: pl.Series, *, hours: bool) -> pl.Series:
     minutes = pl.col("minutes").cast(pl.Float64)
     seconds = pl.col("seconds").cast(pl.Float64).fill_null(0)
     in_hours = pl.lit(hours) & ~pl.col("mark").is_in(["d", "°"])
-    scale = pl.when(in_hours).then(_DEGREES_PER_HOUR).otherwise(1)
+    scale = pl.when(in_hours).then(DEGREES_PER_HOUR).otherwise(1)
     # The sign is read separately, because -00 would lose it as a number.
     sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     degrees = scale * sign * (whole + minutes / 60 + seconds / 3600)
     is_valid = (minutes <= 60) & (seconds <= 60)
     return parts.select(pl.when(is_valid).then(degrees)).to_series()
+
+
+def name_from_python(value: Any) -> str | None:
+    """Return an id or a label from Python as text: b"a" as "a", 3.0 as "3", and a missing value as None."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, float | np.floating):
+        if np.isnan(value):
+            return None
+        if abs(value) >= 2 ** (np.finfo(type(value)).nmant + 1):
+            raise UserError(
+                f"{value} is a long id that has been rounded to a floating-point number. "
+                "Give text or integers."
+            )
+        return str(int(value)) if float(value).is_integer() else str(value)
+    is_missing = value is None or value is np.ma.masked or type(value).__name__ == "NAType"
+    return None if is_missing else str(value)

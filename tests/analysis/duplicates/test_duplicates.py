@@ -2,12 +2,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from PIL import Image
 from samples import cloud, save, vector_store
 
 import skyembed
-from analysis.duplicates.candidates import by_phash
 from store.disk.layout import locate_store
 from store.features.stored import open_features
 
@@ -48,6 +46,8 @@ def test_copies_are_found_and_galaxies_that_only_look_alike_are_not(embed, run):
     assert Path("pairs.png").exists()
 
     shutil.rmtree("sky")
+    assert len(skyembed.duplicates()) == 3
+    shutil.rmtree("sky.store/thumbnails")
     assert "by their vectors alone" in run("analyze", "duplicates").err
 
 
@@ -80,12 +80,3 @@ def test_pairs_that_the_dealt_splits_part_are_flagged():
 def test_a_crowd_of_copies_gives_one_pair_each():
     vector_store(np.vstack([cloud(50), cloud(1, 1).repeat(2000, axis=0)]))
     assert len(skyembed.duplicates()) == 1999
-
-
-def test_near_hashes_are_paired_among_many_without_comparing_all():
-    random = np.random.default_rng(0)
-    hashes = random.integers(2**64, size=50_000, dtype=np.uint64)
-    hashes[-500:] = hashes[:500] ^ np.bitwise_or.reduce(
-        np.uint64(1) << random.integers(64, size=(4, 500), dtype=np.uint64)
-    )
-    assert len(by_phash(np.arange(50_000), hashes).filter(b=pl.col("a") + 49_500)) >= 498

@@ -147,3 +147,12 @@ def test_labels_reach_the_store_after_the_program_has_changed_its_folder(store, 
     client.ask("edits/label", {"changes": [{"id": "bar/0", "value": "new"}]})
     monkeypatch.chdir(shapes.parent)
     assert skyembed.open(store).info()["labels"]["new"] == 1
+
+
+def test_the_head_is_shown_as_stale_once_a_label_changes(served):
+    skyembed.fit(store=clusters(), splits=1)
+    client = served(head="probe")
+    client.finished("head")
+    assert client.ask("state")["stale"] is None
+    client.ask("edits/label", change("data0", "b"))
+    assert "since probe was fitted" in client.ask("state")["stale"]

@@ -1,16 +1,20 @@
 import errno
+import importlib
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import picture, save
+from samples import picture, save, write_crowded
 
 import skyembed
 from heads.tuning.training import checkpoints, trainer
+from heads.tuning.training.running import lock_job
 
 
 def scores(result):
@@ -41,6 +45,30 @@ def test_a_killed_run_goes_on_and_ends_as_an_undisturbed_one(hard, finetune, cap
         resumed = finetune(**options)
     assert "Going on from the checkpoint" in caplog.text
     assert np.array(scores(resumed)[1:]) == pytest.approx(np.array(scores(finetune(**options))[1:]), abs=1e-4)
+
+
+def test_a_matrix_deletes_no_checkpoint_that_is_unfinished_or_in_use(small, embed, finetune, monkeypatch):
+    stores = [small, embed(write_crowded(Path("more"), 8, seed=1), pools="core")]
+    command = importlib.import_module("heads.finetune")
+    run_job = command.run_job
+    jobs = []
+
+    def run_first_job_out_of_time(job, workers):
+        jobs.append(job)
+        return run_job(replace(job, deadline=0) if len(jobs) == 1 else job, workers)
+
+    def run_while_first_job_is_taken(job, workers):
+        if job.folder == jobs[2].folder:
+            elsewhere.enter_context(lock_job(jobs[0]))
+        return run_job(job, workers)
+
+    monkeypatch.setattr(command, "run_job", run_first_job_out_of_time)
+    finetune(store=stores, matrix=True, epochs=1)
+    assert all(job.folder.exists() for job in jobs)
+    monkeypatch.setattr(command, "run_job", run_while_first_job_is_taken)
+    with ExitStack() as elsewhere:
+        finetune(store=stores, matrix=True, epochs=1)
+    assert [job.folder.exists() for job in jobs] == [True, False, False]
 
 
 def test_a_run_that_stops_within_an_epoch_resumes_there(small, finetune, monkeypatch):

@@ -110,9 +110,10 @@ def test_a_narrow_filter_loses_nothing(indexed):
     )
 
 
-def test_a_read_only_store_is_searched_all_the_same(indexed, monkeypatch):
+@pytest.mark.parametrize("code", [errno.EROFS, errno.ENOSPC])
+def test_a_read_only_or_full_store_is_searched_all_the_same(indexed, monkeypatch, code):
     def refuse(*_):
-        raise OSError(errno.EROFS, "Read-only file system")
+        raise OSError(code, "Cannot write")
 
     vector_store(cloud(2000)[5:6], start=2000)
     monkeypatch.setattr("store.indexes.index.locked", refuse)

@@ -38,6 +38,24 @@ AS_SAVED = {
     "sexagesimal": CLEAN.replace("150.25,-0.5", "10:01:00,-00:30:00").replace(
         "10.5,2.25", "00h42m00s,+02d15m00s"
     ),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "a total": CLEAN + "Total,160.75,1.75,,1.625\n",
+    "units that are all dashes": CLEAN.replace("z\n", "z\n,-,-,,-\n"),
+    "a short total": CLEAN + "TOTAL: 2\n",
+    "a row of units": CLEAN.replace("z\n", "z\n,(deg),[degrees],,-\n"),
+    "hours, in a commented row": CLEAN.replace("z\n", "z\n#,h,deg,,\n")
+    .replace("150.25", "10.016666666667")
+    .replace("10.5,", "0.7,"),
+    "hours, in the name": CLEAN.replace("ra,", '"RA (J2000, hours)",')
+    .replace("150.25", "10.016666666667")
+    .replace("10.5,", "0.7,"),
+    "ids that a spreadsheet keeps as text": CLEAN.replace("007", '="007"'),
+    "TOPCAT's text": "+--+--+\n| id | ra | dec | label | z |\n+--+--+\n"
+    "| 007 | 150.25 | -0.5 | spiral | 0.125 |\n"
+    "| 72_0 | 10.5 | 2.25 |  | 1.5 |\n+--+--+\n",
+    "LaTeX": "\\begin{tabular}{ccccc}\nid & ra & dec & label & z \\\\\n"
+    "007 & 150.25 & -0.5 & spiral & 0.125 \\\\\n"
+    "72_0 & 10.5 & 2.25 &  & 1.5 \\\\\n\\end{tabular}\n",
     "VizieR": CLEAN.replace("ra,dec", "_RAJ2000,_DEJ2000").replace(
         "z\n", "z\n ,deg,deg, , \n---,---,---,---,---\n"
     ),
@@ -60,7 +78,7 @@ def test_a_catalogue_as_people_save_it_reads_like_a_clean_one(form):
     ("text", "words"),
     [
         (CLEAN + "a,1,2,b,3,extra\n", r"Line 4 of c.csv has 6 value"),
-        (CLEAN + "Total: 2\n", r"Line 4 of c.csv has 1 value"),
+        (CLEAN + "2 rows selected\n", r"Line 4 of c.csv has 1 value"),
         (CLEAN + 'a,1,2,"b,3\nc,1,2,d,3\n', r"Line 4 of c.csv has a stray quote"),
         (CLEAN + 'a,1,2,"b,3\nc,1,2,d",3\n', r"Line 4 of c.csv opens a quotation"),
         (CLEAN + "a,east,2,b,3\n", r'Line 4 of c.csv has "east" in ra'),
@@ -73,7 +91,10 @@ def test_a_catalogue_as_people_save_it_reads_like_a_clean_one(form):
         ("a,b\n1,2\n", r"No line of c.csv names a column"),
         ("id,ra,dec\n", r"no rows"),
         ("\n\n", r"is empty"),
-        (CLEAN.encode("utf-16"), r"not UTF-8"),
+        (bytes(range(256)), r"not a table in a format"),
+        (CLEAN.replace("ra,dec", "RA (B1950),Dec (B1950)"), r"equinox of 1950"),
+        (CLEAN.replace("z\n", "z\n,km,deg,,\n"), r"is in km, which is not an angle"),
+        (CLEAN.replace("z\n", "z\n,h:m:s,deg,,\n"), r"Line 3 .* said to be sexagesimal"),
     ],
 )
 def test_what_cannot_be_read_is_named(text, words):
@@ -90,6 +111,13 @@ def test_other_columns_keep_their_values():
     table = read("id;zeros;long;count;unclear;state\na;007;99999999999999999999;3;1,234;x\nb;010;1;NA;5;y\n")
     assert table.row(0) == ("a", "007", "99999999999999999999", 3, "1,234", "x")
     assert (table["count"][1], table.columns[-1]) == (None, "state_catalog")
+
+
+@pytest.mark.parametrize(
+    ("fraction", "count"), [("0.5", "1,200"), ("0,5", "1.200"), ("0,5", "1 200"), ("0.5", "1\u00a0200")]
+)
+def test_thousands_are_told_from_decimals_by_the_rest_of_the_table(fraction, count):
+    assert read(f"id;z;count\na;{fraction};{count}\nb;;7\n").rows() == [("a", 0.5, 1200), ("b", None, 7)]
 
 
 def test_gzip_and_units_are_followed():

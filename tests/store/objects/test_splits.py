@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from upath import UPath
 
 from store.messages.errors import UserError
-from store.objects.splits import FIXED_SPLIT, SIDES, assign_splits
+from store.objects.sides import FIXED_SPLIT, SIDES
+from store.objects.splits import assign_splits
 
 
 def objects(labels, **columns):

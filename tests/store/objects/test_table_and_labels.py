@@ -25,14 +25,6 @@ def test_merging_the_same_again_writes_nothing(tmp_path):
     assert len(list(tmp_path.rglob("*.parquet"))) == 1
 
 
-def test_a_repeated_import_does_not_undo_a_correction(tmp_path):
-    root, imported = UPath(tmp_path), pl.DataFrame({"id": ["a", "b"], "label": ["x", "x"]})
-    write_labels(root, imported, "dataset", repeated=True)
-    write_labels(root, pl.DataFrame({"id": ["a"], "label": ["y"]}), "edit")
-    write_labels(root, imported, "dataset", repeated=True)
-    assert dict(read_labels(root).select("id", "label").rows()) == {"a": "y", "b": "x"}
-
-
 def test_labels_get_one_spelling_but_hubble_types_stay_apart(tmp_path):
     labels = ["spiral", "Spiral ", "spiral", "Sb", "SB", " "]
     write_labels(UPath(tmp_path), pl.DataFrame({"id": list("abcdef"), "label": labels}), "test")

@@ -5,6 +5,7 @@ No data is lost silently: a line that does not become a row is reported in a war
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -13,26 +14,28 @@ import polars as pl
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.catalogs.columns import ColumnNames
-from store.objects.catalogs.header import Header, csv_reader, find_header, is_comment, split_line
+from store.objects.catalogs.formats.header import Header, csv_reader, find_header, is_comment, split_line
+from store.objects.catalogs.formats.units_row import LINE_OF_DASHES, units_under
+from store.objects.catalogs.raw_table import LINE, RawTable
 
-__all__ = ["LINE", "MAX_COLUMNS", "NoHeader", "read_text"]
-
-LINE = "_line"
-"""The column that says where in its file a row came from."""
+__all__ = ["MAX_COLUMNS", "NoHeader", "read_text"]
 
 MAX_COLUMNS = 5000
 
 _LINES_SEARCHED_FOR_HEADER = 2000
+_LINES_SEARCHED_FOR_UNITS = 10
 _CELLS_PER_BLOCK = 500_000
-_LINE_OF_DASHES = re.compile(r"[-=+|,;:\s]*---[-=+|,;:\s]*")
+# TOPCAT and databases draw such lines around a table.
+_BORDER = re.compile(r"\s*\+-[-+]*\+\s*")
+_SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|mean|average)\s*(:.*|\(.*\))?")
 
 
 class NoHeader(UserError):
     """Raised when no line of a text file names a requested or usual column."""
 
 
-def read_text(lines: Iterator[str], name: str, requested: ColumnNames, *, bare: bool = False) -> pl.DataFrame:
-    """Return the table in a text file as columns of strings, with null for an empty cell, and `LINE`.
+def read_text(lines: Iterator[str], name: str, requested: ColumnNames, *, bare: bool = False) -> RawTable:
+    """Return the table in a text file as columns of strings, with null for an empty cell.
 
     Messages call the file `name`. The `requested` column names help to find the header. With `bare`, a plain
     list without a header is taken as ids.
@@ -53,15 +56,26 @@ def read_text(lines: Iterator[str], name: str, requested: ColumnNames, *, bare: 
         )
 
     columns = _column_names(header, name)
-    rows = _parse_rows(chain(top[header.line :], lines), header, name)
-    table = _table_of_rows(rows, columns)
+    below = top[header.line :]
+    units = units_under(header, below[:_LINES_SEARCHED_FOR_UNITS])
+    if units is not None:
+        log.info("%s: took line %d for units.", name, header.line + 1)
+        below[0] = ""
+    dashes = 0 if units is None else 1
+    if len(below) > dashes and LINE_OF_DASHES.fullmatch(below[dashes]):
+        below[dashes] = ""
+
+    table = _table_of_rows(_parse_rows(chain(below, lines), header, name, requested), columns)
+    _check_repeated_columns(table, header, name, requested)
     unnamed = [column for column, written in zip(columns, header.names, strict=True) if not written]
-    return table.drop(column for column in unnamed if table[column].is_null().all())
+    table = table.drop(column for column in unnamed if table[column].is_null().all())
+    unit_by_column = {column: unit for column, unit in zip(columns, units or (), strict=False) if unit}
+    return RawTable(name, table, is_text=True, units=unit_by_column, row_word="line")
 
 
 def _has_content(line: str) -> bool:
     """Return whether a line is more than a comment, white space or empty cells."""
-    return bool(line.strip(" \t\r\n,;")) and not is_comment(line)
+    return bool(line.strip(" \t\r\n,;")) and not is_comment(line) and not _BORDER.fullmatch(line)
 
 
 def _check_is_list_of_ids(top: list[str], name: str, requested: ColumnNames, bare: bool) -> None:
@@ -79,18 +93,37 @@ def _check_is_list_of_ids(top: list[str], name: str, requested: ColumnNames, bar
 
 
 def _column_names(header: Header, name: str) -> list[str]:
-    """Return the header's names, with `column_N` for a blank one. Too many, or repeated ones, are refused."""
+    """Return the header's names, with `column_N` for a blank one and a suffix such as `_2` for a repeat."""
     count = len(header.names)
     if count > MAX_COLUMNS:
         raise UserError(f"{name} has {count:,} columns, over the limit of {MAX_COLUMNS:,}. Keep fewer.")
     columns = [column or f"column_{number}" for number, column in enumerate(header.names, 1)]
-    with_line = [*columns, LINE]
-    repeated = [column for column in dict.fromkeys(columns) if with_line.count(column) > 1]
-    if repeated:
-        raise UserError(
-            f"{name} has more than one column called {list_names(repeated)}. Rename or remove one."
-        )
+    taken = {*columns, LINE}
+    times_seen = Counter([LINE])
+    for index, column in enumerate(columns):
+        times_seen[column] += 1
+        if times_seen[column] > 1:
+            while f"{column}_{times_seen[column]}" in taken:
+                times_seen[column] += 1
+            columns[index] = f"{column}_{times_seen[column]}"
+            taken.add(columns[index])
     return columns
+
+
+def _check_repeated_columns(table: pl.DataFrame, header: Header, name: str, requested: ColumnNames) -> None:
+    """Say which columns were renamed. Refuse two that differ and have the same name with a role."""
+    renamed = [
+        (old, new) for old, new in zip(header.names, table.columns, strict=False) if old and old != new
+    ]
+    for old, new in renamed:
+        if requested.recognises(old) and not table[old].equals(table[new]):
+            raise UserError(
+                f"{name} has more than one column called {old}, and they differ. Rename or remove one."
+            )
+    if renamed:
+        log.warning(
+            "%s repeats the names of columns, so it now has %s.", name, list_names(new for _, new in renamed)
+        )
 
 
 def _table_of_rows(rows: Iterator[list[str]], columns: list[str]) -> pl.DataFrame:
@@ -104,40 +137,25 @@ def _table_of_rows(rows: Iterator[list[str]], columns: list[str]) -> pl.DataFram
     return pl.concat(blocks).with_columns(pl.col(LINE).cast(pl.UInt32))
 
 
-def _starts_with_units(first_lines: list[str], header: Header) -> bool:
-    """Return whether the two lines under the header are units and dashes, as VizieR writes them."""
-    if len(first_lines) < 2:
-        return False
-    units, dashes = first_lines
-    width = len(header.names)
-    if not _LINE_OF_DASHES.fullmatch(dashes) or len(split_line(dashes, header.separator)) != width:
-        return False
-    # A line with a number of two or more digits is data.
-    return width > 1 and not re.search(r"\d\d", units)
-
-
-def _parse_rows(lines: Iterator[str], header: Header, name: str) -> Iterator[list[str]]:
+def _parse_rows(
+    lines: Iterator[str], header: Header, name: str, requested: ColumnNames
+) -> Iterator[list[str]]:
     """Yield each row below the header, as its cells followed by its line number."""
     width = len(header.names)
     separator = header.separator
     line_number = header.line
     skipped: list[int] = []
     row_lines: list[str] = []  # The lines of the row being parsed. A quoted value can span several.
-
-    first_lines = list(islice(lines, 2))
-    has_units = _starts_with_units(first_lines, header)
-    if has_units:
-        log.info("%s: took line %d for units.", name, header.line + 1)
-    # Even without units, a line of dashes may lie directly under the header.
-    dashes_line = header.line + (2 if has_units else 1)
+    # In a column of labels, or in a bare list of ids, "total" is a value like any other.
+    label_columns = {index for index, column in enumerate(header.names) if requested.is_label(column)}
 
     def data_lines() -> Iterator[str]:
-        """Yield the lines for the CSV reader, leaving out units, dashes and comments between rows."""
+        """Yield the lines for the CSV reader, leaving out comments and borders between rows."""
         nonlocal line_number
-        for line in chain(first_lines, lines):
+        for line in lines:
             line_number += 1
             if not row_lines:
-                if line_number <= dashes_line and (has_units or _LINE_OF_DASHES.fullmatch(line)):
+                if line.startswith("+") and _BORDER.fullmatch(line):
                     continue
                 if is_comment(line):
                     if len(split_line(line, separator)) == width:  # It may have been meant as a row.
@@ -145,6 +163,10 @@ def _parse_rows(lines: Iterator[str], header: Header, name: str) -> Iterator[lis
                     continue
             row_lines.append(line)
             yield line
+
+    def is_summary(cells: list[str]) -> bool:
+        index = 0 if cells[0].strip() else next(index for index, cell in enumerate(cells) if cell.strip())
+        return bool(header.line and index not in label_columns and _SUMMARY.fullmatch(cells[index].strip()))
 
     def row_error(problem: str) -> UserError:
         first_line_number = line_number - max(len(row_lines), 1) + 1
@@ -156,6 +178,10 @@ def _parse_rows(lines: Iterator[str], header: Header, name: str) -> Iterator[lis
             # Here and below, the first cell is tested by itself only because that is quicker.
             has_values = any(cells) and (cells[0].strip() or "".join(cells).strip())
             if not has_values:
+                row_lines.clear()
+                continue
+            if is_summary(cells):
+                skipped.append(line_number)
                 row_lines.clear()
                 continue
             # Extra cells do no harm if they are blank.
@@ -172,4 +198,6 @@ def _parse_rows(lines: Iterator[str], header: Header, name: str) -> Iterator[lis
     except csv.Error as error:
         raise row_error(f"has a stray quote or an overlong value ({error}). Mend it") from None
     if skipped:
-        log.warning("%s: skipped line %s, as a comment or a repeated header.", name, list_names(skipped))
+        log.warning(
+            "%s: skipped line %s, as a comment, a total or a repeated header.", name, list_names(skipped)
+        )

@@ -12,6 +12,8 @@ __all__ = ["Header", "csv_reader", "find_header", "is_comment", "split_line"]
 
 # A line with none of these is tried as a single column, and as columns separated by spaces.
 _SEPARATORS = (",", "\t", ";", "|")
+# Most cells of a large table start like this, and need not be compared with the usual names.
+_NUMBER_STARTS = set("0123456789-")
 _DECIMAL_NUMBER = re.compile(r"[+-]?\d+[.,]\d+")
 
 
@@ -78,9 +80,13 @@ def find_header(lines: list[str], requested: ColumnNames) -> Header | None:
         separators = [separator for separator in _SEPARATORS if separator in text] or [",", " "]
         for separator in separators:
             names = split_line(text, separator)
-            recognised = {name for name in names if requested.recognises(name)}
-            if not recognised:
+            recognised = {
+                name for name in names if name[:1] not in _NUMBER_STARTS and requested.recognises(name)
+            }
+            if not recognised and requested_names.isdisjoint(map(str.casefold, names)):
                 continue
+            if _lacks_column_of_row_names(text, next_data_line, separator):
+                names = ["", *names]
             is_as_wide = next_data_line is None or len(split_line(next_data_line, separator)) == len(names)
             if not is_as_wide and (separator == " " or is_comment(line)):
                 continue
@@ -99,6 +105,13 @@ def find_header(lines: list[str], requested: ColumnNames) -> Header | None:
         if line.strip(" \t\r\n,;|") and not is_comment(line):
             next_data_line = line
     return best_header
+
+
+def _lacks_column_of_row_names(header: str, data_line: str | None, separator: str) -> bool:
+    """Return whether a header is from R's `write.table`, which gives the rows' names no heading."""
+    if data_line is None or not (header.startswith('"') and data_line.startswith('"')):
+        return False
+    return len(split_line(data_line, separator)) == len(split_line(header, separator)) + 1
 
 
 def _is_title(cells: list[str]) -> bool:

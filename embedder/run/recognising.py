@@ -1,0 +1,79 @@
+"""Comparing a dataset's listing with what its store holds, before anything is written."""
+
+from dataclasses import replace
+
+import polars as pl
+from upath import UPath
+
+from embedder.run.moves import follow_moved_files
+from embedder.sources.base import Source
+from embedder.sources.dataset import Dataset, open_dataset
+from embedder.sources.identity import read_pixel_hashes
+from embedder.sources.options import LISTING, SourceOptions, fill_unset, reads_same_pixels, source_options
+from store.features.shards import STAMP
+from store.features.stored import FeatureSet, picture_sets
+from store.messages.errors import UserError
+from store.objects.table import read_objects
+from store.operations.listings.checks import check_same_batch
+
+__all__ = ["recognise_objects"]
+
+# This many changed images are read, to tell whether a stack without ids holds another batch.
+_IMAGES_COMPARED = 50
+
+
+def recognise_objects(root: UPath, data: Dataset, options: SourceOptions, stamps: pl.DataFrame) -> Source:
+    """Return the dataset's source, with each file that has moved under the id that it had.
+
+    Objects that are known only by row number are refused if they are evidently not the store's.
+    """
+    source = data.source
+    stored_ids = read_objects(root, [])["id"]
+    if stored_ids.is_empty() or not (source.numbered or source.named_by_location):
+        return source
+    if source.numbered and len(stored_ids) != len(source.objects):
+        raise UserError(
+            f"{root} has {len(stored_ids):,} objects, known only by row number, and there are now "
+            f"{len(source.objects):,}. Choose a new --store, and give ids to be able to add to it."
+        )
+    reference = _reference(root, data, options)
+    if source.numbered:
+        check_same_batch(root, source.objects, _share_replaced(stamps, *reference) if reference else 0)
+        return source
+    return follow_moved_files(source, stamps, *reference) if reference else source
+
+
+def _reference(root: UPath, data: Dataset, options: SourceOptions) -> tuple[FeatureSet, Source] | None:
+    """Return a feature set to compare pixels with, and the dataset with the reader that it was made by."""
+    feature_sets = picture_sets(root)
+    alike = [item for item in feature_sets if reads_same_pixels(item.spec.recipe.rendering, data.rendering)]
+    if len(alike) == 1:
+        return alike[0], data.source
+    if alike:
+        return max(alike, key=lambda features: len(features.done_despite_damage())), data.source
+    if not feature_sets or data.source.path is None:
+        return None
+    features = feature_sets[0]
+    listing_options = fill_unset(source_options(), options, LISTING)
+    try:
+        other = open_dataset(
+            data.source.path, listing_options, features.spec.recipe.rendering, same_dataset=True
+        )
+    except UserError:
+        return None
+    if not other.source.objects["file"].equals(data.source.objects["file"]):
+        return None
+    return features, replace(
+        other.source, objects=other.source.objects.with_columns(data.source.objects["id"])
+    )
+
+
+def _share_replaced(stamps: pl.DataFrame, features: FeatureSet, source: Source) -> float:
+    """Estimate the share of a feature set's images that have other pixels in the same rows of the source."""
+    done = features.done_despite_damage([*STAMP, "pixel_hash"])
+    changed = done.join(stamps.with_row_index("row").cast({"row": pl.Int64}), on=["row", *STAMP], how="anti")
+    if changed.is_empty():
+        return 0
+    sample = changed.sort("row").gather_every(len(changed) // _IMAGES_COMPARED + 1)
+    differing = (read_pixel_hashes(source, sample["row"]) != sample["pixel_hash"]).sum()
+    return int(differing) / len(sample) * len(changed) / len(done)

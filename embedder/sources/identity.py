@@ -1,0 +1,77 @@
+"""Telling which of a store's objects each listed image is: by where it lies, or by its pixels."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import polars as pl
+from upath import UPath
+
+from cluster.local import cores
+from embedder.images.pixels import BadImage
+from embedder.images.render import pixel_hash
+from embedder.sources.base import Source
+from embedder.sources.pictures import read_pixels
+from store.objects.table import read_objects
+from store.operations.listings.listing import LOCATION_COLUMNS
+
+__all__ = ["location_columns", "read_pixel_hashes", "with_ids", "with_store_ids"]
+
+_BATCH_SIZE = 1024  # A thread pool takes all its inputs at once, so batches bound the memory that is used.
+
+
+def location_columns(source: Source) -> list[str]:
+    """Return the columns of a source that say where each image lies."""
+    return [name for name in LOCATION_COLUMNS if name in source.objects]
+
+
+def with_store_ids(root: UPath, source: Source) -> Source:
+    """Return a source in which each file has the id that the store knows it by.
+
+    An id that was made from a file's name stays with the object when the file is moved.
+    """
+    if not source.named_by_location:
+        return source
+    location = location_columns(source)
+    stored = read_objects(root, location)
+    if not set(location) <= set(stored.columns):
+        return source
+    known = stored.unique(location, keep="none").select("id", *location)
+    joined = source.objects.select(location).join(known, on=location, how="left", maintain_order="left")
+    return with_ids(source, joined["id"], stored["id"])
+
+
+def with_ids(source: Source, known_ids: pl.Series, stored_ids: pl.Series) -> Source:
+    """Return a source whose objects have the `known_ids`, and their own ids where those are null.
+
+    If an object's own id now belongs to another, it gets a suffix such as "~2" that none of the store's has.
+    """
+    own_ids = source.objects["id"]
+    ids = known_ids.fill_null(own_ids)
+    is_taken = known_ids.is_null() & own_ids.is_in(known_ids.drop_nulls().implode())
+    if is_taken.any():
+        in_use = {name for name in (*ids, *stored_ids) if "~" in name}
+        free_ids = [_free_id(name, in_use) for name in own_ids.filter(is_taken)]
+        ids = ids.scatter(is_taken.arg_true(), free_ids)
+    return replace(source, objects=source.objects.with_columns(id=ids))
+
+
+def _free_id(name: str, in_use: set[str]) -> str:
+    return next(f"{name}~{number}" for number in count(2) if f"{name}~{number}" not in in_use)
+
+
+def read_pixel_hashes(source: Source, indices: pl.Series) -> pl.Series:
+    """Return the hash of the pixels of a source's objects at `indices`, or null where they cannot be read."""
+
+    def read_hash(location: dict[str, Any]) -> int | None:
+        try:
+            return pixel_hash(read_pixels(source.reader, location))
+        except BadImage:
+            return None
+
+    hashes: list[int | None] = []
+    with ThreadPoolExecutor(cores()) as pool:
+        for batch in source.locations[indices].iter_slices(_BATCH_SIZE):
+            hashes += pool.map(read_hash, batch.to_dicts())
+    return pl.Series("pixel_hash", hashes, pl.UInt64)

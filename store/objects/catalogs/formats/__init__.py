@@ -1,0 +1,1 @@
+"""Loading a table from each kind of file, with its columns as they were saved."""

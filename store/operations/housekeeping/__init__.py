@@ -1,0 +1,1 @@
+"""Dropping parts of a store, merging stores, and exchanging splits."""

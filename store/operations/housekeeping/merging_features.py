@@ -1,0 +1,115 @@
+"""The part of a merge that copies vectors."""
+
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import polars as pl
+from upath import UPath
+
+from store.features.shards import RECORD, Shard
+from store.features.spec import split_columns
+from store.features.stored import FeatureSet, create_features, feature_names, picture_sets
+from store.features.thumbnails import save_thumbnails, stored_thumbnails
+from store.messages.errors import UserError
+from store.messages.progress import progress
+from store.objects.table import indices_of, read_objects
+
+__all__ = ["FeaturePair", "copy_vectors", "differing_objects", "pair_feature_sets"]
+
+
+@dataclass(frozen=True)
+class FeaturePair:
+    """A feature set of the store that is merged in, and where its vectors go.
+
+    Attributes
+    ----------
+    source : FeatureSet
+        The feature set that is copied.
+    target : FeatureSet or None
+        The receiving store's set of the same recipe and columns, if it has one.
+    name : str
+        The name of that set, or of the one that is to be made.
+    """
+
+    source: FeatureSet
+    target: FeatureSet | None
+    name: str
+
+
+def pair_feature_sets(root: UPath, other: UPath) -> list[FeaturePair]:
+    """Return each feature set of `other`, with the one of `root` that takes its vectors."""
+    own = {name: FeatureSet(root, name) for name in feature_names(root)}
+    taken = set(own)
+    pairs = []
+    for name in feature_names(other):
+        source = FeatureSet(other, name)
+        # Vectors imported from unnamed models have equal recipes, so the same name is tried first.
+        candidates = sorted(own.values(), key=lambda features: features.name != name)
+        target = next((features for features in candidates if features.spec == source.spec), None)
+        if target is not None:
+            del own[target.name]
+            pairs.append(FeaturePair(source, target, target.name))
+            continue
+        new_name = next(free for n in count(1) if (free := name if n == 1 else f"{name}-{n}") not in taken)
+        taken.add(new_name)
+        pairs.append(FeaturePair(source, None, new_name))
+    return pairs
+
+
+def differing_objects(
+    root: UPath, pairs: list[FeaturePair], stored_ids: pl.Series, ids: pl.Series
+) -> list[str]:
+    """Return those of the other store's `ids` that `root` has for other pixels or other imported vectors."""
+
+    def hashes(features: FeatureSet, object_ids: pl.Series) -> pl.DataFrame:
+        done = features.done(["pixel_hash"])
+        return done.select("pixel_hash", id=object_ids.gather(done["row"]))
+
+    differing = []
+    for pair in pairs:
+        rendering = pair.source.spec.recipe.rendering
+        comparable = pair.target or next(
+            (features for features in picture_sets(root) if features.spec.recipe.rendering == rendering), None
+        )
+        if comparable is not None:
+            both = hashes(pair.source, ids).join(
+                hashes(comparable, stored_ids), on="id", maintain_order="left"
+            )
+            differing += both.filter(pl.col("pixel_hash") != pl.col("pixel_hash_right"))["id"].to_list()
+    return differing
+
+
+def copy_vectors(root: UPath, pair: FeaturePair, ids: pl.Series, *, dry_run: bool) -> int:
+    """Copy the vectors that the store at `root` lacks, and return how many. `ids` names the source's rows."""
+    stored_ids = read_objects(root, [])["id"]
+    records = pair.source.done([name for name in RECORD if name != "row"]).rename({"row": "source_row"})
+    records = records.with_columns(
+        row=indices_of(ids.gather(records["source_row"]), stored_ids).cast(pl.Int64)
+    )
+    if pair.target is not None:
+        records = records.join(pair.target.done(), on="row", how="anti")
+    if dry_run:
+        return len(records)
+
+    target = create_features(root, pair.name, pair.source.spec, len(stored_ids), pair.source.trained_on())
+    target.grow(len(stored_ids))
+    by_shard = records.with_columns(shard=pl.col("row") // target.shard_rows).sort("shard", "source_row")
+    with progress(f"Merging {pair.name}", len(records)) as advance:
+        for part in by_shard.partition_by("shard"):
+            _copy_to_shard(pair.source, target, part["shard"][0], part.drop("shard"))
+            advance(len(part))
+    return len(records)
+
+
+def _copy_to_shard(source: FeatureSet, target: FeatureSet, number: int, records: pl.DataFrame) -> None:
+    """Copy the vectors and thumbnails of `records`, which are in the order of their `source_row`."""
+    source_rows = records["source_row"].to_numpy()
+    found, joined = source.read(list(source.widths), source_rows, np.float16)
+    if len(found) < len(source_rows):
+        raise UserError(f"{source.root} is being embedded again. Merge once that has finished.")
+    thumbnails = pl.concat(table for _, table in stored_thumbnails(source, source_rows))
+    new_rows = records.select("source_row", "row")
+    save_thumbnails(target, number, thumbnails.rename({"row": "source_row"}).join(new_rows, on="source_row"))
+    vectors = split_columns(joined, source.widths)
+    Shard(target, number).write(records.drop("source_row"), records["row"].to_numpy(), vectors)

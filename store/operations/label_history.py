@@ -1,0 +1,100 @@
+"""`store history` and `store rename-class`: listing the edits of labels, and undoing or renaming."""
+
+from typing import Any
+
+import polars as pl
+from upath import UPath
+
+from store.disk.files import locked
+from store.head_folder.folder import heads_with_class
+from store.messages.errors import UserError, did_you_mean, list_names
+from store.messages.log import log
+from store.objects.labels import (
+    LabelChanges,
+    class_counts,
+    class_key,
+    latest_entries,
+    read_label_log,
+    read_labels,
+    record_edit,
+    unify_spelling,
+)
+
+__all__ = ["list_edits", "rename_class", "undo_edit"]
+
+
+def list_edits(root: UPath) -> list[dict[str, Any]]:
+    """Return a summary of each edit, oldest first. `Store.history` lists the keys."""
+    had_label = pl.col("before").is_not_null()
+    has_label = pl.col("label").is_not_null()
+    origin = pl.coalesce(
+        pl.format("undo:{}", "undoes"), pl.format("rename:{} to {}", "renamed_from", "label"), "origin"
+    )
+    entries = read_label_log(root).with_columns(before=pl.col("label").shift().over("id"))
+    edits = entries.group_by("edit", maintain_order=True).agg(
+        time=pl.col("time").first().dt.strftime("%Y-%m-%dT%H:%M:%S+00:00"),
+        origin=origin.first(),
+        added=(has_label & ~had_label).sum(),
+        replaced=(pl.col("label") != pl.col("before")).sum(),
+        removed=(had_label & ~has_label).sum(),
+    )
+    return edits.to_dicts()
+
+
+def undo_edit(root: UPath, edit: int) -> LabelChanges:
+    """Give the objects of an edit the labels that they had before it, unless they have changed again."""
+    with locked(root, "tables"):
+        entries = read_label_log(root)
+        undone = entries.filter(pl.col("edit") == edit) if 0 < edit <= len(entries) else entries.clear()
+        if undone.is_empty():
+            count = entries["edit"].n_unique()
+            raise UserError(f"There is no edit {edit}. The store has {count:,}, which `store history` lists.")
+        current = latest_entries(entries)
+        still_standing = undone.join(current, on=["id", "label"], how="semi", nulls_equal=True)
+        before = latest_entries(entries.filter(pl.col("edit") < edit)).select("id", "label", "origin")
+        restored = still_standing.select("id").join(before, on="id", how="left", maintain_order="left")
+        restored = restored.with_columns(pl.col("origin").fill_null("undo"), undoes=pl.lit(edit, pl.Int64))
+        changes = record_edit(root, restored, current)
+    if changed_since := undone["id"].filter(~undone["id"].is_in(restored["id"].implode())).to_list():
+        log.warning(
+            "Left %s label(s) as they are, because they have changed since edit %d: %s.",
+            f"{len(changed_since):,}",
+            edit,
+            list_names(changed_since, 3),
+        )
+    return changes
+
+
+def rename_class(root: UPath, old: str, new: str, *, dry_run: bool) -> dict[str, Any]:
+    """Give every object of one class another label, in one edit. `Store.rename_class` lists the keys."""
+    with locked(root, "tables"):
+        current = read_labels(root)
+        counts = class_counts(current["label"])
+        old = _find_class(old, counts)
+        other_classes = pl.Series([name for name in counts if name != old], dtype=pl.String)
+        spelt = unify_spelling(pl.Series([new]), other_classes).item()
+        if spelt is None:
+            raise UserError("The new name of a class cannot be blank.")
+        renamed = current.filter(label=old).with_columns(label=pl.lit(spelt), renamed_from=pl.lit(old))
+        changes = record_edit(root, renamed, current, dry_run=dry_run)
+    return {
+        "old": old,
+        "new": spelt,
+        "objects": changes.replaced,
+        "merged": spelt != old and spelt in counts,
+        "heads": heads_with_class(root, old) if changes.replaced else [],
+        "edit": changes.edit,
+    }
+
+
+def _find_class(name: str, classes: dict[str, int]) -> str:
+    """Return the store's spelling of a class that a user named."""
+    if name in classes:
+        return name
+    matches = [known for known in classes if class_key(known) == class_key(name)]
+    if len(matches) != 1:
+        raise UserError(
+            f'The store has no class "{name}".{did_you_mean(name, classes)} '
+            f"It has: {list_names(classes, 40) or 'no labels'}."
+        )
+    return matches[0]

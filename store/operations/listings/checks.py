@@ -1,0 +1,116 @@
+"""Refusing a listing that would silently lose a column, or put one batch of objects in place of another."""
+
+import shlex
+
+import polars as pl
+from upath import UPath
+
+from store.messages.errors import UserError, list_names
+from store.messages.log import log
+from store.objects.labels import DATASET, class_key, read_labels
+from store.objects.marks import mark_names
+from store.objects.table import read_objects
+from store.operations.listings.labels import has_catalogue_labels
+from store.operations.listings.listing import LOCATION_COLUMNS, ObjectListing
+from store.operations.listings.snapshots import Snapshot, is_dataset_catalog
+
+__all__ = ["check_no_column_has_vanished", "check_same_batch"]
+
+_WAY_OUT = (
+    "To add a batch, give every object an id, in a new --store. To keep new vectors of the same objects, "
+    "give a new --name."
+)
+
+
+def check_no_column_has_vanished(root: UPath, listing: ObjectListing, *, wants_labels: bool = True) -> None:
+    """Refuse a catalogue file that lacks a column which it had when it was last read.
+
+    A column of ids, files, labels or positions may have another name now, as long as it is still found.
+    """
+    catalog = listing.catalog
+    if catalog is None or listing.path is None:
+        return
+    is_dataset = listing.origin == DATASET
+    if is_dataset and not is_dataset_catalog(root, listing.path):
+        return  # Another file has taken the catalogue's place.
+    header = Snapshot(root, listing).header()
+    if header is None:  # In a store without snapshots, the labels show whether there was such a column.
+        had_labels = is_dataset and catalog.found.label is None and has_catalogue_labels(root)
+        header = {"columns": [], "roles": {"label": "label"} if had_labels else {}}
+
+    present = {name.casefold() for name in catalog.column_names}
+    for role, name in header["roles"].items():
+        is_wanted = wants_labels or role != "label"
+        if is_wanted and role not in catalog.found.by_role() and name.casefold() not in present:
+            raise UserError(
+                f'{catalog.raw.name} no longer has its {role} column "{name}". It has: '
+                f"{list_names(catalog.column_names, 40)}. Put the column back, or give its new name with "
+                f"--{role}-column. Nothing was changed."
+            )
+    others = [name for name in header["columns"] if name not in header["roles"].values()]
+    if vanished := [name for name in others if name.casefold() not in present]:
+        raise UserError(
+            f"{catalog.raw.name} no longer has the column(s) {list_names(vanished)}. Put them back. To go on "
+            "without them, save the catalogue under another name and give that as --catalog: the store then "
+            "keeps their values. Nothing was changed."
+        )
+
+
+def check_same_batch(root: UPath, table: pl.DataFrame, share_replaced: float) -> None:
+    """Refuse objects that are known only by row number, if they are evidently not the ones in the store.
+
+    `table` has a row for each of the store's objects, in order. `share_replaced` is the share of the stored
+    images or vectors that these objects would replace by different ones.
+    """
+    stored = read_objects(root, table.columns)
+    for column in table.drop("id", "label", *LOCATION_COLUMNS, strict=False):
+        if _identifies_rows(column):
+            _check_column_agrees(root, column, stored)
+    if share_replaced <= 0.5:
+        return
+    if mark_names(root) or not _restates_all_labels(root, table):
+        raise UserError(
+            f"These objects have no ids, and most of them differ from those in the same rows of {root}, "
+            f"whose labels or marks would end up on the wrong objects. {_WAY_OUT}"
+        )
+    log.warning("These objects have no ids, so they replace those in the same rows of %s.", root)
+
+
+def _identifies_rows(column: pl.Series) -> bool:
+    """Return whether a column could be one of ids, or is a right ascension."""
+    if column.name == "ra":
+        return True
+    is_text_or_integer = column.dtype == pl.String or column.dtype.is_integer()
+    return is_text_or_integer and not column.has_nulls() and column.is_unique().all()
+
+
+def _check_column_agrees(root: UPath, column: pl.Series, stored: pl.DataFrame) -> None:
+    """Refuse a column that has the store's ids in another order, or mostly other values than it had."""
+    text = column.cast(pl.String)
+    has_ids_of_its_own = not stored["id"].equals(pl.int_range(len(stored), eager=True).cast(pl.String))
+    if has_ids_of_its_own and text.is_in(stored["id"].implode()).all() and (text != stored["id"]).any():
+        raise UserError(
+            f"The column {column.name} has the ids of {root} in another order. "
+            f"Add --id-column {shlex.quote(column.name)}."
+        )
+    if column.name not in stored:
+        return
+    if column.name == "ra":
+        differs = (column - stored["ra"]).abs() > 1 / 60
+    else:
+        differs = text != stored[column.name].cast(pl.String)
+    if differs.sum() > len(stored) / 2:
+        raise UserError(
+            f"These objects have no ids, and their {column.name} differs from that of the objects in the "
+            f"same rows of {root}, which they would replace. If a column holds ids, put all batches into a "
+            "new --store, and name that column with --id-column."
+        )
+
+
+def _restates_all_labels(root: UPath, table: pl.DataFrame) -> bool:
+    """Return whether a table gives every labelled object of the store the label that it has."""
+    stored = read_labels(root).select("id", stored="label")
+    if "label" not in table:
+        return stored.is_empty()
+    pairs = stored.join(table.select("id", "label"), on="id", how="left").drop("id").unique()
+    return all(class_key(old) == class_key(new or "") for old, new in pairs.rows())
