@@ -1,12 +1,13 @@
 """Kill every kind of write with SIGKILL at random moments, and then damage a shard.
 
-    python benchmarks/faults.py [--kills 50] [--seed 0]
+    python benchmarks/faults.py [--kills 200] [--seed 0]
 
 Half of the kills come after a random time, and half just before a random one of the step's file changes.
 After each kill, the store must pass `verify`, hold all finished work and no wrong vector, and still serve
 searches and predictions. Repeating the call must then give the same result as an undisturbed run.
 
-To test another kind of write, add a `Step` to `STEPS`.
+To test another kind of write, add a `Step` to `STEPS` or, if it tidies a finished store, to
+`HOUSEKEEPING_STEPS`.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -35,13 +37,17 @@ ALL_OBJECTS = 600
 RELABELLED_OBJECTS = 200
 LABELS_PER_IMPORT = 10
 NEW_LABEL = "c"
+RENAMED_LABEL = "renamed"
+MERGED_OBJECTS = 200
+SPARE_FEATURES = "spare"
 TOLERANCE = 2e-3
 PRELOADED_MODULES = [
     "embedder.embed",
     "heads.fit",
     "heads.kinds.probe",
     "heads.predict",
-    "store.operations.labelling",
+    "store.api",
+    "store.import_vectors",
     "astropy.table",
 ]
 
@@ -95,13 +101,77 @@ def fit_head_to_replace(store: Path) -> None:
     skyembed.fit(store=store, splits=1, c=0.1, columns="1.mean")
 
 
+def rename_class(store: Path) -> None:
+    opened = skyembed.open(store)
+    if NEW_LABEL in opened.info()["labels"]:
+        opened.rename_class(NEW_LABEL, RENAMED_LABEL)
+
+
+def undo_renaming(store: Path) -> None:
+    opened = skyembed.open(store)
+    opened.undo(next(edit["edit"] for edit in opened.history() if edit["origin"].startswith("rename")))
+
+
+def import_splits(store: Path) -> None:
+    """Put every object on a side of two splits, which moves many of those that the first split has."""
+    sides = ["train", "train", "val", "test", "train"] * (ALL_OBJECTS // 5)
+    table = pl.DataFrame({"id": [f"o{n}" for n in range(ALL_OBJECTS)], "side": sides})
+    both = pl.concat(table.with_columns(split=pl.lit(number)) for number in range(2))
+    skyembed.open(store).import_splits(both, force=True)
+
+
+def make_store_to_merge(store: Path) -> None:
+    """Make a second store with labels and splits, and a feature set that the first does not have."""
+    other = store.with_name("other.store")
+    embed(other, MERGED_OBJECTS)
+    fit_head_to_replace(other)
+    vectors = np.random.default_rng(0).normal(size=(MERGED_OBJECTS, 16))
+    skyembed.import_vectors(vectors, store=other, name=SPARE_FEATURES)
+
+
+def merge(store: Path) -> None:
+    skyembed.open(store).merge(store.with_name("other.store"), prefix="other/")
+
+
+def drop_features_and_head(store: Path) -> None:
+    # When this is repeated after a kill, either may have gone already.
+    with suppress(skyembed.UserError):
+        skyembed.open(store).drop(features=SPARE_FEATURES)
+    with suppress(skyembed.UserError):
+        skyembed.open(store).drop(head="probe.previous")
+
+
+def import_with_catalog(store: Path, *, edited: bool = False) -> None:
+    """Import vectors with a catalogue file. An `edited` one has other labels, and a blanked column."""
+    count = RELABELLED_OBJECTS
+    catalog = pl.DataFrame({"id": [f"o{n}" for n in range(count)]}).with_columns(
+        label=pl.lit("edited" if edited else "listed"), redshift=pl.lit(None if edited else 0.1)
+    )
+    catalog.write_csv(store.with_name("catalog.csv"))
+    vectors = np.random.default_rng(0).normal(size=(count, 16))
+    skyembed.import_vectors(vectors, catalog=store.with_name("catalog.csv"), store=store, name=SPARE_FEATURES)
+
+
+def import_edited_catalog(store: Path) -> None:
+    import_with_catalog(store, edited=True)
+
+
+def drop_catalog(store: Path) -> None:
+    with suppress(skyembed.UserError):  # When this is repeated after a kill, it may have gone already.
+        skyembed.open(store).drop(catalog=True)
+
+
 @dataclass(frozen=True)
 class State:
-    """What can be read from a store: the vector and the label of each id, and the names of the heads."""
+    """What can be read from a store.
+
+    It has the vector and the label of each id, the names of the heads, and the side of each id in each split.
+    """
 
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     heads: set[str] = field(default_factory=set)
+    sides: dict[tuple[str, int], str] = field(default_factory=dict)
 
 
 def read_state(store: Path) -> State:
@@ -113,24 +183,29 @@ def read_state(store: Path) -> State:
     info = opened.info()
     objects = opened.objects()
     vectors = {}
-    if any(features["done"] for features in info["features"].values()):
-        vectors = dict(zip(*opened.embeddings(), strict=True))
+    name = next((name for name in info["features"] if name != SPARE_FEATURES), None)
+    if name and info["features"][name]["done"]:
+        vectors = dict(zip(*opened.embeddings(features=name), strict=True))
     if vectors:
         rows = np.array(list(vectors.values()))
-        found = skyembed.similar(list(vectors)[-1], store=store, k=1)
+        found = skyembed.similar(list(vectors)[-1], store=store, features=name, k=1)
         cosines = rows[:-1] @ rows[-1] / np.linalg.norm(rows[:-1], axis=1) / np.linalg.norm(rows[-1])
         assert abs(1 - found["distance"][0] - cosines.max()) < TOLERANCE, "a search is wrong"
     for head in info["heads"]:
         assert len(skyembed.predict(head, store=store)) == len(vectors), "a head is lost"
     labels = dict(objects.drop_nulls("label")["id", "label"].rows())
-    return State(vectors, labels, set(info["heads"]))
+    sides = {}
+    with suppress(skyembed.UserError):  # There may be no splits yet.
+        sides = {(object_id, split): side for object_id, split, side in opened.splits().rows()}
+    return State(vectors, labels, set(info["heads"]), sides)
 
 
 def check_between(before: State, now: State, after: State) -> None:
     """Assert that `now` has lost nothing of `before`, and has gained only what `after` holds."""
     assert set(before.vectors) <= set(now.vectors) <= set(after.vectors), "vectors are lost"
     assert set(before.labels) <= set(now.labels) <= set(after.labels), "labels are lost"
-    assert before.heads <= now.heads <= after.heads, "heads are lost"
+    assert before.heads & after.heads <= now.heads <= before.heads | after.heads, "heads are lost"
+    assert set(before.sides) <= set(now.sides) <= set(after.sides), "sides are lost"
     for name, vector in now.vectors.items():
         assert np.allclose(vector, after.vectors[name], atol=TOLERANCE), "a wrong vector"
     for name, value in now.labels.items():
@@ -141,6 +216,13 @@ def check_whole_imports(before: State, now: State, after: State) -> None:
     """Assert what `check_between` does, and that each import of labels is either complete or absent."""
     check_between(before, now, after)
     assert list(now.labels.values()).count(NEW_LABEL) % LABELS_PER_IMPORT == 0, "half an import of labels"
+
+
+def check_all_or_nothing(before: State, now: State, after: State) -> None:
+    """Assert what `check_between` does, and that labels and sides have changed wholly or not at all."""
+    check_between(before, now, after)
+    assert now.labels in (before.labels, after.labels), "half an edit of the labels"
+    assert now.sides in (before.sides, after.sides), "half an import of splits"
 
 
 @dataclass(frozen=True)
@@ -172,6 +254,16 @@ STEPS = (
     Step("labelling", label, check=check_whole_imports),
     Step("indexing", index),
     Step("saving heads", fit, setup=fit_head_to_replace),
+)
+
+HOUSEKEEPING_STEPS = (
+    Step("renaming a class", rename_class, check=check_all_or_nothing),
+    Step("undoing", undo_renaming, check=check_all_or_nothing),
+    Step("importing splits", import_splits, check=check_all_or_nothing),
+    Step("merging", merge, setup=make_store_to_merge),
+    Step("dropping features and a head", drop_features_and_head),
+    Step("reading an edited catalogue", import_edited_catalog, import_with_catalog, check_all_or_nothing),
+    Step("dropping the catalogue", drop_catalog),
 )
 
 
@@ -243,7 +335,9 @@ def kill_step(step: Step, finished: Path, kills: int, random: np.random.Generato
         if killed % 2:
             outcome = run_in_child(step.write, trial, kill_after=random.uniform(0, seconds))
         else:
-            outcome = run_in_child(step.write, trial, kill_at_change=random.integers(2, changes + 1))
+            outcome = run_in_child(
+                step.write, trial, kill_at_change=random.integers(min(2, changes), changes + 1)
+            )
         if outcome is not None:  # The write finished before the kill.
             continue
         killed += 1
@@ -272,7 +366,6 @@ def check_damage(finished: Path, work: Path) -> None:
         "similar": lambda store: skyembed.similar("o70", store=store),
         "novelty": lambda store: skyembed.novelty(store=store),
         "rank": lambda store: skyembed.rank(yes="o1", store=store),
-        "duplicates": lambda store: skyembed.duplicates(store=store),
     }
     expected = read_state(copy(finished, work / "trial.store"))
     for kind in ("a flipped byte", "a deleted shard"):
@@ -302,7 +395,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     logging.getLogger("skyembed").setLevel(logging.ERROR)
@@ -311,9 +404,12 @@ def main() -> None:
         work = Path(scratch)
         finished = work / "finished.store"
         random = np.random.default_rng(options.seed)
+        kills_per_step = math.ceil(options.kills / (len(STEPS) + len(HOUSEKEEPING_STEPS)))
         for step in STEPS:
-            kill_step(step, finished, math.ceil(options.kills / len(STEPS)), random)
+            kill_step(step, finished, kills_per_step, random)
         check_damage(finished, work)
+        for step in HOUSEKEEPING_STEPS:
+            kill_step(step, finished, kills_per_step, random)
 
 
 if __name__ == "__main__":

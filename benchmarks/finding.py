@@ -76,7 +76,7 @@ def check_rare_class(store: Path, rare: str, required: float) -> bool:
 
 
 def check_duplicates(data: Path, work: Path) -> bool:
-    """Add resized, recompressed copies to gz2. Return whether enough are found, with no false pair."""
+    """Add turned, resized and recompressed copies to gz2. Return whether enough are found, and no others."""
     folder = work / "gz2-with-copies"
     files = sorted((data / "gz2").glob("*/*"))
     shutil.copytree(data / "gz2", folder, dirs_exist_ok=True)
@@ -86,9 +86,9 @@ def check_duplicates(data: Path, work: Path) -> bool:
         file = files[place]
         scale, quality = COPIES[number % len(COPIES)]
         with Image.open(file) as image:
-            image.resize([round(scale * side) for side in image.size]).save(
-                folder / f"copy/{number}.jpg", quality=quality
-            )
+            turned = [image, *map(image.transpose, Image.Transpose)][number % 8]
+            resized = turned.resize([round(scale * side) for side in turned.size])
+            resized.save(folder / f"copy/{number}.jpg", quality=quality)
         wanted.add(frozenset([f"copy/{number}", f"{file.parent.name}/{file.stem}"]))
     store = skyembed.embed(folder, backbone="dinov2-small", store=work / "gz2-with-copies.store")
     found = set(map(frozenset, skyembed.duplicates(store=store).select("id", "other_id").rows()))
