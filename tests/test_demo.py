@@ -11,7 +11,8 @@ import skyembed
 from embedder.sources.public.simulation import CLASSES, arcs, observe
 
 
-@pytest.mark.parametrize("size", [112, pytest.param(224, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [112, 224])
 def test_the_demo_is_learnable_its_oddities_stand_out_and_its_lenses_are_known_by_their_arcs(
     size, demo, tmp_path
 ):

@@ -39,6 +39,7 @@ def follow(run, monkeypatch, capsys):
     return call
 
 
+@pytest.mark.slow
 def test_classify_galaxies(demo, follow):
     assert "The target is met" in follow("classify-galaxies")[0]
     assert len(Table.read("galaxies.fits")) == 360
@@ -46,6 +47,7 @@ def test_classify_galaxies(demo, follow):
     assert "Most confident mistakes" in Path("report.html").read_text()
 
 
+@pytest.mark.slow
 def test_find_oddities(demo, follow):
     assert follow("find-oddities")[0].partition("Wrote oddities.png")[0].count("oddity_") >= 4
     assert pl.read_csv("ranked.csv")["id"][0] == "oddity_ring"
@@ -69,6 +71,7 @@ def test_run_on_a_cluster(follow):
     assert "--nodes=2" in Path("skyembed.sbatch").read_text()
 
 
+@pytest.mark.slow
 def test_use_a_notebook(demo, follow):
     store, head, least_sure, noise, viewer, _ = follow("use-a-notebook")[1]
     assert "<td>lens</td><td>100</td>" in store._repr_html_()

@@ -54,6 +54,7 @@ def search(page, text, count):
     expect(page.locator("#count")).to_have_text(f"{count} objects")
 
 
+@pytest.mark.slow
 def test_from_no_labels_to_a_classifier_and_a_ranking_which_outlive_the_server(embed, shapes, page):
     store = skyembed.open(embed(shapes, no_labels=True, pools="core"))
     press, title, toast = page.keyboard.press, page.locator("#panel h2"), page.locator("#toast")

@@ -33,6 +33,7 @@ def write_transformers_features():
     np.savez("features.npz", pictures=pictures, last=output.pooler_output.numpy(), middle=middle.numpy())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["auto", "fp32", "int8"])
 def test_dinov2_agrees_with_transformers(made_once, precision):
     theirs = np.load(made_once("dinov2-in-transformers", write_transformers_features) / "features.npz")
@@ -110,6 +111,7 @@ def test_int8_is_the_same_in_floats_for_devices_without_its_kernels(tiny):
     assert cosines(packed, networks[0](batch).numpy()).min() > 0.9995
 
 
+@pytest.mark.slow
 def test_int8_does_not_overflow_without_vnni():
     script = """
 import torch, timm.layers, embedder.models.int8 as int8

@@ -60,6 +60,7 @@ def test_one_run_is_enough_and_the_printed_runs_add_the_other_kinds(galaxies, ru
     assert skyembed.predict("uegmc", dataset="my data")["u_model"].is_finite().all()
 
 
+@pytest.mark.slow
 def test_complete_states_the_cost_and_embeds_only_labelled_objects(run):
     write_classes(Path("pictures"), 14)
     labels = [(f"{kind}/{seed}", kind if seed < 12 else None) for kind in CLASSES for seed in range(14)]
@@ -117,6 +118,7 @@ def test_complete_fills_gaps_in_every_pooled_store_and_fits_on_all_of_it(embed):
     assert skyembed.fit("uegmc", complete=True, **flags).objects == 60
 
 
+@pytest.mark.slow
 def test_a_set_that_one_pooled_store_lacks_is_proposed_for_each(embed):
     for number, name in enumerate("ab"):
         embed(write_classes(Path(name), 8, start=100 * number), pools="core")
