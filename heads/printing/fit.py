@@ -45,7 +45,7 @@ def print_fit(result: "FitResult") -> None:
     print_tuning(result)
     for model in result.chosen[0]:
         kind, features, columns, settings = _model_cells(model)
-        print(f"Saved model: {kind} on {features}, columns {columns}, {settings}")
+        print(f"Saved model: {kind} on {features}, columns {columns}" + (f", {settings}" if settings else ""))
     print(f"Wrote {result.path} in {result.seconds:.1f} s")
 
 
