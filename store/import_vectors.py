@@ -13,7 +13,7 @@ import polars as pl
 from upath import UPath
 
 from store.disk.layout import absolute_location, as_path, check_name, create_store, read_manifest
-from store.features.recipe import IMPORTED, ModelRecipe, Recipe, Rendering
+from store.features.recipe import IMPORTED, UNNAMED_MODEL, ModelRecipe, Recipe, Rendering
 from store.features.search_vector import SEARCH, SearchVector
 from store.features.shards import DONE, FAILED, PENDING, Shard
 from store.features.spec import FeatureSpec
@@ -82,7 +82,7 @@ def import_vectors(
     *,
     store: Location | None = None,
     name: str | None = None,
-    model: str = "unnamed",
+    model: str = UNNAMED_MODEL,
     vector_column: str | None = None,
     catalog: Any = None,
     id_column: str | None = None,
@@ -240,13 +240,13 @@ def _in_order_of_store(root: UPath, name: str, listing: ObjectListing, file: Vec
     return replace(listing, table=table)
 
 
-def _share_replaced(root: UPath, name: str, file: VectorFile) -> float:
-    """Return the share of a feature set's vectors that differ from the same rows of the file."""
+def _share_replaced(root: UPath, name: str, file: VectorFile) -> float | None:
+    """Return the share of a feature set's vectors that differ from the file's, or None if it has none."""
     if name not in feature_names(root):
-        return 0
+        return None
     done = FeatureSet(root, name).done(["pixel_hash"])
     if done.is_empty():
-        return 0
+        return None
     sample = done.gather_every(len(done) // _ROWS_COMPARED + 1)
     hashes = _vector_hashes(_as_float16(file.take(sample["row"].to_numpy())))
     return int((sample["pixel_hash"] != pl.Series(hashes, dtype=pl.UInt64)).sum()) / len(sample)

@@ -16,6 +16,7 @@ from store.objects.table import find_column, object_columns, read_objects
 __all__ = ["evaluate_sql", "searchable_rows", "where_mask"]
 
 _EXAMPLE = "as in \"redshift < 0.1 AND label = 'spiral'\""
+_SMALL_INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32)
 _MOST_CHARACTERS = 10_000
 
 
@@ -72,6 +73,7 @@ def evaluate_sql(
         table = table.with_columns(**{typed: pl.col(column) for typed, column in columns.items()})
         # polars orders NaN above every number, but in a catalogue NaN means that the value is missing.
         table = table.fill_nan(None)
+        table = table.cast(dict.fromkeys(_SMALL_INTEGERS, pl.Int64))  # Arithmetic on those would wrap around.
         passed = table.with_columns(condition.alias("_passed"))["_passed"]
     except (ValueError, pl.exceptions.PolarsError) as error:
         cause = first_line(error)

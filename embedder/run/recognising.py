@@ -8,11 +8,12 @@ from upath import UPath
 from embedder.run.moves import follow_moved_files
 from embedder.sources.base import Source
 from embedder.sources.dataset import Dataset, open_dataset
-from embedder.sources.identity import read_pixel_hashes
+from embedder.sources.identity import location_columns, read_pixel_hashes
 from embedder.sources.options import LISTING, SourceOptions, fill_unset, reads_same_pixels, source_options
 from store.features.shards import STAMP
 from store.features.stored import FeatureSet, picture_sets
-from store.messages.errors import UserError
+from store.messages.errors import UserError, list_names
+from store.messages.log import log
 from store.objects.table import read_objects
 from store.operations.listings.checks import check_same_batch
 
@@ -29,7 +30,10 @@ def recognise_objects(root: UPath, data: Dataset, options: SourceOptions, stamps
     """
     source = data.source
     stored_ids = read_objects(root, [])["id"]
-    if stored_ids.is_empty() or not (source.numbered or source.named_by_location):
+    if stored_ids.is_empty():
+        return source
+    if not (source.numbered or source.named_by_location):
+        _warn_of_exchanged_files(root, source)
         return source
     if source.numbered and len(stored_ids) != len(source.objects):
         raise UserError(
@@ -41,6 +45,23 @@ def recognise_objects(root: UPath, data: Dataset, options: SourceOptions, stamps
         check_same_batch(root, source.objects, _share_replaced(stamps, *reference) if reference else 0)
         return source
     return follow_moved_files(source, stamps, *reference) if reference else source
+
+
+def _warn_of_exchanged_files(root: UPath, source: Source) -> None:
+    """Warn if a catalogue gives objects the files that the store has for others, since labels follow ids."""
+    location = location_columns(source)
+    stored = read_objects(root, location)
+    if "file" not in location or not set(location) <= set(stored.columns):
+        return
+    listed = source.objects.select("id", *location).unique(location, keep="none")
+    both = listed.join(stored.unique(location, keep="none"), on=location)
+    exchanged = both.filter(pl.col("id") != pl.col("id_right"))["id"].sort()
+    if len(exchanged):
+        log.warning(
+            "%s object(s) now have an image that had another id: %s. Labels stay with the ids.",
+            f"{len(exchanged):,}",
+            list_names(exchanged, 3),
+        )
 
 
 def _reference(root: UPath, data: Dataset, options: SourceOptions) -> tuple[FeatureSet, Source] | None:

@@ -15,7 +15,8 @@ QUERIES_FOR_RADIUS = 1000
 # Copies lie within this share of the usual distance to a neighbour.
 _COPY_SHARE = 0.03
 # That distance is measured to a neighbour this far down the list, because the nearest may all be copies.
-_RANK = 20
+# If that one is itself a copy by the measure of a much further one, the further one is used.
+_RANKS = (20, 320)
 
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
@@ -25,10 +26,11 @@ def near_copy_radius(search: Search, queries: np.ndarray, count: int) -> float:
 
     `search` gives the distances and indices of the nearest among them, and `queries` are a sample of them.
     """
-    rank = max(1, min(_RANK, count // 4))
-    distances, indices = search(queries, rank + 1)
-    furthest = np.where(indices >= 0, distances, 0).max(axis=1)
-    return _COPY_SHARE * float(np.median(furthest))
+    ranks = [max(1, min(rank, count // 4)) for rank in _RANKS]
+    distances, indices = search(queries, ranks[-1] + 1)
+    furthest = np.maximum.accumulate(np.where(indices >= 0, distances, 0), axis=1)
+    near, far = (float(np.median(furthest[:, : rank + 1][:, -1])) for rank in ranks)
+    return _COPY_SHARE * (far if near < _COPY_SHARE * far else near)
 
 
 def vector_copies(vectors: np.ndarray) -> np.ndarray:

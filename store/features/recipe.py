@@ -7,7 +7,10 @@ from typing import Any, Self
 from store.messages.errors import UserError
 from store.messages.log import log
 
-__all__ = ["IMPORTED", "INT8", "ModelRecipe", "Recipe", "Rendering", "differences"]
+__all__ = ["IMPORTED", "INT8", "UNNAMED_MODEL", "ModelRecipe", "Recipe", "Rendering", "differences"]
+
+UNNAMED_MODEL = "unnamed"
+"""The name of the model of imported vectors, if the user gave none."""
 
 INT8 = "int8"
 IMPORTED = "imported"

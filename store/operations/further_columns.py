@@ -33,7 +33,10 @@ def keep_further_columns(root: UPath, catalog: Catalog, ids: pl.Series) -> list[
     catalogued = _catalogue_columns(root)
     kept = [column.name for column in columns if column.name not in catalogued]
     if kept:
-        merge_objects(root, rows.select("id", *map(rows.get_column, kept)))
+        new_values = rows.select("id", *map(rows.get_column, kept))
+        if overwritten := _differing_columns(root, new_values, only_filled=True):
+            log.warning("Replaced earlier values in the column(s) %s.", list_names(overwritten))
+        merge_objects(root, new_values)
         add_descriptions(root, {name: entry for name, entry in catalog.descriptions.items() if name in kept})
         log.info("Kept the further column(s) %s with the objects.", list_names(kept))
     if left_out := [*reserved, *_differing_columns(root, rows.drop(kept))]:
@@ -50,14 +53,18 @@ def _catalogue_columns(root: UPath) -> set[str]:
     return {name for path in files for name in read_parquet(path, rows=0).columns}
 
 
-def _differing_columns(root: UPath, rows: pl.DataFrame) -> list[str]:
-    """Return the columns in which `rows` has any value other than the store's."""
+def _differing_columns(root: UPath, rows: pl.DataFrame, *, only_filled: bool = False) -> list[str]:
+    """Return the columns in which `rows` has any value other than the store's.
+
+    With `only_filled`, a value that the store lacks is no difference.
+    """
     stored = rows.select("id").join(read_objects(root, rows.columns), on="id", maintain_order="left")
     both = pl.concat([rows, stored], how="diagonal_relaxed")
     given = both.head(len(rows))
     before = both.tail(len(rows))
-    return [
-        name
-        for name in rows.columns
-        if (given[name].is_not_null() & given[name].ne_missing(before[name])).any()
-    ]
+    differing = []
+    for name in rows.columns:
+        differs = given[name].is_not_null() & given[name].ne_missing(before[name])
+        if (differs & before[name].is_not_null() if only_filled else differs).any():
+            differing.append(name)
+    return differing

@@ -1,10 +1,10 @@
 """The guard that keeps every command's output from overwriting what the command or its store depends on."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from itertools import chain
 
 from upath import UPath
 
@@ -12,7 +12,9 @@ from store.disk.files import WRITTEN_BY, is_local, locked, read_json, write_json
 from store.disk.layout import STORE_PARTS, absolute_location, as_path, is_store, read_manifest
 from store.head_folder.folder import is_part_of_head
 from store.messages.errors import UserError
-from store.objects.file_names import IMAGE_SUFFIX, STACK_SUFFIX
+from store.messages.log import log
+from store.objects.file_names import FITS_SUFFIX, IMAGE_SUFFIX, STACK_SUFFIX
+from store.objects.table import read_objects
 from store.options.types import Location
 
 __all__ = ["forget_imported_files", "guard_output", "imported_files", "remember_imported_files"]
@@ -35,13 +37,21 @@ def guard_output(out: Location | None, *inputs: object, catalog: object = None) 
     path = as_path(absolute_location(out))
     for spelling in _spellings(path):
         _check_outside_stores(out, spelling)
+    dependencies = [*_dependencies([catalog], _CATALOG), *_dependencies(inputs, "an input")]
     if not path.is_file():
+        is_picture = IMAGE_SUFFIX.search(path.name) and not FITS_SUFFIX.search(path.name)
+        if is_picture and any(_lies_in_dataset(path, location) for location, _ in dependencies):
+            log.warning("%s lies among the dataset's images, so `embed run` will take it for one.", out)
         return
-    for location, what in chain(_dependencies([catalog], _CATALOG), _dependencies(inputs, "an input")):
+    for location, what in dependencies:
         if _is_same_file(path, location):
             raise UserError(f"{out} is {what}, so it is not overwritten. Write to another file.")
-        if _is_image_of(path, location):
-            raise UserError(f"{out} is an image of the dataset {location}. Write to another file.")
+    if not _is_users_image(path):
+        return
+    for location, _ in dependencies:
+        is_linked = any(_is_same_file(path, file) for file in _image_files(location))
+        if _lies_in_dataset(path, location) or is_linked:
+            raise UserError(f"{out} is an image of {location}. Write to another file.")
 
 
 def imported_files(root: UPath) -> list[str]:
@@ -115,14 +125,32 @@ def _is_same_file(path: UPath, location: str) -> bool:
     return os.path.exists(location) and os.path.samefile(path.path, location)
 
 
-def _is_image_of(path: UPath, dataset: str) -> bool:
-    """Return whether a file is an image in a dataset's folder or pattern, and not an earlier output."""
+def _is_users_image(path: UPath) -> bool:
+    """Return whether an existing file may be an image or a stack, and is not an earlier output."""
     if not (IMAGE_SUFFIX.search(path.name) or STACK_SUFFIX.search(path.name)):
+        return False
+    return WRITTEN_BY.encode() not in path.fs.head(path.path, _BYTES_SEARCHED_FOR_SIGNATURE)
+
+
+def _lies_in_dataset(path: UPath, dataset: str) -> bool:
+    """Return whether a path is inside a dataset's folder, or matches its pattern. A store is no dataset."""
+    if "://" not in dataset and is_store(UPath(dataset)):
         return False
     places = {dataset} if "://" in dataset else {dataset, os.path.realpath(dataset)}
     patterns = [re.sub(r"\{\w+\}|\*\*/", "*", place) for place in places]
     for name in map(str, _spellings(path)):
         in_folder = any(name.startswith(f"{place.rstrip('/')}/") for place in places)
         if in_folder or any(fnmatchcase(name, pattern) for pattern in patterns):
-            return WRITTEN_BY.encode() not in path.fs.head(path.path, _BYTES_SEARCHED_FOR_SIGNATURE)
+            return True
     return False
+
+
+def _image_files(location: str) -> Iterable[str]:
+    """Return a dataset's files, which may be links, or those of the objects merged into a store."""
+    if "://" in location:
+        return []
+    if is_store(UPath(location)):
+        files = read_objects(UPath(location), ["file"]).get_column("file", default=None)
+        return [] if files is None else files.filter(files.str.starts_with("/"))
+    pattern = f"{glob.escape(location)}/**" if os.path.isdir(location) else re.sub(r"\{\w+\}", "*", location)
+    return glob.iglob(pattern, recursive=True)

@@ -53,12 +53,15 @@ class Catalog:
         The catalogue's name, units and line numbers, for messages. Its other columns have been dropped.
     column_names : tuple of str
         The names of all the columns, as the catalogue itself has them.
+    requested : ColumnNames
+        The columns that the user named.
     """
 
     table: pl.DataFrame
     found: ColumnNames
     raw: RawTable
     column_names: tuple[str, ...]
+    requested: ColumnNames
 
     @property
     def note(self) -> str:
@@ -139,7 +142,7 @@ def read_catalog(catalog: Any, requested: ColumnNames, *, bare: bool = False) ->
             where = raw.where(is_incomplete)
             raise UserError(f"{where} has half a position. Give both RA and Dec, or neither.")
     lines_only = replace(raw, table=raw.table.select(LINE))
-    return Catalog(table, found, lines_only, tuple(names))
+    return Catalog(table, found, lines_only, tuple(names), requested)
 
 
 def _standard_column(raw: RawTable, name: str, role: str) -> pl.Series:
@@ -159,7 +162,7 @@ def _other_columns(raw: RawTable, names: list[str], found: ColumnNames) -> list[
     """
     with_role = found.by_role().values()
     others = pl.DataFrame([column for column in raw.table if column.name not in (LINE, *with_role)])
-    typed = infer_types(others, decimal_marks(raw.table)) if raw.is_text else map(_as_exportable, others)
+    typed = infer_types(others, decimal_marks(raw)) if raw.is_text else map(_as_exportable, others)
     by_name = {column.name: column for column in typed}
     all_names = set(names)
     columns = []

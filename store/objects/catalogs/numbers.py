@@ -6,6 +6,7 @@ import polars as pl
 from store.disk.tables import FORMULA
 from store.messages.errors import list_names
 from store.messages.log import log
+from store.objects.catalogs.raw_table import RawTable
 
 __all__ = ["MISSING", "as_number", "decimal_marks", "infer_types", "number_text", "unescape_formulas"]
 
@@ -45,13 +46,25 @@ def as_number(column: pl.Series) -> pl.Series:
     return numbers.cast(pl.Float64, strict=False).fill_nan(None)
 
 
-def decimal_marks(table: pl.DataFrame) -> str:
-    """Return which of "." and "," are sure to be decimal marks at the top of a table of text."""
-    top = table.head(_ROWS_SEARCHED_FOR_MARKS).select(pl.col(pl.String))
+def decimal_marks(raw: RawTable) -> str:
+    """Return which of "." and "," are decimal marks at the top of a table of text.
+
+    A point is ruled out only in a file with semicolons, in which more columns have a decimal comma than have
+    any point. A list such as "1,2" could otherwise make 17123 of the magnitude 17.123.
+    """
+    top = raw.table.head(_ROWS_SEARCHED_FOR_MARKS).select(pl.col(pl.String))
     cells = pl.concat(top.get_columns(), rechunk=True)
-    return "".join(
-        mark for mark in ".," if cells.str.contains(_SURE_DECIMAL.replace("MARK", f"[{mark}]")).any()
-    )
+
+    def columns_with(pattern: str) -> int:
+        matches = cells.str.contains(pattern).fill_null(False).to_numpy()
+        return int(matches.reshape(top.width, len(top)).any(axis=1).sum())
+
+    sure_points = columns_with(_SURE_DECIMAL.replace("MARK", "[.]"))
+    sure_commas = columns_with(_SURE_DECIMAL.replace("MARK", ","))
+    if not sure_commas:
+        return "." if sure_points else ""
+    is_continental = raw.separator == ";" and sure_commas > columns_with(r"^[-+\u2212]?\d+\.\d")
+    return "," if is_continental and not sure_points else ".,"
 
 
 def infer_types(table: pl.DataFrame, marks: str) -> list[pl.Series]:
@@ -75,6 +88,9 @@ def _infer_types_together(columns: list[pl.Series], marks: str) -> list[pl.Serie
         by_column = condition.fill_null(False).to_numpy().reshape(len(columns), length)
         return np.asarray(by_column.any(axis=1))
 
+    def names_where(mask: np.ndarray) -> str:
+        return list_names(columns[index].name for index in np.flatnonzero(mask))
+
     cells = pl.concat(columns, rechunk=True)
     ungrouped = _without_thousands_separators(cells, marks)
     text = number_text(ungrouped)
@@ -91,12 +107,13 @@ def _infer_types_together(columns: list[pl.Series], marks: str) -> list[pl.Serie
     fits_floats = ~all_whole & ~loses_digits & ~in_any_row(is_given & as_type["float"].is_null())
 
     is_ambiguous = fits_floats & in_any_row(ungrouped.str.contains(_AMBIGUOUS_COMMA)) & ("," not in marks)
+    is_grouped = (fits_integers | fits_floats) & in_any_row(ungrouped != cells)
+    if is_grouped.any():
+        log.warning("Took the numbers in %s to have separators of thousands.", names_where(is_grouped))
     if is_ambiguous.any():
         log.warning(
             "Kept the column(s) %s as text, because 1,234 could mean 1234 or 1.234. Take the commas out.",
-            list_names(
-                column.name for column, ambiguous in zip(columns, is_ambiguous, strict=True) if ambiguous
-            ),
+            names_where(is_ambiguous),
         )
     has_leading_zeros = in_any_row(text.str.contains(r"^0\d"))  # 007 is a name.
     stays_text = is_ambiguous | has_leading_zeros | ~in_any_row(is_given)

@@ -27,6 +27,8 @@ class RawTable:
         The unit and the description of each column for which the file has one.
     row_word : str
         What the numbers in `LINE` count: "line" or "row".
+    separator : str or None
+        The character between the columns of delimited text.
     """
 
     name: str
@@ -35,6 +37,7 @@ class RawTable:
     units: dict[str, str] = field(default_factory=dict)
     descriptions: dict[str, str] = field(default_factory=dict)
     row_word: str = "row"
+    separator: str | None = None
 
     @classmethod
     def of_rows(

@@ -23,6 +23,8 @@ _DEGREES_PER_UNIT: dict[str, float | None] = {
     **dict.fromkeys(("hms", "dms", "h:m:s", "d:m:s", "hh:mm:ss", "dd:mm:ss", "sexagesimal")),
 }
 _WORD = re.compile(r"[^\W\d_]+(?::[a-z]+)*|°")
+# A single letter is no unit here: `ra_h` may be the position of a host, or in the H band.
+_UNIT_SUFFIX = re.compile(r"[_ ]([a-z]{2,})$", re.IGNORECASE)
 _OLD_EQUINOX = re.compile(r"1950|fk4", re.IGNORECASE)
 
 
@@ -39,9 +41,10 @@ def _parse(text: str) -> Any:
 
 def is_unit(text: str) -> bool:
     """Return whether a text, which is not a plain number, is a unit."""
-    return text.strip('"').lower() in _DEGREES_PER_UNIT or (
-        bool(_WORD.search(text)) and _parse(text) is not None
-    )
+    words = _WORD.findall(text.lower())
+    if words and not re.search(r"\d", text) and words[-1] in _DEGREES_PER_UNIT:  # As in "decimal degrees".
+        return True
+    return bool(words) and _parse(text) is not None
 
 
 def standard_spelling(text: str) -> str:
@@ -63,7 +66,8 @@ def position_unit(raw: RawTable, name: str) -> tuple[float | None, bool]:
             raise UserError(f"{name} of {raw.name} is in {stated}, which is not an angle. Correct its unit.")
         return unit.to("deg"), True
     # A name can say it too, as in "RA (J2000, hours)" or "ra_rad".
-    in_name = unit_in_name(name) or "".join(re.split(r"[_ ]", name)[1:][-1:])
+    suffix = _UNIT_SUFFIX.search(name)
+    in_name = unit_in_name(name) or (suffix[1] if suffix else "")
     for word in _WORD.findall(f"{stated} {in_name}".lower()):
         if word in _DEGREES_PER_UNIT:
             return _DEGREES_PER_UNIT[word], True

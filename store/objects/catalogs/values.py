@@ -18,7 +18,7 @@ _SEXAGESIMAL = (
     r"""(?:\s*[m'′:\s]\s*(?<seconds>\d{1,2}(?:\.\d*)?)\s*(?:s|"|″|'')?|\s*[m'′])?$"""
 )
 # A spreadsheet shows a long id as in 1.23766E+18.
-_SCIENTIFIC_NOTATION = r"^\d([.,]\d+)?[eE]\+\d\d$"
+_SCIENTIFIC_NOTATION = r"^\d[.,]\d+[eE]\+\d\d$"
 
 
 def as_name(raw: RawTable, name: str) -> pl.Series:

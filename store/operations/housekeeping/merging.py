@@ -27,9 +27,9 @@ def merge_stores(root: UPath, other: UPath, prefix: str, *, dry_run: bool) -> di
     """Copy what `other` has and `root` lacks. `Store.merge` lists the keys of the result."""
     if absolute_location(root.resolve()) == absolute_location(other.resolve()):
         raise UserError(f"{other} is the store itself. Name another to merge into it.")
-    pairs = pair_feature_sets(root, other)
     objects = read_objects(other).with_columns(id=prefix + pl.col("id"))
     stored = read_objects(root, objects.columns)
+    pairs = pair_feature_sets(root, other, stored["id"], objects["id"])
     is_new = ~objects["id"].is_in(stored["id"].implode())
     _check_same_ids_mean_same_objects(
         other, stored, objects, differing_objects(root, pairs, stored["id"], objects["id"])

@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
+from store.features.recipe import UNNAMED_MODEL
 from store.features.shards import RECORD, Shard
 from store.features.spec import split_columns
 from store.features.stored import FeatureSet, create_features, feature_names, picture_sets
 from store.features.thumbnails import save_thumbnails, stored_thumbnails
 from store.messages.errors import UserError
+from store.messages.log import log
 from store.messages.progress import progress
 from store.objects.table import indices_of, read_objects
 
@@ -37,21 +39,32 @@ class FeaturePair:
     name: str
 
 
-def pair_feature_sets(root: UPath, other: UPath) -> list[FeaturePair]:
-    """Return each feature set of `other`, with the one of `root` that takes its vectors."""
+def pair_feature_sets(root: UPath, other: UPath, stored_ids: pl.Series, ids: pl.Series) -> list[FeaturePair]:
+    """Pair each feature set of `other`, whose objects are `ids`, with the one that takes its vectors."""
     own = {name: FeatureSet(root, name) for name in feature_names(root)}
     taken = set(own)
     pairs = []
     for name in feature_names(other):
         source = FeatureSet(other, name)
-        # Vectors imported from unnamed models have equal recipes, so the same name is tried first.
         candidates = sorted(own.values(), key=lambda features: features.name != name)
         target = next((features for features in candidates if features.spec == source.spec), None)
+        # Imported vectors of one width have equal recipes if their models were not named.
+        if target is not None and target.name != name and source.spec.recipe.model.weights == UNNAMED_MODEL:
+            if _with_other_hashes(source, ids, target, stored_ids):
+                target = None
+            else:
+                log.warning(
+                    "Taking %s and %s to come from one model, since no --model was given to their imports.",
+                    name,
+                    target.name,
+                )
         if target is not None:
             del own[target.name]
             pairs.append(FeaturePair(source, target, target.name))
             continue
-        new_name = next(free for n in count(1) if (free := name if n == 1 else f"{name}-{n}") not in taken)
+        new_name = name
+        if name in taken:
+            new_name = next(f"{name}-{number}" for number in count(2) if f"{name}-{number}" not in taken)
         taken.add(new_name)
         pairs.append(FeaturePair(source, None, new_name))
     return pairs
@@ -61,11 +74,6 @@ def differing_objects(
     root: UPath, pairs: list[FeaturePair], stored_ids: pl.Series, ids: pl.Series
 ) -> list[str]:
     """Return those of the other store's `ids` that `root` has for other pixels or other imported vectors."""
-
-    def hashes(features: FeatureSet, object_ids: pl.Series) -> pl.DataFrame:
-        done = features.done(["pixel_hash"])
-        return done.select("pixel_hash", id=object_ids.gather(done["row"]))
-
     differing = []
     for pair in pairs:
         rendering = pair.source.spec.recipe.rendering
@@ -73,11 +81,21 @@ def differing_objects(
             (features for features in picture_sets(root) if features.spec.recipe.rendering == rendering), None
         )
         if comparable is not None:
-            both = hashes(pair.source, ids).join(
-                hashes(comparable, stored_ids), on="id", maintain_order="left"
-            )
-            differing += both.filter(pl.col("pixel_hash") != pl.col("pixel_hash_right"))["id"].to_list()
+            differing += _with_other_hashes(pair.source, ids, comparable, stored_ids)
     return differing
+
+
+def _with_other_hashes(
+    first: FeatureSet, first_ids: pl.Series, second: FeatureSet, second_ids: pl.Series
+) -> list[str]:
+    """Return the ids for which two feature sets have recorded different pixels or imported vectors."""
+
+    def hashes(features: FeatureSet, ids: pl.Series) -> pl.DataFrame:
+        done = features.done(["pixel_hash"])
+        return done.select("pixel_hash", id=ids.gather(done["row"]))
+
+    both = hashes(first, first_ids).join(hashes(second, second_ids), on="id", maintain_order="left")
+    return both.filter(pl.col("pixel_hash") != pl.col("pixel_hash_right"))["id"].to_list()
 
 
 def copy_vectors(root: UPath, pair: FeaturePair, ids: pl.Series, *, dry_run: bool) -> int:

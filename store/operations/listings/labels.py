@@ -18,7 +18,7 @@ from store.objects.labels import (
 from store.objects.table import read_objects
 from store.operations.listings.listing import ObjectListing
 
-__all__ = ["has_catalogue_labels", "take_labels"]
+__all__ = ["catalogue_labels", "take_labels"]
 
 _IS_FROM_LISTING = (pl.col("origin") == DATASET) | pl.col("origin").str.starts_with("import:")
 # An undo or a renaming keeps a label's origin, but is not something that the origin said.
@@ -52,17 +52,28 @@ def take_labels(root: UPath, listing: ObjectListing, earlier: pl.DataFrame | Non
     _report_differences(table.with_columns(key=class_keys(labels)).filter(~is_news))
 
 
-def has_catalogue_labels(root: UPath) -> bool:
-    """Return whether the dataset has given any object a label that is not the name of one of its folders."""
+def catalogue_labels(root: UPath) -> pl.DataFrame:
+    """Return the `id` and class `key` of the dataset's labels, or none if all are the names of folders."""
     statements = read_label_log(root).filter(_IS_STATEMENT, origin=DATASET)
     stated = _keys_by_id(latest_entries(statements), "last_stated").drop_nulls()
-    return not _was_labelled_by_folder(root, stated).all()
+    from_catalogue = stated.clear() if _was_labelled_by_folder(root, stated).all() else stated
+    return from_catalogue.rename({"last_stated": "key"})
 
 
 def _is_news_from_catalogue(
     table: pl.DataFrame, origin: str, earlier: pl.DataFrame | None, statements: pl.DataFrame
 ) -> pl.Series:
-    """Return a mask of the rows whose label has changed in the catalogue."""
+    """Return a mask of the rows whose label has changed in the catalogue.
+
+    `table` has each row's class now (`key`), the class that any listing gave it last (`last_stated`), and
+    whether the store's label came from elsewhere (`is_corrected`). The cases are:
+
+    - The catalogue says what it said before. That is no news.
+    - It lists the object for the first time. That is news, unless some listing has given that label before.
+    - It gives another label. That is news, unless a listing gave the same one last, and it was corrected
+    since. - It has a blank in place of a label. That is news only if the store still has this catalogue's
+    label.
+    """
     if earlier is None or "label" not in earlier:
         earlier = latest_entries(statements.filter(origin=origin))
     table = _joined(table, _keys_by_id(earlier, "earlier").with_columns(was_listed=True))

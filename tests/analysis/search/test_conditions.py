@@ -55,3 +55,8 @@ def test_a_condition_means_what_it_seems_to(where, rows):
 def test_what_is_not_wholly_understood_is_refused(where):
     with pytest.raises(UserError, match="--where"):
         matches(where)
+
+
+def test_small_integers_do_not_wrap_around():
+    table = pl.DataFrame({"n": pl.Series([2], dtype=pl.UInt8)})
+    assert evaluate_sql("n - 3 < 0 and n * 200 > 300", ["n"], lambda names: table).all()

@@ -81,6 +81,11 @@ def test_nearly_equal_imported_vectors_share_a_side():
     assert len(skyembed.duplicates()) == 12 * 6
 
 
+def test_vectors_with_dozens_of_copies_each():
+    vectors = cloud(30).repeat(40, axis=0) + np.random.default_rng(1).normal(0, 0.01, (1200, 32))
+    assert components(1200, vector_copies(vectors)).tolist() == np.arange(30).repeat(40).tolist()
+
+
 def test_copies_in_a_test_store_are_left_out(caplog):
     store = vector_store(cloud(60), label=["a", "b"] * 30)
     other = vector_store(np.vstack([cloud(60) + 0.01, cloud(20, seed=1)]), "other", label=["a", "b"] * 40)

@@ -41,6 +41,9 @@ AS_SAVED = {
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "a total": CLEAN + "Total,160.75,1.75,,1.625\n",
     "units that are all dashes": CLEAN.replace("z\n", "z\n,-,-,,-\n"),
+    "numbered columns": CLEAN.replace("z\n", "z\n(1),(2),(3),(4),(5)\n"),
+    "types": CLEAN.replace("z\n", "z\nstring,float,float,string,double\n"),
+    "units in words": CLEAN.replace("z\n", "z\nID,decimal degrees,decimal degrees,,\n"),
     "a short total": CLEAN + "TOTAL: 2\n",
     "a row of units": CLEAN.replace("z\n", "z\n,(deg),[degrees],,-\n"),
     "hours, in a commented row": CLEAN.replace("z\n", "z\n#,h,deg,,\n")
@@ -117,7 +120,13 @@ def test_other_columns_keep_their_values():
     ("fraction", "count"), [("0.5", "1,200"), ("0,5", "1.200"), ("0,5", "1 200"), ("0.5", "1\u00a0200")]
 )
 def test_thousands_are_told_from_decimals_by_the_rest_of_the_table(fraction, count):
-    assert read(f"id;z;count\na;{fraction};{count}\nb;;7\n").rows() == [("a", 0.5, 1200), ("b", None, 7)]
+    assert read(f"id;z;e;count\na;{fraction};{fraction};{count}\n").rows() == [("a", 0.5, 0.5, 1200)]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_list_of_references_does_not_make_thousands_of_magnitudes(separator):
+    text = 'id|mag|refs\na|17.123|"1,2"\nb|18.456|3\n'.replace("|", separator)
+    assert read(text)["mag"].to_list() == [17.123, 18.456]
 
 
 def test_gzip_and_units_are_followed():

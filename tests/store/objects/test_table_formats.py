@@ -143,14 +143,33 @@ def test_a_repeated_column_gets_a_suffix():
     assert read("t.csv").select("id", "z", "z_3", "z_2").rows() == [("a", 17.2, 0.03, 1)]
 
 
-def test_an_object_or_a_class_is_not_taken_for_units_or_a_total():
-    Path("t.csv").write_text("label,id,z\ntotal,m,s\npartial,b,1\n")
+def test_an_object_is_not_taken_for_units_or_a_total():
+    Path("t.csv").write_text("aperture,id,z\ntotal,m,s\nmean,b,1\n")
     assert read("t.csv")["id"].to_list() == ["m", "b"]
 
 
 def test_a_unit_at_the_end_of_a_name():
     table = read(pl.DataFrame({"ra_hr": [10.0], "dec_rad": [np.pi / 4]}), ra="ra_hr", dec="dec_rad")
     assert table.rows() == [pytest.approx((150, 45))]
+
+
+def test_a_letter_at_the_end_of_a_name_is_no_unit():
+    assert read(pl.DataFrame({"ra_h": [12.5], "dec_h": [-2.0]}), ra="ra_h", dec="dec_h").rows() == [
+        (12.5, -2)
+    ]
+
+
+def test_hdf5_without_metadata_keeps_its_masks():
+    astropy_table()["id", "label"].write("t.h5", path="table")
+    assert read("t.h5").rows() == [("a", "1"), ("b", "0"), ("c", None)]
+
+
+@pytest.mark.parametrize("format", ["html", "latex"])
+def test_tables_for_papers_and_pages(format):
+    Table({"id": ["007", "8"], "flux": [1.5, 2] * units.mJy, "ra": [1, 2] * units.deg, "dec": [3, 4]}).write(
+        "t", format=format
+    )
+    assert read("t").select("id", "flux", "ra").rows() == [("007", 1.5, 1), ("8", 2, 2)]
 
 
 def test_bytes_from_python_are_text(embed):

@@ -102,6 +102,15 @@ def test_other_objects_come_with_their_vectors_and_sides(store, embed, run):
     assert labels(store)["south/bar/20"] == "bar"
 
 
+def test_vectors_of_unnamed_models_are_joined_only_with_a_warning(caplog):
+    store = skyembed.open(vector_store(cloud(3)))
+    for name, ids in (("clip", ["v0"]), ("batch", ["v9"])):
+        skyembed.import_vectors(cloud(1, seed=1), catalog={"id": ids}, name=name, store=f"{name}.store")
+    assert store.merge("batch.store")["vectors"] == {"imported": 1}
+    assert "Taking batch and imported to come from one model" in caplog.text
+    assert store.merge("clip.store")["vectors"] == {"clip": 1}
+
+
 def test_other_objects_of_another_recipe_are_refused():
     store = vector_store(cloud(3))
     with pytest.raises(UserError, match="no feature set of the same recipe"):

@@ -46,6 +46,13 @@ def test_every_command_keeps_off_inputs_images_and_the_store(store, run):
     assert "is an input" in run(*launch, code=2).err
 
 
+def test_an_image_that_a_dataset_links_to_is_protected(embed, shapes, run):
+    Path("links").mkdir()
+    Path("links/bar").symlink_to(shapes / "bar")
+    embed("links")
+    assert_refused(run, "analyze novelty --out", "shapes/bar/0.png")
+
+
 def test_an_imported_store_protects_its_vectors_and_its_catalogue(run):
     pl.DataFrame({"v": cloud(3)}).write_parquet("v.parquet")
     Path("c.csv").write_text("id\na\nb\nc\n")

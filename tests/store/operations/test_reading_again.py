@@ -49,6 +49,38 @@ def test_a_vanished_column_is_refused_and_nothing_is_lost(read_again, column):
     assert values() == ["fixed", "x", "y", "y"]
 
 
+@pytest.mark.parametrize(("column", "other"), [("label", "class"), ("id", "name")])
+def test_another_column_of_a_usual_name_does_not_step_in(read_again, column, other):
+    catalog = CATALOG.with_columns(pl.Series(other, list("dcba")))
+    read_again(catalog)
+    with pytest.raises(UserError, match=f"no longer has its {column} column"):
+        read_again(catalog.rename({column: "renamed"}))
+    read_again(catalog.rename({"z": "Z"}))
+    assert values() == ["fixed", "x", "y", "y"]
+    assert "Z" not in skyembed.open().objects()
+
+
+@pytest.mark.parametrize("read_again", ["images"], indirect=True)
+def test_a_store_without_snapshots_keeps_its_labels_and_follows_blanks(read_again):
+    catalog = CATALOG.with_columns(pl.lit("GALAXY").alias("class"))
+    read_again(catalog)
+    shutil.rmtree("images.store/catalogs")
+    for changed in (catalog.rename({"label": "morph"}), CATALOG.drop("label")):
+        with pytest.raises(UserError, match="no longer has its label column"):
+            read_again(changed)
+    read_again(catalog.with_columns(z=pl.Series([None, 0.2, 0.3, 0.4])))
+    assert (values(), values("z")[0]) == (["fixed", "x", "y", "y"], None)
+
+
+@pytest.mark.parametrize("column", ["label", "z"])
+def test_a_second_batch_under_another_name_does_not_relabel_the_first(column):
+    first = CATALOG.select(column)
+    skyembed.import_vectors(cloud(4), catalog=first, store="v.store")
+    with pytest.raises(UserError, match="have no ids"):
+        skyembed.import_vectors(cloud(4, seed=1), catalog=first.reverse(), store="v.store", name="other")
+    skyembed.import_vectors(cloud(4, seed=1), catalog=first, store="v.store", name="other")
+
+
 def test_only_changed_cells_have_an_effect_and_are_counted(read_again, caplog):
     caplog.clear()
     read_again(CATALOG.with_columns(label=pl.Series(["x", "y", None, "y"]), z=pl.Series([0.1, None, 0.3, 9])))

@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
@@ -14,7 +13,8 @@ from upath import UPath
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.objects.catalogs.columns import ColumnNames, has_usual_position
-from store.objects.catalogs.raw_table import LINE, RawTable
+from store.objects.catalogs.formats.text import read_rows
+from store.objects.catalogs.raw_table import RawTable
 
 if TYPE_CHECKING:
     from astropy.table import Column, Table
@@ -43,8 +43,8 @@ _TEXT_FORMATS = {
     "latex": r"^\s*\\begin\{tabular",
     "html": r"(?is:\A\s*<.*<table\b)",
 }
-# These do not say their columns' types, and astropy would read the id 007 as the number 7.
-_FORMATS_WITHOUT_TYPES = ("aastex", "latex", "html")
+# These and HTML do not say their columns' types, and astropy would read the id 007 as the number 7.
+_LATEX_FORMATS = ("aastex", "latex")
 _LDAC_OBJECTS = "LDAC_OBJECTS"
 # A CDS table may give each part of a sexagesimal position a column.
 _CDS_POSITION_PARTS = ("RAh", "RAm", "RAs", "DE-", "DEd", "DEm", "DEs")
@@ -65,15 +65,31 @@ def text_format_of(top: str) -> str | None:
     return next((name for name, look in _TEXT_FORMATS.items() if re.search(look, top, re.MULTILINE)), None)
 
 
-def read_text_format(text: str, name: str, format: str) -> RawTable:
+def read_text_format(text: str, name: str, format: str, requested: ColumnNames) -> RawTable:
     """Read a table in one of the formats that `text_format_of` finds."""
     from astropy.io import ascii
 
-    is_untyped = format in _FORMATS_WITHOUT_TYPES
-    options = {"converters": {"*": str}} if is_untyped else {}
+    if format == "html":
+        from bs4 import BeautifulSoup
+
+        rows = BeautifulSoup(text, "html.parser").select("table")[0].select("tr")
+        return read_rows(
+            ([cell.get_text() for cell in row.select("th, td")] for row in rows), name, requested
+        )
+
+    lines = re.split(r"\r\n?|\n", text.rstrip("\r\n"))
     with quiet_and_offline():
-        table = ascii.read(re.split(r"\r\n?|\n", text.rstrip("\r\n")), format=format, guess=False, **options)
-    return replace(from_astropy(name, table), is_text=is_untyped)
+        if format not in _LATEX_FORMATS:
+            return from_astropy(name, ascii.read(lines, format=format, guess=False))
+        table = ascii.read(lines, format=format, guess=False, converters={"*": str}, fill_values=[])
+    cells = ([_without_markup(cell) for cell in row] for row in (table.colnames, *table.iterrows()))
+    return read_rows(cells, name, requested)
+
+
+def _without_markup(cell: str) -> str:
+    """Return a LaTeX cell such as `$-$19.4` or `$\\mathrm{mJy}$` as plain text."""
+    plain = re.sub(r"\\mathrm|\\nodata|[${}]", "", cell)
+    return plain.replace("^\\circ", "°").replace("\\_", "_")
 
 
 def read_cds(path: UPath, readme: UPath) -> RawTable:
@@ -147,7 +163,13 @@ def from_astropy(name: str, table: "Table") -> RawTable:
             units[column_name] = unit
         if column.info.description:
             descriptions[column_name] = column.info.description
-    columns.pop(LINE, None)
+    for column_name in list(columns):
+        # astropy saves a mask as a column of its own, and in HDF5 does not join them again.
+        mask = columns.get(f"{column_name}.mask")
+        if mask is not None and mask.dtype == pl.Boolean:
+            columns[column_name] = columns[column_name].scatter(
+                columns.pop(f"{column_name}.mask").arg_true(), None
+            )
     return RawTable.of_rows(name, _with_cds_position(pl.DataFrame(columns)), units, descriptions)
 
 

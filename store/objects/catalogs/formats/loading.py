@@ -99,7 +99,7 @@ def _load_text(path: UPath, text: str, requested: ColumnNames, bare: bool) -> Ra
     if "\0" in top:
         raise UserError(f"{path.name} is not a table in a format that can be read. Save it as CSV in UTF-8.")
     if format := astropy_tables.text_format_of(top):
-        return astropy_tables.read_text_format(text, path.name, format)
+        return astropy_tables.read_text_format(text, path.name, format, requested)
     if (readme := _cds_readme_of(path)) is not None:
         return astropy_tables.read_cds(path, readme)
     return read_text(_lines(text), path.name, requested, bare=bare)

@@ -1,15 +1,12 @@
 """Reading .xlsx, .xls and .ods files, by the same rules as the text that they would be saved as."""
 
-import csv
-import io
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any, BinaryIO
 
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.objects.catalogs.columns import ColumnNames
-from store.objects.catalogs.formats.text import NoHeader, read_text
+from store.objects.catalogs.formats.text import NoHeader, read_rows
 from store.objects.catalogs.raw_table import RawTable
 
 __all__ = ["read_spreadsheet"]
@@ -26,18 +23,15 @@ def read_spreadsheet(file: BinaryIO, name: str, requested: ColumnNames, *, bare:
     sheets = [sheet for sheet in map(workbook.get_sheet_by_name, workbook.sheet_names) if sheet.start]
     errors = []
     for sheet in sheets:
-        text = io.StringIO(newline="")
-        rows = sheet.to_python(skip_empty_area=False)
-        csv.writer(text, delimiter="\t").writerows(map(_cell_text, row) for row in rows)
-        text.seek(0)
+        rows = (map(_cell_text, row) for row in sheet.to_python(skip_empty_area=False))
         try:
-            raw = read_text(text, name, requested, bare=bare)
+            raw = read_rows(rows, name, requested, bare=bare)
         except NoHeader as error:
             errors.append(error)
             continue
         if len(sheets) > 1:
             log.warning('%s has %d sheets, and only "%s" is read.', name, len(sheets), sheet.name)
-        return replace(raw, row_word="row")
+        return raw
     raise errors[0] if errors else UserError(f"{name} is empty. It needs a row of column names.")
 
 

@@ -4,9 +4,11 @@ No data is lost silently: a line that does not become a row is reported in a war
 """
 
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import polars as pl
@@ -18,7 +20,7 @@ from store.objects.catalogs.formats.header import Header, csv_reader, find_heade
 from store.objects.catalogs.formats.units_row import LINE_OF_DASHES, units_under
 from store.objects.catalogs.raw_table import LINE, RawTable
 
-__all__ = ["MAX_COLUMNS", "NoHeader", "read_text"]
+__all__ = ["MAX_COLUMNS", "NoHeader", "read_rows", "read_text"]
 
 MAX_COLUMNS = 5000
 
@@ -27,7 +29,7 @@ _LINES_SEARCHED_FOR_UNITS = 10
 _CELLS_PER_BLOCK = 500_000
 # TOPCAT and databases draw such lines around a table.
 _BORDER = re.compile(r"\s*\+-[-+]*\+\s*")
-_SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|mean|average)\s*(:.*|\(.*\))?")
+_SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?( \D+)?|sum|mean|average)\s*(:.*|\(.*\))?")
 
 
 class NoHeader(UserError):
@@ -70,7 +72,19 @@ def read_text(lines: Iterator[str], name: str, requested: ColumnNames, *, bare: 
     unnamed = [column for column, written in zip(columns, header.names, strict=True) if not written]
     table = table.drop(column for column in unnamed if table[column].is_null().all())
     unit_by_column = {column: unit for column, unit in zip(columns, units or (), strict=False) if unit}
-    return RawTable(name, table, is_text=True, units=unit_by_column, row_word="line")
+    return RawTable(
+        name, table, is_text=True, units=unit_by_column, row_word="line", separator=header.separator
+    )
+
+
+def read_rows(
+    rows: Iterable[Iterable[str]], name: str, requested: ColumnNames, *, bare: bool = False
+) -> RawTable:
+    """Read rows of cells by the rules of `read_text`, for formats that have no types either."""
+    text = io.StringIO(newline="")
+    csv.writer(text, delimiter="\t").writerows(rows)
+    text.seek(0)
+    return replace(read_text(text, name, requested, bare=bare), row_word="row")
 
 
 def _has_content(line: str) -> bool:
@@ -146,8 +160,11 @@ def _parse_rows(
     line_number = header.line
     skipped: list[int] = []
     row_lines: list[str] = []  # The lines of the row being parsed. A quoted value can span several.
-    # In a column of labels, or in a bare list of ids, "total" is a value like any other.
-    label_columns = {index for index, column in enumerate(header.names) if requested.is_label(column)}
+    naming_columns = [
+        index
+        for index, column in enumerate(header.names)
+        if requested.recognises(column) and not requested.is_label(column)
+    ]
 
     def data_lines() -> Iterator[str]:
         """Yield the lines for the CSV reader, leaving out comments and borders between rows."""
@@ -165,8 +182,13 @@ def _parse_rows(
             yield line
 
     def is_summary(cells: list[str]) -> bool:
-        index = 0 if cells[0].strip() else next(index for index, cell in enumerate(cells) if cell.strip())
-        return bool(header.line and index not in label_columns and _SUMMARY.fullmatch(cells[index].strip()))
+        """Return whether a row starts with a word such as Total, and has no id or position of its own."""
+        first = 0 if cells[0].strip() else next(index for index, cell in enumerate(cells) if cell.strip())
+        if not header.line or not _SUMMARY.fullmatch(cells[first].strip()):
+            return False
+        if first in naming_columns or len(cells) < width:
+            return True
+        return any(not cells[index].strip() for index in naming_columns)
 
     def row_error(problem: str) -> UserError:
         first_line_number = line_number - max(len(row_lines), 1) + 1

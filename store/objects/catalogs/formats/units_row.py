@@ -11,21 +11,10 @@ LINE_OF_DASHES = re.compile(r"[-=+|,;:\s]*---[-=+|,;:\s]*")
 
 # A number, or a position such as 10:01:00.0 or 10h01m00s.
 _VALUE = re.compile(r"[-+\u2212]?[\d.,]*\d(?:[eE][-+]?\d+|[hd°: ][\d.:ms'\"′″ ]+)?")
-_NO_UNIT = {
-    "",
-    "-",
-    "--",
-    "---",
-    "\u2013",
-    "\u2014",
-    "none",
-    "unit",
-    "units",
-    "text",
-    "string",
-    "str",
-    "char",
-}
+_NO_UNIT = (
+    *("", "-", "--", "---", "\u2013", "\u2014", "none", "unit", "units"),
+    *("text", "string", "str", "char", "float", "double", "real", "int", "integer", "long"),
+)
 
 
 def units_under(header: Header, lines: list[str]) -> list[str] | None:
@@ -41,7 +30,12 @@ def units_under(header: Header, lines: list[str]) -> list[str] | None:
     if not len(cells) == len(below) == len(header.names) > 1 or any(map(_VALUE.fullmatch, cells)):
         return None
     units = [re.sub(r"^\((.*)\)$|^\[(.*)\]$", r"\1\2", cell) for cell in cells]
-    units = ["" if unit.lower() in _NO_UNIT else unit for unit in units]
+    # A paper's table may number its columns here, and a database's may give their types or names.
+    placeholders = zip(units, header.names, strict=True)
+    units = [
+        "" if unit.lower() in (*_NO_UNIT, name.lower()) or unit.isdigit() else unit
+        for unit, name in placeholders
+    ]
     has_only_placeholders = any(cells) and not any(units)
     if LINE_OF_DASHES.fullmatch(lines[1]) or has_only_placeholders:
         return units
