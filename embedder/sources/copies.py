@@ -8,7 +8,7 @@ import polars as pl
 
 from embedder.images.render import pixel_hash, thumbnail
 from embedder.sources.stored import map_pictures, stored_dataset
-from store.copies.linking import link_copies
+from store.copies.linking import Neighbours, link_copies
 from store.copies.pictures import DESCRIPTOR_RADIUS, are_copies, describe
 from store.features.stored import FeatureSet
 from store.features.thumbnails import as_pictures, save_thumbnails, stored_thumbnails
@@ -51,7 +51,8 @@ def picture_copies(parts: Sequence[tuple[FeatureSet | None, np.ndarray]]) -> tup
         found, pictures = map(np.concatenate, zip(*blocks(np.unique(wanted)), strict=True))
         return are_copies(pictures, np.searchsorted(found, wanted))
 
-    return with_picture[link_copies(np.vstack(descriptors), DESCRIPTOR_RADIUS, confirm)], has_picture
+    links = link_copies(Neighbours(np.vstack(descriptors)), DESCRIPTOR_RADIUS, confirm)
+    return with_picture[links], has_picture
 
 
 class _Thumbnails:

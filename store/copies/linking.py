@@ -19,9 +19,10 @@ _ROWS_PER_BLOCK = 65_536
 
 
 class Neighbours:
-    """A search among descriptors of unit length. With many of them it is approximate."""
+    """A search among `descriptors` of unit length. With many of them it is approximate."""
 
     def __init__(self, descriptors: np.ndarray) -> None:
+        self.descriptors = descriptors
         self._exact = ExactIndex(descriptors) if len(descriptors) <= _MOST_FOR_EXACT_SEARCH else None
         if self._exact is not None:
             return
@@ -45,31 +46,32 @@ class Neighbours:
 
 
 def link_copies(
-    descriptors: np.ndarray, radius: float, confirm: Callable[[np.ndarray], np.ndarray] | None = None
+    index: Neighbours, radius: float, confirm: Callable[[np.ndarray], np.ndarray] | None = None
 ) -> np.ndarray:
     """Return pairs of indices that link the copies among some objects, with the lower index first.
 
-    Candidates are neighbours whose `descriptors` lie within the cosine distance `radius`. If there is a
+    Candidates are neighbours in the `index` that lie within the cosine distance `radius`. If there is a
     function to `confirm` them, it takes pairs and returns a mask of those that are copies.
     """
+    descriptors = index.descriptors
     links = np.empty((0, 2), np.int64)
     searched = np.arange(len(descriptors))
-    while len(searched) > 1:
-        pairs = searched[_close_pairs(descriptors[searched], radius)]
+    while True:
+        pairs = searched[_close_pairs(index, radius)]
         if confirm is not None and len(pairs):
             pairs = pairs[confirm(pairs)]
         links = np.vstack([links, pairs])
         # Copies can fill each other's lists of neighbours. If so, search again with one of each group.
         if not len(pairs) or np.bincount(components(len(descriptors), pairs)).max() <= _NEIGHBOURS:
-            break
+            return links
         _, searched = np.unique(components(len(descriptors), links), return_index=True)
         searched.sort()
-    return links
+        index = Neighbours(descriptors[searched])
 
 
-def _close_pairs(descriptors: np.ndarray, radius: float) -> np.ndarray:
+def _close_pairs(index: Neighbours, radius: float) -> np.ndarray:
     """Pair each descriptor with those of its nearest few that lie within `radius`."""
-    index = Neighbours(descriptors)
+    descriptors = index.descriptors
     pairs = []
     for start in range(0, len(descriptors), _ROWS_PER_BLOCK):
         distances, neighbours = index.search(descriptors[start : start + _ROWS_PER_BLOCK], _NEIGHBOURS + 1)

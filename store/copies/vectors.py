@@ -37,5 +37,5 @@ def vector_copies(vectors: np.ndarray) -> np.ndarray:
     """Return pairs of indices that link the nearly equal ones among some vectors."""
     unit_vectors = unit_length(vectors)
     queries = unit_vectors[:: len(vectors) // QUERIES_FOR_RADIUS + 1]
-    radius = near_copy_radius(Neighbours(unit_vectors).search, queries, len(vectors))
-    return link_copies(unit_vectors, radius)
+    index = Neighbours(unit_vectors)
+    return link_copies(index, near_copy_radius(index.search, queries, len(vectors)))

@@ -31,6 +31,8 @@ def unescape_formulas(column: pl.Series) -> pl.Series:
 
     `="007"`, by which other programs keep a spreadsheet from reading an id as a number, becomes `007`.
     """
+    if not (column.str.starts_with("'") | column.str.starts_with("=")).any():
+        return column
     return column.str.replace(r'^="([^"]*)"$', "${1}").str.replace(f"^'({FORMULA})", "${1}")
 
 
@@ -95,7 +97,7 @@ def _infer_types_together(columns: list[pl.Series], marks: str) -> list[pl.Serie
     ungrouped = _without_thousands_separators(cells, marks)
     text = number_text(ungrouped)
     as_type = {
-        "text": unescape_formulas(cells),
+        "text": cells,
         "integer": text.cast(pl.Int64, strict=False),
         "float": text.cast(pl.Float64, strict=False),
     }
@@ -118,10 +120,11 @@ def _infer_types_together(columns: list[pl.Series], marks: str) -> list[pl.Serie
     has_leading_zeros = in_any_row(text.str.contains(r"^0\d"))  # 007 is a name.
     stays_text = is_ambiguous | has_leading_zeros | ~in_any_row(is_given)
     kinds = np.select([stays_text, fits_integers, fits_floats], ["text", "integer", "float"], "text")
-    return [
-        as_type[kind].slice(index * length, length).alias(column.name)
-        for index, (column, kind) in enumerate(zip(columns, kinds, strict=True))
-    ]
+    typed = []
+    for index, (column, kind) in enumerate(zip(columns, kinds, strict=True)):
+        values = as_type[kind].slice(index * length, length).alias(column.name)
+        typed.append(unescape_formulas(values) if kind == "text" else values)
+    return typed
 
 
 def _without_thousands_separators(cells: pl.Series, marks: str) -> pl.Series:

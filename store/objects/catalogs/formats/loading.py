@@ -1,9 +1,7 @@
 """Loading a table from memory or from a file. A file's format is known by its content."""
 
+import io
 import os
-import re
-from collections.abc import Iterator
-from itertools import islice
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -25,8 +23,7 @@ __all__ = ["load_table"]
 _MAX_BYTES = 20 * 10**9
 _IN_MEMORY_NAME = "the table"
 _SIGNATURE_BYTES = 2048
-_LINES_SEARCHED_FOR_FORMAT = 2000
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_CHARACTERS_SEARCHED_FOR_FORMAT = 1_000_000
 # An .xlsx or .ods file is a zip archive, and an .xls file is an OLE container.
 _SPREADSHEET_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -95,19 +92,16 @@ def _decoded(file: BinaryIO, name: str) -> str:
 
 
 def _load_text(path: UPath, text: str, requested: ColumnNames, bare: bool) -> RawTable:
-    top = "".join(islice(_lines(text), _LINES_SEARCHED_FOR_FORMAT))
+    top = text[:_CHARACTERS_SEARCHED_FOR_FORMAT]
     if "\0" in top:
         raise UserError(f"{path.name} is not a table in a format that can be read. Save it as CSV in UTF-8.")
     if format := astropy_tables.text_format_of(top):
         return astropy_tables.read_text_format(text, path.name, format, requested)
     if (readme := _cds_readme_of(path)) is not None:
         return astropy_tables.read_cds(path, readme)
-    return read_text(_lines(text), path.name, requested, bare=bare)
-
-
-def _lines(text: str) -> Iterator[str]:
-    """Yield the lines with their ends. `str.splitlines` would also split at form feeds and the like."""
-    return (match[0] for match in _LINE.finditer(text))
+    # A `StringIO` would take four bytes for each character.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+    return read_text(lines, path.name, requested, bare=bare)
 
 
 def _cds_readme_of(path: UPath) -> UPath | None:
