@@ -8,7 +8,7 @@ from cluster.connection import connect
 from cluster.nodes import Cluster, Node
 from cluster.pool import worker_pool
 from cluster.workers import Workers
-from store.disk.layout import read_manifest
+from store.disk.layout import is_store, read_manifest
 from store.messages.errors import UserError
 
 __all__ = ["SHARED_STORAGE_ADVICE", "check_nodes", "check_workers", "require_stores"]
@@ -57,6 +57,6 @@ def require_stores(cluster: Cluster | None, roots: list[Any]) -> None:
 
 def _store_identity(root: Any) -> str:
     """Return words that tell the store at `root` from any other store at the same path."""
-    if not (root / "store.json").exists():
+    if not is_store(root):
         return "missing"
     return f"store {read_manifest(root)['uid'][:8]}"

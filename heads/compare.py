@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from heads.predictors.regressor import Regressor
+from heads.predictors.regressor import Regressor, held_out_errors
 from heads.saved.head import Head, load_head
 from heads.saved.staleness import staleness
 from heads.stats.metrics import auc, classification_metrics, over_splits
@@ -159,7 +159,7 @@ def _compare_pair(a: Head, b: Head, pair_name: str) -> dict[str, Any]:
 
     splits_a = shared_a.partition_by("split")
     splits_b = shared_b.partition_by("split")
-    scores_of = _regressor_scores if numeric else _classifier_scores
+    scores_of = held_out_errors if numeric else _classifier_scores
     differences = []
     for table_a, table_b in zip(splits_a, splits_b, strict=True):
         scores_a = scores_of(table_a, names)
@@ -183,14 +183,6 @@ def _mcnemar_test(a: pl.DataFrame, b: pl.DataFrame) -> dict[str, Any]:
     only_b = int((correct_b & ~correct_a).sum())
     p_value = float(binomtest(only_a, only_a + only_b).pvalue) if only_a + only_b else 1.0
     return {"only_a_right": only_a, "only_b_right": only_b, "p_value": p_value}
-
-
-def _regressor_scores(table: pl.DataFrame, targets: Sequence[str]) -> dict[str, Any]:
-    """Return the errors in a table of held-out predictions, as means over the targets."""
-    columns = ["prediction"] if len(targets) == 1 else [f"prediction_{name}" for name in targets]
-    truth = np.column_stack([table[f"true_{name}"] for name in targets])
-    errors = table.select(columns).to_numpy() - truth
-    return {"rmse": np.sqrt((errors**2).mean(axis=0)).mean(), "mae": np.abs(errors).mean()}
 
 
 def _classifier_scores(table: pl.DataFrame, classes: Sequence[str]) -> dict[str, Any]:

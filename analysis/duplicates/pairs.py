@@ -7,8 +7,7 @@ from upath import UPath
 from analysis.duplicates.candidates import by_embedding, by_equal_values, by_picture, by_position
 from analysis.search.results import Output
 from analysis.search.space import SearchSpace
-from store.features.recipe import IMPORTED
-from store.features.stored import set_with_pictures_like
+from store.features.stored import picture_set_of
 from store.messages.log import log
 from store.objects.groups import arcseconds, sky_vectors
 from store.objects.labels import with_labels
@@ -96,11 +95,7 @@ def _near_copies(space: SearchSpace, rows: np.ndarray) -> dict[str, pl.DataFrame
 
     A "copy" is confirmed by its picture. Where there is none, the evidence is only the "embedding".
     """
-    features = space.features
-    is_imported = features.spec.recipe.model.backbone == IMPORTED
-    with_pictures = (
-        set_with_pictures_like(features.root, features.spec.recipe.rendering) if is_imported else features
-    )
+    with_pictures = picture_set_of(space.features)
     copies, without_picture = by_picture(with_pictures, rows)
     if not len(without_picture):
         return {"copy": copies}

@@ -11,6 +11,7 @@ from analysis.reporting.blocks import Plot, Section, Table, gallery
 from analysis.search.projection import PALETTE
 from embedder.sources.dataset import Dataset
 from heads.fitting.near_copies import describe_near_copies
+from heads.predictors.regressor import prediction_column
 from heads.stats.text import interval_text, mean_text
 from heads.uegmc.plotting import curves_figure
 from store.objects.labels import read_labels
@@ -118,7 +119,7 @@ def estimates_section(examined: ExaminedHead) -> Section:
     targets = examined.head.card["classes"]
     figures = []
     for number, name in enumerate(targets[:_MOST_TARGETS_PLOTTED], 1):
-        column = "prediction" if len(targets) == 1 else f"prediction_{name}"
+        column = prediction_column(name, targets)
         figure = plots.estimates(test_set[f"true_{name}"].to_numpy(), test_set[column].to_numpy(), name)
         figures.append(Plot(f"estimates-{number}", figure, name, "Each test object."))
     return Section("Estimates", plots=figures)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from store.disk.layout import as_path, locate_store
+from store.disk.layout import as_path, is_store, locate_store
 from store.features.search_vector import SEARCH, SearchVector, unit_length
 from store.features.spec import split_columns
 from store.features.stored import FeatureSet, open_features
@@ -102,7 +102,7 @@ class SearchSpace:
         """Return the same kind of vectors for the store given as --reference."""
         from heads.data.matching import matching_stored_features
 
-        if not (as_path(store) / "store.json").exists():
+        if not is_store(as_path(store)):
             raise UserError(f"{store} is not a store. Give --reference the folder of one.")
         features = self.features
         widths = {name: features.widths[name] for name in self.definition.columns}

@@ -10,7 +10,7 @@ from upath import UPath
 
 from embedder.models import names
 from embedder.models.names import Weights
-from store.disk.layout import as_path, locate_store
+from store.disk.layout import as_path, is_store, locate_store
 from store.features.recipe import IMPORTED, INT8, ModelRecipe, Recipe, Rendering
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec
@@ -166,7 +166,7 @@ def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
         return list(head_specs(path, read_card(path)).values())
     if path.parent.name == "features.zarr" and path.name in feature_names(path.parent.parent):
         return [FeatureSet(locate_store(path.parent.parent), path.name).spec]
-    if not (path / "store.json").exists():
+    if not is_store(path):
         raise UserError(f"--like {like} is neither a store nor a head. Give the path of one's folder.")
     stored_names = feature_names(locate_store(path))
     if len(stored_names) != 1:

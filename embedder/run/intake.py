@@ -9,7 +9,7 @@ from upath import UPath
 
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.options import LISTING, SourceOptions, options_set
-from store.disk.layout import create_store, read_manifest, set_source
+from store.disk.layout import create_store, is_store, read_manifest, set_source
 from store.features.recipe import IMPORTED
 from store.features.shards import DONE
 from store.messages.errors import UserError, list_names
@@ -36,7 +36,7 @@ _POSITION_TOLERANCE_ARCSEC = 10
 
 def saved_source(root: UPath) -> dict[str, Any] | None:
     """Return what the store at `root` remembers of its dataset, or None if there is no store yet."""
-    return read_manifest(root)["source"] if (root / "store.json").exists() else None
+    return read_manifest(root)["source"] if is_store(root) else None
 
 
 def check_same_dataset(root: UPath, saved: dict[str, Any], path: str | None) -> None:

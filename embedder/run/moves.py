@@ -4,7 +4,7 @@ import polars as pl
 from upath import UPath
 
 from embedder.sources.base import Source
-from embedder.sources.identity import location_columns, read_pixel_hashes, with_ids
+from embedder.sources.identity import ids_at_locations, location_columns, read_pixel_hashes, with_ids
 from store.features.stored import FeatureSet
 from store.messages.errors import list_names
 from store.messages.log import log
@@ -87,11 +87,7 @@ def _pair_by_pixels(candidates: pl.DataFrame, departed: pl.DataFrame, location: 
 
 def _apply_moves(root: UPath, source: Source, stored: pl.DataFrame, moves: pl.DataFrame) -> Source:
     """Give the moved files their objects' ids. An object whose file was overwritten is left without one."""
-    location = location_columns(source)
-    unmoved = stored.join(moves, on="id", how="anti")
-    known = unmoved.unique(location, keep="none").select("id", *location)
-    places = source.objects.select(location)
-    known_ids = places.join(known, on=location, how="left", maintain_order="left")["id"]
+    known_ids = ids_at_locations(source, stored.join(moves, on="id", how="anti"))
     overwritten = known_ids.gather(moves["listed"]).drop_nulls()
     if len(overwritten):
         blank_values(root, {"file": overwritten})

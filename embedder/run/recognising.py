@@ -1,7 +1,5 @@
 """Comparing a dataset's listing with what its store holds, before anything is written."""
 
-from dataclasses import replace
-
 import polars as pl
 from upath import UPath
 
@@ -84,9 +82,7 @@ def _reference(root: UPath, data: Dataset, options: SourceOptions) -> tuple[Feat
         return None
     if not other.source.objects["file"].equals(data.source.objects["file"]):
         return None
-    return features, replace(
-        other.source, objects=other.source.objects.with_columns(data.source.objects["id"])
-    )
+    return features, other.source
 
 
 def _share_replaced(stamps: pl.DataFrame, features: FeatureSet, source: Source) -> float:

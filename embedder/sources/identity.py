@@ -16,7 +16,7 @@ from embedder.sources.pictures import read_pixels
 from store.objects.table import read_objects
 from store.operations.listings.listing import LOCATION_COLUMNS
 
-__all__ = ["location_columns", "read_pixel_hashes", "with_ids", "with_store_ids"]
+__all__ = ["ids_at_locations", "location_columns", "read_pixel_hashes", "with_ids", "with_store_ids"]
 
 _BATCH_SIZE = 1024  # A thread pool takes all its inputs at once, so batches bound the memory that is used.
 
@@ -37,9 +37,14 @@ def with_store_ids(root: UPath, source: Source) -> Source:
     stored = read_objects(root, location)
     if not set(location) <= set(stored.columns):
         return source
+    return with_ids(source, ids_at_locations(source, stored), stored["id"])
+
+
+def ids_at_locations(source: Source, stored: pl.DataFrame) -> pl.Series:
+    """Return the id of the one `stored` object at each of a source's locations, or null."""
+    location = location_columns(source)
     known = stored.unique(location, keep="none").select("id", *location)
-    joined = source.objects.select(location).join(known, on=location, how="left", maintain_order="left")
-    return with_ids(source, joined["id"], stored["id"])
+    return source.objects.select(location).join(known, on=location, how="left", maintain_order="left")["id"]
 
 
 def with_ids(source: Source, known_ids: pl.Series, stored_ids: pl.Series) -> Source:

@@ -17,7 +17,6 @@ from embedder.sources.identity import read_pixel_hashes, with_store_ids
 from embedder.sources.options import LISTING, fill_unset, source_options
 from store.disk.layout import read_manifest
 from store.features.base import Features
-from store.features.recipe import IMPORTED, Recipe
 from store.features.stored import FeatureSet, picture_sets
 from store.messages.errors import RELOCATE_ADVICE, UserError
 from store.objects.table import indices_of, read_objects
@@ -42,15 +41,11 @@ def check_has_images(features: Features, needed_by: str) -> None:
 
     `needed_by` names what needs the images, as in "A heat map". It starts the error message.
     """
-    if _is_imported(features.spec.recipe) or read_manifest(features.root)["source"]["path"] is None:
+    if features.spec.recipe.is_imported or read_manifest(features.root)["source"]["path"] is None:
         raise UserError(
             f"{needed_by} reads images, and {features.name} of {features.root} was made from arrays or "
             "imported vectors. Embed the image files with `embed run --dataset`."
         )
-
-
-def _is_imported(recipe: Recipe) -> bool:
-    return recipe.model.backbone == IMPORTED
 
 
 def stored_dataset(features: Features) -> Dataset:
@@ -61,7 +56,7 @@ def stored_dataset(features: Features) -> Dataset:
     source = read_manifest(features.root)["source"]
     if source["path"] is None:
         raise UserError(f"{features.root} was made from arrays or vectors, so it has no pictures to read.")
-    if _is_imported(features.spec.recipe):
+    if features.spec.recipe.is_imported:
         features = next(iter(picture_sets(features.root)), features)
     return _open_images(features, source)
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from store.copies.vectors import vector_copies
 from store.features.base import DerivedFeatures, Features
-from store.features.recipe import IMPORTED
 from store.features.search_vector import SEARCH
-from store.features.stored import FeatureSet, set_with_pictures_like
+from store.features.stored import FeatureSet, picture_set_of
 from store.objects.groups import components
 
 __all__ = ["copy_groups"]
@@ -24,17 +23,8 @@ def copy_groups(parts: Sequence[tuple[Features, np.ndarray]]) -> np.ndarray:
     from embedder.sources.copies import picture_copies
 
     stored = [(_stored_base(features), rows) for features, rows in parts]
-    is_imported = stored[0][0].spec.recipe.model.backbone == IMPORTED
-    with_pictures = [
-        (
-            set_with_pictures_like(features.root, features.spec.recipe.rendering)
-            if is_imported
-            else features,
-            rows,
-        )
-        for features, rows in stored
-    ]
-    links, has_picture = picture_copies(with_pictures)
+    is_imported = stored[0][0].spec.recipe.is_imported
+    links, has_picture = picture_copies([(picture_set_of(features), rows) for features, rows in stored])
     comparable = all(features.spec.search == stored[0][0].spec.search for features, _ in stored)
     if comparable and (is_imported or not has_picture.all()):
         pairs = _nearly_equal_vectors(stored)

@@ -8,6 +8,7 @@ import polars as pl
 
 from heads.data.labelled import LabelledData
 from heads.fitting.assessment import Assessment
+from heads.predictors.regressor import held_out_errors
 from store.objects.groups import COPY
 
 __all__ = ["describe_near_copies", "measure_near_copies"]
@@ -55,10 +56,6 @@ def describe_near_copies(measured: dict[str, Any]) -> str:
 
 def _score(data: LabelledData, held_out: pl.DataFrame) -> float:
     """Return the accuracy of some test predictions, or their RMS error averaged over the targets."""
-    if not data.target.numeric:
-        return float((held_out["prediction"] == held_out["label"]).to_numpy().mean())
-    columns = ["prediction"] if len(data.names) == 1 else [f"prediction_{name}" for name in data.names]
-    errors = [
-        held_out[column] - held_out[f"true_{name}"] for column, name in zip(columns, data.names, strict=True)
-    ]
-    return float(np.sqrt(np.mean(np.square(errors), axis=1)).mean())
+    if data.target.numeric:
+        return held_out_errors(held_out, data.names)["rmse"]
+    return float((held_out["prediction"] == held_out["label"]).to_numpy().mean())

@@ -1,5 +1,6 @@
 """A regressor with conformal intervals, and its scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,7 +15,7 @@ from heads.stats.out_of_distribution import OodReference
 from heads.stats.tensors import Tensors
 from store.messages.errors import UserError
 
-__all__ = ["Regressor"]
+__all__ = ["Regressor", "held_out_errors", "prediction_column"]
 
 
 @dataclass(frozen=True)
@@ -100,9 +101,21 @@ class Regressor:
         table: dict[str, np.ndarray] = {}
         estimates_by_target = self.models[0].apply_to_columns(columns).T
         for target, estimates, margin in zip(self.targets, estimates_by_target, self.margins, strict=True):
-            name = "prediction" if len(self.targets) == 1 else f"prediction_{target}"
+            name = prediction_column(target, self.targets)
             table[name] = estimates
             table[f"{name}_low"] = estimates - margin
             table[f"{name}_high"] = estimates + margin
         distances = OodReference(self.reference).knn(short_vectors(columns, inputs_of(self.models)))
         return pl.DataFrame(table | {"ood_score": distances, "rejected": distances > self.threshold})
+
+
+def prediction_column(target: str, targets: Sequence[str]) -> str:
+    """Return the name of the column that holds the predictions for one of a regressor's targets."""
+    return "prediction" if len(targets) == 1 else f"prediction_{target}"
+
+
+def held_out_errors(table: pl.DataFrame, targets: Sequence[str]) -> dict[str, float]:
+    """Return the `rmse` and the `mae` of a table of held-out predictions, as means over the targets."""
+    estimates = np.column_stack([table[prediction_column(name, targets)] for name in targets])
+    errors = estimates - np.column_stack([table[f"true_{name}"] for name in targets])
+    return {"rmse": float(np.sqrt((errors**2).mean(axis=0)).mean()), "mae": float(np.abs(errors).mean())}

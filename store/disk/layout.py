@@ -92,7 +92,7 @@ def _reach(fs: Any, bucket: str) -> None:
 def locate_store(store: Location | None = None) -> UPath:
     """Return an existing store's folder: `store`, else `SKYEMBED_STORE`, else the only `*.store` here."""
     root = as_path(store or os.environ.get("SKYEMBED_STORE") or _only_store_here())
-    if not (root / "store.json").exists():
+    if not is_store(root):
         raise UserError(f"There is no store at {root}. Check --store, or make one with `embed run`.")
     read_manifest(root)  # This refuses a format that cannot be read.
     return root
@@ -100,7 +100,7 @@ def locate_store(store: Location | None = None) -> UPath:
 
 def is_store(root: UPath) -> bool:
     """Return whether a folder has a store's manifest."""
-    return os.path.isfile(f"{root.path}/store.json") if is_local(root) else (root / "store.json").exists()
+    return (root / "store.json").exists()
 
 
 def _only_store_here() -> str:
@@ -140,11 +140,11 @@ def create_store(root: UPath, source: dict[str, Any]) -> dict[str, Any]:
         raise UserError(f"{root} is a file, and a store is a folder. Choose another --store.")
     entries = root.iterdir() if root.exists() else []
     visible_names = {path.name for path in entries if not path.name.startswith(".")}
-    if visible_names - {"locks"} and not (root / "store.json").exists():
+    if visible_names - {"locks"} and not is_store(root):
         raise UserError(f"{root} holds other files and is not a store. Choose a new folder with --store.")
     try:
         with locked(root, "tables"):
-            if not (root / "store.json").exists():
+            if not is_store(root):
                 manifest = {"format": "skyembed", "version": FORMAT_VERSION, "uid": uuid.uuid4().hex}
                 write_json(root / "store.json", {**manifest, "source": source})
     except FileNotFoundError as error:

@@ -93,6 +93,11 @@ class Recipe:
     rendering: Rendering
     model: ModelRecipe
 
+    @property
+    def is_imported(self) -> bool:
+        """Whether the vectors were made elsewhere, so that there are no pictures behind them."""
+        return self.model.backbone == IMPORTED
+
     def to_json(self) -> dict[str, Any]:
         """Return the recipe as it is saved. The keys are part of the store's format."""
         rendering = self.rendering

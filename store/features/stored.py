@@ -15,7 +15,7 @@ from zarr.storage import FsspecStore, LocalStore
 from store.disk.files import is_local, locked, read_json, read_parquet, remove_tree, write_json, write_parquet
 from store.disk.layout import check_name, read_manifest
 from store.features.base import Features
-from store.features.recipe import IMPORTED, Rendering
+from store.features.recipe import Rendering
 from store.features.search_vector import SEARCH
 from store.features.shards import DONE, RECORD, Shard
 from store.features.spec import FeatureSpec
@@ -28,6 +28,7 @@ __all__ = [
     "feature_names",
     "feature_paths",
     "open_features",
+    "picture_set_of",
     "picture_sets",
     "set_with_pictures_like",
     "shard_rows_for",
@@ -125,7 +126,7 @@ class FeatureSet(Features):
     def resume_command(self) -> str:
         """Return the command that completes or repairs this feature set."""
         source = read_manifest(self.root)["source"]
-        if self.spec.recipe.model.backbone == IMPORTED:
+        if self.spec.recipe.is_imported:
             return shlex.join(["store", "import", "VECTORS", "--store", str(self.root), "--name", self.name])
         if source["path"] is None:
             return f"skyembed.embed(images, store={str(self.root)!r}, name={self.name!r})"
@@ -163,7 +164,7 @@ def delete_features(root: UPath, name: str) -> None:
 def picture_sets(root: UPath) -> list[FeatureSet]:
     """Return the feature sets that were made from images, and not imported."""
     feature_sets = (FeatureSet(root, name) for name in feature_names(root))
-    return [features for features in feature_sets if features.spec.recipe.model.backbone != IMPORTED]
+    return [features for features in feature_sets if not features.spec.recipe.is_imported]
 
 
 def set_with_pictures_like(root: UPath, rendering: Rendering) -> FeatureSet | None:
@@ -173,6 +174,12 @@ def set_with_pictures_like(root: UPath, rendering: Rendering) -> FeatureSet | No
         return features.spec.recipe.rendering == rendering, len(features.done())
 
     return max(picture_sets(root), key=suitability, default=None)
+
+
+def picture_set_of(features: FeatureSet) -> FeatureSet | None:
+    """Return the feature set itself if it was made from images, or else the best of its store that was."""
+    recipe = features.spec.recipe
+    return set_with_pictures_like(features.root, recipe.rendering) if recipe.is_imported else features
 
 
 def open_features(root: UPath, name: str | None = None) -> FeatureSet:

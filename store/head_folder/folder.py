@@ -3,14 +3,14 @@
 Code outside `store.head_folder` goes through this module, and never builds a path into a head.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from upath import UPath
 
 from store.disk.files import locked, read_json, remove_tree
-from store.disk.layout import as_path, locate_store
+from store.disk.layout import as_path, is_store, locate_store
 from store.features.spec import FeatureSpec
 from store.head_folder.backbones import BACKBONE, copy_backbones, find_backbone, remove_old_backbones
 from store.head_folder.card import CARD, has_hashed_name, read_head_files, write_head_files
@@ -36,6 +36,8 @@ __all__ = [
     "store_of",
 ]
 
+T = TypeVar("T")
+
 _HEADS = "heads"
 _PREVIOUS = ".previous"
 
@@ -52,23 +54,22 @@ def head_names(root: UPath) -> list[str]:
 
 def heads_with_class(root: UPath, name: str) -> list[str]:
     """Return the names of the heads that learnt a class from the store's labels. Damaged ones are skipped."""
-    heads = []
-    for head in head_names(root):
-        with suppress(DamageError, FileNotFoundError, KeyError):
-            card = read_json(head_path(root, head) / CARD)
-            if name in card["classes"] and not card["target"]["columns"]:
-                heads.append(head)
-    return heads
+    learnt = _from_each_card(root, lambda card: name in card["classes"] and not card["target"]["columns"])
+    return [head for head, has_learnt in learnt.items() if has_learnt]
 
 
 def specs_by_head(root: UPath) -> dict[str, list[FeatureSpec]]:
     """Return the features that each of a store's heads reads. Damaged heads are skipped."""
-    specs = {}
+    return _from_each_card(root, lambda card: list(decode_specs(card["features"]).values()))
+
+
+def _from_each_card(root: UPath, read: Callable[[dict[str, Any]], T]) -> dict[str, T]:
+    """Return what `read` takes from each head's card, without the heads whose cards cannot be read."""
+    values = {}
     for head in head_names(root):
         with suppress(DamageError, FileNotFoundError, KeyError):
-            card = read_json(head_path(root, head) / CARD)
-            specs[head] = list(decode_specs(card["features"]).values())
-    return specs
+            values[head] = read(read_json(head_path(root, head) / CARD))
+    return values
 
 
 def is_head(folder: UPath) -> bool:
@@ -111,7 +112,7 @@ def store_of(folder: UPath, store: Location | None) -> UPath:
         return locate_store(store)
     except UserError:
         around = folder.parent.parent
-        if store is None and (around / "store.json").exists():
+        if store is None and is_store(around):
             return locate_store(around)
         raise
 

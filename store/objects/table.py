@@ -23,6 +23,7 @@ __all__ = [
     "object_columns",
     "read_objects",
     "rows_of",
+    "with_common_types",
 ]
 
 IDENTITY = ("id", "ra", "dec")
@@ -40,7 +41,7 @@ def read_objects(root: UPath, columns: Sequence[str] | None = None) -> pl.DataFr
     parts = [read_parquet(path, wanted) for path in list_parts(root / "objects")]
     table = pl.concat([_EMPTY, *parts], how="diagonal_relaxed")
     for path in list_parts(root / "amendments"):
-        table, amendment = _with_common_types(table, read_parquet(path, wanted))
+        table, amendment = with_common_types(table, read_parquet(path, wanted))
         table = table.update(amendment, on="id")
     return table
 
@@ -78,7 +79,7 @@ def kept_columns(root: UPath, keep: Sequence[str]) -> list[str]:
     return find_columns(keep, [*object_columns(root), "label"], "--keep") if keep else []
 
 
-def _with_common_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def with_common_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return both tables in types that hold the values of either. `table` gains the columns of `other`."""
     table = pl.concat([table, other.clear()], how="diagonal_relaxed")
     schema = table.schema  # polars builds it anew on every access.
@@ -88,7 +89,7 @@ def _with_common_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.Dat
 def merge_objects(root: UPath, objects: pl.DataFrame) -> None:
     """Append the objects whose ids are new, and amend the values of the others. A null changes nothing."""
     with locked(root, "tables"):
-        stored, objects = _with_common_types(read_objects(root, objects.columns), objects)
+        stored, objects = with_common_types(read_objects(root, objects.columns), objects)
         _amend(root, stored, objects)
         new = objects.join(stored.select("id"), on="id", how="anti", maintain_order="left")
         for part in new.iter_slices(_ROWS_PER_PART):

@@ -8,7 +8,7 @@ from store.messages.errors import list_names
 from store.messages.log import log
 from store.objects.catalogs.catalog import Catalog
 from store.objects.descriptions import add_descriptions
-from store.objects.table import merge_objects, read_objects
+from store.objects.table import merge_objects, read_objects, with_common_types
 from store.operations.listings.snapshots import snapshot_files
 
 __all__ = ["keep_further_columns"]
@@ -59,9 +59,7 @@ def _differing_columns(root: UPath, rows: pl.DataFrame, *, only_filled: bool = F
     With `only_filled`, a value that the store lacks is no difference.
     """
     stored = rows.select("id").join(read_objects(root, rows.columns), on="id", maintain_order="left")
-    both = pl.concat([rows, stored], how="diagonal_relaxed")
-    given = both.head(len(rows))
-    before = both.tail(len(rows))
+    before, given = with_common_types(stored, rows)
     differing = []
     for name in rows.columns:
         differs = given[name].is_not_null() & given[name].ne_missing(before[name])

@@ -49,8 +49,9 @@ def guard_output(out: Location | None, *inputs: object, catalog: object = None) 
     if not _is_users_image(path):
         return
     for location, _ in dependencies:
-        is_linked = any(_is_same_file(path, file) for file in _image_files(location))
-        if _lies_in_dataset(path, location) or is_linked:
+        if _lies_in_dataset(path, location) or any(
+            _is_same_file(path, file) for file in _image_files(location)
+        ):
             raise UserError(f"{out} is an image of {location}. Write to another file.")
 
 
@@ -101,13 +102,18 @@ def _dependencies(inputs: Iterable[object], what: str) -> Iterator[tuple[str, st
             location = absolute_location(item)
             yield location, what
             # A URL is opened only if the command has opened it already.
-            if isinstance(item, UPath) or "://" not in location:
-                yield from _dependencies_of_store(item if isinstance(item, UPath) else UPath(location))
+            if isinstance(item, UPath) and is_store(item):
+                yield from _dependencies_of_store(item)
+            elif _is_local_store(location):
+                yield from _dependencies_of_store(UPath(location))
+
+
+def _is_local_store(location: str) -> bool:
+    """Return whether a text, which may be a URL, a pattern or any word of a command, is a store's folder."""
+    return os.path.isdir(location) and is_store(UPath(location))
 
 
 def _dependencies_of_store(root: UPath) -> Iterator[tuple[str, str]]:
-    if not is_store(root):
-        return
     source = read_manifest(root)["source"]
     # A dataset that has a name, and no path, lies in its `root`.
     dataset = source["path"] if "/" in (source["path"] or "") else source.get("root")
@@ -134,7 +140,7 @@ def _is_users_image(path: UPath) -> bool:
 
 def _lies_in_dataset(path: UPath, dataset: str) -> bool:
     """Return whether a path is inside a dataset's folder, or matches its pattern. A store is no dataset."""
-    if "://" not in dataset and is_store(UPath(dataset)):
+    if _is_local_store(dataset):
         return False
     places = {dataset} if "://" in dataset else {dataset, os.path.realpath(dataset)}
     patterns = [re.sub(r"\{\w+\}|\*\*/", "*", place) for place in places]
@@ -149,7 +155,7 @@ def _image_files(location: str) -> Iterable[str]:
     """Return a dataset's files, which may be links, or those of the objects merged into a store."""
     if "://" in location:
         return []
-    if is_store(UPath(location)):
+    if _is_local_store(location):
         files = read_objects(UPath(location), ["file"]).get_column("file", default=None)
         return [] if files is None else files.filter(files.str.starts_with("/"))
     pattern = f"{glob.escape(location)}/**" if os.path.isdir(location) else re.sub(r"\{\w+\}", "*", location)

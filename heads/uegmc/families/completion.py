@@ -13,7 +13,6 @@ from heads.saved.provenance import command_line
 from heads.uegmc.families.finding import Families
 from store.disk.layout import read_manifest
 from store.features.base import Features
-from store.features.recipe import IMPORTED
 from store.features.shards import DONE, FAILED
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
@@ -99,7 +98,7 @@ def ensure_same_objects(
         missing = needed.filter(~pl.col("row").is_in(attempted["row"].implode()))["id"]
         if missing.is_empty():
             continue
-        is_imported = features.spec.recipe.model.backbone == IMPORTED
+        is_imported = features.spec.recipe.is_imported
         run = _run_in_store(base, target, objects, name=features.name)
         if not complete or is_imported:
             fix = f"`{features.resume_command()}`" if is_imported else f"`{run}`, or give --complete"

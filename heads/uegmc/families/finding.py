@@ -11,7 +11,6 @@ from upath import UPath
 from embedder.models.lineage import Lineage, another_size, lineage_of
 from heads.data.matching import matching_stored_features
 from store.features.base import Features
-from store.features.recipe import IMPORTED
 from store.features.stored import FeatureSet, feature_names, open_features
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
@@ -66,7 +65,7 @@ class Families:
             pretraining = _lineage(self.base).pretraining
             others = [name for name in _SUGGESTED_PRETRAININGS if lineage_of(name).pretraining != pretraining]
             missing["data"] = others[:1]
-        if _is_imported(self.base):
+        if self.base.spec.recipe.is_imported:
             return {kind: [] for kind in missing}
         return missing
 
@@ -106,7 +105,7 @@ def find_families(
 def warn_of_different_pictures(families: Families) -> None:
     """Warn of each feature set that saw other pictures than the base, as a family should vary one thing."""
     for features in families.feature_sets.values():
-        if not _is_imported(features) and not _same_pictures(features, families.base):
+        if not features.spec.recipe.is_imported and not _same_pictures(features, families.base):
             log.warning(
                 "%s sees other pictures than %s (size, crop, views or stretch), which counts in its kind.",
                 features.name,
@@ -181,7 +180,7 @@ def _named_sizes(
 
 def _default_sizes(lines: Lines, base: FeatureSet) -> list[FeatureSet]:
     """Return the two ends of the base's line, or else of the first line that has two sizes, or nothing."""
-    if _is_imported(base):
+    if base.spec.recipe.is_imported:
         return []
     base_line = lines.get(_lineage(base).line, [base])
     for line in (base_line, *lines.values()):
@@ -203,7 +202,7 @@ def _named_pretrainings(root: UPath, base: FeatureSet, names: Sequence[str]) -> 
 
 def _default_pretrainings(lines: Lines, base: FeatureSet) -> list[FeatureSet]:
     """Return a feature set of each other pretraining: the nearest in size, so that only one thing varies."""
-    if _is_imported(base):
+    if base.spec.recipe.is_imported:
         return []
     base_lineage = _lineage(base)
     feature_sets = [features for line in lines.values() for features in line]
@@ -225,7 +224,7 @@ def _group_by_line(feature_sets: list[FeatureSet], base: FeatureSet | None) -> L
         )
     lines: dict[str, dict[int, FeatureSet]] = {}
     for features in feature_sets:
-        if not _is_imported(features):
+        if not features.spec.recipe.is_imported:
             lineage = _lineage(features)
             by_size = lines.setdefault(lineage.line, {})
             by_size.setdefault(lineage.size, features)
@@ -237,14 +236,10 @@ def _lineage(features: FeatureSet) -> Lineage:
     return lineage_of(model.backbone, model.architecture)
 
 
-def _is_imported(features: Features) -> bool:
-    return features.spec.recipe.model.backbone == IMPORTED
-
-
 def _same_weights(a: FeatureSet, b: FeatureSet) -> bool:
     """Return whether two feature sets come from one model. Different imported sets are taken not to."""
     same = a.spec.recipe.model.weights == b.spec.recipe.model.weights
-    return a.name == b.name or (same and not _is_imported(a))
+    return a.name == b.name or (same and not a.spec.recipe.is_imported)
 
 
 def _same_pictures(a: Features, b: Features) -> bool:
