@@ -55,10 +55,7 @@ def list_heads(*, store: Location | None = None, plot: Location | None = None) -
     """
     root = locate_store(store)
     guard_output(plot, root)
-    heads = describe_heads(root)
-    for head in heads:
-        if "problem" not in head:
-            head["stale"] = staleness(root, head["name"], read_card(head_path(root, head["name"])))
+    heads = describe_heads(root, with_staleness=True)
     if plot is not None:
         from heads.tuning.plotting import plot_costs
 
@@ -66,12 +63,12 @@ def list_heads(*, store: Location | None = None, plot: Location | None = None) -
     return heads
 
 
-def describe_heads(root: UPath) -> list[dict[str, Any]]:
-    """Return what `list_heads` does, apart from "stale", which takes a pass over the store's objects."""
-    return [_describe_head(root, name) for name in head_names(root)]
+def describe_heads(root: UPath, *, with_staleness: bool = False) -> list[dict[str, Any]]:
+    """Return what `list_heads` does. "stale" must be asked for, as it takes a pass over the objects."""
+    return [_describe_head(root, name, with_staleness) for name in head_names(root)]
 
 
-def _describe_head(root: UPath, name: str) -> dict[str, Any]:
+def _describe_head(root: UPath, name: str, with_staleness: bool) -> dict[str, Any]:
     try:
         card = read_card(head_path(root, name))
     except DamageError as error:
@@ -89,6 +86,8 @@ def _describe_head(root: UPath, name: str) -> dict[str, Any]:
     if training := card.get("training"):
         description["parameters"] = training["parameters"]
         description["gflops"] = training["gflops"]
+    if with_staleness:
+        description["stale"] = staleness(root, name, card)
     return description
 
 

@@ -166,7 +166,8 @@ def _prepare_job(
 
 def _log_store_classes(root: UPath, source: Source) -> None:
     """Log the classes that the store has now, with every correction."""
-    listed = source.objects.drop("label", strict=False)
+    # Only columns of text can be suggested as labels, so a large catalogue's numbers need not be copied.
+    listed = source.objects.select(pl.selectors.string()).drop("label", strict=False)
     objects = read_objects(root, []).select("id").join(listed, on="id", how="left")
     log_classes(with_labels(root, objects))
 

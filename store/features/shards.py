@@ -6,7 +6,7 @@ they match both the old record and the new one, at whatever moment the writer di
 
 import zlib
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 import numpy as np
@@ -125,16 +125,19 @@ class Shard:
             damaged |= ~intact
         return _set_pending(record, damaged & _is_done(record))
 
+    def lock(self) -> AbstractContextManager[None]:
+        """Return the lock under which the shard's files are rewritten."""
+        root = self.features.root
+        # In an object store, a lease would cost more requests than the shard. Checksums still catch a clash.
+        return locked(root, f"shard-{self.number % _LOCK_FILES}") if is_local(root) else nullcontext()
+
     def write(self, outcomes: pl.DataFrame, rows: np.ndarray, vectors: Mapping[str, np.ndarray]) -> None:
         """Store new `vectors` for `rows`, and then update the record with `outcomes`.
 
         `outcomes` has `row` and any other columns of `RECORD`. `vectors` has a matrix for every column of
         the feature set, unless `rows` is empty.
         """
-        root = self.features.root
-        # In an object store, a lease would cost more requests than the shard. Checksums still catch a clash.
-        lock = locked(root, f"shard-{self.number % _LOCK_FILES}") if is_local(root) else nullcontext()
-        with lock:
+        with self.lock():
             record = self.record_or_blank()
             if len(rows):
                 record = self._write_arrays(record, rows - self.start, vectors)

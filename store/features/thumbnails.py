@@ -4,13 +4,12 @@ They can be made again from the images, so a file that is missing or damaged is 
 """
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 import numpy as np
 import polars as pl
 from upath import UPath
 
-from store.disk.files import is_local, locked, part_path, read_parquet, write_parquet
+from store.disk.files import part_path, read_parquet, write_parquet
 from store.features.shards import DONE, Shard
 from store.features.stored import FeatureSet
 from store.messages.errors import DamageError
@@ -28,7 +27,7 @@ def save_thumbnails(features: FeatureSet, shard: int, thumbnails: pl.DataFrame) 
     new = thumbnails.select(THUMBNAILS.names()).drop_nulls()
     if new.is_empty():
         return
-    with locked(features.root, "thumbnails") if is_local(features.root) else nullcontext():
+    with Shard(features, shard).lock():
         both = pl.concat([_read(features, shard), new])
         write_parquet(_path(features, shard), both.unique("row", keep="last").sort("row"))
 

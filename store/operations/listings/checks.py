@@ -89,9 +89,10 @@ def check_same_batch(root: UPath, table: pl.DataFrame, share_replaced: float | N
     compare them with, and then their labels and all their values must agree with the store's.
     """
     stored = read_objects(root, table.columns)
+    has_ids_of_its_own = not stored["id"].equals(pl.int_range(len(stored), eager=True).cast(pl.String))
     for column in table.drop("id", "label", *LOCATION_COLUMNS, strict=False):
         if _identifies_rows(column) or share_replaced is None:
-            _check_column_agrees(root, column, stored)
+            _check_column_agrees(root, column, stored, has_ids_of_its_own)
     if share_replaced is None:
         _check_labels_agree(root, table)
         return
@@ -113,12 +114,13 @@ def _identifies_rows(column: pl.Series) -> bool:
     return is_text_or_integer and not column.has_nulls() and column.is_unique().all()
 
 
-def _check_column_agrees(root: UPath, column: pl.Series, stored: pl.DataFrame) -> None:
+def _check_column_agrees(
+    root: UPath, column: pl.Series, stored: pl.DataFrame, has_ids_of_its_own: bool
+) -> None:
     """Refuse a column that has the store's ids in another order, or mostly other values than it had."""
     if column.dtype.is_nested():
         return
     text = column.cast(pl.String)
-    has_ids_of_its_own = not stored["id"].equals(pl.int_range(len(stored), eager=True).cast(pl.String))
     if has_ids_of_its_own and text.is_in(stored["id"].implode()).all() and (text != stored["id"]).any():
         raise UserError(
             f"The column {column.name} has the ids of {root} in another order. "
