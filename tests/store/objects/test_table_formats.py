@@ -80,6 +80,12 @@ def test_the_objects_of_every_chip_of_an_ldac_file_are_read():
     assert read("chips.cat").rows() == [(10, 2), (20, 2)]
 
 
+def test_a_parquet_file_whose_units_are_in_a_votable_header():
+    table = Table({"id": ["a"], "ra": [np.pi], "dec": [3.5]}, units={"ra": "rad"})
+    table.write("t.parquet", format="parquet.votable", metadata={name: {} for name in table.colnames})
+    assert read("t.parquet").rows() == [("a", 180, 3.5)]
+
+
 def test_sextractors_text():
     Path("t.cat").write_text(
         "#   1 NUMBER       Count\n#   2 ALPHA_J2000  RA  [deg]\n#   3 DELTA_J2000  Dec  [deg]\n"

@@ -157,6 +157,14 @@ def test_a_moved_file_keeps_its_row_vector_and_correction(store, shapes, run):
     assert (labels["bar/0"], labels["bar/0~2"]) == ("odd", "bar")
 
 
+def test_a_catalogue_that_exchanges_two_files_gets_a_warning(embed, caplog):
+    for seed in range(2):
+        save(f"images/{seed}.png", picture(seed=seed))
+    for files in (["0.png", "1.png"], ["1.png", "0.png"]):
+        embed("images", catalog=pl.DataFrame({"id": ["a", "b"], "file": files}))
+    assert "2 object(s) now have an image that had another id" in caplog.text
+
+
 def test_a_move_is_followed_when_the_run_reads_other_pixels(store, shapes, embed):
     (shapes / "bar").rename(shapes / "barred")
     assert embed(shapes, cutout=30).objects == 72
