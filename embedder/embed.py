@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from cluster.connection import connect
+from embedder.inference.additions import Additions
 from embedder.inference.placement import choose_placement
 from embedder.inference.recipes import ModelRequest, specs_of, with_finetuned_backbone
 from embedder.models.names import Weights
@@ -14,6 +15,7 @@ from embedder.run.parts import ShardSelection
 from embedder.run.result import EmbedResult, combine_results
 from embedder.run.update import RunSettings, update_feature_set
 from embedder.sources.options import SourceOptions, source_options
+from store.disk.layout import locate_store
 from store.features.recipe import INT8
 from store.features.spec import FeatureSpec
 from store.messages.errors import UserError
@@ -37,7 +39,10 @@ def embed(
     layers: str | int | Sequence[int] | None = None,
     pools: str | Sequence[str] | None = None,
     views: int | None = None,
+    all_bands: bool = False,
+    measure: bool = False,
     labelled_only: bool = False,
+    renew: bool = False,
     device: str = "auto",
     precision: str = "auto",
     batch_size: int | None = None,
@@ -83,8 +88,18 @@ def embed(
         By default every pool that the backbone has is saved, except 'output'.
     views : int, optional
         Average the features over 1, 2, 4 or 8 flips and quarter turns of each image. The default is 1.
+    all_bands : bool, default False
+        Show the backbone every band, in overlapping groups of three, and not their averages in one picture.
+        Science, reference and difference images are each shown by themselves.
+    measure : bool, default False
+        Also save each object's fluxes, colours, size and shape, in columns whose names start with ``img_``.
+        Heads and searches then use them. If this or `all_bands` adds a feature set beside others, the new
+        one becomes the store's default.
     labelled_only : bool, default False
         Embed only the objects that have a label, and leave the others pending for a later run.
+    renew : bool, default False
+        Embed again the images that an earlier version of skyembed read differently. Without it, they keep
+        their vectors, and a warning names them.
     device : str, default 'auto'
         'cpu', 'cuda', 'cuda:N' or 'mps'. 'auto' takes CUDA if it is available, else MPS, else the CPU.
     precision : str, default 'auto'
@@ -132,8 +147,12 @@ def embed(
         # int8 belongs to the recipe. What is not quantised still runs in the device's best precision.
         request = replace(request, quantisation=INT8)
         precision = "auto"
+    additions = Additions(all_bands, measure)
     if dataset is None and name is None and like is None and request == ModelRequest():
         name = only_feature_set(store)
+        if name and additions:  # They make another recipe, so the stored one is copied and not updated.
+            like = locate_store(store) / "features.zarr" / name
+            name = None
     root, dataset, options = locate_store_and_dataset(store, dataset, options)
     request = with_finetuned_backbone(request, root)
 
@@ -148,10 +167,12 @@ def embed(
         if request.quantisation and hardware.kind != "cpu":
             raise UserError("--precision int8 is faster on CPUs only. Leave it out, or give --device cpu.")
         settings = RunSettings(
+            additions=additions,
             hardware=replace(hardware, batch_size=batch_size, compile=compile),
             workers=placed_workers,
             part=selection,
             labelled_only=labelled_only,
+            renew=renew,
             dry_run=dry_run,
             float_precision_given=precision.lower() != "auto",
         )

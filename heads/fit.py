@@ -6,15 +6,17 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from heads.data.hardening import hardened
+from heads.data.inputs.choosing import open_with_inputs
 from heads.data.labelled import LabelledData, StoreObjects, load_labelled
 from heads.fitting.assessment import assess, assess_splits
+from heads.fitting.blocks import block_scores
 from heads.fitting.ensembles.finetuned_members import FinetunedMembers
 from heads.fitting.ensembles.members import ensemble_trials, open_feature_sets
 from heads.fitting.loading import load_ood_examples, load_test_stores, load_training_data
 from heads.fitting.publishing import publish
 from heads.fitting.request import FitRequest
 from heads.fitting.result import FitResult
-from heads.fitting.selection import select_models
+from heads.fitting.selection import choose_models, fit_shortlists, select_models
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import check_settings, trials_of
 from heads.kinds.base import Trial, kind_named
@@ -22,7 +24,6 @@ from heads.options import KINDS
 from heads.saved.provenance import recorded
 from heads.uegmc.options import AnyKindOptions, UegmcOptions
 from store.disk.layout import check_name
-from store.features.stored import open_features
 from store.messages.errors import UserError, check_choice, check_range, flag_name
 from store.options.declaration import checked_options
 from store.options.signatures import with_options
@@ -67,7 +68,8 @@ def fit(
         The feature set, which need not be named if the store has only one. Several are joined end to end,
         except that in an ensemble each gets a vote.
     columns : str or list of str, optional
-        The columns of the feature set to read, as in "12.cls,12.core". By default each pool is tried.
+        The columns of the feature set to read, as in "12.cls,12.core". By default each pool is tried,
+        together with the feature set's measurements if it has any.
     members : str or list of str, optional
         For an ensemble, the kinds of head or the saved heads that vote.
     harden : bool, default False
@@ -102,6 +104,8 @@ def fit(
     name = check_name(name or kind)
     numeric = kind in KINDS and kind_named(kind).TRAITS.predicts_numbers
     request = FitRequest.from_options(store, options, numeric=numeric)
+    # Measurements are not degraded with the pictures, so a hardened head would learn to trust them too much.
+    request = replace(request, uses_measurements=not harden)
     feature_names = split_commas(features) or []
     column_names = split_commas(columns)
     member_names = split_commas(members) or []
@@ -109,6 +113,8 @@ def fit(
     if kind == "uegmc":
         from heads.uegmc.fitting import fit_uegmc
 
+        if request.inputs:
+            raise UserError("A uegmc head reads only the images. Leave out --inputs, or fit a probe.")
         uegmc_options = checked_options(UegmcOptions, options)
         return fit_uegmc(name, request, feature_names, column_names, uegmc_options, started)
 
@@ -117,7 +123,9 @@ def fit(
         trials = ensemble_trials(request, feature_names, column_names, member_names, len(finetuned.models))
     else:
         feature_sets = open_feature_sets(request, feature_names)
-        trials = [trials_of(kind, feature_sets, column_names, check_settings(request.settings, [kind]))]
+        settings = check_settings(request.settings, [kind])
+        from_table = request.table_inputs(feature_sets, column_names)
+        trials = [trials_of(kind, feature_sets, column_names, settings, from_table)]
     return _fit_and_save(name, kind, request, trials, finetuned, copies, started)
 
 
@@ -144,23 +152,24 @@ def _fit_and_save(
     started: float,
 ) -> FitResult:
     """Choose a model from each list of `trials` in every split, let them vote with `finetuned`, and save."""
-    all_trials = [trial for member_trials in trials for trial in member_trials]
-    used = dict.fromkeys(item.features for trial in all_trials for item in trial.inputs)
-    features = {set_name: open_features(request.roots[0], set_name) for set_name in used} | finetuned.features
+    used = [item for member_trials in trials for trial in member_trials for item in trial.inputs]
+    features = open_with_inputs(request.roots[0], used) | finetuned.features
     data = load_training_data(request, features)
     ood_examples = load_ood_examples(request, features)
     test_stores = load_test_stores(request, features)
     finetuned.check_classes(data.names)
 
     for_choosing, for_scoring = hardened(data, copies, request.device)
-    chosen = [[*models, *finetuned.models] for models in select_models(trials, for_choosing, request.device)]
+    members = fit_shortlists(trials, for_choosing, request.device)
+    chosen = [[*models, *finetuned.models] for models in choose_models(members)]
     fits = assess_splits(request, for_scoring, chosen, ood_examples)
 
     matrix: dict[str, Any] = {}
     if len(data.parts) > 1 and not finetuned.models and not copies:
         matrix |= _scores_of_each_store_alone(request, trials, data, test_stores)
     matrix |= matrix_row(data, fits, data, test_stores)
-    return publish(name, kind, data, fits, trials, started, matrix=matrix)
+    blocks = block_scores(members[0], data) if kind != "ensemble" else {}
+    return publish(name, kind, data, fits, trials, started, matrix=matrix, blocks=blocks)
 
 
 def _scores_of_each_store_alone(

@@ -193,6 +193,13 @@ class SettingOptions(TypedDict, total=False):
 class FitOptions(HeadOptions, SettingOptions, total=False):
     """The options of `fit` and `sweep`, which choose among settings in several splits."""
 
+    inputs: Annotated[
+        str | Sequence[str] | None,
+        _labels(
+            "Catalogue columns to read beside the images, as in mag_r,field. They may hold numbers or "
+            "categories, and have missing values."
+        ),
+    ]
     splits: Annotated[
         int | None,
         _labels("How many 70/15/15 splits into training, validation and test sets to score on.", default=5),

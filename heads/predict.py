@@ -17,12 +17,13 @@ from heads.saved.applying import on_dataset, on_store
 from heads.saved.head import Head, load_head
 from store.disk.column_forms import Descriptions
 from store.disk.tables import check_out, tidy_positions, write_table
+from store.features.measured_objects import MeasuredObjects
 from store.head_folder.folder import find_head, store_of
 from store.messages.errors import UserError, flag_name
 from store.messages.log import log
 from store.objects.catalogs.catalog import read_catalog
 from store.objects.catalogs.numbers import as_number
-from store.objects.descriptions import descriptions_of_kept, read_descriptions
+from store.objects.descriptions import descriptions_of_kept
 from store.objects.table import find_column, find_columns
 from store.operations.outputs import guard_output
 from store.options.signatures import with_options
@@ -146,7 +147,10 @@ def predict(
         table = table.sort(sort, descending=descending, nulls_last=True, maintain_order=True)
     table = tidy_positions(table).head(min(top or len(table), len(table)))
     if out is not None:
-        descriptions = read_descriptions(root) if dataset is None else _catalog_descriptions(options, keep)
+        if dataset is None:
+            descriptions = MeasuredObjects(root, next(iter(loaded.specs))).descriptions()
+        else:
+            descriptions = _catalog_descriptions(options, keep) | _measurement_descriptions(loaded)
         kept = [find_column(name, list(descriptions)) or name for name in (*keep, *loaded.target.columns)]
         write_table(table, out, descriptions_of_kept(descriptions, kept, table.columns))
     return table
@@ -157,6 +161,12 @@ def _catalog_descriptions(options: SourceOptions, keep: Sequence[str]) -> Descri
     if options["catalog"] is None or not keep:
         return {}
     return read_catalog(options["catalog"], column_names(options)).descriptions
+
+
+def _measurement_descriptions(head: Head) -> Descriptions:
+    """Return the units and descriptions of what is measured while a head embeds a dataset."""
+    measuring = next(iter(head.specs.values())).measuring
+    return measuring.descriptions if measuring else {}
 
 
 def _with_prior(head: Head, prior: Prior) -> Head:

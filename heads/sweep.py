@@ -7,14 +7,15 @@ from typing import Any, Unpack
 
 from cluster.check import require_stores
 from embedder.inference.placement import Placement, connect_and_place
+from heads.data.inputs.choosing import open_with_inputs
 from heads.fitting.assessment import assess_splits
 from heads.fitting.loading import load_ood_examples, load_test_stores, load_training_data
 from heads.fitting.publishing import publish
 from heads.fitting.request import FitRequest
 from heads.fitting.result import FitResult
+from heads.fitting.selection import watching
 from heads.fitting.sweeps.leaderboard import run_trials, trials_to_sweep
 from heads.fitting.transfer import matrix_row
-from heads.fitting.trials import check_settings
 from heads.kinds.base import kind_named
 from heads.options import KINDS
 from heads.saved.provenance import recorded
@@ -148,15 +149,16 @@ def _sweep_heads(
 ) -> FitResult:
     """Sweep over heads on stored features, and save the first split's winner."""
     root = request.roots[0]
-    settings = check_settings(request.settings, kinds)
     # With no feature set at all, opening "the only one" raises the error that says how to make one.
     names = split_commas(arguments.get("features")) or feature_names(root) or [open_features(root).name]
     offered = {set_name: open_features(root, set_name) for set_name in names}
     choices = [split_commas(choice) for choice in as_list(arguments.get("columns"))] or [None]
-    trials = trials_to_sweep(kinds, offered, choices, settings, join=bool(arguments.get("join")))
+    trials = trials_to_sweep(kinds, offered, choices, request, join=bool(arguments.get("join")))
 
-    used = {item.features for trial in trials for item in trial.inputs}
-    features = {set_name: feature_set for set_name, feature_set in offered.items() if set_name in used}
+    used = {item for trial in trials for item in trial.inputs}
+    features = open_with_inputs(
+        root, sorted(used, key=lambda item: (names.index(item.features), item.column))
+    )
     data = load_training_data(request, features)
     ood_examples = load_ood_examples(request, features)
     test_stores = load_test_stores(request, features)
@@ -164,6 +166,6 @@ def _sweep_heads(
     hardware, workers = placement
     require_stores(workers.cluster, list(request.roots))
     winners, leaderboard = run_trials(trials, data, request.device, workers, hardware.device)
-    fits = assess_splits(request, data, [[winner] for winner in winners], ood_examples)
+    fits = assess_splits(request, data, [[watching(winner, trials)] for winner in winners], ood_examples)
     matrix = matrix_row(data, fits, data, test_stores)
     return publish(name, "sweep", data, fits, [trials], started, leaderboard=leaderboard, matrix=matrix)

@@ -9,15 +9,15 @@ import polars as pl
 
 from store.disk.layout import locate_store
 from store.disk.tables import check_out, write_table
+from store.features.measured_objects import MeasuredObjects
 from store.features.search_vector import SEARCH
 from store.features.shards import PENDING
 from store.features.spec import split_columns
-from store.features.stored import feature_names, open_features
+from store.features.stored import default_feature_name, open_features
 from store.indexes.index import refresh_index
 from store.messages.errors import UserError
 from store.messages.notebook import as_html
 from store.objects.catalogs.columns import ColumnNames
-from store.objects.descriptions import read_descriptions
 from store.objects.labels import LabelChanges, with_labels
 from store.objects.table import read_objects
 from store.operations.health import find_damage, summarise
@@ -131,7 +131,8 @@ class Store:
         -------
         polars.DataFrame
             A row for every object, in the store's order, with its ``id``, ``ra``, ``dec``, ``label`` and
-            other catalogue columns. A position or a label that is not known is null.
+            other catalogue columns, and then any measurements of ``embed run --measure``. A value that is not
+            known is null.
 
         Examples
         --------
@@ -139,7 +140,7 @@ class Store:
         >>> objects.filter(label="lens")["id"].head(2).to_list()
         ['lens/000', 'lens/001']
         """
-        return with_labels(self._root, read_objects(self._root))
+        return self._objects(None)
 
     def embeddings(
         self, *, features: str | None = None, columns: Sequence[str] | None = None
@@ -188,11 +189,12 @@ class Store:
         embeddings: bool = False,
         columns: Sequence[str] = (),
     ) -> pl.DataFrame:
-        """Write the objects and their labels to a table, with their vectors if asked.
+        """Write the objects with their labels and measurements to a table, with their vectors if asked.
 
         With `embeddings` or `columns`, only the objects that have vectors are written. Otherwise all are. If
         the store has one feature set, or one is named, each row then has its ``state`` (done, failed or
-        pending) and the ``reason`` for a failure.
+        pending) and the ``reason`` for a failure. If any image is now read differently than when it was
+        embedded, the column ``outdated`` says which.
 
         Parameters
         ----------
@@ -222,11 +224,11 @@ class Store:
         exported_names |= {name: name for name in split_commas(columns) or ()}
         if exported_names:
             table = self._objects_with_vectors(features, exported_names)
-        elif features or len(feature_names(self._root)) == 1:
+        elif features or default_feature_name(self._root):
             table = self._objects_with_states(features)
         else:
             table = self.objects()
-        write_table(table, out, read_descriptions(self._root))
+        write_table(table, out, MeasuredObjects(self._root, features).descriptions())
         return table
 
     def label(
@@ -546,17 +548,23 @@ class Store:
         """
         return relocate(self._root, os.fspath(path), None if catalog is None else os.fspath(catalog))
 
+    def _objects(self, features: str | None) -> pl.DataFrame:
+        """Return every object with its label, preferring the measurements of the feature set named."""
+        return with_labels(self._root, MeasuredObjects(self._root, features).read())
+
     def _objects_with_states(self, features: str | None) -> pl.DataFrame:
         """Return every object, with its `state` in a feature set and the `reason` for a failure."""
-        states = open_features(self._root, features).records().select("state", "reason")
-        table = pl.concat([self.objects(), states], how="horizontal_extend")
+        states = open_features(self._root, features).records().select("state", "reason", "outdated")
+        if not states["outdated"].any():
+            states = states.drop("outdated")
+        table = pl.concat([self._objects(features), states], how="horizontal_extend")
         return table.with_columns(pl.col("state").fill_null(PENDING))
 
     def _objects_with_vectors(self, features: str | None, exported_names: dict[str, str]) -> pl.DataFrame:
         """Return the objects that have vectors. `exported_names` maps each feature column to its new name."""
         feature_set = open_features(self._root, features)
         rows, vectors = feature_set.read(list(exported_names))
-        objects = self.objects()
+        objects = self._objects(features)
         feature_set.check_coverage(len(rows), len(objects))
         columns = split_columns(vectors, {name: feature_set.widths[name] for name in exported_names})
         return objects[rows].with_columns(

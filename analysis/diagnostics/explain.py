@@ -95,7 +95,7 @@ def explain(
     predictions = _predict(examined, feature_sets, ids)
 
     mapper = HeatMapper(examined, backbone, device)
-    pictures = map_pictures(stored_dataset(first_set), predictions["id"], lambda picture, _: picture)
+    pictures = map_pictures(stored_dataset(first_set), predictions["id"], lambda _, picture: picture)
     records = []
     heat_maps = []
     tiles = []
@@ -113,10 +113,10 @@ def explain(
                 "explained": explained,
                 "probability": row[f"p_{explained}"],
             }
-            heat = mapper(picture, classes.index(explained))
+            heat = mapper(picture, row["_row"], classes.index(explained))
             records.append(record)
             heat_maps.append(heat)
-            tiles += _tile_pair(record, picture, heat)
+            tiles += _tile_pair(record, picture.image(), heat)
     if not records:
         raise UserError(f"None of the images can be read. {RELOCATE_ADVICE}")
     if out is not None:
@@ -141,7 +141,7 @@ def _most_confident_ids(examined: ExaminedHead, positive: str | None, count: int
 
 def _predict(examined: ExaminedHead, feature_sets: dict[str, Features], ids: list[str]) -> pl.DataFrame:
     """Return the head's predictions for those of `ids` that are embedded, in the order given."""
-    objects = read_objects(examined.root, []).select("id")
+    objects = read_objects(examined.root, []).select("id").with_row_index("_row")
     blocks = from_store(feature_sets, examined.head.specs, np.array(rows_of(objects, ids)))
     tables = [objects[rows].hstack(examined.classifier.table(columns)) for rows, columns in blocks]
     first_set = next(iter(feature_sets.values()))

@@ -12,7 +12,8 @@ from embedder.inference.hardware import choose_hardware
 from embedder.inference.recipes import rebuild_network
 from embedder.models.grad_cam import GradCam
 from embedder.models.names import Weights
-from heads.kinds.base import FittedModel, Input, inputs_of, kind_named
+from embedder.sources.pictures import Picture
+from heads.kinds.base import FittedModel, Input, kind_named
 from store.messages.errors import UserError
 from store.messages.log import log
 
@@ -34,41 +35,52 @@ class HeatMapper:
         if len(self._models) < len(models):
             log.info("The heat maps are those of the ensemble's probes and mlps.")
         self._device = choose_hardware(device).device
-        self._inputs = inputs_of(self._models)
+        self._inputs = list(dict.fromkeys(item for model in self._models for item in model.inputs))
         self._specs = examined.head.specs
+        self._sets = examined.feature_sets(device) if any(item.is_from_table for item in self._inputs) else {}
         self._networks = {}
-        for name in dict.fromkeys(item.features for item in self._inputs):
+        for name in dict.fromkeys(item.features for item in self._inputs if not item.is_from_table):
             spec = self._specs[name]
             _, network = rebuild_network(spec, spec.recipe.rendering, backbone)
             self._networks[name] = network.to(self._device)
+        if not self._networks:
+            raise UserError("The head reads only measurements or catalogue columns, so it has no heat map.")
 
-    def __call__(self, picture: Image.Image, target: int) -> np.ndarray:
-        """Return a map, over the whole picture, of what raises the log odds of class number `target`."""
+    def __call__(self, picture: Picture, row: int, target: int) -> np.ndarray:
+        """Return a map, over the whole picture, of what raises the log odds of class number `target`.
+
+        `row` is the object's row in the store, from which any catalogue values and measurements are read.
+        """
         grad_cams = {name: self._forward(name, picture) for name in self._networks}
         # The head runs on the CPU, on detached copies of the columns. Their gradients then go to Grad-CAM.
-        columns = {
-            item: grad_cams[item.features].columns[item.column].detach().cpu().requires_grad_()
-            for item in self._inputs
-        }
+        columns = {item: self._column(item, grad_cams, row).requires_grad_() for item in self._inputs}
         with torch.enable_grad():
             self._log_odds(columns, target).backward()
             heat = np.zeros((HEAT_MAP_SIDE, HEAT_MAP_SIDE), np.float32)
-            for name, grad_cam in grad_cams.items():
-                gradients = {
-                    item.column: values.grad.to(self._device)
-                    for item, values in columns.items()
-                    if item.features == name and values.grad is not None
-                }
+            for name, by_picture in grad_cams.items():
                 margin = _cropped_margin(self._specs[name].recipe.model.crop)
-                evidence = grad_cam.heat_map(gradients, HEAT_MAP_SIDE - 2 * margin)
-                heat += np.pad(evidence.detach().numpy(), margin)
+                for number, grad_cam in enumerate(by_picture):
+                    gradients = {
+                        item.column: values.grad.chunk(len(by_picture))[number].to(self._device)
+                        for item, values in columns.items()
+                        if item.block == name and values.grad is not None
+                    }
+                    evidence = grad_cam.heat_map(gradients, HEAT_MAP_SIDE - 2 * margin)
+                    heat += np.pad(evidence.detach().numpy(), margin)
         return heat.clip(min=0)
 
-    def _forward(self, name: str, picture: Image.Image) -> GradCam:
-        """Run the backbone of the feature set `name` on the picture, and keep its activations."""
-        recipe = self._specs[name].recipe.model
-        pixels = torch.tensor(resize(picture, recipe.size, recipe.crop), device=self._device)
-        return GradCam(self._networks[name], pixels)
+    def _forward(self, name: str, picture: Picture) -> list[GradCam]:
+        """Run the backbone of the feature set `name` on each of an object's pictures, keeping activations."""
+        pictures = picture.for_backbone(self._specs[name].recipe.model, picture.image())
+        return [GradCam(self._networks[name], torch.tensor(seen, device=self._device)) for seen in pictures]
+
+    def _column(self, item: Input, grad_cams: dict[str, list[GradCam]], row: int) -> torch.Tensor:
+        """Return one object's values in one of the head's inputs."""
+        if not item.is_from_table:
+            return torch.cat([one.columns[item.column] for one in grad_cams[item.features]]).detach().cpu()
+        found, values = self._sets[item.features].read([item.column], np.array([row]))
+        self._sets[item.features].check_coverage(len(found), 1)
+        return torch.from_numpy(values[0])
 
     def _log_odds(self, columns: dict[Input, torch.Tensor], target: int) -> torch.Tensor:
         """Return the log odds of the class `target`, from the models' probabilities added together."""

@@ -1,10 +1,10 @@
 """`stress`: how well a classifier copes when its test images are degraded."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
+from PIL import Image
 
 from analysis.diagnostics.examined_head import ExaminedHead
 from analysis.search.results import Output
@@ -13,6 +13,7 @@ from embedder.images.degradations import DEGRADATIONS, degraded
 from embedder.images.render import pixel_hash, resize
 from embedder.models.names import Weights
 from embedder.sources.base import DEGRADATION
+from embedder.sources.pictures import Picture
 from embedder.sources.stored import check_has_images, map_pictures, stored_dataset
 from heads.data.columns import from_pictures
 from heads.stats.metrics import ece
@@ -85,6 +86,13 @@ def stress(
     feature_sets = examined.feature_sets(device)
     first_set = next(iter(feature_sets.values()))
     check_has_images(first_set, "A stress test")
+    if any(
+        spec.reads_measurements and spec.recipe.rendering.stretch != "none"
+        for spec in examined.head.specs.values()
+    ):
+        log.warning(
+            "Only the pictures are degraded, and not the flux that is measured, so the scores flatter."
+        )
     output = Output(first_set, out)
     test_set = _test_sample(examined, sample)
     conditions = _conditions(names)
@@ -152,10 +160,10 @@ def _score_condition(outcomes: pl.DataFrame) -> pl.DataFrame:
 def _tiles(features: Features, object_id: str, degradations: pl.Series, table: pl.DataFrame) -> list[Tile]:
     """Return a tile of one object under each degradation, captioned with the scores in `table`."""
 
-    def degraded_versions(picture: Any, pixels: Any) -> list[np.ndarray]:
+    def degraded_versions(image: Image.Image, picture: Picture) -> list[np.ndarray]:
         versions = []
         for degradation in degradations:
-            version = degraded(picture, degradation, pixel_hash(pixels)) if degradation else picture
+            version = degraded(image, degradation, pixel_hash(picture.pixels)) if degradation else image
             versions.append(resize(version, SIDE, 1))
         return versions
 

@@ -117,7 +117,7 @@ def gallery(dataset: Dataset | None, captions: Sequence[tuple[str, str]]) -> Gal
     return tiles
 
 
-def _jpeg(picture: Image.Image, _pixels: object) -> bytes:
+def _jpeg(image: Image.Image, _picture: object) -> bytes:
     file = io.BytesIO()
-    Image.fromarray(resize(picture, _GALLERY_SIDE, 1)).save(file, "JPEG", quality=88)
+    Image.fromarray(resize(image, _GALLERY_SIDE, 1)).save(file, "JPEG", quality=88)
     return file.getvalue()

@@ -8,6 +8,7 @@ import polars as pl
 from analysis.diagnostics.examined_head import ExaminedHead
 from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section
+from heads.data.inputs.features import EncodedFeatures
 from heads.data.labelled import LabelledData, load_store_objects
 from heads.fitting.selection import best_of, fit_candidates
 from heads.kinds.base import Input, Trial
@@ -28,6 +29,8 @@ def layers_section(examined: ExaminedHead, features: Features) -> Section | None
 
     The scores are on the validation set, so that choosing a column by them does not leak the test set.
     """
+    if isinstance(features, EncodedFeatures):
+        features = features.base
     data = _training_and_validation_data(examined, features)
     if data is None:
         return None

@@ -43,6 +43,8 @@ def _embed_command(info: dict[str, Any], name: str) -> str:
         **{key: getattr(spec.recipe.rendering, key) for key in (*READING, *SHOWING)},
         **{key: getattr(model, key) for key in ("backbone", "size", "crop", "views")},
         "precision": model.quantisation,
+        "all_bands": model.band_groups is not None,
+        "measure": spec.measuring is not None,
         "layers": list(dict.fromkeys(layers)),
         "pools": list(dict.fromkeys(pools)),
         **destination,

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 import polars as pl
-from upath import UPath
 
 from analysis.search.conditions import complete_condition
+from store.features.measured_objects import MeasuredObjects
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError, did_you_mean, first_line, list_names
 from store.messages.log import log
 from store.objects.labels import with_labels
-from store.objects.table import find_column, object_columns, read_objects
+from store.objects.table import find_column, read_objects
 
 __all__ = ["evaluate_sql", "searchable_rows", "where_mask"]
 
@@ -27,7 +27,7 @@ def searchable_rows(features: FeatureSet, where: str | None, *, padded: bool) ->
     """
     objects = read_objects(features.root, ["padded"])
     count = len(objects)
-    wanted = np.ones(count, bool) if where is None else where_mask(features.root, where)[:count]
+    wanted = np.ones(count, bool) if where is None else where_mask(features, where)[:count]
     rows = features.done_rows()
     rows = rows[wanted[rows]]
     features.check_coverage(len(rows), int(wanted.sum()))
@@ -41,14 +41,16 @@ def searchable_rows(features: FeatureSet, where: str | None, *, padded: bool) ->
     return rows
 
 
-def where_mask(root: UPath, where: str) -> np.ndarray:
+def where_mask(features: FeatureSet, where: str) -> np.ndarray:
     """Return a mask of the store's rows that meet an SQL condition. It is an error if none does."""
+    root = features.root
+    table = MeasuredObjects(root, features.name)
 
     def read_columns(names: list[str]) -> pl.DataFrame:
-        objects = read_objects(root, names)
+        objects = table.read(names)
         return with_labels(root, objects) if "label" in names else objects
 
-    mask = evaluate_sql(where, [*object_columns(root), "label"], read_columns)
+    mask = evaluate_sql(where, [*table.columns(), "label"], read_columns)
     if not mask.any():
         raise UserError(f"No object matches --where {where}. Loosen it; `store export` shows the values.")
     return mask

@@ -11,10 +11,10 @@ from store.disk.figures import FIGURE_FORMATS
 from store.disk.layout import as_path
 from store.disk.tables import TABLE_FORMATS, tidy_positions, write_table
 from store.features.base import Features
+from store.features.measured_objects import MeasuredObjects
 from store.messages.errors import UserError, list_names
-from store.objects.descriptions import descriptions_of_kept, read_descriptions
+from store.objects.descriptions import descriptions_of_kept
 from store.objects.labels import with_labels
-from store.objects.table import kept_columns, read_objects
 from store.operations.outputs import guard_output
 from store.options.types import Location
 from store.options.values import split_commas
@@ -42,7 +42,7 @@ class Output:
     out : str or path or None
         The file to write, if any. Its extension says whether it is a table or a contact sheet.
     keep : str or list of str, optional
-        Catalogue columns to add to the results.
+        Catalogue columns and measurements to add to the results.
     tiles : int, default 0
         How many pictures a contact sheet would have.
     inputs : list, optional
@@ -64,7 +64,8 @@ class Output:
         if self._path is not None and (self._path.suffix.lower() not in formats or self._path.is_dir()):
             raise UserError(f"Cannot write to {out}. Give --out a file name ending in {list_names(formats)}.")
         guard_output(out, features.root, inputs)
-        self._keep = kept_columns(features.root, split_commas(keep) or [])
+        self._objects = MeasuredObjects(features.root, features.name)
+        self._keep = self._objects.kept_columns(split_commas(keep) or [])
         if self.is_sheet:
             from embedder.sources.stored import stored_dataset
 
@@ -74,7 +75,7 @@ class Output:
 
     def read_objects(self) -> pl.DataFrame:
         """Return every object of the store, with the catalogue columns to keep."""
-        return read_objects(self._features.root, self._keep)
+        return self._objects.read(self._keep)
 
     def result_table(self, objects: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
         """Join `results` row by row to their `objects` and labels, write that table if asked, and return it.
@@ -91,7 +92,7 @@ class Output:
     def write_table(self, table: pl.DataFrame) -> None:
         """Write the table, if the output is a table file."""
         if self._path is not None and not self.is_sheet:
-            kept = descriptions_of_kept(read_descriptions(self._features.root), self._keep, table.columns)
+            kept = descriptions_of_kept(self._objects.descriptions(), self._keep, table.columns)
             write_table(table, self._path, kept)
 
     def write_sheet(self, captions: Sequence[tuple["str | Dataset", str]], *, group_size: int = 1) -> None:

@@ -115,7 +115,7 @@ def similar(
     space = SearchSpace.open(store, features, columns)
     output = Output(space.features, out, keep, tiles=min(k, space.features.rows), inputs=[image, not_image])
     objects = output.read_objects()
-    mask = None if where is None else where_mask(space.features.root, where)
+    mask = None if where is None else where_mask(space.features, where)
 
     positive_rows = example_rows(objects, id, coord, match)
     negative_rows = example_rows(objects, not_id, not_coord, match)

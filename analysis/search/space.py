@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from store.disk.layout import as_path, is_store, locate_store
+from store.features.base import join_small_blocks
 from store.features.search_vector import SEARCH, SearchVector, unit_length
 from store.features.spec import split_columns
 from store.features.stored import FeatureSet, open_features
@@ -15,9 +16,6 @@ from store.options.types import Location
 from store.options.values import split_commas
 
 __all__ = ["SearchSpace"]
-
-# Small shards are joined into blocks of at least this many rows, on which matrix products are efficient.
-_ROWS_PER_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -65,24 +63,8 @@ class SearchSpace:
 
     def blocks(self, rows: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the embedded rows, or those among `rows`, and their vectors, a block at a time."""
-        pending_rows: list[np.ndarray] = []
-        pending_values: list[np.ndarray] = []
-
-        def flush() -> tuple[np.ndarray, np.ndarray]:
-            block_rows = np.concatenate(pending_rows)
-            joined = np.concatenate(pending_values)
-            pending_rows.clear()
-            pending_values.clear()
-            return block_rows, self.to_vectors(joined)
-
-        for shard_rows, values in self.features.blocks(self.columns, rows):
-            if len(shard_rows):
-                pending_rows.append(shard_rows)
-                pending_values.append(values)
-            if sum(map(len, pending_rows)) >= _ROWS_PER_BLOCK:
-                yield flush()
-        if pending_rows:
-            yield flush()
+        for block_rows, joined in join_small_blocks(self.features.blocks(self.columns, rows)):
+            yield block_rows, self.to_vectors(joined)
 
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return those of `rows` that are embedded, in the order given, and their vectors."""
@@ -109,4 +91,9 @@ class SearchSpace:
         spec = replace(features.spec, columns=widths)
         description = f"{features.name} of {features.root}"
         counterpart = matching_stored_features(locate_store(store), spec, features.name, description)
+        if self.definition.measured and counterpart.spec.measuring != features.spec.measuring:
+            raise UserError(
+                f"{description} compares measurements too, and {store} lacks the same ones. "
+                f"Make them with `embed run --store {store} --like {features.root}`."
+            )
         return replace(self, features=counterpart)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-from PIL import Image
 
 from analysis.diagnostics.examined_head import ExaminedHead
 from analysis.search.novelty import novelty
@@ -15,6 +14,7 @@ from analysis.search.rank import rank
 from analysis.search.space import SearchSpace
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
+from embedder.sources.pictures import Picture
 from heads.predict import predict
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError, check_choice, list_names
@@ -151,7 +151,7 @@ class Learner:
         rows, points = projection(space, embedded, _MOST_POINTS)
         self.map = StoreMap(rows, points, total=len(embedded))
 
-    def heat_overlay(self, picture: Image.Image, class_name: str, side: int) -> np.ndarray:
+    def heat_overlay(self, picture: Picture, row: int, class_name: str, side: int) -> np.ndarray:
         """Return the picture, `side` pixels wide, under the Grad-CAM heat map of the evidence for a class."""
         from analysis.diagnostics.heat_maps import HeatMapper, overlay
 
@@ -164,5 +164,5 @@ class Learner:
             if self._heat_mapper is None or self._heat_mapper_head is not examined:
                 self._heat_mapper = HeatMapper(examined, self._backbone, self._device)
                 self._heat_mapper_head = examined
-            heat = self._heat_mapper(picture, classes.index(class_name))
-            return overlay(picture, heat, side)
+            heat = self._heat_mapper(picture, row, classes.index(class_name))
+            return overlay(picture.image(), heat, side)

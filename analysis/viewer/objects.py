@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from analysis.viewer.annotations import Annotations
+from store.features.measured_objects import MeasuredObjects
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError
-from store.objects.table import read_objects
 
 __all__ = ["Objects"]
 
@@ -22,7 +22,7 @@ class Objects:
     Attributes
     ----------
     catalogue : polars.DataFrame
-        The objects' ids, positions and other catalogue columns.
+        The objects' ids, positions, other catalogue columns and measurements.
     ids : polars.Series
         The id of each row.
     shuffled : numpy.ndarray
@@ -33,7 +33,7 @@ class Objects:
 
     def __init__(self, features: FeatureSet, question: str) -> None:
         root = features.root
-        table = read_objects(root).head(features.rows).rechunk()
+        table = MeasuredObjects(root, features.name).read().head(features.rows).rechunk()
         self.catalogue = table.select(name for name in table.columns if not name.startswith("_"))
         self.ids = table["id"]
         self._rows_in_id_order = self.ids.arg_sort()

@@ -5,6 +5,7 @@ import io
 import textwrap
 import threading
 import time
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from PIL import Image
 from analysis.viewer.objects import Objects
 from embedder.images.pixels import BadImage
 from embedder.sources.dataset import Dataset
+from embedder.sources.pictures import Picture
 from embedder.sources.stored import stored_dataset
 from store.features.stored import FeatureSet
 from store.messages.errors import RELOCATE_ADVICE, UserError
@@ -41,13 +43,13 @@ class Pictures:
         self._failure = ""
         self._failed_at = -np.inf
 
-    def __getitem__(self, row: int) -> Image.Image:
-        """Return an object's picture, or raise `BadImage` with a sentence that can be shown in its place."""
+    def drawn(self, row: int, draw: Callable[[Picture, int], np.ndarray]) -> np.ndarray:
+        """Return `draw(picture, row)`, or raise `BadImage` with a sentence that can be shown in its place."""
         dataset, locations, index_by_row = self._open_dataset()
         if index_by_row[row] == _NOT_IN_DATASET:
             raise BadImage(f"The image is no longer in the dataset. {RELOCATE_ADVICE}")
         try:
-            return dataset.picture(locations.row(int(index_by_row[row]), named=True)).image()
+            return draw(dataset.picture(locations.row(int(index_by_row[row]), named=True)), row)
         except BadImage as error:
             raise BadImage(f"No picture: {error}.") from error
 

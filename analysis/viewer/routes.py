@@ -14,7 +14,6 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi import Query as QueryParameter
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
-from PIL import Image
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 
@@ -24,10 +23,11 @@ from analysis.viewer.pictures import jpeg, placeholder
 from analysis.viewer.views import Query
 from embedder.images.pixels import BadImage
 from embedder.images.render import resize
+from embedder.sources.pictures import Picture
 from store.disk.tables import tidy_positions, write_table
+from store.features.measured_objects import MeasuredObjects
 from store.head_folder.folder import head_path
 from store.messages.errors import DamageError, UserError, check_choice
-from store.objects.descriptions import read_descriptions
 
 __all__ = ["application"]
 
@@ -89,7 +89,8 @@ def _add_list_routes(api: APIRouter, explorer: Explorer) -> None:
     def catalogue(key: str, format: Literal["csv", "fits", "parquet", "ecsv", "vot"] = "csv") -> Response:
         table = tidy_positions(explorer.objects.table(explorer.views[key].rows), also=["label", "mark"])
         path = Path(tempfile.mkdtemp(), f"selection.{format}")
-        write_table(table, path, read_descriptions(explorer.features.root))
+        features = explorer.features
+        write_table(table, path, MeasuredObjects(features.root, features.name).descriptions())
         return FileResponse(path, filename=path.name, background=BackgroundTask(shutil.rmtree, path.parent))
 
     @api.get("/search")
@@ -115,10 +116,10 @@ def _add_list_routes(api: APIRouter, explorer: Explorer) -> None:
 def _add_object_routes(api: APIRouter, explorer: Explorer) -> None:
     """Add the routes about one object: its values, neighbours, picture and heat map."""
 
-    def image_reply(object_id: str, draw: Callable[[Image.Image], np.ndarray]) -> Response:
+    def image_reply(object_id: str, draw: Callable[[Picture, int], np.ndarray]) -> Response:
         [row] = explorer.objects.require_rows([object_id])
         try:
-            content = jpeg(draw(explorer.pictures[row]))
+            content = jpeg(explorer.pictures.drawn(row, draw))
         except (BadImage, UserError) as error:
             return Response(placeholder(str(error)), media_type="image/svg+xml")
         return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
@@ -133,7 +134,7 @@ def _add_object_routes(api: APIRouter, explorer: Explorer) -> None:
 
     @api.get("/picture")
     def picture(id: str, side: PictureSide = 224) -> Response:
-        return image_reply(id, partial(resize, size=side, crop=1))
+        return image_reply(id, lambda picture, _: resize(picture.image(), side, 1))
 
     @api.get("/heat")
     def heat(id: str, positive: str, side: PictureSide = 224) -> Response:

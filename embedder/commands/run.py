@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from embedder.commands.flags import DeviceFlag
-from embedder.commands.shared import DATASET_HELP, CropFlag, LikeFlag, SizeFlag, recipe_option
+from embedder.commands.shared import DATASET_HELP, CropFlag, LikeFlag, SizeFlag, recipe_option, recipe_switch
 from embedder.sources.options import SourceOptions
 from store.messages.log import log
 from store.messages.printing import print_json
@@ -39,8 +39,17 @@ def command(
     ] = None,
     pools: Annotated[str | None, recipe_option("Any of cls,mean,wide,core,output.", "all but output")] = None,
     views: Annotated[int | None, recipe_option("Average over 1, 2, 4 or 8 flips and turns.", "1")] = None,
+    all_bands: Annotated[
+        bool, recipe_switch("--all-bands", "Show the backbone every band, and average none away.")
+    ] = False,
+    measure: Annotated[
+        bool, recipe_switch("--measure", "Also save fluxes, colours, sizes and shapes, and use them.")
+    ] = False,
     labelled_only: Annotated[
         bool, _speed_option("Leave unlabelled objects pending.", "--labelled-only")
+    ] = False,
+    renew: Annotated[
+        bool, typer.Option("--renew", help="Embed again the images that an earlier version read differently.")
     ] = False,
     device: DeviceFlag = "auto",
     precision: Annotated[
@@ -77,7 +86,10 @@ def command(
         layers=layers,
         pools=pools,
         views=views,
+        all_bands=all_bands,
+        measure=measure,
         labelled_only=labelled_only,
+        renew=renew,
         device=device,
         precision=precision,
         batch_size=batch_size,

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-__all__ = ["DATASET_HELP", "CropFlag", "LikeFlag", "SizeFlag", "recipe_option"]
+__all__ = ["DATASET_HELP", "CropFlag", "LikeFlag", "SizeFlag", "recipe_option", "recipe_switch"]
 
 DATASET_HELP = "A folder, file, glob or pattern, here or at s3://, or a name from `embed datasets`."
 
@@ -12,6 +12,11 @@ DATASET_HELP = "A folder, file, glob or pattern, here or at s3://, or a name fro
 def recipe_option(text: str, default: str | bool = False) -> Any:
     """Return an option of the recipe. Help shows its `default`, which applies unless a recipe is copied."""
     return typer.Option(help=text, show_default=default, rich_help_panel="Recipe")
+
+
+def recipe_switch(flag: str, text: str) -> Any:
+    """Return an option of the recipe that is off unless its `flag` is given."""
+    return typer.Option(flag, help=text, rich_help_panel="Recipe")
 
 
 SizeFlag = Annotated[

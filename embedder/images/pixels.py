@@ -1,10 +1,22 @@
-"""An image as it was read, before any stretch."""
+"""An image as it was read, before any stretch. Both pictures and measurements are made from it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-__all__ = ["DISPLAY", "FLUX", "MAX_PIXELS", "BadImage", "Pixels", "centre_square", "check_size"]
+__all__ = [
+    "DISPLAY",
+    "FLUX",
+    "MAX_BANDS",
+    "MAX_PIXELS",
+    "UNNAMED_ORDER",
+    "BadImage",
+    "Pixels",
+    "centre_square",
+    "check_size",
+    "choose_channels",
+]
 
 FLUX = "flux"
 """The kind of pixels that are measurements, and need a stretch. They may hold NaN."""
@@ -14,6 +26,14 @@ DISPLAY = "display"
 
 MAX_PIXELS = 80_000_000
 """The most pixels in one object's image. A mosaic may be any size, as only cutouts are read from it."""
+
+MAX_BANDS = 20
+"""The most planes that are taken for an object's bands without being chosen. More are a spectral cube."""
+
+UNNAMED_ORDER = (
+    "Nothing names the bands, so they are taken to run from blue to red. "
+    "To say so, name them, as in --bands g,r,i. To reorder them, give their numbers, as in --bands 3,2,1."
+)
 
 
 class BadImage(Exception):
@@ -27,7 +47,8 @@ class Pixels:
     Attributes
     ----------
     data : ndarray of shape (rows, columns, bands)
-        The values, with the top row first. The bands of flux run from blue to red.
+        The values, with the top row first. NaN marks a pixel that holds no data. The bands of flux run from
+        blue to red, and are in one unit if their headers allow it. A picture's channels run from red to blue.
     kind : str
         `FLUX` or `DISPLAY`.
     bands : tuple of str, optional
@@ -40,6 +61,17 @@ class Pixels:
         The angle from up to north, counter-clockwise, in degrees.
     padded : bool, optional
         Whether a FITS cutout crosses the edge of the data. It is None if no cutout was asked for.
+    wavelengths : tuple of float, optional
+        The wavelength of each band in microns, if all are known.
+    jansky : float, optional
+        The flux density of a pixel whose value is 1, if the bands are calibrated.
+    is_deep_picture : bool
+        Whether the values are from a picture file of more than 8 bits, which may hold either kind. `kind` is
+        then a guess, and the channels run from red to blue in either case.
+    is_corrected : bool
+        Whether version 1 of the rendering may have read these pixels differently.
+    doubts : tuple of str
+        What had to be guessed or could not be done, in sentences for the user.
     """
 
     data: np.ndarray
@@ -50,6 +82,25 @@ class Pixels:
     field_of_view: float | None = None
     tilt: float | None = None
     padded: bool | None = None
+    wavelengths: tuple[float, ...] | None = None
+    jansky: float | None = None
+    is_deep_picture: bool = False
+    is_corrected: bool = False
+    doubts: tuple[str, ...] = ()
+
+    def with_deep_pictures_as(self, kind: str | None) -> "Pixels":
+        """Return the pixels under their dataset's rule for the `kind` of deep pictures, if it has one."""
+        return replace(self, kind=kind) if kind and self.is_deep_picture else self
+
+    @property
+    def blue_to_red(self) -> np.ndarray:
+        """The values with the bluest band or channel first, whatever their kind."""
+        return self.data[..., ::-1] if self.kind == DISPLAY or self.is_deep_picture else self.data
+
+    @property
+    def pixel_scale(self) -> float | None:
+        """The side of a pixel in arcseconds, if the image has a WCS."""
+        return self.field_of_view / len(self.data) if self.field_of_view else None
 
     @property
     def band_names(self) -> str | None:
@@ -77,3 +128,13 @@ def centre_square(data: np.ndarray, side: int | None = None) -> np.ndarray:
     top = (rows - side) // 2
     left = (columns - side) // 2
     return data[top : top + side, left : left + side]
+
+
+def choose_channels(image: np.ndarray, bands: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    """Apply `--bands` to an array whose last axis holds unnamed bands. Return it, with any names given."""
+    count = image.shape[2]
+    if bands and all(band.isdigit() and 1 <= int(band) <= count for band in bands):
+        return image[..., [int(band) - 1 for band in bands]], None
+    if len(bands) not in (0, count) or count > MAX_BANDS:
+        raise BadImage(f"has {count} bands. Name them all, or choose by number, as in --bands 1,2,3")
+    return image, tuple(bands) or None

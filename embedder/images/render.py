@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels
-from embedder.images.stretch import STRETCHES, is_noise
+from embedder.images.stretch import STRETCHES, is_noise, signed_asinh
 from store.features.recipe import Rendering
 from store.features.thumbnails import THUMBNAIL_SIDE
 from store.messages.errors import list_names
@@ -18,13 +18,15 @@ __all__ = [
     "perceptual_hash",
     "pixel_hash",
     "render",
+    "render_flux",
+    "render_signed",
     "resize",
     "stretch_for",
     "thumbnail",
 ]
 
-VERSION = 1
-"""The version of the rendering, saved in every recipe. Raise it with any change to a file's picture."""
+VERSION = 2
+"""The version of the rendering, saved with every row. Raise it with any change to how pixels are read."""
 
 DEFAULT_STRETCH = {FLUX: "asinh", DISPLAY: "none"}
 
@@ -47,19 +49,41 @@ def render(pixels: Pixels, rendering: Rendering) -> Image.Image:
         if data.dtype == np.uint8 and stretch == "none" and data.shape[2] == 3:
             return Image.fromarray(data)
         white = np.iinfo(data.dtype).max if data.dtype.kind == "u" else 1
-        values = data.astype(np.float32) / white
+        picture = _as_picture(_stretched(data.astype(np.float32) / white, stretch, rendering.per_band))
     else:
-        values = _colour_channels(_checked_flux(pixels), stretch)
-    parts = np.dsplit(values, values.shape[2]) if rendering.per_band else [values]
-    with np.errstate(all="ignore"):
-        stretched = np.dstack([STRETCHES[stretch](part) if _varies(part) else part * 0 for part in parts])
-        if pixels.kind == FLUX and rendering.noise_clip is not None:
-            stretched = np.where(is_noise(values, rendering.noise_clip), 0, stretched)
-    picture = np.rint(255 * np.clip(np.nan_to_num(stretched), 0, 1)).astype(np.uint8)
-    if picture.min() == picture.max():
+        picture = render_flux(_checked_flux(pixels), rendering)
+    if np.ptp(np.asarray(picture)) == 0:
         other_flag = " and --noise-clip" if rendering.noise_clip else ""
         raise BadImage(f"comes out blank under --stretch {stretch}{other_flag}")
-    return Image.fromarray(np.broadcast_to(picture, (*picture.shape[:2], 3)))
+    return picture
+
+
+def render_flux(flux: np.ndarray, rendering: Rendering) -> Image.Image:
+    """Return the picture of float32 bands that run from blue to red."""
+    stretch = stretch_for(FLUX, rendering)
+    values = _colour_channels(flux, stretch)
+    stretched = _stretched(values, stretch, rendering.per_band)
+    if rendering.noise_clip is not None:
+        with np.errstate(all="ignore"):
+            stretched = np.where(is_noise(values, rendering.noise_clip), 0, stretched)
+    return _as_picture(stretched)
+
+
+def render_signed(difference: np.ndarray) -> Image.Image:
+    """Return the picture of a difference image, in which zero is grey and negative values are dark."""
+    return _as_picture(signed_asinh(difference[..., None]))
+
+
+def _stretched(values: np.ndarray, stretch: str, per_band: bool) -> np.ndarray:
+    parts = np.dsplit(values, values.shape[2]) if per_band else [values]
+    with np.errstate(all="ignore"):
+        return np.dstack([STRETCHES[stretch](part) if _varies(part) else part * 0 for part in parts])
+
+
+def _as_picture(brightness: np.ndarray) -> Image.Image:
+    """Return one or three channels of values from 0 to 1 as an 8-bit RGB picture."""
+    levels = np.rint(255 * np.clip(np.nan_to_num(brightness), 0, 1)).astype(np.uint8)
+    return Image.fromarray(np.broadcast_to(levels, (*levels.shape[:2], 3)))
 
 
 def _varies(values: np.ndarray) -> bool:
@@ -69,7 +93,8 @@ def _varies(values: np.ndarray) -> bool:
 
 def _checked_flux(pixels: Pixels) -> np.ndarray:
     """Return the flux as float32 with NaN for infinities, and refuse an image that has a blank band."""
-    flux = np.where(np.isfinite(pixels.data), pixels.data, np.nan).astype(np.float32, copy=False)
+    values = pixels.blue_to_red
+    flux = np.where(np.isfinite(values), values, np.nan).astype(np.float32, copy=False)
     if np.isnan(flux).all():
         raise BadImage("every pixel is NaN")
     blank = [band for band in range(flux.shape[2]) if not _varies(flux[..., band])]

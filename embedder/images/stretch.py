@@ -11,7 +11,7 @@ import numpy as np
 
 from embedder.images.pixels import BadImage, centre_square
 
-__all__ = ["STRETCHES", "is_noise"]
+__all__ = ["STRETCHES", "is_noise", "signed_asinh"]
 
 _MOST_SAMPLES = 1 << 18
 _SIGMA_PER_MAD = 1.4826  # A Gaussian's σ, in units of its median absolute deviation.
@@ -93,6 +93,17 @@ def _asinh(flux: np.ndarray) -> np.ndarray:
         return AsinhStretch(max(_LINEAR_SIGMAS * noise, _LEAST_LINEAR_FRACTION))
 
     return _stretch_preserving_colour(_sky_subtracted(flux), make_curve)
+
+
+def signed_asinh(flux: np.ndarray) -> np.ndarray:
+    """Stretch a difference image, so that the sky is at 0.5 and the largest residual of either sign fits."""
+    above_sky = _sky_subtracted(flux)
+    noise = _noise_sigma(above_sky)
+    above_sky = np.nan_to_num(above_sky)
+    white = max(_central_peak(np.abs(above_sky)), _LOWEST_WHITE_IN_SIGMAS * noise)
+    white = white or float(np.abs(above_sky).max()) or 1
+    linear_range = max(_LINEAR_SIGMAS * noise, _LEAST_LINEAR_FRACTION * white)
+    return 0.5 + 0.5 * np.arcsinh(above_sky / linear_range) / np.arcsinh(white / linear_range)
 
 
 def _sqrt(flux: np.ndarray) -> np.ndarray:

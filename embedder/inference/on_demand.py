@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from cluster.local import cores
+from embedder.inference.additions import check_images_suit
 from embedder.inference.hardware import choose_hardware
 from embedder.inference.pipeline import EmbeddingJob, Pipeline
 from embedder.inference.recipes import rebuild_network
@@ -15,6 +16,7 @@ from embedder.models.names import Weights
 from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import Dataset, open_dataset
 from embedder.sources.options import SourceOptions
+from store.features.measuring import MEASURED
 from store.features.shards import FAILED
 from store.features.spec import FeatureSpec
 from store.messages.errors import UserError, list_names
@@ -53,10 +55,15 @@ class OnDemandEmbedder:
         return open_dataset(dataset, options, self.spec.recipe.rendering)
 
     def blocks(self, data: Dataset, columns: Sequence[str]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
-        """Yield the objects that could be embedded, with their joined `columns`, a block at a time."""
+        """Yield the objects that could be embedded, with their joined `columns`, a block at a time.
+
+        The table of objects has the recipe's measurements, if it has any.
+        """
         hardware = choose_hardware(self.device)
         spec, network = rebuild_network(self.spec, data.rendering, self.backbone)
         spec.recipe.check_fits(self.spec.recipe, "The new images", self.owner)
+        data.warn_if_read_differently(self.spec.recipe.rendering, self.owner)
+        check_images_suit(spec, data)
         objects = data.source.objects
         block_rows = _ROWS_PER_BLOCK[hardware.kind]
         job = EmbeddingJob(
@@ -78,7 +85,12 @@ class OnDemandEmbedder:
                     has_failed = records["state"] == FAILED
                     failures += records.select(block["id"], "reason").filter(has_failed).rows()
                     vectors = np.hstack([embedded.vectors[name] for name in columns])
-                    yield _with_measured_columns(block, records)[embedded.indices], vectors
+                    table = _with_recorded_columns(block, records)[embedded.indices]
+                    if spec.measuring:
+                        names = list(spec.measuring.columns)
+                        measured = pl.DataFrame(embedded.vectors[MEASURED], names, orient="row")
+                        table = table.with_columns(measured.fill_nan(None))
+                    yield table, vectors
                     advance(len(block))
         finally:
             pipeline.close()
@@ -95,7 +107,7 @@ def _report_failures(failures: list[tuple[str, str]], attempted: int) -> None:
         log.warning("Left out %s image(s) that failed: %s.", f"{len(distinct):,}", reasons)
 
 
-def _with_measured_columns(objects: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
+def _with_recorded_columns(objects: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
     """Return `objects` with what reading the images showed: `padded`, and positions that were not listed."""
     measured: list[pl.Expr | pl.Series] = [
         pl.coalesce(objects.get_column(name, default=None), records[name]).alias(name)

@@ -11,28 +11,17 @@ import numpy as np
 import polars as pl
 
 from cluster.pulse import beat
-from embedder.images.pixels import BadImage
-from embedder.images.render import perceptual_hash, pixel_hash, resize, thumbnail
+from embedder.inference.decoding import RECORD_SCHEMA, Decoded, decode, failed_record
 from embedder.inference.engine import Engine
 from embedder.inference.hardware import Hardware
 from embedder.models.network import Network
 from embedder.sources.base import Reader
-from embedder.sources.pictures import load_picture
+from store.features.measuring import MEASURED, dtype_of
 from store.features.search_vector import SEARCH
-from store.features.shards import DONE, FAILED, RECORD, STAMP
 from store.features.spec import FeatureSpec, split_columns
-from store.features.thumbnails import THUMBNAILS
 
-__all__ = ["KNOWN_HASH", "EmbeddedRows", "EmbeddingJob", "Pipeline"]
+__all__ = ["EmbeddedRows", "EmbeddingJob", "Pipeline"]
 
-KNOWN_HASH = "_known_hash"
-"""An optional column of a listing: the hash of the pixels that an object's stored vector was made from."""
-
-# The pipeline gives each object's thumbnail, and those columns of its record that the caller does not know.
-_RESULT_SCHEMA = pl.Schema(
-    {name: dtype for name, dtype in (RECORD | THUMBNAILS).items() if name not in ("row", *STAMP)}
-)
-_BLANK_RECORD = dict.fromkeys(_RESULT_SCHEMA)
 # Reading from a server is mostly waiting, so it takes more threads than there are cores.
 _REMOTE_READ_THREADS = 32
 _NOT_FINITE = "its features are NaN, or too large for float16; try --precision fp32"
@@ -53,9 +42,9 @@ class EmbeddingJob:
     hardware : Hardware
         Where and how the network runs.
     expected_pictures : int
-        About how many pictures the worker will embed in all. It decides whether to compile the network.
+        About how many objects the worker will embed in all. It decides whether to compile the network.
     max_batch_size : int
-        The most pictures that the worker is given at a time.
+        The most objects that the worker is given at a time.
     """
 
     reader: Reader
@@ -81,9 +70,9 @@ class EmbeddedRows:
         A record for each row, which says whether it is done or has failed, with its `thumbnail`.
     indices : np.ndarray
         The positions in `records` of the rows that got new vectors. A row that is done and is not among them
-        has the same pixels as before.
+        keeps its vector: it has the same pixels as before, or else is marked `outdated`.
     vectors : dict
-        A float16 matrix for each column, with a row for each of `indices`.
+        A matrix for each of the feature set's arrays, with a row for each of `indices`.
     """
 
     records: pl.DataFrame
@@ -96,7 +85,10 @@ class Pipeline:
 
     def __init__(self, job: EmbeddingJob, cores: int) -> None:
         self._job = job
-        self._engine = Engine(job.network, job.hardware, cores, job.expected_pictures, job.max_batch_size)
+        pictures = job.spec.recipe.model.pictures
+        self._engine = Engine(
+            job.network, job.hardware, cores, pictures * job.expected_pictures, pictures * job.max_batch_size
+        )
         threads = max(cores, _REMOTE_READ_THREADS) if job.reader.is_remote else cores
         self._decoders = ThreadPoolExecutor(threads)
         self._prefetch = max(self._engine.batch_size * self._engine.lanes, threads)
@@ -108,22 +100,41 @@ class Pipeline:
 
     def run(self, objects: pl.DataFrame) -> EmbeddedRows:
         """Embed the rows of a listing."""
+        spec = self._job.spec
+        computed_on = {"device": self._job.hardware.kind, "precision": self._job.precision}
         records: list[dict[str, Any]] = []
-        indices, matrix = self._run_network(self._decode_ahead(objects, records), len(objects))
-
-        finite = np.isfinite(matrix).all(axis=1)
-        for index in np.compress(~finite, indices):
-            records[index] = _failed_record(_NOT_FINITE)
-        vectors = split_columns(matrix[finite], self._job.network.columns)
-        vectors[SEARCH] = self._job.spec.search.project(vectors, threads=False).astype(np.float16)
-        return EmbeddedRows(pl.DataFrame(records, _RESULT_SCHEMA), np.array(indices, int)[finite], vectors)
-
-    def _run_network(
-        self, pictures: Iterator[tuple[int, np.ndarray]], max_rows: int
-    ) -> tuple[list[int], np.ndarray]:
-        """Return the indices of the pictures and their float16 features, keeping every lane busy."""
-        matrix = np.empty((max_rows, sum(self._job.network.columns.values())), np.float16)
         indices: list[int] = []
+        measurements: list[np.ndarray | None] = []
+
+        def pictures() -> Iterator[np.ndarray]:
+            for index, decoded in enumerate(self._decode_ahead(objects)):
+                records.append(decoded.record | computed_on if decoded.pictures else decoded.record)
+                if decoded.pictures:
+                    indices.append(index)
+                    measurements.append(decoded.measurements)
+                    yield from decoded.pictures
+
+        per_object = spec.recipe.model.pictures
+        matrix = self._run_network(pictures(), per_object * len(objects))
+        vectors = {
+            name: values.reshape(len(indices), per_object * values.shape[1])
+            for name, values in split_columns(matrix, self._job.network.columns).items()
+        }
+        if spec.measuring:
+            shape = (len(indices), len(spec.measuring.columns))
+            vectors[MEASURED] = np.array(measurements, dtype_of(MEASURED)).reshape(shape)
+
+        finite = np.isfinite(matrix).all(axis=1).reshape(len(indices), per_object).all(axis=1)
+        for index in np.compress(~finite, indices):
+            records[index] = failed_record(_NOT_FINITE)
+        vectors = {name: values[finite] for name, values in vectors.items()}
+        vectors[SEARCH] = spec.search.project(vectors, threads=False).astype(np.float16)
+        return EmbeddedRows(pl.DataFrame(records, RECORD_SCHEMA), np.array(indices, int)[finite], vectors)
+
+    def _run_network(self, pictures: Iterator[np.ndarray], most: int) -> np.ndarray:
+        """Return the float16 features of at `most` so many pictures, keeping every lane busy."""
+        matrix = np.empty((most, sum(self._job.network.columns.values())), np.float16)
+        submitted = 0
         in_flight: deque[tuple[int, Future[np.ndarray]]] = deque()
 
         def collect_oldest_batch() -> None:
@@ -132,61 +143,25 @@ class Pipeline:
             with np.errstate(over="ignore"):  # A row that overflows is recorded as failed afterwards.
                 matrix[start : start + len(features)] = features
 
-        while batch := dict(islice(pictures, self._engine.batch_size)):
-            future = self._engine.submit(list(batch.values()))
-            in_flight.append((len(indices), future))
-            indices.extend(batch.keys())
+        while batch := list(islice(pictures, self._engine.batch_size)):
+            in_flight.append((submitted, self._engine.submit(batch)))
+            submitted += len(batch)
             if len(in_flight) > self._engine.lanes:
                 collect_oldest_batch()
         while in_flight:
             collect_oldest_batch()
-        return indices, matrix[: len(indices)]
+        return matrix[:submitted]
 
-    def _decode_ahead(
-        self, objects: pl.DataFrame, records: list[dict[str, Any]]
-    ) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield the index and picture of each object that needs the network.
-
-        Every object's record is appended to `records` on the way.
-        """
+    def _decode_ahead(self, objects: pl.DataFrame) -> Iterator[Decoded]:
+        """Yield each object in order, while the next few are being decoded."""
         # The generator is lazy, so an object starts decoding only when it is drawn into `prefetched`.
         futures = (
-            self._decoders.submit(self._decode, location) for location in objects.iter_rows(named=True)
+            self._decoders.submit(decode, self._job.reader, location, self._job.spec)
+            for location in objects.iter_rows(named=True)
         )
         prefetched = deque(islice(futures, self._prefetch))
         while prefetched:
             prefetched.extend(islice(futures, 1))
-            record, picture = prefetched.popleft().result()
-            records.append(record)
+            decoded = prefetched.popleft().result()
             beat()
-            if picture is not None:
-                yield len(records) - 1, picture
-
-    def _decode(self, location: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray | None]:
-        """Return an object's record and its resized picture, which is None if it failed or is unchanged."""
-        recipe = self._job.spec.recipe
-        try:
-            picture = load_picture(self._job.reader, location, recipe.rendering)
-            pixels = picture.pixels
-            record: dict[str, Any] = {**_BLANK_RECORD, "state": DONE, "pixel_hash": pixel_hash(pixels)}
-            if record["pixel_hash"] == location.get(KNOWN_HASH):
-                return record, None
-            image = picture.image()
-        except BadImage as error:
-            return _failed_record(str(error)), None
-        small = thumbnail(image)
-        record |= {
-            "thumbnail": small.tobytes(),
-            "phash": perceptual_hash(small),
-            "device": self._job.hardware.kind,
-            "precision": self._job.precision,
-            "bands": pixels.band_names,
-            "ra": pixels.ra,
-            "dec": pixels.dec,
-            "padded": pixels.padded,
-        }
-        return record, resize(image, recipe.model.size, recipe.model.crop)
-
-
-def _failed_record(reason: str) -> dict[str, Any]:
-    return {**_BLANK_RECORD, "state": FAILED, "reason": reason}
+            yield decoded

@@ -14,7 +14,7 @@ from store.disk.layout import as_path, is_store, locate_store
 from store.features.recipe import IMPORTED, INT8, ModelRecipe, Recipe, Rendering
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec
-from store.features.stored import FeatureSet, feature_names
+from store.features.stored import FeatureSet, default_feature_name, feature_names
 from store.head_folder.folder import head_names, head_path, head_specs, is_head, read_card
 from store.messages.errors import UserError, list_names
 from store.options.types import Location
@@ -88,7 +88,7 @@ def build_network(
     """Load a network, and return the description of its features together with the network itself.
 
     Whatever `request` leaves unset is copied from `like`. If `request` names a backbone with other weights,
-    only the size, crop and views are copied.
+    its columns and quantisation are not copied.
     """
     from embedder.models.backbone import load_backbone
     from embedder.models.network import Network
@@ -102,6 +102,7 @@ def build_network(
         views = copied.views if copied else 1
 
     backbone = load_backbone(_backbone_to_load(request, copied), size)
+    measuring = like.measuring if like else None
     if copied and copied.weights != backbone.weights:
         if request.backbone is None:
             raise UserError(
@@ -114,13 +115,14 @@ def build_network(
 
     quantisation = request.quantisation
     network = Network(backbone, size, views, request.layers, request.pools, int8=quantisation == INT8)
-    search = SearchVector.default(list(network.columns))
-    if like and set(like.search.columns) <= network.columns.keys():
-        search = like.search
     model = ModelRecipe(
         backbone.name, backbone.architecture, backbone.weights, size, crop, views, quantisation
     )
-    return FeatureSpec(Recipe(rendering, model), network.columns, search), network
+    spec = FeatureSpec(Recipe(rendering, model), network.columns, SearchVector.default(list(network.columns)))
+    spec = spec.with_band_groups(copied.band_groups if copied else None).with_measuring(measuring)
+    if like and set(like.search.columns) <= network.columns.keys():
+        spec = replace(spec, search=like.search)
+    return spec, network
 
 
 def _backbone_to_load(request: ModelRequest, copied: ModelRecipe | None) -> "str | nn.Module":
@@ -133,7 +135,7 @@ def _backbone_to_load(request: ModelRequest, copied: ModelRecipe | None) -> "str
 
 def _with_columns_and_quantisation_of(like: FeatureSpec, request: ModelRequest) -> ModelRequest:
     """Return `request` with its layers, pools and quantisation, where unset, taken from `like`."""
-    layers_and_pools = [name.split(".") for name in (*like.columns, *like.search.columns)]
+    layers_and_pools = [name.split(".") for name in (*like.vector_columns, *like.search.columns)]
     return replace(
         request,
         layers=request.layers or [int(layer) for layer, _ in layers_and_pools],
@@ -156,25 +158,26 @@ def rebuild_network(
 def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
     """Return the descriptions of the feature sets that `--like` refers to.
 
-    `like` is a store with one feature set, a path `STORE/features.zarr/NAME`, or a head, which may use
-    several. A head is given by its path, or by its name in the store at `root`.
+    `like` is a store with one feature set or a default one, a path `STORE/features.zarr/NAME`, or a
+    head, which may use several. A head is given by its path, or by its name in the store at `root`.
     """
     path = as_path(like)
     if root is not None and str(like) in head_names(root) and not is_head(path):
         path = head_path(root, str(like))
     if is_head(path):
-        return list(head_specs(path, read_card(path)).values())
+        return [spec.without_encodings() for spec in head_specs(path, read_card(path)).values()]
     if path.parent.name == "features.zarr" and path.name in feature_names(path.parent.parent):
         return [FeatureSet(locate_store(path.parent.parent), path.name).spec]
     if not is_store(path):
         raise UserError(f"--like {like} is neither a store nor a head. Give the path of one's folder.")
-    stored_names = feature_names(locate_store(path))
-    if len(stored_names) != 1:
+    name = default_feature_name(locate_store(path))
+    if name is None:
+        stored_names = feature_names(path)
         raise UserError(
             f"{path} has {len(stored_names)} feature sets ({list_names(stored_names)}). "
             f"Give --like {path}/features.zarr/NAME."
         )
-    return [FeatureSet(path, stored_names[0]).spec]
+    return [FeatureSet(path, name).spec]
 
 
 def with_finetuned_backbone(request: ModelRequest, root: UPath) -> ModelRequest:

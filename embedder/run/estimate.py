@@ -15,6 +15,7 @@ from cluster.local import cores
 from cluster.nodes import Node
 from cluster.workers import Workers
 from embedder.inference.pipeline import EmbeddingJob, Pipeline
+from store.features.measuring import dtype_of
 from store.features.shards import FAILED
 from store.features.stored import shard_rows_for
 
@@ -26,7 +27,6 @@ _MAX_TRIAL_IMAGES = 8192
 _FIRST_ROUND_IMAGES = {"cpu": 8, "mps": 64, "cuda": 512}
 _TRIAL_SECONDS = 5
 
-_FLOAT16_BYTES = 2
 # The fraction of their size that float16 features keep under zstd.
 _COMPRESSED_FRACTION = 0.93
 # What one object adds to the store's tables, and to its shard's record for each column.
@@ -39,8 +39,8 @@ def estimate_cost(job: EmbeddingJob, where: pl.DataFrame, objects: int, workers:
 
     `objects` is the size of the whole store, which decides the size of its shards.
     """
-    widths = [*job.spec.columns.values(), job.spec.search.width]
-    vector_bytes = _FLOAT16_BYTES * _COMPRESSED_FRACTION * sum(widths)
+    widths = job.spec.arrays
+    vector_bytes = _COMPRESSED_FRACTION * sum(dtype_of(name).itemsize * widths[name] for name in widths)
     bytes_per_object = vector_bytes + _CHECKSUM_BYTES * len(widths) + _TABLE_BYTES
     shards = math.ceil(len(where) / shard_rows_for(objects))
     rate, tried, failed = _measure_rate(job, where, workers) if len(where) else (0.0, 0, 0)

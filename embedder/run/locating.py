@@ -9,7 +9,7 @@ from embedder.run.intake import check_same_dataset, saved_source
 from embedder.sources.opening import dataset_name, dataset_path
 from embedder.sources.options import LISTING, SourceOptions, fill_unset
 from store.disk.layout import as_path, locate_store
-from store.features.stored import feature_names
+from store.features.stored import default_feature_name, feature_names
 from store.messages.errors import UserError, list_names
 from store.options.types import Location
 
@@ -45,11 +45,12 @@ def locate_store_and_dataset(
 
 
 def only_feature_set(store: Location | None) -> str | None:
-    """Return the name of a store's only feature set, or None if it has none. Several are an error."""
-    names = feature_names(_existing_store(store))
-    if len(names) > 1:
+    """Return the name of a store's only or default feature set, or None if it has none at all."""
+    root = _existing_store(store)
+    name = default_feature_name(root)
+    if name is None and (names := feature_names(root)):
         raise UserError(f"The store has several feature sets: {list_names(names)}. Choose one with --name.")
-    return names[0] if names else None
+    return name
 
 
 def _existing_store(store: Location | None) -> UPath:

@@ -29,8 +29,9 @@ _SUFFIX_FORMATS = {
     "noise_clip": "clip{:g}",
     "per_band": "per-band",
     "weights": "{:.6}",
-    "version": "v{}",
+    "north_up": "north-up",
     "quantisation": "{}",
+    "band_groups": "all-bands",
 }
 # These lengths leave room for the suffixes, and then for a hash.
 _MAX_BASE_LENGTH = 50
@@ -85,6 +86,8 @@ def _mismatch(stored: FeatureSpec, wanted: FeatureSpec) -> str:
         return differences(stored.recipe.model, wanted.recipe.model)
     if _effective_settings(stored.recipe.rendering) != _effective_settings(wanted.recipe.rendering):
         return differences(stored.recipe.rendering, wanted.recipe.rendering)
+    if wanted.measuring and wanted.measuring != stored.measuring:
+        return "other measurements" if stored.measuring else "no measurements"
     missing = [name for name in wanted.columns if name not in stored.columns]
     return f"no column {list_names(missing)}" if missing else ""
 
@@ -95,7 +98,7 @@ def _effective_settings(rendering: Rendering) -> list[object]:
     The stretch is listed for every kind of pixels. So it makes no difference which kind came first in a
     mixed folder, unless a stretch was chosen.
     """
-    settings = [getattr(rendering, name) for name in (*READING, "noise_clip", "per_band", "version")]
+    settings = [getattr(rendering, name) for name in (*READING, "noise_clip", "per_band")]
     stretches = [stretch_for(kind, rendering) for kind in DEFAULT_STRETCH]
     return [*settings, *stretches]
 
@@ -124,6 +127,10 @@ def _distinguishing_suffixes(spec: FeatureSpec, other: FeatureSpec) -> list[str]
         for key, template in _SUFFIX_FORMATS.items()
         if settings[key] and settings[key] != other_settings[key]
     ]
+    if spec.measuring and spec.measuring != other.measuring:
+        suffixes.append("measured")
+    if other_settings["band_groups"] and not settings["band_groups"]:
+        suffixes.append("averaged")
     if other_settings["quantisation"] and not settings["quantisation"]:
         suffixes.append("float")
     if not suffixes and spec.columns != other.columns:

@@ -6,7 +6,7 @@ from upath import UPath
 from embedder.run.moves import follow_moved_files
 from embedder.sources.base import Source
 from embedder.sources.dataset import Dataset, open_dataset
-from embedder.sources.identity import location_columns, read_pixel_hashes
+from embedder.sources.identity import COMPARED, has_same_pixels, location_columns
 from embedder.sources.options import LISTING, SourceOptions, fill_unset, reads_same_pixels, source_options
 from store.features.shards import STAMP
 from store.features.stored import FeatureSet, picture_sets
@@ -87,10 +87,10 @@ def _reference(root: UPath, data: Dataset, options: SourceOptions) -> tuple[Feat
 
 def _share_replaced(stamps: pl.DataFrame, features: FeatureSet, source: Source) -> float:
     """Estimate the share of a feature set's images that have other pixels in the same rows of the source."""
-    done = features.done_despite_damage([*STAMP, "pixel_hash"])
+    done = features.done_despite_damage([*STAMP, *COMPARED])
     changed = done.join(stamps.with_row_index("row").cast({"row": pl.Int64}), on=["row", *STAMP], how="anti")
     if changed.is_empty():
         return 0
     sample = changed.sort("row").gather_every(len(changed) // _IMAGES_COMPARED + 1)
-    differing = (read_pixel_hashes(source, sample["row"]) != sample["pixel_hash"]).sum()
+    differing = (~has_same_pixels(source, sample["row"], sample)).sum()
     return int(differing) / len(sample) * len(changed) / len(done)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from embedder.inference.pipeline import KNOWN_HASH
+from embedder.images.render import VERSION
+from embedder.inference.decoding import COMPARE_ONLY, KNOWN_BANDS, KNOWN_HASH
 from embedder.run.screening import CRASH_REASONS
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.options import reads_same_pixels
@@ -52,11 +53,15 @@ def plan_tasks(
     records: Iterable[pl.DataFrame],
     *,
     labelled_only: bool = False,
+    renew: bool = False,
 ) -> Iterator[ShardTask]:
     """Yield a task for each shard with rows that are not done, or whose files' stamps have changed.
 
     `stamps` has a row for each of the source's objects, and `records` has the record of each shard to
     consider. An object whose file has gone keeps its vector.
+
+    A row that an earlier version of the rendering read is read once more, to see whether it is outdated. It
+    is embedded again only with `renew`.
     """
     ids = read_objects(features.root, []).select("id").head(features.rows)
     is_labelled = None
@@ -78,7 +83,10 @@ def plan_tasks(
         current_stamps = stamps.select(pl.all().gather(indices))
         is_done = record["state"] == DONE
         has_changed = current_stamps["size"].is_not_null() & _rows_differ(record, current_stamps, STAMP)
-        needs_reading = ~is_done | has_changed
+        is_there = current_stamps["size"].is_not_null()
+        is_unchecked = record["version"].ne_missing(VERSION)
+        to_renew = record["outdated"].fill_null(False) & renew
+        needs_reading = ~is_done | has_changed | (is_there & (is_unchecked | to_renew))
         if is_labelled is not None:
             needs_reading &= is_done | is_labelled[shard.start : shard.stop]
         if not needs_reading.any():
@@ -87,7 +95,12 @@ def plan_tasks(
         removed = pl.when(indices.is_null()).then(pl.lit("is no longer in the dataset"))
         known_hash = pl.when(is_done).then(record["pixel_hash"]).alias(KNOWN_HASH)
         locations = listing.select(pl.all().gather(indices))
-        locations = locations.with_columns(pl.coalesce(PROBLEM, removed), known_hash)
+        locations = locations.with_columns(
+            pl.coalesce(PROBLEM, removed),
+            known_hash,
+            record["bands"].alias(KNOWN_BANDS),
+            (is_done & ~has_changed & (not renew)).alias(COMPARE_ONLY),
+        )
         yield ShardTask(
             shard=shard.number,
             stamps=current_stamps.with_columns(record["row"]).filter(needs_reading),

@@ -10,12 +10,15 @@ from upath import UPath
 
 from cluster.check import require_stores
 from cluster.workers import Workers
+from embedder.images.render import VERSION
+from embedder.inference.additions import Additions, check_images_suit
 from embedder.inference.hardware import Hardware
 from embedder.inference.pipeline import EmbeddingJob
 from embedder.inference.recipes import ModelRequest, build_network
 from embedder.models.exporting import trained_on
 from embedder.run.dispatch import embed_shards, require_images, verified_records
 from embedder.run.estimate import estimate_cost
+from embedder.run.findings import settle_version, warn_of_doubts, warn_of_mixed_bands
 from embedder.run.intake import (
     check_catalog,
     handle_removed_objects,
@@ -33,11 +36,19 @@ from embedder.sources.base import Source
 from embedder.sources.dataset import Dataset, log_classes, open_dataset
 from embedder.sources.identity import with_store_ids
 from embedder.sources.options import SourceOptions
+from embedder.sources.sample import take_sample
 from store.disk.layout import check_name
 from store.features.shards import DONE, FAILED, STAMP
 from store.features.spec import FeatureSpec
-from store.features.stored import FeatureSet, create_features, feature_names, shard_rows_for
-from store.messages.errors import UserError, list_names
+from store.features.stored import (
+    FeatureSet,
+    create_features,
+    default_feature_name,
+    feature_names,
+    make_default,
+    shard_rows_for,
+)
+from store.messages.errors import UserError
 from store.messages.log import log
 from store.objects.labels import read_labels, with_labels
 from store.objects.table import read_objects
@@ -48,10 +59,12 @@ __all__ = ["RunSettings", "update_feature_set"]
 
 @dataclass(frozen=True)
 class RunSettings:
-    """How a run is carried out. None of this is part of the recipe.
+    """How a run is carried out, and what it adds to the recipe of each feature set.
 
     Attributes
     ----------
+    additions : Additions
+        What is made of each image besides one picture.
     hardware : Hardware
         The device, precision and batch size of each worker.
     workers : Workers
@@ -60,16 +73,20 @@ class RunSettings:
         The shards that this run is responsible for.
     labelled_only : bool
         Whether unlabelled objects are left pending.
+    renew : bool
+        Whether rows whose images are now read differently are embedded again.
     dry_run : bool
         Whether the cost is only estimated, and nothing is written.
     float_precision_given : bool
         Whether the user chose fp32, bf16 or fp16, which conflicts with an int8 recipe.
     """
 
+    additions: Additions
     hardware: Hardware
     workers: Workers
     part: ShardSelection
     labelled_only: bool
+    renew: bool
     dry_run: bool
     float_precision_given: bool
 
@@ -90,7 +107,8 @@ def update_feature_set(
     """
     data, job = _prepare_job(root, dataset, options, name, request, like, settings)
     name = choose_name(root, name, job.spec, same_search=like is not None)
-    announce_second_feature_set(root, name, job.spec)
+    if not settings.additions:
+        announce_second_feature_set(root, name, job.spec)
     require_images(settings.workers.cluster, data.source)
     if settings.dry_run:
         log_classes(data.source.objects)
@@ -103,14 +121,18 @@ def update_feature_set(
     _log_store_classes(root, data.source)
     require_stores(settings.workers.cluster, [root])
     features = _open_feature_set(root, name, job.spec, object_count)
+    _settle_deep_pictures(features, data)
     network = job.network
     if features.spec.columns != job.spec.columns:
         # The feature set has more columns than were asked for, and all of them must be filled.
         _, network = build_network(ModelRequest(request.backbone), data.rendering, features.spec)
     job = replace(job, spec=features.spec, network=network, max_batch_size=features.shard_rows)
-    reports = _embed_outdated_rows(features, data.source, stamps, job, settings)
+    reports = _embed_rows(features, data.source, stamps, job, settings)
 
     records = _update_rest_of_store(root, features, data, reports)
+    if settings.additions and default_feature_name(root) != name:
+        make_default(root, name)
+        log.info("Commands now use %s, unless --features names another of the store's feature sets.", name)
     records = records.filter(settings.part.contains_row(features))
     embedded = sum(report.embedded for report in reports)
     return EmbedResult(
@@ -146,6 +168,8 @@ def _prepare_job(
         check_catalog(root, data.source, options)
 
     spec, network = build_network(request, data.rendering, copied)
+    spec = settings.additions.added_to(spec, data)
+    check_images_suit(spec, data)
     if spec.recipe.model.quantisation and settings.float_precision_given:
         raise UserError(
             "The recipe is in int8, so leave out --precision. For features in floats, give --backbone and "
@@ -153,6 +177,7 @@ def _prepare_job(
         )
     if like and spec.recipe.model == like.recipe.model:
         spec.recipe.check_fits(like.recipe, "These images", "those of --like")
+        data.warn_if_read_differently(like.recipe.rendering, "What --like names")
     job = EmbeddingJob(
         data.source.reader,
         spec,
@@ -181,12 +206,26 @@ def _open_feature_set(root: UPath, name: str, spec: FeatureSpec, rows: int) -> F
     return features
 
 
-def _embed_outdated_rows(
+def _settle_deep_pictures(features: FeatureSet, data: Dataset) -> None:
+    """Give a feature set a rule for deep pictures, if it has none and its dataset now has such pictures."""
+    rendering = features.spec.recipe.rendering
+    if rendering.deep_pictures is not None:
+        return
+    sample = data.sample
+    if not sample.images and rendering.version < VERSION:
+        sample = take_sample(data.source, None, None)
+    if sample.deep_pictures is not None:
+        features.amend_rendering(deep_pictures=sample.deep_pictures)
+
+
+def _embed_rows(
     features: FeatureSet, source: Source, stamps: pl.DataFrame, job: EmbeddingJob, settings: RunSettings
 ) -> list[ShardReport]:
     """Verify this part's shards, and embed their rows that are pending, failed, damaged or changed."""
     records = verified_records(features, settings.part.shards(features), settings.workers)
-    tasks = plan_tasks(features, source, stamps, records, labelled_only=settings.labelled_only)
+    tasks = plan_tasks(
+        features, source, stamps, records, labelled_only=settings.labelled_only, renew=settings.renew
+    )
     return embed_shards(features, job, sorted(tasks, key=attrgetter("shard")), settings.workers)
 
 
@@ -201,27 +240,23 @@ def _update_rest_of_store(
     save_measured_columns(root, data.source, records, data.rendering.field_of_view)
     changed_rows = [row for report in reports for row in report.changed_rows]
     invalidate_other_sets(features, records, changed_rows)
-    _warn_of_mixed_bands(records, read_objects(root, [])["id"])
+    done = records.with_columns(read_objects(root, [])["id"].head(len(records))).filter(state=DONE)
+    warn_of_mixed_bands(done)
+    warn_of_doubts(done, data.sample.doubts)
+    settle_version(features, done)
     is_removed = handle_removed_objects(root, data.source, records)
     # A bad file that has been deleted is no longer a failure of the run.
     return records.filter(~is_removed | (records["state"] == DONE))
-
-
-def _warn_of_mixed_bands(records: pl.DataFrame, ids: pl.Series) -> None:
-    groups = records.drop_nulls("bands").group_by("bands").agg(pl.len(), pl.first("row")).sort("len", "bands")
-    if len(groups) > 1:
-        log.warning(
-            "The images do not all have the same bands: %s. Give --bands to hold them to one choice.",
-            list_names(f"{bands} ({count:,}, such as {ids[row]})" for bands, count, row in groups.rows()),
-        )
 
 
 def _dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings: RunSettings) -> EmbedResult:
     """Return an estimate of the run's cost. Rows that are recorded as done are trusted, and not verified."""
     pending = source.objects.with_row_index("_index")
     if name in feature_names(root):
-        done_rows = FeatureSet(root, name).done_rows()
-        done_ids = read_objects(root, []).select("id")[done_rows]
+        done = FeatureSet(root, name).done(["outdated"])
+        if settings.renew:
+            done = done.filter(pl.col("outdated").ne_missing(True))
+        done_ids = read_objects(root, []).select("id")[done["row"]]
         pending = pending.join(done_ids, on="id", how="anti", maintain_order="left")
     reused = len(source.objects) - len(pending)
     if settings.labelled_only:

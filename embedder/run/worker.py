@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import polars as pl
 from upath import UPath
 
-from embedder.inference.pipeline import KNOWN_HASH, EmbeddedRows, EmbeddingJob, Pipeline
+from embedder.inference.decoding import KNOWN_HASH
+from embedder.inference.pipeline import EmbeddedRows, EmbeddingJob, Pipeline
 from embedder.run.resume import ShardTask
 from embedder.run.screening import screened
 from store.disk.activity import mark_reading
@@ -13,6 +15,9 @@ from store.features.stored import FeatureSet
 from store.features.thumbnails import save_thumbnails
 
 __all__ = ["ShardReport", "ShardWorker"]
+
+# The columns of a record that an unchanged image leaves as they are.
+_SET_BY_EMBEDDING = ("phash", "device", "precision")
 
 
 @dataclass(frozen=True)
@@ -47,17 +52,20 @@ class ShardWorker:
         records = task.stamps.hstack(embedded.records)
         save_thumbnails(self._features, task.shard, records)
         records = records.drop("thumbnail")
-        known_hashes = task.locations[KNOWN_HASH]
-        is_unchanged = (records["state"] == DONE) & records["pixel_hash"].eq_missing(known_hashes)
+        is_embedded = pl.int_range(len(records), eager=True).is_in(embedded.indices.tolist())
+        keeps_vector = (records["state"] == DONE) & ~is_embedded
 
         shard = Shard(self._features, task.shard)
-        if is_unchanged.any():  # These files were only touched or copied, so just their stamps are new.
-            no_rows = embedded.indices[:0]
-            shard.write(task.stamps.filter(is_unchanged), no_rows, {})
-        if not is_unchanged.all():
+        no_rows = embedded.indices[:0]
+        if len(outdated := records.filter(keeps_vector, outdated=True)):
+            shard.write(outdated.select("row", "version", "outdated"), no_rows, {})
+        if len(unchanged := records.filter(keeps_vector, outdated=False)):
+            shard.write(unchanged.drop(_SET_BY_EMBEDDING), no_rows, {})
+        if not keeps_vector.all():
             embedded_rows = records["row"].to_numpy()[embedded.indices]
-            shard.write(records.filter(~is_unchanged), embedded_rows, embedded.vectors)
-        changed_rows = records.filter(~is_unchanged & known_hashes.is_not_null())["row"].to_list()
+            shard.write(records.filter(~keeps_vector), embedded_rows, embedded.vectors)
+        had_vector = task.locations[KNOWN_HASH].is_not_null()
+        changed_rows = records["row"].filter(had_vector & ~keeps_vector).to_list()
         return ShardReport(len(records), len(embedded.indices), changed_rows)
 
     def close(self) -> None:

@@ -67,6 +67,8 @@ class Source:
         Whether the ids were made from the names of the files, and so would change if a file were moved.
     folder_labels : bool
         Whether the labels are the names of the files' folders.
+    may_be_mixed : bool
+        Whether each object has a file of its own, so that one image says little about the others.
     """
 
     path: str | None
@@ -78,6 +80,7 @@ class Source:
     catalog: Catalog | None = None
     named_by_location: bool = False
     folder_labels: bool = False
+    may_be_mixed: bool = False
 
     @property
     def locations(self) -> pl.DataFrame:

@@ -95,7 +95,9 @@ class _Thumbnails:
         ids = read_objects(features.root, [])["id"].gather(pl.concat(missing.values())["row"])
         # An image that has changed since it was embedded no longer shows what its vector stands for.
         results = map_pictures(
-            stored_dataset(features), ids, lambda picture, pixels: (pixel_hash(pixels), thumbnail(picture))
+            stored_dataset(features),
+            ids,
+            lambda image, picture: (pixel_hash(picture.pixels), thumbnail(image)),
         )
         unreadable = 0
         with progress("Making thumbnails", len(ids)) as advance:

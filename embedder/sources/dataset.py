@@ -1,18 +1,19 @@
 """Opening a dataset: listing its objects, and choosing how their pixels are rendered."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from embedder.images.pixels import FLUX, BadImage, Pixels
+from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels
 from embedder.images.render import DEFAULT_STRETCH, VERSION
 from embedder.sources.base import PROBLEM, Source
 from embedder.sources.opening import open_source
 from embedder.sources.options import READING, SHOWING, SourceOptions, fill_unset, options_set
 from embedder.sources.pictures import Picture, load_picture, read_pixels
+from embedder.sources.sample import Sample, candidate_rows, take_sample
 from store.features.recipe import Rendering
 from store.messages.errors import UserError, flag_name, list_names
 from store.messages.log import log
@@ -30,10 +31,14 @@ _LEAST_OBJECTS_PER_CLASS = 4
 
 @dataclass(frozen=True)
 class Dataset:
-    """The objects to embed, as a `source`, with the `rendering` that turns their pixels into pictures."""
+    """The objects to embed, as a `source`, with the `rendering` that turns their pixels into pictures.
+
+    `sample` holds the images that were read in order to choose the rendering, if any were.
+    """
 
     source: Source
     rendering: Rendering
+    sample: Sample = field(default_factory=Sample)
 
     def picture(self, row: dict[str, Any]) -> Picture:
         """Read the object in a `row` of `source.locations`. A failure raises `BadImage`."""
@@ -51,6 +56,16 @@ class Dataset:
         for note in self.source.notes:
             log.info("%s", note)
         _log_rendering(self.rendering)
+        _log_sample(self.sample, self.rendering)
+
+    def warn_if_read_differently(self, earlier: Rendering, owner: str) -> None:
+        """Warn if the `earlier` rendering, which `owner` has, may have shown these otherwise."""
+        if earlier.version < VERSION and any(pixels.is_corrected for pixels in self.sample.images):
+            log.warning(
+                "%s dates from an earlier version, which may have read images like these with other colours "
+                "or geometry. To be sure, use `embed run --renew` on its store, and fit any head again.",
+                owner,
+            )
 
 
 def _log_rendering(rendering: Rendering) -> None:
@@ -58,6 +73,36 @@ def _log_rendering(rendering: Rendering) -> None:
     if rendering.field_of_view:
         images += f", {rendering.field_of_view:.4g} arcsec across"
     log.info("Images: %s, stretch %s", images, rendering.stretch)
+
+
+def _log_sample(sample: Sample, rendering: Rendering) -> None:
+    if len(sample.band_counts) > 1:
+        counts = (
+            f"{count} with bands {bands}" if bands else f"{count} pictures"
+            for bands, count in sample.band_counts.most_common()
+        )
+        log.info("They are mixed. Of %d sampled, there are %s.", len(sample.images), list_names(counts))
+    if rendering.deep_pictures == FLUX:
+        log.info(
+            "Picture files of over 8 bits are all taken as flux. If they are finished, give --stretch none."
+        )
+    elif rendering.deep_pictures == DISPLAY:
+        log.info("Picture files of over 8 bits are all taken as finished pictures.")
+    if (
+        sample.images
+        and sample.typical.kind == FLUX
+        and sample.typical.data.shape[2] > 1
+        and not sample.doubts
+    ):
+        is_calibrated = sample.typical.jansky is not None
+        log.info(
+            "Flux: %s",
+            "calibrated by the headers"
+            if is_calibrated
+            else "not calibrated, so the bands are taken to share one scale",
+        )
+    for doubt in sample.doubts:
+        log.warning("%s", doubt)
 
 
 def log_classes(objects: pl.DataFrame) -> None:
@@ -104,7 +149,7 @@ def open_dataset(
     inherited = fill_unset(options, vars(like), READING)
     if same_dataset:
         source = open_source(dataset, fill_unset(inherited, vars(like), SHOWING))
-        settings = {**vars(like), "version": VERSION, **options_set(options, [*READING, *SHOWING])}
+        settings = {**vars(like), **options_set(options, [*READING, *SHOWING])}
         return Dataset(source, Rendering(**settings))
     if options_set(inherited, READING) != options_set(options, READING):
         try:
@@ -117,7 +162,7 @@ def open_dataset(
 
 
 def _open_and_check(dataset: Any, options: SourceOptions, like: Rendering | None) -> Dataset:
-    """List a dataset, and choose its rendering by the first image that works. Refuse it if none seems to."""
+    """List a dataset, and choose its rendering by a sample. Refuse it if no image seems to work."""
     source = open_source(dataset, options)
     rows = _rows_to_try(source.objects)
     ids = source.objects["id"].gather(rows)
@@ -125,23 +170,33 @@ def _open_and_check(dataset: Any, options: SourceOptions, like: Rendering | None
     for object_id, location in zip(ids, source.locations[rows].to_dicts(), strict=True):
         try:
             pixels = read_pixels(source.reader, location)
-            rendering = _rendering_for(pixels, options, like)
-            Picture(pixels, rendering).image()
+            alone = pixels.with_deep_pictures_as(_rule_for_deep_pictures(options, like))
+            Picture(alone, _rendering_for(alone, options, like)).image()
         except BadImage as error:
             failures[object_id] = str(error)
         else:
-            return Dataset(source, rendering)
+            sample = take_sample(source, pixels, _rule_for_deep_pictures(options, like))
+            if sample.typical.kind != FLUX and (
+                unused := options_set(options, ["bands", "hdu", "noise_clip"])
+            ):
+                log.warning(
+                    "%s is for FITS and other flux, and leaves pictures as they are.", flag_name(min(unused))
+                )
+            rendering = _rendering_for(sample.typical, options, like)
+            return Dataset(source, replace(rendering, deep_pictures=sample.deep_pictures), sample)
     raise _no_usable_image(failures)
 
 
-def _rows_to_try(objects: pl.DataFrame) -> np.ndarray:
-    """Return the rows among which to look for a usable image.
+def _rule_for_deep_pictures(options: SourceOptions, like: Rendering | None) -> str | None:
+    """Return the kind of pixels that the user or a copied recipe takes deep pictures for, if either says."""
+    if options["stretch"]:
+        return DISPLAY if options["stretch"] == "none" else FLUX
+    return like.deep_pictures if like else None
 
-    Rows that are known to have no image are passed over, unless there are no others.
-    """
-    candidates = np.arange(len(objects))
-    if PROBLEM in objects and objects[PROBLEM].has_nulls():
-        candidates = candidates[objects[PROBLEM].is_null().to_numpy()]
+
+def _rows_to_try(objects: pl.DataFrame) -> np.ndarray:
+    """Return the rows among which to look for a usable image."""
+    candidates = candidate_rows(objects)
     first = np.arange(min(_FIRST_ROWS_TRIED, len(candidates)))
     spread = np.linspace(0, len(candidates) - 1, _SPREAD_ROWS_TRIED).astype(int)
     return candidates[np.union1d(first, spread)]
@@ -157,8 +212,6 @@ def _no_usable_image(failures: dict[str, str]) -> UserError:
 
 def _rendering_for(pixels: Pixels, options: SourceOptions, like: Rendering | None) -> Rendering:
     """Return the rendering for a dataset of which `pixels` is one image."""
-    if pixels.kind != FLUX and (unused := options_set(options, ["bands", "hdu", "noise_clip"])):
-        log.warning("%s is for FITS and other flux, and leaves pictures as they are.", flag_name(min(unused)))
     if like is not None and like.pixels == pixels.kind:
         options = fill_unset(options, vars(like), SHOWING)
     settings = {"stretch": DEFAULT_STRETCH[pixels.kind], **options_set(options, [*READING, *SHOWING])}

@@ -10,13 +10,24 @@ from upath import UPath
 
 from cluster.local import cores
 from embedder.images.pixels import BadImage
-from embedder.images.render import pixel_hash
+from embedder.images.render import VERSION, pixel_hash
 from embedder.sources.base import Source
 from embedder.sources.pictures import read_pixels
 from store.objects.table import read_objects
 from store.operations.listings.listing import LOCATION_COLUMNS
 
-__all__ = ["ids_at_locations", "location_columns", "read_pixel_hashes", "with_ids", "with_store_ids"]
+__all__ = [
+    "COMPARED",
+    "has_same_pixels",
+    "ids_at_locations",
+    "location_columns",
+    "read_pixel_hashes",
+    "with_ids",
+    "with_store_ids",
+]
+
+COMPARED = ("pixel_hash", "version", "outdated")
+"""The columns of a record by which `has_same_pixels` knows an image."""
 
 _BATCH_SIZE = 1024  # A thread pool takes all its inputs at once, so batches bound the memory that is used.
 
@@ -68,15 +79,32 @@ def _free_id(name: str, in_use: set[str]) -> str:
 
 def read_pixel_hashes(source: Source, indices: pl.Series) -> pl.Series:
     """Return the hash of the pixels of a source's objects at `indices`, or null where they cannot be read."""
+    return _read_fingerprints(source, indices)["pixel_hash"]
 
-    def read_hash(location: dict[str, Any]) -> int | None:
+
+def has_same_pixels(source: Source, indices: pl.Series, records: pl.DataFrame) -> pl.Series:
+    """Return whether each object at `indices` has the pixels that were embedded, as far as can be told.
+
+    `records` has the `COMPARED` columns of each. A hash that an earlier version took proves nothing against
+    an image that it may have read differently.
+    """
+    now = _read_fingerprints(source, indices)
+    is_from_earlier_version = records["version"].ne_missing(VERSION) | records["outdated"].fill_null(False)
+    return now["pixel_hash"].eq_missing(records["pixel_hash"]) | (
+        is_from_earlier_version & now["is_corrected"]
+    )
+
+
+def _read_fingerprints(source: Source, indices: pl.Series) -> pl.DataFrame:
+    def read(location: dict[str, Any]) -> tuple[int | None, bool]:
         try:
-            return pixel_hash(read_pixels(source.reader, location))
+            pixels = read_pixels(source.reader, location)
         except BadImage:
-            return None
+            return None, False
+        return pixel_hash(pixels), pixels.is_corrected
 
-    hashes: list[int | None] = []
+    rows: list[tuple[int | None, bool]] = []
     with ThreadPoolExecutor(cores()) as pool:
         for batch in source.locations[indices].iter_slices(_BATCH_SIZE):
-            hashes += pool.map(read_hash, batch.to_dicts())
-    return pl.Series("pixel_hash", hashes, pl.UInt64)
+            rows += pool.map(read, batch.to_dicts())
+    return pl.DataFrame(rows, {"pixel_hash": pl.UInt64, "is_corrected": pl.Boolean}, orient="row")

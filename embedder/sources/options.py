@@ -117,6 +117,9 @@ class _ReadingOptions(TypedDict, total=False):
     min_cutout: Annotated[
         str | int | None, _source("The smallest side to cut out, in pixels or as an angle.", check=_length)
     ]
+    north_up: Annotated[
+        bool | None, _source("Resample FITS images so that north is exactly up, and not only to within 45°.")
+    ]
 
 
 class _ShowingOptions(TypedDict, total=False):

@@ -6,16 +6,18 @@ get a `BadImage` that says why if there is none.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
+from embedder.images.band_groups import render_groups
 from embedder.images.degradations import degraded
-from embedder.images.pixels import BadImage, Pixels
-from embedder.images.render import pixel_hash, render
+from embedder.images.pixels import DISPLAY, BadImage, Pixels
+from embedder.images.render import pixel_hash, render, resize
 from embedder.sources.base import DEGRADATION, PROBLEM, Reader
-from store.features.recipe import Rendering
+from store.features.recipe import ModelRecipe, Rendering
 from store.messages.errors import first_line, is_disk_full
 
 __all__ = ["Picture", "failure_reason", "load_picture", "read_pixels"]
@@ -32,15 +34,31 @@ class Picture:
     def image(self) -> Image.Image:
         """Render the pixels in 8-bit RGB. A caller that only compares pixels need not pay for this."""
         with _failing_as_bad_image():
-            image = render(self.pixels, self.rendering)
-            if self.degradation:
-                return degraded(image, self.degradation, pixel_hash(self.pixels))
-            return image
+            return self._degraded(render(self.pixels, self.rendering))
+
+    def for_backbone(self, model: ModelRecipe, image: Image.Image) -> list[np.ndarray]:
+        """Return every picture of the object that the `model` sees, given the result of `image`."""
+        images = [image]
+        if model.band_groups:
+            with _failing_as_bad_image():
+                groups = render_groups(self.pixels, self.rendering, model.band_groups)
+                images = [self._degraded(image) for image in groups]
+        return [resize(image, model.size, model.crop) for image in images]
+
+    def to_measure(self) -> Pixels:
+        """Return the pixels that are measured. Those of a finished picture show any degradation."""
+        if self.degradation and self.pixels.kind == DISPLAY and self.rendering.stretch == "none":
+            return replace(self.pixels, data=np.asarray(self.image()))
+        return self.pixels
+
+    def _degraded(self, image: Image.Image) -> Image.Image:
+        return degraded(image, self.degradation, pixel_hash(self.pixels)) if self.degradation else image
 
 
 def load_picture(reader: Reader, row: dict[str, Any], rendering: Rendering) -> Picture:
     """Read the object in a `row` of `Source.locations`."""
-    return Picture(read_pixels(reader, row), rendering, row.get(DEGRADATION))
+    pixels = read_pixels(reader, row).with_deep_pictures_as(rendering.deep_pictures)
+    return Picture(pixels, rendering, row.get(DEGRADATION))
 
 
 def read_pixels(reader: Reader, row: dict[str, Any]) -> Pixels:

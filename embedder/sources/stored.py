@@ -10,11 +10,12 @@ from PIL import Image
 
 from cluster.local import cores
 from embedder.images.contact_sheet import SIDE, Tile
-from embedder.images.pixels import BadImage, Pixels
+from embedder.images.pixels import BadImage
 from embedder.images.render import resize
 from embedder.sources.dataset import Dataset, open_dataset
-from embedder.sources.identity import read_pixel_hashes, with_store_ids
+from embedder.sources.identity import COMPARED, has_same_pixels, with_store_ids
 from embedder.sources.options import LISTING, fill_unset, source_options
+from embedder.sources.pictures import Picture
 from store.disk.layout import read_manifest
 from store.features.base import Features
 from store.features.stored import FeatureSet, picture_sets
@@ -74,11 +75,11 @@ def compare_images(features: FeatureSet, source: dict[str, Any]) -> pl.DataFrame
     Return each one's `id`, and whether it has the `same` pixels as when it was embedded.
     """
     listed = _open_images(features, source).source
-    done = features.done(["pixel_hash"])
+    done = features.done(COMPARED)
     ids = read_objects(features.root, [])["id"].gather(done["row"])
     done = done.with_columns(ids, indices_of(ids, listed.objects["id"])).drop_nulls("index")
     sample = done.gather_every(len(done) // _IMAGES_COMPARED + 1)
-    same = read_pixel_hashes(listed, sample["index"]).eq_missing(sample["pixel_hash"])
+    same = has_same_pixels(listed, sample["index"], sample)
     return sample.select("id", same=same)
 
 
@@ -93,9 +94,9 @@ def stored_subset(features: Features, wanted: pl.DataFrame) -> Dataset:
 
 
 def map_pictures(
-    data: Dataset, ids: Sequence[str] | pl.Series, transform: Callable[[Image.Image, Pixels], T]
+    data: Dataset, ids: Sequence[str] | pl.Series, transform: Callable[[Image.Image, Picture], T]
 ) -> Iterator[T | str]:
-    """Yield `transform(picture, pixels)` for each of the `ids` in order, or why the object has no picture.
+    """Yield `transform(image, picture)` for each of the `ids` in order, or why the object has no picture.
 
     The pictures are read and transformed by a pool of threads.
     """
@@ -106,7 +107,7 @@ def map_pictures(
             return "is no longer in the dataset"
         try:
             picture = data.picture(location)
-            return transform(picture.image(), picture.pixels)
+            return transform(picture.image(), picture)
         except BadImage as error:
             return str(error)
 
@@ -120,8 +121,9 @@ def map_pictures(
 def tiles_of(data: Dataset, ids: Sequence[str], crop: float, size: int = SIDE) -> list[Tile]:
     """Return a contact sheet's tile for each of the `ids`, with the id as its title."""
 
-    def untitled_tile(picture: Image.Image, pixels: Pixels) -> Tile:
-        return Tile("", None, resize(picture, size, crop), tilt=pixels.tilt, padded=bool(pixels.padded))
+    def untitled_tile(image: Image.Image, picture: Picture) -> Tile:
+        pixels = picture.pixels
+        return Tile("", None, resize(image, size, crop), tilt=pixels.tilt, padded=bool(pixels.padded))
 
     tiles = []
     for object_id, result in zip(ids, map_pictures(data, ids, untitled_tile), strict=True):

@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 
 from embedder.models.names import Weights
+from heads.data.inputs.features import check_catalog_inputs, with_encoded
 from heads.data.labelled import Columns
 from heads.kinds.base import Input
-from store.features.base import Features
+from store.features.base import Features, join_small_blocks
 from store.features.spec import FeatureSpec, split_columns
+from store.objects.table import read_objects
 
 if TYPE_CHECKING:
     from embedder.inference.on_demand import OnDemandEmbedder
@@ -18,9 +20,6 @@ if TYPE_CHECKING:
     from embedder.sources.options import SourceOptions
 
 __all__ = ["from_dataset", "from_pictures", "from_store"]
-
-# Small shards are joined into blocks of this many rows, or their overhead would outweigh their arithmetic.
-_LEAST_BLOCK_ROWS = 4096
 
 
 def from_store(
@@ -32,7 +31,7 @@ def from_store(
     """
     # A feature set that is computed from images sets the blocks, and the others are read to match.
     first, *others = sorted(sets, key=lambda name: not sets[name].reads_images)
-    for rows, vectors in _join_small_blocks(sets[first].blocks(list(specs[first].columns), among)):
+    for rows, vectors in join_small_blocks(sets[first].blocks(list(specs[first].columns), among)):
         blocks = {first: (rows, vectors)}
         for name in others:
             blocks[name] = sets[name].read(list(specs[name].columns), rows, np.float16)
@@ -57,7 +56,10 @@ def from_dataset(
     from embedder.inference.on_demand import OnDemandEmbedder
     from embedder.sources.dataset import log_classes
 
-    embedders = {name: OnDemandEmbedder(spec, owner, backbone, device) for name, spec in specs.items()}
+    embedders = {
+        name: OnDemandEmbedder(spec.without_encodings(), owner, backbone, device)
+        for name, spec in specs.items()
+    }
     datasets = {name: embedder.open(dataset, options) for name, embedder in embedders.items()}
     if ids is None:
         first = next(iter(datasets.values()))
@@ -65,7 +67,9 @@ def from_dataset(
         log_classes(first.source.objects)
     else:
         datasets = {name: data.subset(ids.to_frame("id")) for name, data in datasets.items()}
-    return _embed_blocks(embedders, datasets, "id")
+    for name, data in datasets.items():
+        check_catalog_inputs(specs[name], data.source.objects, "The dataset's --catalog")
+    return _embed_blocks(specs, embedders, datasets, "id")
 
 
 def from_pictures(
@@ -82,21 +86,32 @@ def from_pictures(
     from embedder.inference.on_demand import OnDemandEmbedder
     from embedder.sources.stored import stored_subset
 
-    embedders = {name: OnDemandEmbedder(spec, name, backbone, device) for name, spec in specs.items()}
-    datasets = {name: stored_subset(sets[name], wanted.with_row_index("_place")) for name in specs}
-    return _embed_blocks(embedders, datasets, "_place")
+    embedders = {}
+    datasets = {}
+    for name, spec in specs.items():
+        embedders[name] = OnDemandEmbedder(spec.without_encodings(), name, backbone, device)
+        # The store's catalogue values take precedence, since they may be newer than the dataset's.
+        catalog = read_objects(sets[name].root, spec.table_columns)
+        check_catalog_inputs(spec, catalog, str(sets[name].root))
+        known = wanted.with_row_index("_place").join(catalog, on="id", maintain_order="left")
+        datasets[name] = stored_subset(sets[name], known)
+    return _embed_blocks(specs, embedders, datasets, "_place")
 
 
 def _embed_blocks(
-    embedders: "dict[str, OnDemandEmbedder]", datasets: "dict[str, Dataset]", key: str
+    specs: dict[str, FeatureSpec],
+    embedders: "dict[str, OnDemandEmbedder]",
+    datasets: "dict[str, Dataset]",
+    key: str,
 ) -> Iterator[tuple[pl.DataFrame, Columns]]:
     """Yield blocks of the objects that every embedder could read. The column `key` identifies an object."""
-    specs = {name: embedder.spec for name, embedder in embedders.items()}
-    streams = (embedders[name].blocks(datasets[name], list(spec.columns)) for name, spec in specs.items())
+    streams = (
+        embedders[name].blocks(datasets[name], list(spec.vector_columns)) for name, spec in specs.items()
+    )
     for blocks in zip(*streams, strict=True):
         keyed_blocks = {
-            name: (np.array(objects[key].to_list()), vectors)
-            for name, (objects, vectors) in zip(specs, blocks, strict=True)
+            name: (np.array(objects[key].to_list()), with_encoded(spec, list(spec.columns), vectors, objects))
+            for (name, spec), (objects, vectors) in zip(specs.items(), blocks, strict=True)
         }
         common, columns = _align(keyed_blocks, specs)
         if len(common):
@@ -120,20 +135,3 @@ def _align(
         for column, values in split_columns(kept, specs[name].columns).items():
             columns[Input(name, column)] = values
     return common, columns
-
-
-def _join_small_blocks(
-    blocks: Iterator[tuple[np.ndarray, np.ndarray]],
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield the same rows and vectors in blocks of at least `_LEAST_BLOCK_ROWS`, except for the last."""
-    waiting_rows: list[np.ndarray] = []
-    waiting_vectors: list[np.ndarray] = []
-    for rows, vectors in blocks:
-        waiting_rows.append(rows)
-        waiting_vectors.append(vectors)
-        if sum(map(len, waiting_rows)) >= _LEAST_BLOCK_ROWS:
-            yield np.concatenate(waiting_rows), np.vstack(waiting_vectors)
-            waiting_rows = []
-            waiting_vectors = []
-    if sum(map(len, waiting_rows)):
-        yield np.concatenate(waiting_rows), np.vstack(waiting_vectors)

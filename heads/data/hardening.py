@@ -7,6 +7,7 @@ import numpy as np
 from embedder.images.degradations import RANDOM
 from embedder.inference.computed_features import ComputedFeatures
 from embedder.sources.stored import check_has_images
+from heads.data.inputs.features import EncodedFeatures
 from heads.data.labelled import LabelledData, StoreObjects
 from store.features.base import Features
 from store.messages.log import log
@@ -41,8 +42,10 @@ def _degraded_copy(part: StoreObjects, seed: int, device: str) -> StoreObjects:
     degraded: dict[str, Features] = {}
     for name, features in part.features.items():
         check_has_images(features, "--harden")
-        degraded[name] = ComputedFeatures(features, features.spec, name, device, f"{RANDOM}={seed}")
+        spec = features.spec.without_encodings().with_measuring(None)
+        computed = ComputedFeatures(features, spec, name, device, f"{RANDOM}={seed}")
         # Reading a column embeds the images now. Otherwise that time would be counted as the first fit's.
-        degraded[name].read(list(features.spec.columns)[:1], part.table["row"].to_numpy())
+        computed.read(list(spec.columns)[:1], part.table["row"].to_numpy())
+        degraded[name] = EncodedFeatures(computed, features.spec) if features.spec.encodings else computed
     none_left_out = dict.fromkeys(part.left_out, 0)
     return StoreObjects(part.root, degraded, part.table, none_left_out, part.fingerprints)

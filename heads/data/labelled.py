@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from upath import UPath
 
 from heads.data.copies import copy_groups
 from heads.data.leakage import without_leakage
-from heads.data.targets import Target, fingerprints, target_rows, with_vectors
+from heads.data.targets import Target, catalog_inputs, fingerprints, target_rows, with_vectors
 from heads.kinds.base import Input
 from store.disk.layout import read_manifest
 from store.features.base import Features
@@ -93,8 +94,11 @@ def load_store_objects(root: UPath, features: dict[str, Features], target: Targe
     catalog_columns = list(target.columns)
     if target.group:
         catalog_columns.append(target.group)
-    objects = with_vectors(root, feature_sets, catalog_columns)
-    hashes = dict(zip(features, fingerprints(objects, target), strict=True))
+    inputs = [catalog_inputs(root, feature_set.spec) for feature_set in feature_sets]
+    objects = with_vectors(root, feature_sets, [*catalog_columns, *chain(*inputs)])
+    hashes = dict(zip(features, fingerprints(objects, target, inputs), strict=True))
+    for feature_set in feature_sets:
+        feature_set.warn_if_outdated()
     table, left_out = target_rows(objects, feature_sets, target)
     table = table.with_columns(store=pl.lit(read_manifest(root)["uid"]))
     return StoreObjects(root, features, table, left_out, hashes)

@@ -1,7 +1,10 @@
 """Finding, in any store, the features that a head's recipe asks for."""
 
+from dataclasses import replace
+
 from upath import UPath
 
+from heads.data.inputs.features import EncodedFeatures
 from store.features.base import Features
 from store.features.recipe import differences
 from store.features.spec import FeatureSpec
@@ -34,6 +37,8 @@ def matching_features(
 
         features = ComputedFeatures.in_store(root, spec, name, device)
     _check_match(features, spec, owner)
+    if spec.table_columns:
+        return EncodedFeatures(features, replace(spec, recipe=features.spec.recipe))
     return features
 
 
@@ -81,7 +86,7 @@ def _closest(root: UPath, spec: FeatureSpec, name: str, among: list[str] | None)
     def closeness(features: FeatureSet) -> tuple[bool, ...]:
         recipe = features.spec.recipe
         same_model = recipe.model == spec.recipe.model
-        return same_model, _has_columns(features, spec), recipe == spec.recipe, features.name == name
+        return same_model, features.spec.covers(spec), recipe == spec.recipe, features.name == name
 
     names = among or feature_names(root)
     # With no feature set at all, opening "the only one" raises the error that says how to make one.
@@ -89,15 +94,17 @@ def _closest(root: UPath, spec: FeatureSpec, name: str, among: list[str] | None)
     return max(candidates, key=closeness)
 
 
-def _has_columns(features: Features, spec: FeatureSpec) -> bool:
-    return spec.columns.items() <= features.widths.items()
-
-
 def _check_match(features: Features, spec: FeatureSpec, owner: str) -> None:
     where = f"{features.name} of {features.root}"
     spec.recipe.check_fits(features.spec.recipe, owner, f"the feature set {where}")
-    if missing := [column for column in spec.columns if column not in features.widths]:
+    if missing := [column for column in spec.vector_columns if column not in features.widths]:
         raise UserError(
             f"{owner} needs the columns {list_names(missing)}, which {where} lacks. "
+            "Make them with `embed run --like HEAD_OR_STORE`."
+        )
+    if spec.reads_measurements and spec.measuring != features.spec.measuring:
+        lack = "has in other bands or units" if features.spec.measuring else "lacks"
+        raise UserError(
+            f"{owner} needs measurements, which {where} {lack}. "
             "Make them with `embed run --like HEAD_OR_STORE`."
         )

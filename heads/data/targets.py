@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from upath import UPath
 
 from store.features.base import Features
 from store.features.shards import DONE
+from store.features.spec import FeatureSpec
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.catalogs.numbers import as_number
@@ -17,9 +18,9 @@ from store.objects.groups import GROUP
 from store.objects.labels import class_counts, unify_spelling, with_labels
 from store.objects.sides import FIXED_SPLIT
 from store.objects.splits import STRATUM
-from store.objects.table import read_objects
+from store.objects.table import find_column, object_columns, read_objects
 
-__all__ = ["Target", "class_names", "fingerprints", "target_rows", "with_vectors"]
+__all__ = ["Target", "catalog_inputs", "class_names", "fingerprints", "target_rows", "with_vectors"]
 
 _MOST_UNLABELLED = 50_000
 # A column with fractions is taken for classes, such as grades of 1.5 and 2.5, only up to this many values.
@@ -122,14 +123,25 @@ def class_names(root: UPath, target: Target) -> list[str]:
     return list(class_counts(_class_labels(objects, target)))
 
 
-def fingerprints(objects: pl.DataFrame, target: Target) -> list[str]:
-    """Return, for each feature set of `with_vectors`, a hash of the labelled objects' targets and pixels."""
+def catalog_inputs(root: UPath, spec: FeatureSpec) -> list[str]:
+    """Return the store's catalogue columns that a fit on `spec` was offered, whether it kept them or not."""
+    offered = replace(spec, columns=dict.fromkeys(spec.encodings, 0)).catalog_columns
+    stored = object_columns(root) if offered else []
+    return [name for name in (find_column(name, stored) for name in offered) if name]
+
+
+def fingerprints(objects: pl.DataFrame, target: Target, inputs: Sequence[Sequence[str]]) -> list[str]:
+    """Return, for each feature set of `with_vectors`, a hash of the labelled objects' targets and pixels.
+
+    `inputs` has, for each feature set, the catalogue columns whose values are hashed too.
+    """
     targets = pl.col(*(target.columns or ["label"]))
     labelled = objects.filter(pl.all_horizontal(targets.is_not_null()))
     targets_as_text = targets.cast(pl.String).name.prefix("_")
     digests = []
-    for hash_column in labelled.select(_HASH_COLUMNS).columns:
-        text = labelled.select("id", targets_as_text, hash_column).write_csv()
+    for hash_column, names in zip(labelled.select(_HASH_COLUMNS).columns, inputs, strict=True):
+        values = [labelled.get_column(name).cast(pl.String).alias(f":{name}") for name in names]
+        text = labelled.select("id", targets_as_text, hash_column, *values).write_csv()
         digests.append(hashlib.sha256(text.encode()).hexdigest())
     return digests
 

@@ -1,46 +1,44 @@
-"""Averaging the probes that a small validation set cannot tell apart. The result is again a linear probe."""
+"""Averaging the linear models that a small validation set cannot tell apart. The result is again linear."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from heads.data.labelled import LabelledData
 from heads.kinds.base import FittedModel, inputs_of
-from heads.stats.calibration import fit_temperature
 
 __all__ = ["blend_weights", "blended"]
 
-# A probe's weight is its validation likelihood to this power. At 1, chance differences on a few dozen objects
+# A model's weight is its validation likelihood to this power. At 1, chance differences on a few dozen objects
 # would count too much.
 _LIKELIHOOD_POWER = 0.25
-# A probe with less than this share of the best one's weight is left out.
+# A model with less than this share of the best one's weight is left out.
 _LEAST_WEIGHT = 0.05
+_LEAST_SQUARED_ERROR = 1e-30
 
 
-def blend_weights(losses: Sequence[float], rows: int) -> np.ndarray:
-    """Return the weights of the probes that are worth blending, and leave out the negligible ones.
+def blend_weights(losses: Sequence[float], rows: int, *, numeric: bool = False) -> np.ndarray:
+    """Return the weights of the models that are worth blending, and leave out the negligible ones.
 
-    `losses` are the probes' mean log losses, in ascending order. `rows` is the size of the validation set.
+    `losses` are in ascending order. They are mean log losses, or if `numeric`, mean squared errors. `rows` is
+    the size of the validation set.
     """
-    weights = np.exp(-_LIKELIHOOD_POWER * rows * (np.array(losses) - losses[0]))
+    log_losses = np.array(losses)
+    if numeric:  # This is the log loss of Gaussian errors, but for a constant.
+        log_losses = np.log(log_losses + _LEAST_SQUARED_ERROR) / 2
+    weights = np.exp(-_LIKELIHOOD_POWER * rows * (log_losses - log_losses[0]))
     weights = weights[weights >= _LEAST_WEIGHT]
     return weights / weights.sum()
 
 
-def blended(
-    probes: Sequence[FittedModel], losses: Sequence[float], data: LabelledData, val: np.ndarray
-) -> FittedModel:
-    """Return one probe that gives the weighted mean of the `probes`' calibrated logits.
+def blended(models: Sequence[FittedModel], shares: np.ndarray, data: LabelledData) -> FittedModel:
+    """Return one model that gives the weighted mean of the `models`' estimates or calibrated logits.
 
-    The probes come best first, and may read different columns. The blend has the best probe's settings, and
-    the number of probes as `blend_of`. Its temperature is fitted on the objects at the indices `val`.
+    The models come best first, and may read different columns of `data`. The blend has the best one's
+    settings, and the number of fits that went into it as `blend_of`.
     """
-    if len(probes) == 1:
-        return probes[0]
-    inputs = inputs_of(probes)
-    val_columns = {item: vectors[val] for item, vectors in data.columns(inputs).items()}
-    widths = [val_columns[item].shape[1] for item in inputs]
+    inputs = inputs_of(models)
+    widths = [data.features[item.features].widths[item.column] for item in inputs]
     total_width = sum(widths)
     indices_by_input = dict(
         zip(inputs, np.split(np.arange(total_width), np.cumsum(widths)[:-1]), strict=True)
@@ -48,17 +46,16 @@ def blended(
 
     mean = np.zeros(total_width)
     weight = np.zeros((len(data.names), total_width))
-    bias = 0
-    for probe, share in zip(probes, blend_weights(losses, len(val)), strict=True):
-        indices = np.concatenate([indices_by_input[item] for item in probe.inputs])
-        mean[indices] = probe.tensors["mean"]  # Probes agree on it, because they share a training set.
-        weight[:, indices] += share / probe.temperature * probe.tensors["weight"] / probe.tensors["scale"]
-        bias += share / probe.temperature * probe.tensors["bias"]
+    bias = np.zeros(len(data.names))
+    for model, share in zip(models, shares, strict=True):
+        indices = np.concatenate([indices_by_input[item] for item in model.inputs])
+        mean[indices] = model.tensors["mean"]  # The models agree on it, because they share a training set.
+        weight[:, indices] += share / model.temperature * model.tensors["weight"] / model.tensors["scale"]
+        bias += share / model.temperature * model.tensors["bias"]
 
-    arrays = {"mean": mean, "scale": np.ones_like(mean), "weight": weight, "bias": bias}
+    arrays = {"mean": mean, "scale": np.ones_like(mean), "weight": weight}
     tensors = {name: np.asarray(values, np.float32) for name, values in arrays.items()}
-    blend = FittedModel("probe", inputs, probes[0].settings | {"blend_of": len(probes)}, tensors)
-    temperature, _ = fit_temperature(
-        blend.apply_to_columns(val_columns), data.y[val], data.class_weights(val)
-    )
-    return replace(blend, temperature=temperature)
+    # A regressor's bias stays in float64, since a target such as a date may be large beside its spread.
+    tensors["bias"] = bias.astype(models[0].tensors["bias"].dtype)
+    count = sum(model.settings.get("blend_of", 1) for model in models)
+    return FittedModel(models[0].kind, inputs, models[0].settings | {"blend_of": count}, tensors)

@@ -1,15 +1,18 @@
 """What a user has asked of a fit, checked before any work is done."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from upath import UPath
 
+from heads.data.inputs.choosing import table_inputs
 from heads.data.targets import Target
+from heads.kinds.base import Input
 from heads.options import ClassOptions, FitOptions, Prior, SettingOptions
 from heads.predictors.classifier import Cutoffs
 from store.disk.layout import absolute_location, locate_store, read_manifest
+from store.features.base import Features
 from store.messages.errors import UserError, flag_name
 from store.messages.log import log
 from store.options.declaration import checked_options, given_options
@@ -41,6 +44,10 @@ class FitRequest:
         A store of objects that should be rejected.
     settings : dict
         For every hyperparameter, the values to try, or None for those of the kind's own grid.
+    inputs : list of str
+        The catalogue columns to read beside the images.
+    uses_measurements : bool
+        Whether a feature set's measurements are read too, unless its columns are named.
     device : str
         Where the fitting runs.
     """
@@ -53,6 +60,8 @@ class FitRequest:
     test_stores: list[UPath]
     ood_store: Location | None
     settings: dict[str, Any]
+    inputs: list[str]
+    uses_measurements: bool
     device: str
 
     @classmethod
@@ -89,8 +98,15 @@ class FitRequest:
             test_stores=[locate_store(other) for other in as_list(options["test_store"])],
             ood_store=options["ood_store"],
             settings={name: options[name] for name in SettingOptions.__annotations__},
+            inputs=split_commas(options["inputs"]) or [],
+            uses_measurements=True,
             device=choose_hardware(options["device"]).device,
         )
+
+    def table_inputs(self, feature_sets: Sequence[Features], columns: Sequence[str] | None) -> list[Input]:
+        """Return the catalogue columns and measurements that a head on these features is offered."""
+        all_measurements = self.uses_measurements and columns is None
+        return table_inputs(feature_sets, self.inputs, self.target, all_measurements=all_measurements)
 
 
 def _distinct_stores(store: Any) -> list[UPath]:

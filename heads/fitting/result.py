@@ -51,6 +51,10 @@ class FitResult:
         would be on the list, in the same form as `metrics`.
     matrix : dict
         With several stores or a `test_store`: the scores by training set, and then by the store tested on.
+    blocks : dict
+        With several blocks of inputs, such as a feature set, "measurements" and "catalog": for each, the test
+        scores of a head on it "alone", and what it "adds" to a head on all the others. Both have the form of
+        `metrics`.
     leaderboard : list of dict
         From `sweep`: every candidate with its validation scores, best first.
     uncertainty : dict
@@ -90,6 +94,7 @@ class FitResult:
     steps: list[dict[str, Any]] = field(default_factory=list)
     advice: dict[str, Any] = field(default_factory=dict)
     near_copies: dict[str, Any] = field(default_factory=dict)
+    blocks: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def __fspath__(self) -> str:
         return self.path

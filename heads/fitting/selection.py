@@ -1,6 +1,6 @@
 """Choosing columns and settings within each split, by validation loss."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,10 +14,22 @@ from heads.data.labelled import LabelledData
 from heads.fitting.blending import blend_weights, blended
 from heads.kinds.base import FittedModel, Input, TrainingRows, Trial, kind_named
 from heads.stats.calibration import fit_temperature
+from heads.stats.relevance import FeatureGroup, relevance_scale
 from store.messages.progress import progress
 from store.objects.splits import Split
 
-__all__ = ["Candidate", "best_of", "fit_candidates", "map_splits", "select_models", "training_rows"]
+__all__ = [
+    "Candidate",
+    "Shortlists",
+    "best_of",
+    "choose_models",
+    "fit_candidates",
+    "fit_shortlists",
+    "map_splits",
+    "select_models",
+    "training_rows",
+    "watching",
+]
 
 T = TypeVar("T")
 
@@ -54,8 +66,10 @@ def training_rows(
     likeness: np.ndarray | None = None,
 ) -> TrainingRows:
     """Return a split's training and validation sets. `x` is the concatenated `inputs` of all the objects."""
+    train_x = x[split.train]
+    groups = _feature_groups(data, inputs)
     return TrainingRows(
-        x=x[split.train],
+        x=train_x,
         y=data.y[split.train],
         weights=data.class_weights(split.train),
         val_x=x[split.val],
@@ -64,7 +78,25 @@ def training_rows(
         backbone=data.features[inputs[0].features].spec.recipe.model.backbone,
         device=device,
         likeness=likeness,
+        scale=relevance_scale(train_x, data.y[split.train], groups) if groups else None,
     )
+
+
+def _feature_groups(data: LabelledData, inputs: Sequence[Input]) -> list[FeatureGroup]:
+    """Return the groups of features that are weighed, or none if all come from one backbone.
+
+    A backbone's columns form one group, and each column from a table is a group by itself.
+    """
+    keys = [item if item.is_from_table else item.features for item in inputs]
+    distinct = list(dict.fromkeys(keys))
+    if len(distinct) == 1 and not inputs[0].is_from_table:
+        return []
+    widths = [data.features[item.features].widths[item.column] for item in inputs]
+    numbers = np.repeat([distinct.index(key) for key in keys], widths)
+    return [
+        FeatureGroup(np.flatnonzero(numbers == number), is_scaled=isinstance(key, Input))
+        for number, key in enumerate(distinct)
+    ]
 
 
 def fit_candidates(
@@ -85,16 +117,19 @@ def fit_candidates(
     candidates = []
     for settings, tensors in kind_named(trial.kind).fit(rows, trial.grid):
         model = FittedModel(trial.kind, trial.inputs, settings, tensors)
-        outputs = model.apply(val_x)
-        if data.target.numeric:
-            variance = rows.y.var(axis=0) + 1e-30  # A target may be constant in the training set.
-            loss = float(np.mean((outputs - rows.val_y) ** 2 / variance))
-            candidates.append(Candidate(model, loss))
-        else:
-            temperature, loss = fit_temperature(outputs, rows.val_y, data.class_weights(split.val))
-            accuracy = float(np.mean(outputs.argmax(axis=1) == rows.val_y))
-            candidates.append(Candidate(replace(model, temperature=temperature), loss, accuracy))
+        candidates.append(_validated(model, model.apply(val_x), data, split))
     return candidates
+
+
+def _validated(model: FittedModel, outputs: np.ndarray, data: LabelledData, split: Split) -> Candidate:
+    """Score a model by its `outputs` for a split's validation set, on which a classifier is calibrated."""
+    val_y = data.y[split.val]
+    if data.target.numeric:
+        variance = data.y[split.train].var(axis=0) + 1e-30  # A target may be constant in the training set.
+        return Candidate(model, float(np.mean((outputs - val_y) ** 2 / variance)))
+    temperature, loss = fit_temperature(outputs, val_y, data.class_weights(split.val))
+    accuracy = float(np.mean(outputs.argmax(axis=1) == val_y))
+    return Candidate(replace(model, temperature=temperature), loss, accuracy)
 
 
 def map_splits(work: Callable[[int], T], numbers: Sequence[int], size: int, cores: int) -> Iterator[T]:
@@ -126,40 +161,112 @@ def best_of(candidates: Iterable[Candidate | None]) -> Candidate:
     return min(filter(None, candidates), key=lambda candidate: candidate.loss)
 
 
-def select_models(
-    trials_by_member: Sequence[Sequence[Trial]], data: LabelledData, device: str, *, blend: bool = True
-) -> list[list[FittedModel]]:
-    """Return, for each split, the best model from each list of trials. An ensemble has a list per member.
+@dataclass(frozen=True)
+class Shortlists:
+    """The best candidates among some trials, from which each split's model is made.
 
-    With `blend`, the probes that are about as good as the best are averaged with it.
+    Attributes
+    ----------
+    trials : list of Trial
+        What was tried.
+    data : LabelledData
+        What it was tried on.
+    can_blend : bool
+        Whether candidates that are about as good as the best are averaged with it.
+    by_split : list of dict
+        For each split, and each set of blocks of inputs that was tried, the candidates that are worth
+        keeping, best first.
+    """
+
+    trials: Sequence[Trial]
+    data: LabelledData
+    can_blend: bool
+    by_split: list[dict[frozenset[str], list[Candidate]]]
+
+    @property
+    def blocks(self) -> list[str]:
+        """The blocks of inputs that any trial reads."""
+        return list(dict.fromkeys(item.block for trial in self.trials for item in trial.inputs))
+
+    def add(self, number: int, trial: Trial, candidates: Sequence[Candidate]) -> None:
+        """Take in a trial's candidates for split `number`."""
+        earlier = self.by_split[number].get(trial.blocks, [])
+        self.by_split[number][trial.blocks] = self._worth_keeping(number, [*earlier, *candidates])
+
+    def model(self, number: int, blocks: Collection[str] | None = None) -> FittedModel:
+        """Return the model of split `number`, or the one that it would have if there were only `blocks`."""
+        # Blending in two steps gives each set of blocks an equal chance, however many trials it had.
+        finalists = [
+            self._blended(number, shortlist)
+            for read, shortlist in self.by_split[number].items()
+            if blocks is None or read <= set(blocks)
+        ]
+        return self._blended(number, self._worth_keeping(number, finalists)).model
+
+    def _worth_keeping(self, number: int, candidates: Sequence[Candidate]) -> list[Candidate]:
+        ranked = sorted(candidates, key=lambda candidate: candidate.loss)
+        return ranked[: len(self._weights(number, ranked))]
+
+    def _weights(self, number: int, ranked: Sequence[Candidate]) -> np.ndarray:
+        if not self.can_blend:
+            return np.ones(1)
+        losses = [candidate.loss for candidate in ranked]
+        return blend_weights(losses, len(self.data.splits[number].val), numeric=self.data.target.numeric)
+
+    def _blended(self, number: int, ranked: Sequence[Candidate]) -> Candidate:
+        if len(ranked) == 1:
+            return ranked[0]
+        split = self.data.splits[number]
+        model = blended([candidate.model for candidate in ranked], self._weights(number, ranked), self.data)
+        val_columns = {item: vectors[split.val] for item, vectors in self.data.columns(model.inputs).items()}
+        return _validated(model, model.apply_to_columns(val_columns), self.data, split)
+
+
+def fit_shortlists(
+    trials_by_member: Sequence[Sequence[Trial]], data: LabelledData, device: str, *, blend: bool = True
+) -> list[Shortlists]:
+    """Fit each list of trials in every split. An ensemble has a list for each member.
+
+    With `blend`, linear models that are about as good as the best are kept, to be averaged with it.
+    """
+    numbers = range(len(data.splits))
+    members = []
+    with progress("Fitting", sum(map(len, trials_by_member)) * len(numbers)) as advance:
+        for trials in trials_by_member:
+            can_blend = blend and all(kind_named(trial.kind).TRAITS.is_linear for trial in trials)
+            shortlists = Shortlists(trials, data, can_blend, [{} for _ in numbers])
+            for trial in trials:
+                x = data.read(trial.inputs)
+                fit_split = partial(fit_candidates, trial, x, data, device)
+                for number, candidates in enumerate(map_splits(fit_split, numbers, x.nbytes, cores())):
+                    shortlists.add(number, trial, candidates)
+                    advance(1)
+            members.append(shortlists)
+    return members
+
+
+def choose_models(members: Sequence[Shortlists]) -> list[list[FittedModel]]:
+    """Return, for each split, the model of each member.
 
     Every split chooses by itself, because one split's validation objects are test objects in another.
     """
-    chosen: list[list[FittedModel]] = [[] for _ in data.splits]
-    with progress("Fitting", sum(map(len, trials_by_member)) * len(data.splits)) as advance:
-        for trials in trials_by_member:
-            can_blend = blend and all(trial.kind == "probe" for trial in trials)
-            shortlists = _shortlists(trials, data, device, can_blend, advance)
-            for number, shortlist in enumerate(shortlists):
-                models = [candidate.model for candidate in shortlist]
-                losses = [candidate.loss for candidate in shortlist]
-                chosen[number].append(blended(models, losses, data, data.splits[number].val))
-    return chosen
+    by_member = [
+        [watching(member.model(number), member.trials) for number in range(len(member.by_split))]
+        for member in members
+    ]
+    return [list(models) for models in zip(*by_member, strict=True)]
 
 
-def _shortlists(
-    trials: Sequence[Trial], data: LabelledData, device: str, blend: bool, advance: Callable[[int], None]
-) -> list[list[Candidate]]:
-    """Fit the trials, and return each split's best candidate. With `blend`, those nearly as good follow."""
-    numbers = range(len(data.splits))
-    shortlists: list[list[Candidate]] = [[] for _ in numbers]
-    for trial in trials:
-        x = data.read(trial.inputs)
-        fit_split = partial(fit_candidates, trial, x, data, device)
-        for number, candidates in enumerate(map_splits(fit_split, numbers, x.nbytes, cores())):
-            ranked = sorted([*shortlists[number], *candidates], key=lambda candidate: candidate.loss)
-            losses = [candidate.loss for candidate in ranked]
-            kept = len(blend_weights(losses, len(data.splits[number].val))) if blend else 1
-            shortlists[number] = ranked[:kept]
-            advance(1)
-    return shortlists
+def select_models(
+    trials_by_member: Sequence[Sequence[Trial]], data: LabelledData, device: str, *, blend: bool = True
+) -> list[list[FittedModel]]:
+    """Return, for each split, the best model from each list of trials. `fit_shortlists` explains `blend`."""
+    return choose_models(fit_shortlists(trials_by_member, data, device, blend=blend))
+
+
+def watching(model: FittedModel, trials: Sequence[Trial]) -> FittedModel:
+    """Return the model, which if it reads only a table gets the first trial's images to reject objects by."""
+    if not all(item.is_from_table for item in model.inputs):
+        return model
+    from_images = ([item for item in trial.inputs if not item.is_from_table] for trial in trials)
+    return replace(model, watched=tuple(next(filter(None, from_images))))

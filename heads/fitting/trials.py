@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from heads.kinds.base import Grid, Input, Trial, kind_named
+from heads.kinds.base import CATALOG, Grid, Input, Trial, kind_named
 from store.features.base import Features
 from store.messages.errors import UserError, flag_name, list_names
 
@@ -22,22 +22,41 @@ def check_settings(given: Mapping[str, Any], kinds: Sequence[str]) -> Grid:
 
 
 def trials_of(
-    kind: str, feature_sets: Sequence[Features], columns: Sequence[str] | None, settings: Grid
+    kind: str,
+    feature_sets: Sequence[Features],
+    columns: Sequence[str] | None,
+    settings: Grid,
+    from_table: Sequence[Input] = (),
 ) -> list[Trial]:
     """Return the trials of one kind of head on the concatenation of the `feature_sets`.
 
     With `columns`, there is one trial, on those. Otherwise there is one for each pool, on all its layers.
     A feature set that lacks a pool contributes its own first pool instead. `settings` overrides the kind's
     grid.
+
+    `from_table` has any catalogue columns and measurements to read as well. Where that or a join makes
+    several blocks of inputs, each is also tried alone, and each is left out in turn.
     """
     module = kind_named(kind)
     grid = {name: list(settings.get(name, defaults)) for name, defaults in module.GRID.items()}
     if choose_inputs := module.TRAITS.choose_inputs:
+        if any(item.block == CATALOG for item in from_table):
+            raise UserError(f"A {kind} head reads only the images. Leave out --inputs.")
+        if any(features.spec.recipe.model.band_groups for features in feature_sets):
+            raise UserError(f"A {kind} head needs one picture of each object. Embed without --all-bands.")
         offered = [Input(features.name, name) for features in feature_sets for name in features.spec.columns]
         return [Trial(kind, choose_inputs(offered), grid)]
-    if columns is not None:
-        return [Trial(kind, _named_inputs(feature_sets, columns), grid)]
-    return [Trial(kind, inputs, grid) for inputs in _inputs_of_each_pool(feature_sets)]
+    pools = _inputs_of_each_pool(feature_sets) if columns is None else [_named_inputs(feature_sets, columns)]
+    choices = [subset for inputs in pools for subset in _subsets_of_blocks((*inputs, *from_table))]
+    return [Trial(kind, inputs, grid) for inputs in dict.fromkeys(choices)]
+
+
+def _subsets_of_blocks(inputs: tuple[Input, ...]) -> list[tuple[Input, ...]]:
+    """Return all the inputs, those of each block alone, and those of all blocks but one."""
+    blocks = dict.fromkeys(item.block for item in inputs)
+    alone = [tuple(item for item in inputs if item.block == block) for block in blocks]
+    without = [tuple(item for item in inputs if item.block != block) for block in blocks]
+    return [subset for subset in (inputs, *alone, *without) if subset]
 
 
 def _named_inputs(feature_sets: Sequence[Features], columns: Sequence[str]) -> tuple[Input, ...]:

@@ -12,6 +12,8 @@ from heads.stats.tensors import Tensors
 from store.messages.errors import check_choice
 
 __all__ = [
+    "CATALOG",
+    "MEASUREMENTS",
     "FittedModel",
     "Grid",
     "Input",
@@ -27,6 +29,10 @@ __all__ = [
 Grid = Mapping[str, Sequence[Any]]
 """The values to try for each setting (hyperparameter)."""
 
+# The blocks of inputs that come from a table. Their columns are named as in `catalog:mag_r`.
+CATALOG = "catalog"
+MEASUREMENTS = "measurements"
+
 # Models are applied to at most this many rows at a time, to bound memory.
 _BLOCK_ROWS = 2048
 
@@ -36,6 +42,16 @@ class Input(NamedTuple):
 
     features: str
     column: str
+
+    @property
+    def is_from_table(self) -> bool:
+        """Whether the column encodes catalogue values or measurements, and is not a backbone's."""
+        return ":" in self.column
+
+    @property
+    def block(self) -> str:
+        """The block of inputs that the column is in: `CATALOG`, `MEASUREMENTS` or its feature set's name."""
+        return self.column.partition(":")[0] if self.is_from_table else self.features
 
 
 @dataclass(frozen=True)
@@ -60,6 +76,8 @@ class TrainingRows:
         Where the fitting runs.
     likeness : numpy.ndarray, optional
         The Gram matrix of the classes' prototypes, if a probe is to use prototypes.
+    scale : numpy.ndarray, optional
+        What `standardiser` is to divide each feature by, where blocks of inputs have been weighed.
     """
 
     x: np.ndarray
@@ -71,6 +89,7 @@ class TrainingRows:
     backbone: str
     device: str
     likeness: np.ndarray | None = None
+    scale: np.ndarray | None = None
 
     @property
     def outputs(self) -> int:
@@ -90,6 +109,8 @@ class Traits:
         Whether it looks at the training rows. If not, hardening could teach it nothing.
     differentiable : bool
         Whether `apply` also takes torch's tensors, which heat maps need.
+    is_linear : bool
+        Whether it has a probe's tensors, so that several of its models can be blended into one.
     choose_inputs : callable, optional
         For a kind that reads particular columns: a function that picks them from all the columns, or raises
         `UserError`.
@@ -98,6 +119,7 @@ class Traits:
     predicts_numbers: bool = False
     learns_from_rows: bool = True
     differentiable: bool = False
+    is_linear: bool = False
     choose_inputs: Callable[[Sequence[Input]], tuple[Input, ...]] | None = None
 
 
@@ -142,6 +164,8 @@ class FittedModel:
         The fitted arrays.
     temperature : float
         Dividing the logits by this calibrates them. The methods below leave that to the caller.
+    watched : tuple of Input
+        For a model that reads only a table, the backbone's columns by which odd images are still rejected.
     """
 
     kind: str
@@ -149,6 +173,7 @@ class FittedModel:
     settings: dict[str, Any]
     tensors: Tensors
     temperature: float = 1.0
+    watched: tuple[Input, ...] = ()
 
     def apply_to_columns(self, columns: Mapping[Input, np.ndarray]) -> np.ndarray:
         """Return the logits or estimates for separate `columns`, which must include the model's inputs."""
@@ -164,8 +189,8 @@ class FittedModel:
 
 
 def inputs_of(models: Sequence[FittedModel]) -> tuple[Input, ...]:
-    """Return the columns that any of the models reads, each once."""
-    return tuple(dict.fromkeys(item for model in models for item in model.inputs))
+    """Return the columns that any of the models reads or watches, each once."""
+    return tuple(dict.fromkeys(item for model in models for item in (*model.inputs, *model.watched)))
 
 
 @dataclass(frozen=True)
@@ -175,3 +200,8 @@ class Trial:
     kind: str
     inputs: tuple[Input, ...]
     grid: Grid
+
+    @property
+    def blocks(self) -> frozenset[str]:
+        """The blocks of inputs that it reads."""
+        return frozenset(item.block for item in self.inputs)

@@ -27,7 +27,7 @@ def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensor
     The sample favours rare classes, so each class's votes get a weight that makes up for that.
     """
     kept = even_sample(rows.y, _MOST_KEPT)
-    x, scaling = standardiser(rows.x[kept])
+    x, scaling = standardiser(rows.x[kept], rows.scale)
     in_training = np.bincount(rows.y, minlength=rows.outputs)
     in_sample = np.bincount(rows.y[kept], minlength=rows.outputs)
     vote_weights = in_training / np.maximum(in_sample, 1)

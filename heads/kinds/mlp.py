@@ -19,7 +19,7 @@ _LAYERS = 3  # The two hidden layers and the output.
 
 def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensors]]:
     """Yield a trained network for each combination of settings."""
-    x, scaling = standardiser(rows.x)
+    x, scaling = standardiser(rows.x, rows.scale)
     val_x = (rows.val_x.astype(np.float32) - scaling["mean"]) / scaling["scale"]
     for values in product(*grid.values()):
         settings = dict(zip(grid, values, strict=True))

@@ -10,7 +10,7 @@ from heads.stats.tensors import Tensors, standardiser
 
 __all__ = ["GRID", "TRAITS", "apply", "fit"]
 
-TRAITS = Traits(differentiable=True)
+TRAITS = Traits(differentiable=True, is_linear=True)
 GRID: Grid = {"c": (0.001, 0.003, 0.01, 0.03, 0.1)}
 
 
@@ -18,7 +18,7 @@ def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensor
     """Yield a probe for each value of C. All of them are solved for together."""
     from heads.stats.logistic import fit_logistic_path
 
-    x, scaling = standardiser(rows.x)
+    x, scaling = standardiser(rows.x, rows.scale)
     row_weights = None if rows.weights is None else rows.weights[rows.y]
     weights, biases = fit_logistic_path(
         x, rows.y, rows.outputs, grid["c"], row_weights, rows.device, rows.likeness

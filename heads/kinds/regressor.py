@@ -11,7 +11,7 @@ from heads.stats.tensors import Tensors, standardiser
 
 __all__ = ["GRID", "TRAITS", "apply", "fit"]
 
-TRAITS = Traits(predicts_numbers=True)
+TRAITS = Traits(predicts_numbers=True, is_linear=True)
 GRID: Grid = {"c": (0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.1, 1.0)}
 
 
@@ -21,7 +21,7 @@ def fit(rows: TrainingRows, grid: Grid) -> Iterator[tuple[dict[str, Any], Tensor
     The weights are (XᵀX + I/c)⁻¹ Xᵀy. With fewer rows than features, the dual form Xᵀ (XXᵀ + I/c)⁻¹ y gives
     the same from a smaller matrix.
     """
-    x, scaling = standardiser(rows.x)
+    x, scaling = standardiser(rows.x, rows.scale)
     bias = rows.y.mean(axis=0)
     y = (rows.y - bias).astype(np.float32)
     dual = len(x) < x.shape[1]

@@ -11,6 +11,6 @@ __all__ = ["short_vectors"]
 
 
 def short_vectors(columns: Mapping[Input, np.ndarray], inputs: tuple[Input, ...]) -> np.ndarray:
-    """Return a head's `inputs` projected to one short unit vector for each object, as search vectors are."""
-    named = {str(item): columns[item] for item in inputs}
+    """Return the backbone's columns among `inputs`, as a short unit vector, like a search vector."""
+    named = {str(item): columns[item] for item in inputs if not item.is_from_table}
     return SearchVector(tuple(named)).project(named)

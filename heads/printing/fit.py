@@ -36,6 +36,8 @@ def print_fit(result: "FitResult") -> None:
         _print_completeness(result)
     if result.matrix:
         _print_matrix(result)
+    if result.blocks:
+        _print_blocks(result.blocks)
     score_names = _test_score_names(result)
     _print_test_scores(result, score_names)
     if result.uncertainty:
@@ -119,6 +121,17 @@ def _print_matrix(result: "FitResult") -> None:
             for training_set, row in result.matrix.items()
         ]
         _print_section(f"{score}, by test set", ["trained on", *test_sets], rows)
+
+
+def _print_blocks(blocks: dict[str, dict[str, Any]]) -> None:
+    scores = list(next(iter(blocks.values()))["alone"])
+    cells = [(score, part) for score in scores for part in ("alone", "adds")]
+    rows = [
+        [name, *(mean_text(block[part].get(score)) for score, part in cells)]
+        for name, block in blocks.items()
+    ]
+    header = ["inputs", *(f"{score} {'added' if part == 'adds' else part}" for score, part in cells)]
+    _print_section("Each block of inputs alone, and what it adds to the others", header, rows)
 
 
 def _test_score_names(result: "FitResult") -> list[str]:

@@ -20,11 +20,12 @@ from heads.saved.head import Head
 from heads.saved.staleness import staleness
 from store.disk.layout import read_manifest
 from store.features.base import Features
+from store.features.measured_objects import MeasuredObjects
 from store.features.spec import FeatureSpec
 from store.messages.log import log
 from store.messages.progress import progress
 from store.objects.labels import unify_spelling, with_labels
-from store.objects.table import IDENTITY, find_columns, indices_of, kept_columns, read_objects
+from store.objects.table import IDENTITY, find_columns, indices_of
 
 __all__ = ["on_dataset", "on_store"]
 
@@ -57,7 +58,8 @@ def on_store(
     sets = matching_sets(head.specs)
     first_stage_sets = sets if first_stage is head else matching_sets(first_stage.specs)
     store_id = read_manifest(root)["uid"]
-    objects, keep = _objects_with_truth(head, root, kept_columns(root, keep))
+    measured = MeasuredObjects(root, next(iter(sets.values())).name)
+    objects, keep = _objects_with_truth(head, root, measured, measured.kept_columns(keep))
     rows, predictions = _predict_from_store(first_stage, first_stage_sets, len(objects))
 
     def read_for_second_stage(indices: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
@@ -119,13 +121,15 @@ def on_dataset(
     return table
 
 
-def _objects_with_truth(head: Head, root: UPath, keep: list[str]) -> tuple[pl.DataFrame, list[str]]:
+def _objects_with_truth(
+    head: Head, root: UPath, measured: MeasuredObjects, keep: list[str]
+) -> tuple[pl.DataFrame, list[str]]:
     """Return a store's objects with the true values of what a head predicts, and the columns to copy.
 
     True classes are in `label`. A regressor's targets keep their names, and are added to `keep`.
     """
     target = head.target
-    objects = with_labels(root, read_objects(root, [*keep, *target.columns]))
+    objects = with_labels(root, measured.read([*keep, *target.columns]))
     if not target.columns:
         return objects, keep
     objects = objects.drop("label")  # The store's labels are not what this head predicts.
@@ -153,6 +157,7 @@ def _predict_from_store(
             row_blocks.append(rows)
             prediction_blocks.append(head.predictor.table(columns))
             advance(len(rows))
+    first_set.warn_if_outdated()
     first_set.check_coverage(sum(map(len, row_blocks)), objects)
     return np.concatenate(row_blocks), pl.concat(prediction_blocks)
 

@@ -190,6 +190,7 @@ def _encode_models(models: Sequence[FittedModel], prefix: str, groups: TensorGro
             "inputs": _encode_inputs(model.inputs),
             "settings": model.settings,
             "temperature": model.temperature,
+            "watched": _encode_inputs(model.watched),
         }
         for model in models
     ]
@@ -203,6 +204,7 @@ def _decode_models(saved: Sequence[Json], prefix: str, groups: TensorGroups) -> 
             settings=entry["settings"],
             tensors=groups.get(f"{prefix}{number}", {}),
             temperature=entry["temperature"],
+            watched=_decode_inputs(entry.get("watched", ())),
         )
         for number, entry in enumerate(saved)
     ]

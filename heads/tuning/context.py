@@ -22,6 +22,7 @@ from store.features.base import Features
 from store.features.spec import FeatureSpec
 from store.features.stored import open_features
 from store.messages.errors import UserError
+from store.messages.log import log
 
 __all__ = ["TuningContext", "request_for"]
 
@@ -30,6 +31,8 @@ def request_for(store: Any, plan: Plan, options: Mapping[str, Any]) -> FitReques
     """Return the checked options for fitting the probes that a fine-tuning starts from and is scored by."""
     if options.get("splits") not in (None, 1):
         raise UserError("Fine-tuning uses the first split only. Leave out --splits.")
+    if options.get("inputs"):
+        raise UserError("Fine-tuning reads only the images. Leave out --inputs.")
     class_weight = options.get("class_weight") or ("balanced" if plan.balanced else "none")
     # Here the learning rate is the backbone's, so the probes must not get it.
     fit_options = {**options, "splits": 1, "class_weight": class_weight, "learning_rate": None}
@@ -79,6 +82,12 @@ class TuningContext:
         require_stores(workers.cluster, list(request.roots))
         cache_bytes = parse_amount("--cache", cache)
         base = open_features(request.roots[0], features)
+        if base.spec.recipe.model.band_groups:
+            log.warning("A fine-tuned backbone sees one picture of each object, in which bands are averaged.")
+        if base.spec.measuring:
+            log.info(
+                "Fine-tuning and its probes read only the images. `heads fit` reads the measurements too."
+            )
         data = load_training_data(request, {base.name: base})
         return cls(request, data, base, hardware, workers, cache_bytes, columns)
 

@@ -26,9 +26,10 @@ _MOST_SAMPLED = 20_000
 def starting_features(context: TuningContext, plan: Plan, changes: Mapping[str, Any]) -> FeatureSpec:
     """Return the description of the frozen network, with the columns that the head may read.
 
-    It is the stored features' network, unless `changes` gives another `backbone`, `size` or `crop`.
+    It is the stored features' network, unless `changes` gives another `backbone`, `size` or `crop`. It sees
+    one picture of each object, and measures nothing.
     """
-    stored = context.base.spec
+    stored = context.base.spec.with_band_groups(None).with_measuring(None)
     backbone = changes.get("backbone")
     asked = ModelRequest(
         None if backbone is None else str(backbone), changes.get("size"), changes.get("crop")

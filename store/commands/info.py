@@ -23,6 +23,8 @@ def command(store: StoreFlag = None, json: JsonFlag = False) -> None:
     labelled = sum(result["labels"].values())
     print(f"{result['store']}: {result['objects']:,} objects, {labelled:,} labelled")
     print(f"Source: {result['source']['path'] or 'arrays, or imported vectors'}")
+    if len(result["features"]) > 1 and result["default_features"]:
+        print(f"Default feature set: {result['default_features']}")
     print(f"Heads: {list_names(result['heads']) or 'none'}")
     if result["marks"]:
         questions = [f"{name} ({count:,})" for name, count in result["marks"].items()]
@@ -58,11 +60,15 @@ def _print_features(name: str, features: dict[str, Any]) -> None:
     print(
         f"\n{name}: {features['done']:,} done, {features['failed']:,} failed, {features['pending']:,} pending"
     )
+    if features["outdated"]:
+        print(f"  {features['outdated']:,} outdated: now read differently. Use `embed run --renew`.")
     for part, settings in features["recipe"].items():
         values = {**settings, "weights": settings.get("weights", "")[:_HASH_DIGITS_SHOWN]}
         shown = (f"{key.replace('_', ' ')} {value}" for key, value in values.items() if value)
         print(f"  {part}: {', '.join(shown)}")
     print(f"  columns: {list_names(features['columns'], limit=48)}")
+    if features["measurements"]:
+        print(f"  measurements: {list_names(features['measurements'], limit=16)}")
     print(f"  computed on: {list_names(features['computed_on']) or 'nothing yet'}")
     for failure in features["failures"]:
         print(f"  failed: {failure['id']}: {failure['reason']}")

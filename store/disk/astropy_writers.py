@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ import polars as pl
 from store.disk.column_forms import Descriptions, lists_as_text
 from store.disk.files import WRITTEN_BY
 from store.messages.errors import UserError, list_names
+from store.messages.libraries import silent_astropy
 from store.messages.log import log
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ _WIDER_TYPES: dict[Any, Any] = {
 def write_ecsv(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions) -> None:
     """Write a table as ECSV."""
     buffer = io.StringIO()
-    with warnings.catch_warnings(action="ignore"):
+    with silent_astropy():
         _as_astropy(table, "ecsv", descriptions).write(buffer, format="ascii.ecsv")
     file.write(_quote_leading_hashes(buffer.getvalue()).encode())
 
@@ -46,7 +46,7 @@ def write_votable(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: De
     from astropy.io.votable.tree import Field, Resource, TableElement, VOTableFile
 
     buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
+    with silent_astropy():
         converted = _as_astropy(table, "votable", descriptions)
         # `Table.write` adds the fields one by one, which takes a time that grows as the cube of their number.
         document = VOTableFile()
@@ -69,7 +69,7 @@ def write_fits(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descr
             "Write a .parquet file."
         )
     names = _fits_names(table.columns)
-    with warnings.catch_warnings(action="ignore"):
+    with silent_astropy():
         hdu = fits.table_to_hdu(_as_astropy(table.rename(names), "fits", {}))
         for number, (name, fits_name) in enumerate(names.items(), 1):
             described = descriptions.get(name, {})

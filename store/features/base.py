@@ -12,7 +12,10 @@ from store.features.spec import FeatureSpec
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 
-__all__ = ["DerivedFeatures", "Features"]
+__all__ = ["DerivedFeatures", "Features", "join_small_blocks"]
+
+# Small shards are joined into blocks of this many rows, or their overhead would outweigh their arithmetic.
+_LEAST_BLOCK_ROWS = 4096
 
 
 class Features(ABC):
@@ -82,6 +85,21 @@ class Features(ABC):
         """Return the row numbers of the objects that have vectors."""
         return self.done()["row"].to_numpy()
 
+    def warn_if_outdated(self) -> None:
+        """Warn if any vector was made from an image that is now read differently."""
+        if count := self.done(["outdated"])["outdated"].sum():
+            log.warning(
+                "%s vector(s) of %s were made from images that are now read differently. Renew them: `%s`.",
+                f"{count:,}",
+                self.name,
+                self.renew_command(),
+            )
+
+    def renew_command(self) -> str:
+        """Return the command that embeds the outdated rows again."""
+        command = self.resume_command()
+        return f"{command[:-1]}, renew=True)" if command.startswith("skyembed.") else f"{command} --renew"
+
     def check_columns(self, columns: Sequence[str]) -> None:
         """Refuse columns that the feature set does not have."""
         if missing := [name for name in columns if name not in self.widths]:
@@ -125,3 +143,20 @@ class DerivedFeatures(Features):
 
     def resume_command(self) -> str:
         return self.base.resume_command()
+
+
+def join_small_blocks(
+    blocks: Iterator[tuple[np.ndarray, np.ndarray]],
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the same rows and vectors in blocks of at least `_LEAST_BLOCK_ROWS`, except for the last."""
+    waiting_rows: list[np.ndarray] = []
+    waiting_vectors: list[np.ndarray] = []
+    for rows, vectors in blocks:
+        waiting_rows.append(rows)
+        waiting_vectors.append(vectors)
+        if sum(map(len, waiting_rows)) >= _LEAST_BLOCK_ROWS:
+            yield np.concatenate(waiting_rows), np.vstack(waiting_vectors)
+            waiting_rows = []
+            waiting_vectors = []
+    if sum(map(len, waiting_rows)):
+        yield np.concatenate(waiting_rows), np.vstack(waiting_vectors)

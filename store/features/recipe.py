@@ -7,7 +7,16 @@ from typing import Any, Self
 from store.messages.errors import UserError
 from store.messages.log import log
 
-__all__ = ["IMPORTED", "INT8", "UNNAMED_MODEL", "ModelRecipe", "Recipe", "Rendering", "differences"]
+__all__ = [
+    "IMPORTED",
+    "INT8",
+    "UNNAMED_MODEL",
+    "BandGroups",
+    "ModelRecipe",
+    "Recipe",
+    "Rendering",
+    "differences",
+]
 
 UNNAMED_MODEL = "unnamed"
 """The name of the model of imported vectors, if the user gave none."""
@@ -15,6 +24,9 @@ UNNAMED_MODEL = "unnamed"
 INT8 = "int8"
 IMPORTED = "imported"
 """The `backbone` of vectors that were made elsewhere. `weights` is then the name given to their model."""
+
+BandGroups = tuple[tuple[int, ...], ...]
+"""For each of an object's pictures, the indices of the bands that it shows."""
 
 # Fields of view that differ by less than this fraction are not worth a warning.
 _FIELD_OF_VIEW_TOLERANCE = 0.1
@@ -33,24 +45,30 @@ class Rendering:
     stretch : str
         The name of the stretch.
     version : int
-        The version of the code that renders pictures.
-    bands, hdu, cutout, min_cutout, noise_clip, per_band
+        The oldest version of the rendering that any vector may have come from. `==` ignores it, since most
+        images are the same in every version, and each row's record says whether its own is.
+    bands, hdu, cutout, min_cutout, noise_clip, per_band, north_up
         The options of `embed` that have these names.
+    deep_pictures : str or None
+        The kind of pixels that all picture files of more than 8 bits are taken for. It is None if none was
+        seen, and `==` ignores it.
     found_bands : str or None
-        The bands of the first image. They serve only for warnings, and `==` ignores them.
+        The bands of a typical image. They serve only for warnings, and `==` ignores them.
     field_of_view : float or None
-        The side of the first image in arcseconds. It too serves only for warnings.
+        The side of that image in arcseconds. It too serves only for warnings.
     """
 
     pixels: str
     stretch: str
-    version: int
+    version: int = field(compare=False)
     bands: str | None = None
     hdu: str | None = None
     cutout: str | None = None
     min_cutout: str | None = None
     noise_clip: float | None = None
     per_band: bool = False
+    north_up: bool = False
+    deep_pictures: str | None = field(default=None, compare=False)
     found_bands: str | None = field(default=None, compare=False)
     field_of_view: float | None = field(default=None, compare=False)
 
@@ -75,6 +93,9 @@ class ModelRecipe:
         The number of flips and quarter turns that are averaged over.
     quantisation : str or None
         `INT8` if the backbone is quantised.
+    band_groups : tuple of tuple of int, or None
+        With `--all-bands`, the bands that make each picture, counted from 0. A column then holds the vectors
+        of all an object's pictures, end to end. Otherwise there is one picture, of all the bands.
     """
 
     backbone: str = field(compare=False)
@@ -84,6 +105,12 @@ class ModelRecipe:
     crop: float
     views: int
     quantisation: str | None = None
+    band_groups: BandGroups | None = None
+
+    @property
+    def pictures(self) -> int:
+        """How many pictures of each object the backbone sees."""
+        return len(self.band_groups) if self.band_groups else 1
 
 
 @dataclass(frozen=True)
@@ -113,6 +140,8 @@ class Recipe:
                 "min_cutout": rendering.min_cutout,
                 "noise_clip": rendering.noise_clip,
                 "per_band": rendering.per_band,
+                "north_up": rendering.north_up,
+                "deep_pictures": rendering.deep_pictures,
                 "found_bands": rendering.found_bands,
                 "field_of_view": rendering.field_of_view,
             },
@@ -124,6 +153,7 @@ class Recipe:
                 "crop": model.crop,
                 "views": model.views,
                 "quantisation": model.quantisation,
+                "band_groups": model.band_groups,
             },
         }
 
@@ -143,6 +173,8 @@ class Recipe:
                 min_cutout=rendering["min_cutout"],
                 noise_clip=rendering["noise_clip"],
                 per_band=rendering["per_band"],
+                north_up=rendering.get("north_up", False),
+                deep_pictures=rendering.get("deep_pictures"),
                 found_bands=rendering["found_bands"],
                 field_of_view=rendering["field_of_view"],
             ),
@@ -154,6 +186,7 @@ class Recipe:
                 crop=model["crop"],
                 views=model["views"],
                 quantisation=model["quantisation"],
+                band_groups=tuple(map(tuple, model.get("band_groups") or ())) or None,
             ),
         )
 
@@ -179,7 +212,9 @@ def differences(first: ModelRecipe | Rendering, second: ModelRecipe | Rendering)
     for name in (item.name for item in fields(first)):
         first_value = getattr(first, name)
         second_value = getattr(second, name)
-        if first_value == second_value:
+        if first_value == second_value or name == "version":
+            continue
+        if name == "deep_pictures" and None in (first_value, second_value):
             continue
         if name == "backbone" and first == second:  # The same weights, in another place.
             continue
@@ -203,6 +238,8 @@ def _describe(name: str, value: object) -> str:
         return "unknown" if name in ("field_of_view", "found_bands") else "not set"
     if name == "field_of_view":
         return f"{value:.4g} arcsec"
+    if name == "band_groups" and isinstance(value, tuple):
+        return f"of --all-bands on {max(map(max, value)) + 1} bands"
     text = str(value)
     if name == "weights" and len(text) == _SHA256_DIGITS:
         return text[:_HASH_DIGITS_SHOWN]

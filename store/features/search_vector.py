@@ -9,6 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from store.features.measuring import MEASURED
+
 __all__ = ["SEARCH", "SearchVector", "unit_length"]
 
 SEARCH = "search"
@@ -16,6 +18,10 @@ SEARCH = "search"
 
 # A cutout has its object in the middle, so the tighter the pool, the less sky is compared.
 _POOL_PREFERENCE = ("core", "wide", "mean", "cls")
+# The length that the measurements' part has, where the columns' part has a length of 1.
+_MEASURED_LENGTH = 0.25
+# Each measurement becomes a point on two circles. Their periods differ, so that no two values look alike.
+_FREQUENCIES = (1.0, 0.31)
 
 
 def unit_length(vectors: np.ndarray) -> np.ndarray:
@@ -39,11 +45,14 @@ class SearchVector:
         Its length.
     method : str
         `random-signs` to project with a fixed matrix of ±1, or `whole` not to project at all.
+    measured : tuple of (int, float)
+        The measurements that count too, each as its index and the difference in it that is large.
     """
 
     columns: tuple[str, ...]
     width: int = 256
     method: str = "random-signs"
+    measured: tuple[tuple[int, float], ...] = ()
 
     @classmethod
     def default(cls, columns: Sequence[str]) -> Self:
@@ -59,19 +68,30 @@ class SearchVector:
         With `threads=False` it avoids BLAS, whose threads would spin on cores that a backbone is using.
         """
         joined = np.hstack([unit_length(features[name]) for name in self.columns])
+        if self.measured:
+            length = _MEASURED_LENGTH * math.sqrt(len(self.columns))
+            joined = np.hstack([joined, length * self._measured_part(features[MEASURED])])
         if self.method == "whole":
             return unit_length(joined)
         signs = _random_signs(joined.shape[1], self.width)
         return unit_length(np.einsum("ij,jk->ik", joined, signs, optimize=threads))
 
+    def _measured_part(self, measurements: np.ndarray) -> np.ndarray:
+        """Return unit vectors whose cosine falls as the measurements differ. A missing one adds nothing."""
+        indices, scales = zip(*self.measured, strict=True)
+        angles = np.hstack([measurements[:, indices] / scales * frequency for frequency in _FREQUENCIES])
+        return unit_length(np.nan_to_num(np.hstack([np.cos(angles), np.sin(angles)])))
+
     def to_json(self) -> dict[str, Any]:
         """Return the definition as it is saved. The keys are part of the store's format."""
-        return {"columns": self.columns, "width": self.width, "method": self.method}
+        saved = {"columns": self.columns, "width": self.width, "method": self.method}
+        return saved | {"measured": self.measured} if self.measured else saved
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         """Read a definition that `to_json` wrote."""
-        return cls(tuple(saved["columns"]), saved["width"], saved["method"])
+        measured = tuple((index, scale) for index, scale in saved.get("measured", ()))
+        return cls(tuple(saved["columns"]), saved["width"], saved["method"], measured)
 
 
 @cache

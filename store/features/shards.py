@@ -15,6 +15,7 @@ import zarr
 from upath import UPath
 
 from store.disk.files import is_local, locked, read_parquet, write_parquet
+from store.features.measuring import dtype_of
 from store.messages.errors import DamageError
 
 __all__ = ["DONE", "FAILED", "PENDING", "RECORD", "STAMP", "Shard"]
@@ -40,6 +41,9 @@ RECORD = pl.Schema(
         "padded": pl.Boolean,
         "device": pl.String,
         "precision": pl.String,
+        "version": pl.Int16,
+        "outdated": pl.Boolean,
+        "doubts": pl.String,
     }
 )
 """The columns of a shard's record, apart from the checksums. docs/store-format.md explains each."""
@@ -52,8 +56,9 @@ _LOCK_FILES = 64
 
 
 def _checksums(vectors: np.ndarray) -> np.ndarray:
-    """Return the CRC-32 of each row, as little-endian float16."""
-    return np.fromiter(map(zlib.crc32, np.ascontiguousarray(vectors, "<f2")), np.uint32, len(vectors))
+    """Return the CRC-32 of each row, in little-endian bytes."""
+    rows = np.ascontiguousarray(vectors, vectors.dtype.newbyteorder("<"))
+    return np.fromiter(map(zlib.crc32, rows), np.uint32, len(vectors))
 
 
 def _is_done(record: pl.DataFrame) -> np.ndarray:
@@ -73,7 +78,7 @@ class ShardedArrays(Protocol):
     name: str
     rows: int
     shard_rows: int
-    widths: dict[str, int]
+    array_widths: dict[str, int]
 
     def array(self, column: str, rows: int = 0) -> zarr.Array: ...
 
@@ -120,7 +125,7 @@ class Shard:
         """Return the record after verifying every vector, with the damaged rows set back to pending."""
         record = self.record_or_blank().head(self.stop - self.start)
         damaged = np.zeros(len(record), bool)
-        for name in self.features.widths:
+        for name in self.features.array_widths:
             _, intact = self._load(name, record)
             damaged |= ~intact
         return _set_pending(record, damaged & _is_done(record))
@@ -160,7 +165,7 @@ class Shard:
         kept = _is_done(record)
         damaged = np.zeros(len(record), bool)
         stop = self.start + len(record)
-        for name in self.features.widths:
+        for name in self.features.array_widths:
             block, intact = self._load(name, record)
             damaged |= kept & ~intact
             if not (kept & intact).any():
@@ -185,7 +190,7 @@ class Shard:
             else:
                 recorded = record[f"crc32:{column}"].fill_null(0).to_numpy()
                 return block, done & (_checksums(block) == recorded)
-        blank = np.full((len(record), self.features.widths[column]), np.nan, np.float16)
+        blank = np.full((len(record), self.features.array_widths[column]), np.nan, dtype_of(column))
         return blank, np.zeros_like(done)
 
     def _whole_record(self) -> pl.DataFrame:
@@ -210,7 +215,10 @@ class Shard:
     def _padded(self, record: pl.DataFrame) -> pl.DataFrame:
         """Return a record extended with pending rows to the end of the shard."""
         rows = pl.DataFrame({"row": np.arange(self.start + len(record), self.stop, dtype=np.int64)})
-        return pl.concat([record, rows.with_columns(state=pl.lit(PENDING))], how="diagonal")
+        # An older store lacks some columns, which the empty frame supplies.
+        return pl.concat(
+            [RECORD.to_frame(), record, rows.with_columns(state=pl.lit(PENDING))], how="diagonal"
+        )
 
     def _damage_error(self, part: str) -> DamageError:
         return DamageError(

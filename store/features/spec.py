@@ -1,12 +1,14 @@
 """The description of a feature set: its recipe, its columns and its search vector."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from store.features.recipe import Recipe
+from store.features.encodings import Encoding
+from store.features.measuring import MEASURED, Measuring
+from store.features.recipe import BandGroups, Recipe
 from store.features.search_vector import SEARCH, SearchVector
 
 __all__ = ["FeatureSpec", "split_columns"]
@@ -16,14 +18,58 @@ __all__ = ["FeatureSpec", "split_columns"]
 class FeatureSpec:
     """What a feature set holds, or what a head needs of one: a recipe, columns and a search vector.
 
-    With `own_backbone`, the weights are fine-tuned ones that a head carries in its folder. Its features are
-    then computed from the images, unless a store has them.
+    Attributes
+    ----------
+    recipe : Recipe
+        How the vectors are made.
+    columns : dict
+        The width of each column.
+    search : SearchVector
+        How the search vector is made.
+    own_backbone : bool
+        Whether the weights are fine-tuned ones that a head carries in its folder. Its features are then
+        computed from the images, unless a store has them.
+    measuring : Measuring or None
+        What is measured of each image, if anything is.
+    encodings : dict
+        For a head, the columns that are encoded from the catalogue or the measurements, and not stored.
     """
 
     recipe: Recipe
     columns: dict[str, int]
     search: SearchVector
     own_backbone: bool = False
+    measuring: Measuring | None = None
+    encodings: dict[str, tuple[Encoding, ...]] = field(default_factory=dict)
+
+    @property
+    def vector_columns(self) -> dict[str, int]:
+        """The widths of those columns that the backbone gives."""
+        return {name: width for name, width in self.columns.items() if name not in self.encodings}
+
+    @property
+    def arrays(self) -> dict[str, int]:
+        """The width of each array that a store holds for these features, with the search vector last."""
+        measured = {MEASURED: len(self.measuring.columns)} if self.measuring else {}
+        return {**self.vector_columns, **measured, SEARCH: self.search.width}
+
+    @property
+    def table_columns(self) -> list[str]:
+        """The catalogue columns and measurements that the encoded ones among `columns` are made from."""
+        encodings = (encoding for name in self.columns for encoding in self.encodings.get(name, ()))
+        return list(dict.fromkeys(encoding.column for encoding in encodings))
+
+    @property
+    def catalog_columns(self) -> list[str]:
+        """Those of the `table_columns` that are not measurements."""
+        return [
+            name for name in self.table_columns if not (self.measuring and name in self.measuring.columns)
+        ]
+
+    @property
+    def reads_measurements(self) -> bool:
+        """Whether any of the columns is encoded from measurements."""
+        return self.table_columns != self.catalog_columns
 
     def to_json(self) -> dict[str, Any]:
         """Return the description as it is saved. The keys are part of the store's format."""
@@ -34,6 +80,13 @@ class FeatureSpec:
         }
         if self.own_backbone:
             saved["live"] = True
+        if self.measuring:
+            saved["measuring"] = self.measuring.to_json()
+        if self.encodings:
+            saved["encodings"] = {
+                name: [encoding.to_json() for encoding in encodings]
+                for name, encodings in self.encodings.items()
+            }
         return saved
 
     @classmethod
@@ -44,12 +97,35 @@ class FeatureSpec:
             columns=saved["columns"],
             search=SearchVector.from_json(saved["search"]),
             own_backbone=saved.get("live", False),
+            measuring=Measuring.from_json(saved["measuring"]) if "measuring" in saved else None,
+            encodings={
+                name: tuple(map(Encoding.from_json, encodings))
+                for name, encodings in saved.get("encodings", {}).items()
+            },
         )
 
     def covers(self, needed: "FeatureSpec") -> bool:
-        """Return whether these features have the model and the columns of those that are `needed`."""
+        """Return whether these features have the model, columns and measurements that are `needed`."""
+        if needed.reads_measurements and needed.measuring != self.measuring:
+            return False
         available = {**self.columns, SEARCH: self.search.width}
-        return self.recipe.model == needed.recipe.model and needed.columns.items() <= available.items()
+        return self.recipe.model == needed.recipe.model and needed.vector_columns.items() <= available.items()
+
+    def without_encodings(self) -> Self:
+        """Return the description of the stored features that lie behind a head's."""
+        return replace(self, columns=self.vector_columns, encodings={})
+
+    def with_band_groups(self, band_groups: BandGroups | None) -> Self:
+        """Return the description of the same network's features for other pictures of each object."""
+        before = self.recipe.model
+        model = replace(before, band_groups=band_groups)
+        columns = {name: width // before.pictures * model.pictures for name, width in self.columns.items()}
+        return replace(self, recipe=replace(self.recipe, model=model), columns=columns)
+
+    def with_measuring(self, measuring: Measuring | None) -> Self:
+        """Return the same description with these measurements, which then count in the search vector."""
+        search = replace(self.search, measured=measuring.search_scales if measuring else ())
+        return replace(self, measuring=measuring, search=search)
 
     def with_backbone_at(self, location: str) -> Self:
         """Return the same description, with the backbone's weights at another place."""

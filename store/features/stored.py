@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from zarr.storage import FsspecStore, LocalStore
 from store.disk.files import is_local, locked, read_json, read_parquet, remove_tree, write_json, write_parquet
 from store.disk.layout import check_name, read_manifest
 from store.features.base import Features
+from store.features.measuring import dtype_of
 from store.features.recipe import Rendering
 from store.features.search_vector import SEARCH
 from store.features.shards import DONE, RECORD, Shard
@@ -24,9 +26,11 @@ from store.messages.errors import DamageError, UserError, list_names
 __all__ = [
     "FeatureSet",
     "create_features",
+    "default_feature_name",
     "delete_features",
     "feature_names",
     "feature_paths",
+    "make_default",
     "open_features",
     "picture_set_of",
     "picture_sets",
@@ -46,7 +50,8 @@ class FeatureSet(Features):
     """A stored feature set, with the rows that it had when it was opened.
 
     Open it before reading the objects table, which is then sure to be at least as long. Besides the columns
-    of its `spec`, `widths` has the search vector. `shard_rows` is the number of rows in a full shard.
+    of its `spec`, `widths` has the search vector. `array_widths` has any measurements as well. `shard_rows`
+    is the number of rows in a full shard.
     """
 
     def __init__(self, root: UPath, name: str) -> None:
@@ -56,6 +61,7 @@ class FeatureSet(Features):
         self._is_finetuned: bool = attributes.get("finetuned", False)
         self._arrays: dict[str, zarr.Array] = {}
         spec = FeatureSpec.from_json(attributes)
+        self.array_widths = spec.arrays
         widths = {**spec.columns, SEARCH: spec.search.width}
         super().__init__(root, name, spec, widths, rows=self.array(SEARCH).shape[0])
 
@@ -85,10 +91,18 @@ class FeatureSet(Features):
         """Extend the arrays to at least `rows` rows, to make room for appended objects."""
         with locked(self.root, "tables"):
             # The search array goes last: readers take its length as the length of the feature set.
-            for column, width in self.widths.items():
+            for column, width in self.array_widths.items():
                 if self.array(column, rows).shape[0] < rows:
                     self.array(column).resize((rows, width))
         self.rows = max(self.rows, rows)
+
+    def amend_rendering(self, **settings: Any) -> None:
+        """Save new values for those settings of the rendering that do not identify the feature set."""
+        with locked(self.root, "tables"):
+            description = read_json(self._folder / "zarr.json")
+            description["attributes"]["recipe"]["rendering"] |= settings
+            write_json(self._folder / "zarr.json", description)
+        self.spec = FeatureSpec.from_json(description["attributes"])
 
     def record_blocks(self) -> Iterator[pl.DataFrame]:
         return (shard.record() for shard in self.shards())
@@ -114,14 +128,20 @@ class FeatureSet(Features):
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield, shard by shard, those of the `rows` that are done and their joined float16 columns."""
         self.check_columns(columns)
+        return ((found, np.hstack(arrays)) for found, arrays in self.array_blocks(columns, rows))
+
+    def array_blocks(
+        self, names: Sequence[str], rows: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Yield, shard by shard, those of the `rows` that are done and their values in each named array."""
         rows = np.arange(self.rows) if rows is None else np.sort(rows[rows < self.rows])
         boundaries = np.searchsorted(rows, range(self.shard_rows, self.rows, self.shard_rows))
         for number, wanted in enumerate(np.split(rows, boundaries)):
             if not len(wanted):
                 continue
-            done_rows, vectors = Shard(self, number).read(columns)
+            done_rows, arrays = Shard(self, number).read(names)
             kept = np.isin(done_rows, wanted)
-            yield done_rows[kept], np.hstack(vectors)[kept]
+            yield done_rows[kept], [array[kept] for array in arrays]
 
     def resume_command(self) -> str:
         """Return the command that completes or repairs this feature set."""
@@ -182,18 +202,47 @@ def picture_set_of(features: FeatureSet) -> FeatureSet | None:
     return set_with_pictures_like(features.root, recipe.rendering) if recipe.is_imported else features
 
 
+def _preferences(root: UPath) -> dict[str, int]:
+    """Return how recently each feature set was made the default, which is 0 if it never was."""
+    folder = root / "features.zarr"
+    return {
+        name: read_json(folder / name / "zarr.json")["attributes"].get("preference", 0)
+        for name in feature_names(root)
+    }
+
+
+def make_default(root: UPath, name: str) -> None:
+    """Make a feature set the one that commands use unless they are given another."""
+    with locked(root, "tables"):
+        path = root / "features.zarr" / name / "zarr.json"
+        description = read_json(path)
+        description["attributes"]["preference"] = max(_preferences(root).values()) + 1
+        write_json(path, description)
+
+
+def default_feature_name(root: UPath) -> str | None:
+    """Return the name of a store's only feature set, or else of its default one, or else None."""
+    names = feature_names(root)
+    if len(names) < 2:
+        return names[0] if names else None
+    preferences = _preferences(root)
+    return max(preferences, key=preferences.__getitem__) if any(preferences.values()) else None
+
+
 def open_features(root: UPath, name: str | None = None) -> FeatureSet:
-    """Open a feature set by its name, which may be left out if the store has only one."""
+    """Open a feature set by its name, which may be left out if the store has only one, or a default."""
     names = feature_names(root)
     if not names:
         raise UserError(f"{root} has no features yet. Make them with `embed run`.")
-    if name is None and len(names) > 1:
+    if name is None:
+        name = default_feature_name(root)
+    if name is None:
         raise UserError(f"{root} has several feature sets: {list_names(names)}. Choose one with --features.")
-    if name is not None and name not in names:
+    if name not in names:
         raise UserError(
             f'{root} has no feature set "{name}". It has: {list_names(names)}. Choose with --features.'
         )
-    return FeatureSet(root, name or names[0])
+    return FeatureSet(root, name)
 
 
 def shard_rows_for(rows: int) -> int:
@@ -216,11 +265,11 @@ def create_features(
             for path in feature_paths(root, name):  # A deletion may have been interrupted.
                 remove_tree(path)
             write_json(folder.parent / "zarr.json", _GROUP)
-            for column, width in {**spec.columns, SEARCH: spec.search.width}.items():
+            for column, width in spec.arrays.items():
                 zarr.create_array(
                     _zarr_store(folder / column),
                     shape=(rows, width),
-                    dtype="float16",
+                    dtype=dtype_of(column),
                     shards=(shard_rows, width),
                     chunks=(min(shard_rows, _ROWS_PER_CHUNK), width),
                     chunk_key_encoding={"name": "default", "separator": "."},

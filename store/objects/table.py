@@ -18,7 +18,6 @@ __all__ = [
     "find_column",
     "find_columns",
     "indices_of",
-    "kept_columns",
     "merge_objects",
     "object_columns",
     "read_objects",
@@ -72,11 +71,6 @@ def find_columns(names: Sequence[str], known: Sequence[str], flag: str) -> list[
             raise UserError(f"There is no column {name}. Choose {flag} from: {list_names(known, 40)}.")
         columns.append(column)
     return list(dict.fromkeys(columns))
-
-
-def kept_columns(root: UPath, keep: Sequence[str]) -> list[str]:
-    """Return the store's columns that a user named with --keep."""
-    return find_columns(keep, [*object_columns(root), "label"], "--keep") if keep else []
 
 
 def with_common_types(table: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

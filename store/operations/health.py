@@ -12,7 +12,7 @@ from store.disk.activity import running_jobs
 from store.disk.files import list_parts, read_parquet, size_of
 from store.disk.layout import STORE_PARTS, read_manifest
 from store.features.shards import DONE, FAILED
-from store.features.stored import FeatureSet, feature_names
+from store.features.stored import FeatureSet, default_feature_name, feature_names
 from store.head_folder.backbones import check_backbones
 from store.head_folder.folder import head_names, head_path, head_specs, read_card
 from store.messages.errors import DamageError
@@ -45,6 +45,7 @@ def summarise(root: UPath) -> dict[str, Any]:
         "objects": len(objects),
         "labels": class_counts(read_labels(root)["label"]),
         "features": {features.name: _summarise_features(features, objects) for features in feature_sets},
+        "default_features": default_feature_name(root),
         "heads": head_names(root),
         "marks": {name: len(read_marks(root, name)) for name in mark_names(root)},
         "running": running_jobs(root),
@@ -75,7 +76,9 @@ def _summarise_features(features: FeatureSet, objects: pl.DataFrame) -> dict[str
         "done": len(done),
         "failed": failed,
         "pending": len(objects) - len(done) - failed,
+        "outdated": len(done.filter(outdated=True)),
         **features.spec.to_json(),
+        "measurements": list(features.spec.measuring.columns) if features.spec.measuring else [],
         "computed_on": sorted(f"{device} in {precision}" for device, precision in hardware),
         "failures": failures(records, objects),
     }
@@ -121,7 +124,7 @@ def _check_features(features: FeatureSet, problems: list[str]) -> None:
     with progress(f"Checking {features.name}", features.rows) as advance:
         for shard in features.shards():
             with _collect_damage(problems):
-                shard.read(list(features.widths))
+                shard.read(list(features.array_widths))
             advance(shard.stop - shard.start)
     if features.rows > len(read_objects(features.root, [])):
         raise DamageError(

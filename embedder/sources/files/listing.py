@@ -9,7 +9,6 @@ from pathlib import Path
 
 import polars as pl
 
-from embedder.images.bands import blue_to_red_order
 from embedder.sources.storage import Root, glob_names, is_ignored, parse_location, split_root_and_pattern
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
@@ -39,8 +38,8 @@ class Listing:
     files : DataFrame
         An `id` and a `file` for each object.
     bands : tuple of str
-        If each band has a file of its own, the bands from blue to red. `file` then holds `{band}`, which
-        stands for each of them.
+        If each band has a file of its own, the bands: those of `--bands`, or else all that were found. `file`
+        then holds `{band}`, which stands for each of them.
     """
 
     root: Root
@@ -136,7 +135,7 @@ def _list_by_fields(root: Root, pattern: str, names: list[str], bands: tuple[str
     if BAND in pattern and id_by_name:
         if missing := [band for band in bands if band not in bands_found]:
             raise UserError(f"No file matches {pattern} with band {list_names(missing)}. Check --bands.")
-        bands = bands or _sorted_blue_to_red(sorted(bands_found))
+        bands = bands or tuple(sorted(bands_found))
     listing = _make_listing(root, list(id_by_name), id_by_name)
     return Listing(root, listing.files, bands if BAND in pattern else ())
 
@@ -181,12 +180,3 @@ def _pattern_regex(pattern: str, bands: tuple[str, ...]) -> re.Pattern[str]:
     if unknown := set(seen) - {"id", "band", "tile"}:
         raise UserError(f"A pattern may hold {{id}}, {{band}} and {{tile}}, and not {{{min(unknown)}}}.")
     return re.compile(expression)
-
-
-def _sorted_blue_to_red(bands: list[str]) -> tuple[str, ...]:
-    order = blue_to_red_order(bands) if len(bands) > 1 else [0]
-    if order is None:
-        raise UserError(
-            f"The files have the bands {list_names(bands)}. List those you want, blue to red, in --bands."
-        )
-    return tuple(bands[index] for index in order)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy.ndimage import binary_fill_holes, distance_transform_edt, map_coordinates
+from scipy.ndimage import distance_transform_edt, label, map_coordinates
 from scipy.spatial import KDTree
 
+from embedder.images.fits.file import FilePlane
+from embedder.images.fits.sky import CelestialWcs, quiet_astropy
 from embedder.images.pixels import BadImage
-from embedder.images.sky import CelestialWcs, quiet_astropy
 from embedder.sources.base import PROBLEM
 from embedder.sources.files.listing import Listing
 from embedder.sources.files.reader import FileReader
@@ -23,6 +24,7 @@ from store.objects.groups import sky_vectors
 __all__ = ["assign_tiles"]
 
 _COVERAGE_SIDE = 200  # A tile's blank border is found on a grid of at most this many samples across.
+_LEAST_GAP_SAMPLES = 4  # Fewer blank samples than this are bad pixels, and no reason to choose another tile.
 _OUTLINE_SAMPLES = 9  # A tile's extent on the sky is measured at this many points across.
 _RADIUS_MARGIN = 1.1  # The tile may bulge between those points.
 _LONGEST_CHORD = 2  # The distance between opposite points of the unit sphere.
@@ -30,7 +32,7 @@ _LONGEST_CHORD = 2  # The distance between opposite points of the unit sphere.
 
 @dataclass(frozen=True)
 class _Footprint:
-    """The part of the sky that a tile covers.
+    """The part of the sky that one band of a tile covers.
 
     Attributes
     ----------
@@ -73,11 +75,13 @@ class _Footprint:
         return np.minimum(margins, self.pixel_scale * self._pixels_to_blank_border(x, y))
 
     def _pixels_to_blank_border(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Return roughly how far pixels are from the blank around the data.
+        """Return roughly how far pixels are from the blank around the data, or from a gap in it.
 
         The result is never quite zero, so a position in the blank still counts as being on the tile.
         """
-        padded = np.pad(binary_fill_holes(self.coverage), 1)
+        gaps, _ = label(~self.coverage)
+        is_speck = (np.bincount(gaps.ravel()) < _LEAST_GAP_SAMPLES)[gaps]
+        padded = np.pad(self.coverage | is_speck, 1)
         distances = self.coverage_step * distance_transform_edt(padded)
         coordinates = np.nan_to_num([y, x]) / self.coverage_step + 1
         return map_coordinates(distances, coordinates, order=1) + 1e-3
@@ -121,7 +125,8 @@ def _best_tiles(
 ) -> tuple[np.ndarray, int]:
     """Return the index of the file in which each position lies furthest from an edge, and the usable count.
 
-    A position on no tile gets the index `len(files)`. The count is of the files that can serve as tiles.
+    The band whose edge is nearest counts. A position on no tile gets the index `len(files)`. The count is of
+    the files that can serve as tiles.
     """
     with_position = np.flatnonzero(np.isfinite(ra))
     tree = KDTree(sky_vectors(ra[with_position], dec[with_position]), balanced_tree=False)
@@ -134,10 +139,11 @@ def _best_tiles(
         for index, file in enumerate(files):
             advance(1)
             try:
-                footprint = _read_footprint(reader, file, find_blank_border=len(files) > 1)
+                footprints = _read_footprints(reader, file, find_blank_border=len(files) > 1)
             except Exception as error:
                 failures[file] = failure_reason(error)
                 continue
+            footprint = footprints[0]
             area = (*footprint.centre.round(7), *footprint.shape)
             first_file = file_by_area.setdefault(area, file)
             if first_file != file:
@@ -148,7 +154,7 @@ def _best_tiles(
                 )
             nearby = with_position[tree.query_ball_point(footprint.centre, footprint.radius)]
             if len(nearby):
-                margins = footprint.margins(ra[nearby], dec[nearby])
+                margins = np.min([band.margins(ra[nearby], dec[nearby]) for band in footprints], axis=0)
                 is_better = (margins > 0) & (margins > best_margin[nearby])
                 best_tile[nearby[is_better]] = index
                 best_margin[nearby[is_better]] = margins[is_better]
@@ -161,15 +167,23 @@ def _best_tiles(
     return best_tile, len(file_by_area)
 
 
-def _read_footprint(reader: FileReader, file: str, *, find_blank_border: bool) -> _Footprint:
-    """Return the footprint of a tile's first band.
+def _read_footprints(reader: FileReader, file: str, *, find_blank_border: bool) -> list[_Footprint]:
+    """Return the footprint of each band of a tile.
 
     Finding a blank border takes reading pixels, which is worth it only if there are tiles to choose between.
     """
     if not FITS_SUFFIX.search(file):
         raise BadImage("is not FITS")
-    fits_file, plane = reader.open_planes(file)[0]
-    wcs = fits_file.wcs(plane)
+    planes = reader.open_planes(file)
+    own_wcs = [fits_file.wcs(plane) for fits_file, plane in planes]
+    shared = next(filter(None, own_wcs), None)
+    return [
+        _footprint(band, wcs or shared, find_blank_border) for band, wcs in zip(planes, own_wcs, strict=True)
+    ]
+
+
+def _footprint(band: FilePlane, wcs: CelestialWcs | None, find_blank_border: bool) -> _Footprint:
+    fits_file, plane = band
     rows, columns = fits_file.shape(plane)
     with quiet_astropy():
         frame = wcs.local_frame((columns - 1) / 2, (rows - 1) / 2) if wcs else None

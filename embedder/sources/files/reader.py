@@ -24,7 +24,7 @@ from store.options.lengths import Length, SizeRule
 from store.options.values import split_commas
 
 if TYPE_CHECKING:
-    from embedder.images.fits_file import FilePlane
+    from embedder.images.fits.file import FilePlane
 
 __all__ = ["FileReader"]
 
@@ -63,6 +63,7 @@ class FileReader:
         self._hdus = split_commas(options["hdu"]) or []
         self._bands = split_commas(options["bands"]) or []
         self._already_stretched = options["stretch"] == "none"
+        self._north_up = bool(options["north_up"])
         min_cutout = options["min_cutout"]
         self._min_side = Length.parse(min_cutout, "--min-cutout") if min_cutout else None
         self._cutout_columns: list[str] = []
@@ -123,17 +124,19 @@ class FileReader:
         return self._read_picture_or_array(location["file"], sides)
 
     def _read_fits(self, location: dict[str, Any], sides: tuple[Length, ...]) -> Pixels:
-        from embedder.images.cutouts import CutoutRequest, make_cutout
+        from embedder.images.fits.cutouts import CutoutRequest, make_cutout
 
         ra = location.get("ra")
         dec = location.get("dec")
         position = None if ra is None or dec is None else (ra, dec)
         planes = self._cached_planes(location["file"]) if sides else self.open_planes(location["file"])
-        return make_cutout(planes, CutoutRequest(sides, position))
+        return make_cutout(planes, CutoutRequest(sides, position, self._north_up))
 
     def _read_picture_or_array(self, file: str, sides: tuple[Length, ...]) -> Pixels:
         if self._file_bands:
             raise BadImage("only FITS can be read with one file per band")
+        if self._north_up:
+            raise BadImage("has no WCS to find north by. Leave out --north-up")
         if any(side.angular for side in sides):
             raise BadImage("has no WCS to measure an angle by. Give --cutout in pixels, or use --crop")
         side = round(max(side.value for side in sides)) if sides else None
@@ -141,7 +144,7 @@ class FileReader:
             if file.lower().endswith(".npy"):
                 decoder = ArrayDecoder(tuple(self._bands), side, self._already_stretched)
                 return decoder.decode(np.load(path, mmap_mode="r"))
-            return read_picture(path, side)
+            return read_picture(path, side, self._bands)
 
     def _cutout_sides(self, location: dict[str, Any]) -> tuple[Length, ...]:
         """Return an object's own cutout size and the minimum size, of which the larger is to be used.
@@ -186,17 +189,27 @@ class FileReader:
 
     def open_planes(self, file: str) -> "list[FilePlane]":
         """Open an object's or a tile's FITS files, and return the plane of each band, from blue to red."""
-        from embedder.images.fits_file import FitsFile
+        from embedder.images.fits.file import FitsFile
+        from embedder.images.fits.planes import name_planes, order_planes
 
         with self._local_paths(file) as paths:
             fits_files = [FitsFile(path) for path in paths]
         if not self._file_bands:
             [fits_file] = fits_files
             return [(fits_file, plane) for plane in fits_file.planes(self._hdus, self._bands)]
-        chosen = []
+        stated = []
         for fits_file, band in zip(fits_files, self._file_bands, strict=True):
             planes = fits_file.planes(self._hdus, [])
             if len(planes) > 1:
                 planes = fits_file.planes(self._hdus, [band])
-            chosen.append((fits_file, replace(planes[0], band=band)))
-        return chosen
+            stated.append(planes[0])
+        named = name_planes(stated, self._file_bands)
+        if self._bands or len(named) == 1:
+            return list(zip(fits_files, named, strict=True))
+        order = order_planes(named)
+        if order is None:
+            raise BadImage(
+                f"has the bands {list_names(self._file_bands)}, whose order is not known. "
+                "List those you want, blue to red, in --bands"
+            )
+        return [(fits_files[index], replace(named[index], doubt=order.doubt)) for index in order.indices]

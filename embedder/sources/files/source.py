@@ -50,7 +50,9 @@ def file_source(path: str, options: SourceOptions) -> Source:
     check_unique_files(listing.files)
     reader = FileReader(listing.root, options, listing.bands, size)
     objects = with_folder_labels(listing.files)
-    return Source(path, objects, reader, listing.root, named_by_location=True, folder_labels=True)
+    return Source(
+        path, objects, reader, listing.root, named_by_location=True, folder_labels=True, may_be_mixed=True
+    )
 
 
 def _check_no_column_is_named(options: SourceOptions, size: SizeRule | None) -> None:
@@ -96,6 +98,7 @@ def _catalogued_source(path: str, listing: Listing, size: SizeRule | None, optio
         catalog=catalog,
         named_by_location=named_by_location,
         folder_labels=catalog.found.label is None,
+        may_be_mixed=not at_positions,
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from embedder.images.picture_files import picture_values
+from embedder.images.picture_files import picture_pixels, picture_values
 from embedder.images.pixels import Pixels
 from embedder.sources.base import Source, SourceKind
 from embedder.sources.options import SourceOptions, column_names
@@ -41,7 +41,11 @@ class _ArrayReader:
         return pl.DataFrame(stamps, {"size": pl.Int64, "mtime": pl.Int64, "place": pl.Int64}, orient="row")
 
     def read(self, location: dict[str, Any]) -> Pixels:
-        return self.decoder.decode(_as_array(self.images[location[INDEX]]))
+        image = self.images[location[INDEX]]
+        values = _as_array(image)
+        if isinstance(image, Image.Image) and values.dtype != np.uint8:
+            return picture_pixels(values, self.decoder.side)
+        return self.decoder.decode(values)
 
 
 def open_arrays(images: Any, options: SourceOptions) -> Source | None:
@@ -54,7 +58,7 @@ def open_arrays(images: Any, options: SourceOptions) -> Source | None:
         raise UserError("A dataset is one path or glob, or a stack or list of images as arrays.")
     objects = _list_objects(len(images), options)
     decoder = ArrayDecoder.from_options(options)
-    if options["stretch"] is None:
+    if options["stretch"] is None and not isinstance(images[0], Image.Image):
         decoder.warn_if_flux_looks_stretched(lambda: _as_array(images[0]))
     numbered = options["ids"] is None
     notes: list[str] = []
@@ -89,8 +93,12 @@ def _list_objects(count: int, options: SourceOptions) -> pl.DataFrame:
 
 
 def _as_array(image: Any) -> np.ndarray:
-    """Return an image's values. A Pillow image is converted, as it may hold palette indices or CMYK."""
-    return picture_values(image) if isinstance(image, Image.Image) else np.asarray(image)
+    """Return an image's values, with any mask. A Pillow image is converted, as it may have a palette."""
+    if isinstance(image, Image.Image):
+        return picture_values(image)
+    if np.any(getattr(image, "mask", False)):  # numpy's masked arrays have one, and so do astropy's.
+        return np.ma.array(np.asarray(image), mask=image.mask)
+    return np.asarray(image)
 
 
 def _text_column(option: str, values: Any, count: int) -> pl.Series:

@@ -6,7 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels, centre_square, check_size
+from embedder.images.blanks import as_flux
+from embedder.images.deep_pictures import on_black
+from embedder.images.filters import order_bands
+from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels, centre_square, check_size, choose_channels
 from embedder.sources.options import SourceOptions
 from store.messages.errors import UserError
 from store.messages.log import log
@@ -14,8 +17,6 @@ from store.options.lengths import parse_size
 from store.options.values import split_commas
 
 __all__ = ["ArrayDecoder"]
-
-_MOST_BANDS = 12
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class ArrayDecoder:
         size = parse_size(options["cutout"]) if options["cutout"] else None
         if size and (size.length.angular or size.column):
             raise UserError("A stack of images has no WCS. Give --cutout in pixels, or use --crop.")
+        if options["north_up"]:
+            raise UserError("A stack of images has no WCS to find north by. Leave out --north-up.")
         return cls(
             bands=tuple(split_commas(options["bands"]) or ()),
             side=round(size.length.value) if size else None,
@@ -59,24 +62,18 @@ class ArrayDecoder:
         if image.shape[0] < image.shape[2]:  # The channels come first.
             image = np.moveaxis(image, 0, 2)
         check_size(*image.shape[:2])
-        image, names = self._choose_bands(image)
+        image, names = choose_channels(image, self.bands)
         if not self._is_picture(image):
-            top_row_first = centre_square(image, self.side)[::-1]
-            return Pixels(top_row_first.astype(np.float32), FLUX, names)
+            flux = as_flux(centre_square(image, self.side)[::-1])
+            order = order_bands(names) if names else None
+            wavelengths = tuple(order.microns) if order and order.microns else None
+            return Pixels(flux, FLUX, names, wavelengths=wavelengths, is_corrected=bool(np.isnan(flux).any()))
+        image = np.ma.filled(image, 0)
         if self.bands:
             image = image[..., ::-1]  # Bands run from blue, and a picture's channels from red.
         elif image.shape[2] == 4:
-            image = _on_black(image)
+            image = on_black(image)
         return Pixels(centre_square(image, self.side), DISPLAY)
-
-    def _choose_bands(self, image: np.ndarray) -> tuple[np.ndarray, tuple[str, ...] | None]:
-        """Return the channels that `bands` chooses, and their names if `bands` gives names."""
-        count = image.shape[2]
-        if self.bands and all(band.isdigit() and 1 <= int(band) <= count for band in self.bands):
-            return image[..., [int(band) - 1 for band in self.bands]], None
-        if len(self.bands) not in (0, count) or count > _MOST_BANDS:
-            raise BadImage(f"has {count} bands. Name them all, or choose by number, as in --bands 1,2,3")
-        return image, self.bands or None
 
     def _is_picture(self, image: np.ndarray) -> bool:
         # A fourth channel is opacity, unless the user has said that the channels are bands.
@@ -97,10 +94,3 @@ class ArrayDecoder:
                 "Taking these numbers as flux, with bands from blue to red. If they are finished RGB "
                 "pictures, give --stretch none."
             )
-
-
-def _on_black(rgba: np.ndarray) -> np.ndarray:
-    """Return an RGBA picture as RGB, with what is transparent made black."""
-    opaque = np.iinfo(rgba.dtype).max if rgba.dtype.kind == "u" else 1
-    opacity = rgba[..., 3:] / opaque
-    return (rgba[..., :3] * opacity).astype(rgba.dtype)

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from cachetools import LRUCache
 
-from embedder.images.pixels import Pixels, check_size
+from embedder.images.pixels import MAX_BANDS, MAX_PIXELS, BadImage, Pixels, check_size
 from embedder.sources.stacks.arrays import INDEX
 from embedder.sources.stacks.decoding import ArrayDecoder
 from embedder.sources.storage import RemoteArray, Root, file_states
@@ -192,6 +192,8 @@ class StackReader:
             stack = opened[self.stack_name] if self.stack_name else opened
             # The channels may come first or last, so the two longest axes are taken for the image's sides.
             check_size(*sorted(stack.shape[1:])[-2:])
+            if math.prod(stack.shape[1:]) > MAX_BANDS * MAX_PIXELS:
+                raise BadImage(f"an image of shape {stack.shape[1:]} is over the limit")
             length = _images_per_block(stack)
             start = index // length * length
             block = _Block(file, start, start + length)

@@ -16,7 +16,7 @@ __all__ = ["ensemble_trials", "open_feature_sets"]
 
 
 def open_feature_sets(request: FitRequest, names: Sequence[str]) -> list[Features]:
-    """Return the first store's feature sets of these `names`, or its only one if none is named."""
+    """Return the first store's feature sets of these `names`, or its default one if none is named."""
     root = request.roots[0]
     return [open_features(root, name) for name in dict.fromkeys(names)] or [open_features(root)]
 
@@ -38,7 +38,7 @@ def ensemble_trials(
     kinds = [member for member in members if member in KINDS]
     settings = check_settings(request.settings, kinds)
     voters = [
-        trials_of(kind, [feature_set], columns, settings)
+        trials_of(kind, [feature_set], columns, settings, request.table_inputs([feature_set], columns))
         for kind in kinds
         for feature_set in open_feature_sets(request, features)
     ]

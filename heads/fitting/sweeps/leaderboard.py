@@ -8,10 +8,11 @@ import numpy as np
 
 from cluster.workers import Workers
 from heads.data.labelled import LabelledData
+from heads.fitting.request import FitRequest
 from heads.fitting.selection import fit_candidates
 from heads.fitting.summary import describe_model
 from heads.fitting.sweeps.scoring import score_trials
-from heads.fitting.trials import trials_of
+from heads.fitting.trials import check_settings, trials_of
 from heads.kinds.base import FittedModel, Grid, Trial
 from store.features.base import Features
 from store.messages.errors import UserError
@@ -23,7 +24,7 @@ def trials_to_sweep(
     kinds: Sequence[str],
     feature_sets: Mapping[str, Features],
     choices: Sequence[list[str] | None],
-    settings: Grid,
+    request: FitRequest,
     *,
     join: bool,
 ) -> list[Trial]:
@@ -31,6 +32,7 @@ def trials_to_sweep(
 
     With `join`, all the feature sets together are tried as well.
     """
+    settings = check_settings(request.settings, kinds)
     groups = [[features] for features in feature_sets.values()]
     if join and len(feature_sets) > 1:
         groups.append(list(feature_sets.values()))
@@ -38,7 +40,7 @@ def trials_to_sweep(
         trial
         for kind in kinds
         for columns in choices
-        for trial in _possible_trials(kind, groups, columns, settings)
+        for trial in _possible_trials(kind, groups, columns, settings, request)
     ]
     # In this order a worker reads each choice of columns only once.
     return sorted(trials, key=lambda trial: trial.inputs)
@@ -78,14 +80,14 @@ def run_trials(
 
 
 def _possible_trials(
-    kind: str, groups: list[list[Features]], columns: list[str] | None, settings: Grid
+    kind: str, groups: list[list[Features]], columns: list[str] | None, settings: Grid, request: FitRequest
 ) -> list[Trial]:
     """Return the trials of the groups of feature sets that have the `columns`, and refuse if none has."""
     trials = []
     refusals = []
     for group in groups:
         try:
-            trials += trials_of(kind, group, columns, settings)
+            trials += trials_of(kind, group, columns, settings, request.table_inputs(group, columns))
         except UserError as refusal:
             refusals.append(refusal)
     if not trials:

@@ -104,7 +104,7 @@ def _cache_paths(trials: list[Trial], data: LabelledData) -> list[list[UPath]]:
 
     def cache_path(trial: Trial, split_hash: str) -> UPath:
         sources = [
-            (part.fingerprints[item.features], part.features[item.features].spec.recipe.to_json())
+            (part.fingerprints[item.features], part.features[item.features].spec.to_json())
             for item in trial.inputs
             for part in data.parts
         ]

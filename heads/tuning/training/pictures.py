@@ -107,7 +107,9 @@ class TrainingPictures:
         except BadImage as error:
             raise UserError(f"Fine-tuning needs the images, and {name} {error}. {RELOCATE_ADVICE}") from None
         if pixel_hash(picture.pixels) != embedded_hash:
-            raise UserError(f"The image of {name} has changed since it was embedded. Run `embed run` first.")
+            raise UserError(
+                f"The image of {name} has changed since it was embedded. Run `embed run --renew` first."
+            )
         record = resized.transpose(2, 0, 1).tobytes()
         self.cache.put(row, record)
         return record

@@ -9,7 +9,6 @@ from upath import UPath
 
 from store.features.recipe import UNNAMED_MODEL
 from store.features.shards import RECORD, Shard
-from store.features.spec import split_columns
 from store.features.stored import FeatureSet, create_features, feature_names, picture_sets
 from store.features.thumbnails import save_thumbnails, stored_thumbnails
 from store.messages.errors import UserError
@@ -123,11 +122,12 @@ def copy_vectors(root: UPath, pair: FeaturePair, ids: pl.Series, *, dry_run: boo
 def _copy_to_shard(source: FeatureSet, target: FeatureSet, number: int, records: pl.DataFrame) -> None:
     """Copy the vectors and thumbnails of `records`, which are in the order of their `source_row`."""
     source_rows = records["source_row"].to_numpy()
-    found, joined = source.read(list(source.widths), source_rows, np.float16)
-    if len(found) < len(source_rows):
+    names = list(source.array_widths)
+    blocks = list(source.array_blocks(names, source_rows))
+    if sum(len(found) for found, _ in blocks) < len(source_rows):
         raise UserError(f"{source.root} is being embedded again. Merge once that has finished.")
     thumbnails = pl.concat(table for _, table in stored_thumbnails(source, source_rows))
     new_rows = records.select("source_row", "row")
     save_thumbnails(target, number, thumbnails.rename({"row": "source_row"}).join(new_rows, on="source_row"))
-    vectors = split_columns(joined, source.widths)
+    vectors = {name: np.vstack([arrays[index] for _, arrays in blocks]) for index, name in enumerate(names)}
     Shard(target, number).write(records.drop("source_row"), records["row"].to_numpy(), vectors)

@@ -1,7 +1,6 @@
 """Reading the formats that astropy knows, and converting its tables with their masks and units."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -11,6 +10,7 @@ import polars as pl
 from upath import UPath
 
 from store.messages.errors import UserError
+from store.messages.libraries import silent_astropy
 from store.messages.log import log
 from store.objects.catalogs.columns import ColumnNames, has_usual_position
 from store.objects.catalogs.formats.text import read_rows
@@ -55,7 +55,7 @@ def quiet_and_offline() -> Iterator[None]:
     """Keep astropy from warning of a file's small faults, and from fetching anything that it refers to."""
     from astropy.utils.data import conf
 
-    with warnings.catch_warnings(action="ignore"), conf.set_temp("allow_internet", False):
+    with silent_astropy(), conf.set_temp("allow_internet", False):
         yield
 
 

@@ -11,7 +11,7 @@ from astropy.wcs import WCS
 from samples import flux, picture, save, wcs_header
 
 import skyembed
-from embedder.images.fits_file import FitsFile
+from embedder.images.fits.file import FitsFile
 from embedder.sources.opening import open_source
 from embedder.sources.options import (
     source_options,

@@ -1,9 +1,9 @@
 """An open FITS file, from which squares are read without loading the rest."""
 
-import math
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,14 @@ import numpy as np
 from astropy.io import fits
 from astropy.utils.data import get_readable_fileobj
 
+from embedder.images.blanks import with_zero_fill_as_nan
+from embedder.images.fits.calibration import Calibration, read_calibration
+from embedder.images.fits.planes import Plane, choose_planes
+from embedder.images.fits.sky import CelestialWcs, quiet_astropy, read_wcs
 from embedder.images.pixels import BadImage
-from embedder.images.planes import Plane, choose_planes
-from embedder.images.sky import CelestialWcs, quiet_astropy, read_wcs
 
 __all__ = ["FilePlane", "FitsFile"]
 
-_ZERO_POINT_KEYWORDS = ("MAGZERO", "MAGZP", "PHOTZP", "ZP_STACK")
 _SCALING_KEYWORDS = ("BSCALE", "BZERO", "BLANK", "BSOFTEN", "BOFFSET")
 
 
@@ -33,6 +34,7 @@ class FitsFile:
                     raise
                 raise BadImage("not a FITS file, or its header is damaged") from error
         self._wcs_by_hdu: dict[int, CelestialWcs | None] = {}
+        self._calibrations: dict[Plane, Calibration] = {}
 
     def _open(self, path: str, file: object) -> fits.HDUList:
         if Path(path).suffix.lower() in (".gz", ".bz2"):
@@ -65,34 +67,32 @@ class FitsFile:
                 self._wcs_by_hdu[plane.hdu] = read_wcs(self._hdus, plane.hdu)
         return self._wcs_by_hdu[plane.hdu]
 
-    def zero_point(self, plane: Plane) -> float | None:
-        """Return the magnitude of one unit of flux, if the header gives it."""
-        header = self._hdus[plane.hdu].header
-        with quiet_astropy():
-            for key in _ZERO_POINT_KEYWORDS:
-                value = header.get(key)
-                if isinstance(value, int | float):
-                    return value
-        return None
+    def calibration(self, plane: Plane, microns: float | None) -> Calibration:
+        """Return what a plane's values stand for. `microns` is its wavelength, if that is known."""
+        if plane not in self._calibrations:
+            with quiet_astropy():
+                headers = [self._hdus[plane.hdu].header]
+                if not self._hdus[0].shape:  # A primary header that has an image describes only that image.
+                    headers.append(self._hdus[0].header)
+                self._calibrations[plane] = read_calibration(
+                    partial(_first_value, headers), plane.filter or plane.band, microns
+                )
+        return self._calibrations[plane]
 
     def coverage(self, plane: Plane, step: int) -> np.ndarray:
-        """Return a mask of where a plane holds data, for every `step`th pixel of every `step`th row.
-
-        A pixel that is NaN, zero or BLANK holds no data.
-        """
+        """Return a mask of where a plane holds data, for every `step`th pixel of every `step`th row."""
         hdu = self._hdus[plane.hdu]
         with quiet_astropy():
             array = _lazy_array(hdu)
             sample = np.array([array[(*plane.index, row)][::step] for row in range(0, hdu.shape[-2], step)])
-            return np.isfinite(sample) & (sample != 0) & (sample != hdu.header.get("BLANK", 0))
+            scaling = {key: hdu.header.get(key) for key in _SCALING_KEYWORDS}
+        values = _physical_values(sample, scaling)
+        return np.isfinite(with_zero_fill_as_nan(values)) & values.any()
 
-    def read_square(self, plane: Plane, x: float, y: float, side: int) -> tuple[np.ndarray, bool]:
-        """Return the physical values in a square about a pixel, and whether the square crosses an edge.
-
-        The pixels are those that astropy's `Cutout2D` would give. Beyond an edge they are NaN.
-        """
-        first_row = math.ceil(y - side / 2)
-        first_column = math.ceil(x - side / 2)
+    def read_square(
+        self, plane: Plane, first_column: int, first_row: int, side: int
+    ) -> tuple[np.ndarray, bool]:
+        """Return a square's physical values, and whether it crosses an edge, beyond which they are NaN."""
         height, width = self.shape(plane)
         rows = slice(max(first_row, 0), min(first_row + side, height))
         columns = slice(max(first_column, 0), min(first_column + side, width))
@@ -100,10 +100,7 @@ class FitsFile:
             raise BadImage("its position is outside the image")
         hdu = self._hdus[plane.hdu]
         with quiet_astropy():
-            try:
-                stored = _lazy_array(hdu)[(*plane.index, rows, columns)]
-            except TypeError as error:  # This is numpy's "buffer is too small".
-                raise BadImage("the file is truncated") from error
+            stored = _lazy_array(hdu)[(*plane.index, rows, columns)]
             scaling = {key: hdu.header.get(key) for key in _SCALING_KEYWORDS}
         values = _physical_values(stored, scaling)
         square = np.full((side, side), np.nan, np.float32)
@@ -120,7 +117,18 @@ FilePlane = tuple[FitsFile, Plane]
 
 def _lazy_array(hdu: fits.ImageHDU) -> Any:
     """Return an HDU's stored values, as an array that reads only what is sliced from it."""
-    return hdu.section if isinstance(hdu, fits.CompImageHDU) else hdu.data
+    try:
+        return hdu.section if isinstance(hdu, fits.CompImageHDU) else hdu.data
+    except TypeError as error:  # This is numpy's "buffer is too small".
+        raise BadImage("the file is truncated") from error
+
+
+def _first_value(headers: Sequence[fits.Header], key: str) -> Any:
+    """Return a keyword's value from the first header that has it, or None if it is absent or malformed."""
+    try:
+        return next((header[key] for header in headers if key in header), None)
+    except fits.VerifyError:
+        return None
 
 
 def _physical_values(stored: np.ndarray, scaling: Mapping[str, Any]) -> np.ndarray:

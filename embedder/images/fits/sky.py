@@ -2,22 +2,31 @@
 
 import re
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from astropy.coordinates import SkyCoord
+from astropy.coordinates import (
+    BarycentricMeanEcliptic,
+    BaseCoordinateFrame,
+    Galactic,
+    SkyCoord,
+    Supergalactic,
+)
 from astropy.io import fits
+from astropy.time import Time
 from astropy.utils import iers
 from astropy.wcs import WCS
+from astropy.wcs.utils import wcs_to_celestial_frame
 
+from store.messages.libraries import silent_astropy
 from store.objects.groups import sky_vectors
 
-__all__ = ["CelestialWcs", "LocalFrame", "quiet_astropy", "read_wcs"]
+__all__ = ["CelestialWcs", "LocalFrame", "quiet_astropy", "read_wcs", "tangent_wcs"]
 
 _ASTROPY_LOCK = threading.RLock()
+_MOST_PIXEL_ELONGATION = 1.02
 _ESSENTIAL_KEYWORD = re.compile(
     r"(CTYPE|CRVAL|CRPIX|CDELT|CROTA)[12]|(CD|PC)0*[12]_?0*[12]|RADE(C)?SYS|EQUINOX|L(ON|AT)POLE"
 )
@@ -29,7 +38,7 @@ def quiet_astropy() -> Iterator[None]:
 
     Only one thread enters at a time, since neither the warning filters nor wcslib are safe for several.
     """
-    with _ASTROPY_LOCK, warnings.catch_warnings(action="ignore"), iers.conf.set_temp("auto_download", False):
+    with _ASTROPY_LOCK, silent_astropy(), iers.conf.set_temp("auto_download", False):
         yield
 
 
@@ -42,7 +51,7 @@ class LocalFrame:
     ra, dec : float
         The position in ICRS degrees.
     pixel_scale : float
-        The side of a pixel in arcseconds.
+        The side, in arcseconds, of a square with the area of a pixel.
     east, north : ndarray
         The directions of east and north, as (x, y) vectors on the pixel grid.
     """
@@ -52,6 +61,23 @@ class LocalFrame:
     pixel_scale: float
     east: np.ndarray
     north: np.ndarray
+
+    @property
+    def pixel_sides(self) -> np.ndarray:
+        """The lengths of a pixel along x and y, in arcseconds."""
+        radians_per_step = np.linalg.inv(np.column_stack([self.east, self.north]))
+        return np.degrees(np.linalg.norm(radians_per_step, axis=0)) * 3600
+
+    @property
+    def has_square_pixels(self) -> bool:
+        """Whether a circle on the sky is a circle on the pixel grid."""
+        longest, shortest = np.linalg.svd(np.array([self.east, self.north]), compute_uv=False)
+        return bool(longest < _MOST_PIXEL_ELONGATION * shortest)
+
+    @property
+    def tilt(self) -> float:
+        """The angle from up to north, counter-clockwise and in degrees, that `turn_north_up` leaves."""
+        return self.turn_north_up(np.empty((0, 0)))[1]
 
     def turn_north_up(self, data: np.ndarray) -> tuple[np.ndarray, float]:
         """Rotate and mirror FITS data so that north is nearest to up and east is to the left.
@@ -77,24 +103,31 @@ class CelestialWcs:
     def __init__(self, wcs: WCS) -> None:
         self._wcs = wcs
         params = wcs.wcs
-        is_ra_first = params.lngtyp == "RA" and params.lng == 0
+        self._latitude_first = params.lng == 1
         # FK5 at J2000 is within 0.03″ of ICRS, and astropy's frames cost milliseconds a call.
-        self._is_icrs = is_ra_first and (
+        is_icrs = params.lngtyp == "RA" and (
             params.radesys == "ICRS" or (params.radesys == "FK5" and params.equinox == 2000)
         )
+        self._frame = None if is_icrs else _frame_of(wcs)
 
     def to_sky(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the RA and Dec of pixels."""
-        if self._is_icrs:
-            return tuple(self._wcs.all_pix2world(x, y, 0))
-        position = self._wcs.pixel_to_world(x, y).icrs
+        first, second = self._wcs.all_pix2world(x, y, 0)
+        longitude, latitude = (second, first) if self._latitude_first else (first, second)
+        if self._frame is None:
+            return longitude, latitude
+        position = SkyCoord(longitude, latitude, unit="deg", frame=self._frame).icrs
         return position.ra.deg, position.dec.deg
 
     def to_pixels(self, ra: np.ndarray, dec: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the x and y of positions, which are NaN where the projection does not reach."""
-        if self._is_icrs:
-            return tuple(self._wcs.all_world2pix(ra, dec, 0, quiet=True))
-        return self._wcs.world_to_pixel(SkyCoord(ra, dec, unit="deg"))
+        world = [ra, dec]
+        if self._frame is not None:
+            position = SkyCoord(ra, dec, unit="deg").transform_to(self._frame).spherical
+            world = [position.lon.deg, position.lat.deg]
+        if self._latitude_first:
+            world.reverse()
+        return tuple(self._wcs.all_world2pix(*world, 0, quiet=True))
 
     def local_frame(self, x: float, y: float) -> LocalFrame | None:
         """Return the position, scale and orientation at a pixel, or None if it is off the projection."""
@@ -111,6 +144,36 @@ class CelestialWcs:
         pixel_scale = float(np.degrees(np.sqrt(pixel_area)) * 3600)
         east_on_grid, north_on_grid = np.linalg.inv(jacobian).T
         return LocalFrame(float(ra[0]), float(dec[0]), pixel_scale, east_on_grid, north_on_grid)
+
+
+def _frame_of(wcs: WCS) -> BaseCoordinateFrame:
+    """Return the frame of a WCS's axes. astropy by itself would take ecliptic axes for equatorial ones."""
+    match wcs.wcs.lngtyp:
+        case "RA":
+            return wcs_to_celestial_frame(wcs)
+        case "GLON":
+            return Galactic()
+        case "SLON":
+            return Supergalactic()
+        case "ELON":
+            year = wcs.wcs.equinox if np.isfinite(wcs.wcs.equinox) else 2000
+            return BarycentricMeanEcliptic(equinox=Time(year, format="jyear", scale="tt"))
+    raise ValueError("The axes are not fixed to the sky.")
+
+
+def tangent_wcs(ra: float, dec: float, pixel_scale: float, tilt: float) -> WCS:
+    """Return a WCS of square pixels, with east to the left, whose pixel (0, 0) lies at `ra` and `dec`.
+
+    `pixel_scale` is in arcseconds. North lies `tilt` degrees counter-clockwise from up.
+    """
+    wcs = WCS(naxis=2)
+    wcs.wcs.ctype = ["RA---TAN", "DEC--TAN"]
+    wcs.wcs.crval = [ra, dec]
+    wcs.wcs.crpix = [1, 1]
+    cos, sin = np.cos(np.radians(tilt)), np.sin(np.radians(tilt))
+    wcs.wcs.cd = pixel_scale / 3600 * np.array([[-cos, -sin], [-sin, cos]])
+    wcs.wcs.set()
+    return wcs
 
 
 def read_wcs(hdus: fits.HDUList, number: int) -> CelestialWcs | None:
@@ -130,6 +193,8 @@ def read_wcs(hdus: fits.HDUList, number: int) -> CelestialWcs | None:
                 header = fits.Header(cards)
             wcs = WCS(header, hdus, naxis=2)
             if wcs.is_celestial:
+                if not str(header["CTYPE1"]).endswith("-SIP"):
+                    wcs.sip = None  # Drizzling removes the distortion, but may leave its coefficients behind.
                 celestial = CelestialWcs(wcs)
                 celestial.to_sky(np.zeros(1), np.zeros(1))  # Some faults show only when the WCS is used.
                 return celestial

@@ -1,0 +1,1 @@
+"""Reading FITS files into calibrated bands on one grid."""

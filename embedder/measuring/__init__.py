@@ -1,0 +1,1 @@
+"""Plain measurements of an object: its fluxes, colours, size and shape."""

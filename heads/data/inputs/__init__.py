@@ -1,0 +1,1 @@
+"""Catalogue columns and measurements as inputs of a head."""
