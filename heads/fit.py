@@ -161,7 +161,7 @@ def _fit_and_save(
 
     for_choosing, for_scoring = hardened(data, copies, request.device)
     members = fit_shortlists(trials, for_choosing, request.device)
-    chosen = [[*models, *finetuned.models] for models in choose_models(members)]
+    chosen = [[*models, *finetuned.models] for models in choose_models(members, len(data.splits))]
     fits = assess_splits(request, for_scoring, chosen, ood_examples)
 
     matrix: dict[str, Any] = {}

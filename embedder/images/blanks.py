@@ -5,7 +5,7 @@ import numpy as np
 __all__ = ["as_flux", "with_zero_fill_as_nan"]
 
 _LEAST_FILLED_PIXELS = 12  # A smaller patch of zeros can come about by chance.
-# If more of the other pixels than this are zero, then zero is an ordinary value, as it is in photon counts.
+# If more of the other pixels than this are zero or next to it, then zero is an ordinary value.
 _MOST_SCATTERED_FRACTION = 0.02
 # Data that were cut off at a threshold are mostly rim, or are brighter inside than at their rim.
 _LEAST_INTERIOR_FRACTION = 0.25
@@ -36,12 +36,19 @@ def with_zero_fill_as_nan(band: np.ndarray) -> np.ndarray:
     patches, _ = ndimage.label(is_zero, np.ones((3, 3)))
     is_filled = is_zero & (np.bincount(patches.ravel()) >= _LEAST_FILLED_PIXELS)[patches]
     is_data = ~is_filled & np.isfinite(band)
-    if not is_filled.any() or (is_zero & is_data).sum() > _MOST_SCATTERED_FRACTION * is_data.sum():
+    if not is_filled.any() or _zero_is_ordinary(band[is_data]):
         return band
     is_rim = is_data & ndimage.binary_dilation(is_filled)
     if not (_ends_abruptly(band[is_rim], band[is_data & ~is_rim]) or _is_strip_of_sky(band, is_data)):
         return band
     return np.where(is_filled, np.float32(np.nan), band)
+
+
+def _zero_is_ordinary(values: np.ndarray) -> bool:
+    """Return whether many values are zero or the step next to it, as in counts or coarsely rounded noise."""
+    sizes = np.abs(values)
+    step = sizes[sizes > 0].min(initial=np.inf)
+    return bool(np.count_nonzero(sizes <= step) - 1 > _MOST_SCATTERED_FRACTION * len(values))
 
 
 def _ends_abruptly(rim: np.ndarray, interior: np.ndarray) -> bool:

@@ -38,8 +38,16 @@ def warn_of_doubts(done: pl.DataFrame, already_told: Collection[str]) -> None:
         log.warning("%s image(s), such as %s: %s", f"{count:,}", example, doubt)
 
 
-def settle_version(features: FeatureSet, done: pl.DataFrame) -> None:
-    """Name the rows that are outdated. If no row is from an earlier rendering, record that in the recipe."""
+def settle_version(features: FeatureSet, done: pl.DataFrame, changed_rows: list[int]) -> None:
+    """Name the rows that are outdated or were renewed, and record it if no older rendering is left."""
+    renewed = done.filter(pl.col("row").is_in(changed_rows))["id"]
+    if len(renewed) and features.spec.recipe.rendering.version < VERSION:
+        log.warning(
+            "%s image(s) have changed or are now read differently, and have been embedded again: %s. "
+            "Fit your heads again.",
+            f"{len(renewed):,}",
+            list_names(renewed, 10),
+        )
     outdated = done.filter(outdated=True)["id"]
     if len(outdated):
         log.warning(

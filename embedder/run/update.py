@@ -243,7 +243,7 @@ def _update_rest_of_store(
     done = records.with_columns(read_objects(root, [])["id"].head(len(records))).filter(state=DONE)
     warn_of_mixed_bands(done)
     warn_of_doubts(done, data.sample.doubts)
-    settle_version(features, done)
+    settle_version(features, done, changed_rows)
     is_removed = handle_removed_objects(root, data.source, records)
     # A bad file that has been deleted is no longer a failure of the run.
     return records.filter(~is_removed | (records["state"] == DONE))

@@ -245,23 +245,19 @@ def fit_shortlists(
     return members
 
 
-def choose_models(members: Sequence[Shortlists]) -> list[list[FittedModel]]:
-    """Return, for each split, the model of each member.
+def choose_models(members: Sequence[Shortlists], splits: int) -> list[list[FittedModel]]:
+    """Return, for each of the `splits`, the model of each member.
 
     Every split chooses by itself, because one split's validation objects are test objects in another.
     """
-    by_member = [
-        [watching(member.model(number), member.trials) for number in range(len(member.by_split))]
-        for member in members
-    ]
-    return [list(models) for models in zip(*by_member, strict=True)]
+    return [[watching(member.model(number), member.trials) for member in members] for number in range(splits)]
 
 
 def select_models(
     trials_by_member: Sequence[Sequence[Trial]], data: LabelledData, device: str, *, blend: bool = True
 ) -> list[list[FittedModel]]:
     """Return, for each split, the best model from each list of trials. `fit_shortlists` explains `blend`."""
-    return choose_models(fit_shortlists(trials_by_member, data, device, blend=blend))
+    return choose_models(fit_shortlists(trials_by_member, data, device, blend=blend), len(data.splits))
 
 
 def watching(model: FittedModel, trials: Sequence[Trial]) -> FittedModel:

@@ -190,7 +190,7 @@ def _encode_models(models: Sequence[FittedModel], prefix: str, groups: TensorGro
             "inputs": _encode_inputs(model.inputs),
             "settings": model.settings,
             "temperature": model.temperature,
-            "watched": _encode_inputs(model.watched),
+            **({"watched": _encode_inputs(model.watched)} if model.watched else {}),
         }
         for model in models
     ]

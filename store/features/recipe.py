@@ -1,5 +1,6 @@
 """A recipe as plain data: how files become pictures, and how pictures become vectors."""
 
+from store.options.values import drop_unset
 import math
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -140,10 +141,9 @@ class Recipe:
                 "min_cutout": rendering.min_cutout,
                 "noise_clip": rendering.noise_clip,
                 "per_band": rendering.per_band,
-                "north_up": rendering.north_up,
-                "deep_pictures": rendering.deep_pictures,
                 "found_bands": rendering.found_bands,
                 "field_of_view": rendering.field_of_view,
+                **drop_unset({"north_up": rendering.north_up, "deep_pictures": rendering.deep_pictures}),
             },
             "model": {
                 "backbone": model.backbone,
@@ -153,7 +153,7 @@ class Recipe:
                 "crop": model.crop,
                 "views": model.views,
                 "quantisation": model.quantisation,
-                "band_groups": model.band_groups,
+                **drop_unset({"band_groups": model.band_groups}),
             },
         }
 

@@ -22,7 +22,7 @@ def test_a_blend_of_several_pools_gives_the_mean_of_their_logits(store):
     probes = [
         c.model for trial in trials for c in fit_candidates(trial, data.read(trial.inputs), data, "cpu", 0)
     ]
-    model = blended(probes, [1.0] * len(probes), data, data.splits[0].val)
+    model = blended(probes, np.full(len(probes), 1 / len(probes)), data)
     columns = data.columns(model.inputs)
     expected = np.mean([probe.apply_to_columns(columns) / probe.temperature for probe in probes], axis=0)
     assert model.apply_to_columns(columns) == pytest.approx(expected, abs=1e-3)
