@@ -1,12 +1,12 @@
 """A recipe as plain data: how files become pictures, and how pictures become vectors."""
 
-from store.options.values import drop_unset
 import math
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from store.messages.errors import UserError
 from store.messages.log import log
+from store.options.values import drop_unset
 
 __all__ = [
     "IMPORTED",

@@ -195,8 +195,7 @@ def common_scale(
         return CommonScale(
             shares,
             doubt=f"The bands could not be put on one scale of flux (their headers give {reason}), so "
-            "colours "
-            "may be wrong. Give each a BUNIT or a zero point, or use --per-band.",
+            "colours may be wrong. Give each a BUNIT or a zero point, or use --per-band.",
         )
     amounts = [
         calibration.amount * (pixel_area if calibration.is_per_area and pixel_area else 1)
@@ -207,7 +206,6 @@ def common_scale(
         return CommonScale(
             factors,
             doubt="The bands have no zero points, so they could not be put on one scale of flux. Their "
-            "colours "
-            f"are those of {stated[0]}.",
+            f"colours are those of {stated[0]}.",
         )
     return CommonScale(factors, amounts[0] if stated[0] == _JANSKY and not lacks_area else None)
