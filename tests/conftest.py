@@ -15,7 +15,7 @@ from hypothesis import settings
 
 sys.path.insert(0, str(Path(__file__).parent))
 
-from samples import COMMANDS, write_classes
+from samples import COMMANDS, write_classes, write_survey
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -178,3 +178,15 @@ def real_data():
     if not DATA.is_dir():
         pytest.skip("needs real survey data: set SKYEMBED_TEST_DATA (docs/benchmarks.md)")
     return DATA
+
+
+@pytest.fixture
+def survey(copy_of, embed):
+    """Return the path of a store of 120 ugriz cubes, embedded with --all-bands and --measure."""
+
+    def make():
+        write_survey("survey", 120)
+        embed("survey", catalog="survey.csv", all_bands=True, measure=True)
+
+    copy_of("survey", make)
+    return Path("survey.store")

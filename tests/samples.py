@@ -158,3 +158,49 @@ def cloud(count, seed=0, axis=None, width=32):
     """Return random vectors that share a direction, as real ones do, shifted along `axis` if it is given."""
     x = np.random.default_rng(seed).normal(size=(count, width)) + 10 * np.eye(width)[0]
     return x if axis is None else x + 14 * np.eye(width)[axis]
+
+
+def pixels_of(dataset, row=0, **flags):
+    """Return the `Pixels` of the object in `row`, as they are before any stretch."""
+    from embedder.sources.dataset import open_dataset
+    from embedder.sources.options import source_options
+
+    data = open_dataset(dataset, source_options(**flags))
+    return data.picture(data.source.locations.row(row, named=True)).pixels
+
+
+def galaxy(side=64, radius=5.0, axis_ratio=1.0, angle=0.0, sersic=1.0):
+    """Return a centred Sérsic profile with a flux of 1, bottom row first.
+
+    `radius` is the half-light semi-major axis. `angle` runs from north through east, which is on the left.
+    """
+    north, west = np.mgrid[:side, :side] - (side - 1) / 2
+    along = north * np.cos(np.radians(angle)) - west * np.sin(np.radians(angle))
+    across = north * np.sin(np.radians(angle)) + west * np.cos(np.radians(angle))
+    light = np.exp(-(2 * sersic - 1 / 3) * (np.hypot(along, across / axis_ratio) / radius) ** (1 / sersic))
+    return light / light.sum()
+
+
+def write_survey(folder, count, bands="ugriz", seed=0):
+    """Write calibrated cubes and `folder`.csv, and return that table.
+
+    The classes differ only in how the light of the two bluest bands is shared. `mag` is the true magnitude
+    in the reddest band.
+    """
+    import polars as pl
+
+    rng = np.random.default_rng(seed)
+    Path(folder).mkdir()
+    rows = []
+    for number in range(count):
+        label, magnitude = ("bluer", "redder")[number % 2], rng.uniform(16, 20)
+        shares = np.ones(len(bands))
+        shares[:2] = (1.6, 0.4) if label == "bluer" else (0.4, 1.6)
+        shape = galaxy(32, rng.uniform(2, 4), rng.uniform(0.4, 1), rng.uniform(0, 180))
+        cube = rng.normal(10 ** (0.4 * (22.5 - magnitude)) * shares[:, None, None] * shape, 0.005)
+        header = wcs_header(32, ra=150 + number / 100, BANDS=",".join(bands), BUNIT="nanomaggy")
+        fits.writeto(f"{folder}/{folder}{number}.fits", cube.astype(np.float32), header)
+        rows.append({"id": f"{folder}{number}", "label": label, "mag": magnitude, "field": "abc"[number % 3]})
+    table = pl.DataFrame(rows)
+    table.write_csv(f"{folder}.csv")
+    return table

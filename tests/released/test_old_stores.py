@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ import polars as pl
 import pytest
 
 import skyembed
+from embedder.inference import decoding
+from embedder.run import findings, resume
+from embedder.sources import pictures
 from heads.saved.head import load_head, save_head
 from store.disk.layout import FORMAT_VERSION, locate_store
 from store.head_folder.folder import head_names, head_path
@@ -114,3 +118,44 @@ def test_what_a_newer_version_saved_is_refused_and_left_alone(released, run, fil
     for command in commands:
         assert "Upgrade skyembed" in run(*command.split(), code=2).err
     assert {found: found.stat().st_mtime_ns for found in Path().rglob("*")} == before
+
+
+def read_g3_mirrored(monkeypatch):
+    """Change how one image is read, as a correction in a later version would."""
+    read_pixels = pictures.read_pixels
+
+    def read(reader, location):
+        pixels = read_pixels(reader, location)
+        return replace(pixels, data=pixels.data[::-1]) if "g3.fits" in str(location.values()) else pixels
+
+    monkeypatch.setattr(pictures, "read_pixels", read)
+
+
+def test_a_copied_image_that_now_reads_differently_is_embedded_again_and_named(released, caplog, monkeypatch):
+    read_g3_mirrored(monkeypatch)
+    assert skyembed.embed(store=released, name="small", backbone="small").embedded == 1
+    assert "are now read differently, and have been embedded again: g3." in caplog.text
+
+
+def test_an_unchanged_image_that_now_reads_differently_waits_to_be_renewed(released, caplog, monkeypatch):
+    def vector():
+        return dict(zip(*released.embeddings(features="small"), strict=True))["g3"]
+
+    run = {"store": released, "name": "small", "backbone": "small"}
+    skyembed.embed(**run)  # Unpacking changed the files' times, and this takes note of the new ones.
+    before = vector()
+    read_g3_mirrored(monkeypatch)
+    for module in (decoding, findings, resume):
+        monkeypatch.setattr(module, "VERSION", module.VERSION + 1)
+
+    assert skyembed.embed(**run).embedded == 0
+    assert "keep the vectors that an earlier version made: g3." in caplog.text
+    np.testing.assert_array_equal(vector(), before)
+    assert released.export("o.parquet", features="small").filter("outdated")["id"].to_list() == ["g3"]
+    caplog.clear()
+    skyembed.predict("probe")
+    assert "--renew" in caplog.text
+
+    assert skyembed.embed(**run, renew=True).embedded == 1
+    assert not np.array_equal(vector(), before)
+    assert released.info()["features"]["small"]["outdated"] == 0

@@ -31,8 +31,8 @@ _LARGEST_ZERO_POINT = 50  # Pipelines write 99 or the like where calibration has
 
 # Headers spell units in any letter case, and in ways that astropy does not know.
 _SPELLINGS = {
-    r"(?i)nano-?magg(y|ies|ys)|\bnmgy\b": "(3630.78 nJy)",
-    r"(?i)\bmagg(y|ies)\b": "(3630.78 Jy)",
+    r"(?i)nano-?magg(ies|ys|y)|\bnmgy\b": "nmgy",
+    r"(?i)\bmagg(y|ies)\b": "mgy",
     r"(?i)jansk(ys|ies|y)": "Jy",
     r"(?i)micro-?Jy|[µμ]Jy|\bmuJy|\buJy": "uJy",
     r"(?i)nano-?Jy|\bnJy": "nJy",
@@ -117,8 +117,11 @@ def _parse_unit(text: str) -> units.UnitBase | None:
     for spelling, standard in _SPELLINGS.items():
         text = re.sub(spelling, standard, text)
     unit = units.Unit(text, parse_strict="silent")
-    is_usable = isinstance(unit, units.UnitBase) and not isinstance(unit, units.UnrecognizedUnit)
-    return unit if text and is_usable else None
+    if not text or not isinstance(unit, units.UnitBase) or isinstance(unit, units.UnrecognizedUnit):
+        return None
+    if units.mgy in unit.decompose().bases:  # A maggy is the flux of a source of AB magnitude 0.
+        return unit / units.mgy * units.Unit(_AB_ZERO_IN_JANSKY * units.Jy)
+    return unit
 
 
 def _beam_area(get: Lookup) -> float | None:
