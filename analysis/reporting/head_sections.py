@@ -12,7 +12,7 @@ from analysis.search.projection import PALETTE
 from embedder.sources.dataset import Dataset
 from heads.fitting.near_copies import describe_near_copies
 from heads.predictors.regressor import prediction_column
-from heads.stats.text import interval_text, mean_text
+from heads.stats.text import blocks_table, columns_text, interval_text, mean_text
 from heads.uegmc.plotting import curves_figure
 from store.objects.labels import read_labels
 
@@ -67,7 +67,11 @@ def scores_section(examined: ExaminedHead) -> Section:
     )
     if card.get("near_copies"):
         text += f" {describe_near_copies(card['near_copies'])}"
-    return Section("Scores", text, [Table(header, rows)])
+    tables = [Table(header, rows)]
+    if card.get("blocks"):
+        text += " The second table scores each block of inputs alone, and what it adds to the others."
+        tables.append(Table(*blocks_table(card["blocks"])))
+    return Section("Scores", text, tables)
 
 
 def classes_section(examined: ExaminedHead) -> Section:
@@ -163,7 +167,7 @@ def _first_test_set(examined: ExaminedHead) -> pl.DataFrame:
 
 
 def _describe_model(model: dict[str, Any]) -> str:
-    return f"{model['kind']} on {' + '.join(model['features'])} ({', '.join(model['columns'])})"
+    return f"{model['kind']} on {' + '.join(model['features'])} ({columns_text(model['columns'])})"
 
 
 def _one_against_rest_plots(test_set: pl.DataFrame, classes_by_size: list[str]) -> list[Plot]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from heads.options import OOD_SCORES
 from heads.printing.tuning import print_tuning
 from heads.printing.uncertainty import print_uncertainty
-from heads.stats.text import interval_text, mean_text
+from heads.stats.text import BLOCKS_TITLE, blocks_table, columns_text, interval_text, mean_text
 from store.messages.printing import print_table
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def print_fit(result: "FitResult") -> None:
     if result.matrix:
         _print_matrix(result)
     if result.blocks:
-        _print_blocks(result.blocks)
+        _print_section(BLOCKS_TITLE, *blocks_table(result.blocks))
     score_names = _test_score_names(result)
     _print_test_scores(result, score_names)
     if result.uncertainty:
@@ -59,7 +59,7 @@ def _print_section(title: str, header: list[str], rows: Iterable[Sequence[object
 def _model_cells(model: dict[str, Any]) -> list[str]:
     """Return a model's kind, feature sets, columns and settings as text."""
     settings = ", ".join(f"{key} = {value}" for key, value in model["settings"].items())
-    return [model["kind"], " + ".join(model["features"]), ",".join(model["columns"]), settings]
+    return [model["kind"], " + ".join(model["features"]), columns_text(model["columns"]), settings]
 
 
 def _print_object_counts(result: "FitResult") -> None:
@@ -121,17 +121,6 @@ def _print_matrix(result: "FitResult") -> None:
             for training_set, row in result.matrix.items()
         ]
         _print_section(f"{score}, by test set", ["trained on", *test_sets], rows)
-
-
-def _print_blocks(blocks: dict[str, dict[str, Any]]) -> None:
-    scores = list(next(iter(blocks.values()))["alone"])
-    cells = [(score, part) for score in scores for part in ("alone", "adds")]
-    rows = [
-        [name, *(mean_text(block[part].get(score)) for score, part in cells)]
-        for name, block in blocks.items()
-    ]
-    header = ["inputs", *(f"{score} {'added' if part == 'adds' else part}" for score, part in cells)]
-    _print_section("Each block of inputs alone, and what it adds to the others", header, rows)
 
 
 def _test_score_names(result: "FitResult") -> list[str]:

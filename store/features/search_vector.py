@@ -18,8 +18,9 @@ SEARCH = "search"
 
 # A cutout has its object in the middle, so the tighter the pool, the less sky is compared.
 _POOL_PREFERENCE = ("core", "wide", "mean", "cls")
-# The length that the measurements' part has, where the columns' part has a length of 1.
-_MEASURED_LENGTH = 0.25
+# The length that the measurements' part has, where the columns' part has a length of 1. This and the
+# frequencies are part of the store's format.
+_MEASURED_LENGTH = 0.5
 # Each measurement becomes a point on two circles. Their periods differ, so that no two values look alike.
 _FREQUENCIES = (1.0, 0.31)
 

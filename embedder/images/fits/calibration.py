@@ -28,6 +28,8 @@ _ZERO_POINTS_PER_SECOND = ("FPA.ZP", "MAGZPT")
 # In the infrared, these are the Vega zero points of 2MASS, WISE, UKIDSS and VISTA.
 _VEGA_ZERO_POINTS = ("MAGZP", "MAGZPT")
 _LARGEST_ZERO_POINT = 50  # Pipelines write 99 or the like where calibration has failed.
+# The Legacy Surveys' cutouts name the survey, and leave out its unit.
+_UNITS_OF_SURVEYS = dict.fromkeys(["decals", "legacysurvey"], "nanomaggy")
 
 # Headers spell units in any letter case, and in ways that astropy does not know.
 _SPELLINGS = {
@@ -73,7 +75,7 @@ class Calibration:
 
 def read_calibration(get: Lookup, band: str | None, microns: float | None) -> Calibration:
     """Return the calibration of a band, from `BUNIT` if that is a flux, or else from a zero point."""
-    stated = str(get("BUNIT") or "").strip()
+    stated = str(get("BUNIT") or _UNITS_OF_SURVEYS.get(str(get("SURVEY")).strip().casefold(), "")).strip()
     unit = _parse_unit(stated)
     pivot = _positive(get, "PHOTPLAM")
     microns = pivot / 1e4 if pivot else microns

@@ -23,6 +23,7 @@ CALIBRATIONS = [
     ({"BUNIT": "nanomaggy"}, AB_ZERO * 1e-9),
     ({"BUNIT": "NANOMAGGIES/arcsec^2"}, AB_ZERO * 1e-9 * PIXEL_AREA),
     ({"BUNIT": "maggies"}, AB_ZERO),
+    ({"SURVEY": "DECaLS"}, AB_ZERO * 1e-9),
     ({"BUNIT": "MJy/sr"}, 1e6 * PIXEL_AREA / STERADIAN),
     ({"BUNIT": "mJy/arcsec2"}, 1e-3 * PIXEL_AREA),
     ({"BUNIT": "JY/BEAM", "BMAJ": 3 / 3600, "BMIN": 2 / 3600}, PIXEL_AREA / (6 * math.pi / 4 / math.log(2))),

@@ -91,4 +91,4 @@ def test_a_head_with_every_kind_of_input_is_examined(survey, run):
     assert skyembed.stress("probe", only="jpeg")["accuracy"][0] == 1
     assert len(skyembed.explain("probe", top=2, out="heat.png")) == 2
     skyembed.report("probe", figures="none", skip="map,duplicates")
-    assert "measurements" in Path("report.html").read_text()
+    assert "accuracy added" in Path("report.html").read_text()
