@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from finding import precision
 
 import skyembed
@@ -56,15 +57,21 @@ def check_classes(data: Path, work: Path) -> bool:
 
 
 def check_redshifts(data: Path, work: Path, backbone: str) -> bool:
-    """Estimate the redshifts of the CEERS galaxies in three ways. Return whether the join is good enough."""
+    """Estimate the redshifts of the CEERS galaxies with and without the flags. Return whether the join is good enough."""
     store = work / f"ceers-{backbone}.store"
     images = {"dataset": data / "ceers" / "ceers_{band}_{id}.fits", "catalog": data / "ceers.csv"}
     skyembed.embed(**images, backbone=backbone, store=store, name="averaged")
     skyembed.embed(**images, backbone=backbone, store=store, name="all-bands", all_bands=True, measure=True)
     target = {"store": store, "label_column": "redshift", "splits": SPLITS}
-    averaged = skyembed.fit("regressor", features="averaged", **target).metrics["r2"]
-    print(f"ceers with {backbone}, r2: averaged bands {as_text(averaged)} (aim of the join: {REDSHIFT_AIM})")
-    return check_blocks("ceers", skyembed.fit("regressor", features="all-bands", **target), "r2")
+    results = {name: skyembed.fit("regressor", features=name, **target) for name in ("averaged", "all-bands")}
+    for name, result in results.items():
+        # A fit with the default five splits has the first five of these.
+        first_five = np.mean(result.metrics["r2"]["values"][:5])
+        print(
+            f"ceers with {backbone}, {name}: R² of five splits {first_five:.3f} (aim: {REDSHIFT_AIM}), "
+            f"of ten {as_text(result.metrics['r2'])}, RMS error {as_text(result.metrics['rmse'])}"
+        )
+    return check_blocks("ceers", results["all-bands"], "r2")
 
 
 def main() -> None:

@@ -48,6 +48,15 @@ def test_classify_galaxies(demo, follow):
 
 
 @pytest.mark.slow
+def test_estimate_redshifts(follow):
+    assert "r2 added" in follow("estimate-redshifts")[0]
+    table = Table.read("redshifts.fits")
+    assert table["redshift"].mask.sum() == 60
+    assert -0.1 < table["prediction"].min() < table["prediction"].max() < 1.2
+    assert abs(table["prediction"] - table["redshift"]).mean() < 0.06
+
+
+@pytest.mark.slow
 def test_find_oddities(demo, follow):
     assert follow("find-oddities")[0].partition("Wrote oddities.png")[0].count("oddity_") >= 4
     assert pl.read_csv("ranked.csv")["id"][0] == "oddity_ring"

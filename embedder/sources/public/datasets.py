@@ -44,6 +44,7 @@ def _galaxymnist(size: int, train: tuple[str, str], test: tuple[str, str]) -> Pu
 PUBLIC_DATASETS = {
     "demo": PublicDataset("360 simulated gri cutouts: ellipticals, lenses, spirals and five oddities"),
     "demo-blurred": PublicDataset("360 others of the same kinds, in 1.6 times the seeing"),
+    "demo-redshifts": PublicDataset("360 simulated ugriz cutouts, of which 300 have a redshift"),
     "galaxy10": PublicDataset(
         "Galaxy10 DECaLS: 17,736 galaxies in ten classes from Galaxy Zoo, compiled by Leung and Bovy; 2.5 GB",
         (

@@ -8,7 +8,7 @@ from embedder.sources.base import Source, SourceKind
 from embedder.sources.files.source import file_source
 from embedder.sources.options import SourceOptions
 from embedder.sources.public.datasets import PUBLIC_DATASETS
-from embedder.sources.public.demo import DEMOS, demo_folder
+from embedder.sources.public.demo import CATALOG, DEMOS, demo_folder
 from embedder.sources.public.downloads import cache_folder, fetch_file
 from embedder.sources.stacks.source import stack_source
 from store.objects.sides import FIXED_SPLIT
@@ -26,7 +26,7 @@ def open_public(name: str, options: SourceOptions) -> Source | None:
     if name not in PUBLIC_DATASETS:
         return None
     if name in DEMOS:
-        return file_source(str(demo_folder(name)), options)
+        return _demo_source(name, options)
     dataset = PUBLIC_DATASETS[name]
     folder = cache_folder() / name
     files = [fetch_file(download, folder) for download in dataset.files]
@@ -39,6 +39,15 @@ def open_public(name: str, options: SourceOptions) -> Source | None:
         side_by_file = {file.name: side for file, side in zip(files, dataset.sides, strict=True)}
         objects = objects.with_columns(pl.col("file").replace_strict(side_by_file).alias(FIXED_SPLIT))
     return replace(source, objects=objects)
+
+
+def _demo_source(name: str, options: SourceOptions) -> Source:
+    """List a demo, with its own catalogue if it has one and the user gives no other."""
+    folder = demo_folder(name)
+    if options["catalog"] is None and (folder / CATALOG).exists():
+        options = options.copy()
+        options["catalog"] = str(folder / CATALOG)
+    return file_source(str(folder), options)
 
 
 PUBLIC = SourceKind(open_public, name_of=public_name)
