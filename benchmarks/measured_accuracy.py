@@ -57,7 +57,7 @@ def check_classes(data: Path, work: Path) -> bool:
 
 
 def check_redshifts(data: Path, work: Path, backbone: str) -> bool:
-    """Estimate the redshifts of the CEERS galaxies with and without the flags. Return whether the join is good enough."""
+    """Estimate CEERS redshifts with and without the flags. Return whether the join is good enough."""
     store = work / f"ceers-{backbone}.store"
     images = {"dataset": data / "ceers" / "ceers_{band}_{id}.fits", "catalog": data / "ceers.csv"}
     skyembed.embed(**images, backbone=backbone, store=store, name="averaged")

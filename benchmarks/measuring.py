@@ -2,6 +2,7 @@
 
 import multiprocessing
 import resource
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +18,15 @@ def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def median_ratio(ours: Callable[[], float], baseline: Callable[[], float], rounds: int) -> float:
+    """Return the median ratio of two timings. They take turns at going first, as speeds drift."""
+    ratios = []
+    for number in range(rounds):
+        times = {timing: timing() for timing in ((baseline, ours) if number % 2 else (ours, baseline))}
+        ratios.append(times[ours] / times[baseline])
+    return statistics.median(ratios)
 
 
 def peak_gigabytes() -> float:

@@ -55,7 +55,7 @@ def finetune(
         is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working folder.
     features : str, optional
         The feature set whose backbone, picture size and crop to start from. It need not be named if the store
-        has only one.
+        has only one or a default.
     columns : str or list of str, optional
         The columns that the head reads, as in "12.cls,12.core". By default the preset decides.
     name : str, optional

@@ -65,8 +65,8 @@ def fit(
         The store. The labels of several stores are pooled, and the head is saved in the first. By default it
         is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working folder.
     features : str or list of str, optional
-        The feature set, which need not be named if the store has only one. Several are joined end to end,
-        except that in an ensemble each gets a vote.
+        The feature set, which need not be named if the store has only one or a default. Several are joined
+        end to end, except that in an ensemble each gets a vote.
     columns : str or list of str, optional
         The columns of the feature set to read, as in "12.cls,12.core". By default each pool is tried,
         together with the feature set's measurements if it has any.

@@ -103,7 +103,7 @@ class Store:
         Parameters
         ----------
         features : str, optional
-            The feature set, which need not be named if the store has only one.
+            The feature set, which need not be named if the store has only one or a default.
         recall : float, optional
             The fraction of the ten nearest neighbours that an approximate index is tuned to find. By default
             it stays as it was, or is 0.95 for a new index.
@@ -152,7 +152,7 @@ class Store:
         Parameters
         ----------
         features : str, optional
-            The feature set, which need not be named if the store has only one.
+            The feature set, which need not be named if the store has only one or a default.
         columns : list of str, optional
             The columns of the feature set to join end to end, as in ``["12.cls", "12.core"]``. By default
             the search vector is returned.
@@ -201,7 +201,7 @@ class Store:
         out : str or path
             The file to write. Its extension chooses the format: .csv, .parquet, .fits, .ecsv or .vot.
         features : str, optional
-            The feature set, which need not be named if the store has only one.
+            The feature set, which need not be named if the store has only one or a default.
         embeddings : bool, default False
             Add the search vector, as the column ``embedding``.
         columns : list of str, optional

@@ -40,7 +40,7 @@ def duplicates(
         The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
         folder.
     features : str, optional
-        The feature set, which need not be named if the store has only one.
+        The feature set, which need not be named if the store has only one or a default.
     out : str or path, optional
         A file to write: a table (.csv, .parquet, .fits, .ecsv, .vot), or a contact sheet (.png) that shows
         the first pairs side by side.

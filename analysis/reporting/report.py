@@ -96,7 +96,7 @@ def report(
         The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
         folder.
     features : str, optional
-        The feature set to show. By default it is one that the head reads, or else the store's only one.
+        The feature set to show. By default it is one that the head reads, or else the store's default.
 
     Returns
     -------

@@ -127,7 +127,7 @@ def serve(
         The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
         folder.
     features : str, optional
-        The feature set to show. By default it is one that the head reads, or else the store's only one.
+        The feature set to show. By default it is one that the head reads, or else the store's default.
     backbone : str or path or torch.nn.Module, optional
         Where the backbone's weights are now, if they have moved since the store was embedded.
     device : str, default 'auto'

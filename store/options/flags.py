@@ -17,7 +17,9 @@ StoreFlag = Annotated[
     str | None,
     typer.Option(help="The store.", envvar="SKYEMBED_STORE", show_default="the only *.store here"),
 ]
-FeaturesFlag = Annotated[str | None, typer.Option(help="The feature set.", show_default="the only one")]
+FeaturesFlag = Annotated[
+    str | None, typer.Option(help="The feature set.", show_default="the only or default one")
+]
 RayFlag = Annotated[
     str | None,
     typer.Option(
