@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from embedder.images.contact_sheet import write_sheet
+from embedder.inference.additions import announce_bands
 from embedder.inference.recipes import check_framing, specs_of
 from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import log_classes, open_dataset
@@ -73,6 +74,8 @@ def preview(
     size, crop = check_framing(size, crop, recipe.model if recipe else None)
     data = open_dataset(dataset, source_options(**source), recipe.rendering if recipe else None)
     data.announce()
+    if data.sample.images:
+        announce_bands(recipe.model.band_groups if recipe else None, data.sample.typical)
     objects = data.source.objects
     log_classes(objects)
     all_null = pl.repeat(None, len(objects), eager=True)

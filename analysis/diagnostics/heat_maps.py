@@ -45,6 +45,8 @@ class HeatMapper:
             self._networks[name] = network.to(self._device)
         if not self._networks:
             raise UserError("The head reads only measurements or catalogue columns, so it has no heat map.")
+        if self._sets:
+            log.info("The head also reads measurements or catalogue columns, which a heat map cannot show.")
 
     def __call__(self, picture: Picture, row: int, target: int) -> np.ndarray:
         """Return a map, over the whole picture, of what raises the log odds of class number `target`.

@@ -32,7 +32,7 @@ def data_section(info: dict[str, Any]) -> Section:
     failures = []
     for name, summary in info["features"].items():
         counts = [f"{summary[state]:,}" for state in ("done", "failed", "pending")]
-        feature_sets.append([name, _describe_recipe(summary["recipe"]), *counts])
+        feature_sets.append([name, _describe_recipe(summary), *counts])
         failures += [[failure["id"], failure["reason"]] for failure in summary["failures"][:_FAILURES_LISTED]]
     tables = [
         _class_table(info["labels"]),
@@ -95,10 +95,10 @@ def _class_table(counts: dict[str, int]) -> Table:
     return Table(["class", "objects", "share"], rows)
 
 
-def _describe_recipe(recipe: dict[str, Any]) -> str:
-    """Return a line on how a feature set's pictures were made."""
-    model = recipe["model"]
-    rendering = recipe["rendering"]
+def _describe_recipe(summary: dict[str, Any]) -> str:
+    """Return a line on how a feature set's pictures were made, from its summary in `store info`."""
+    model = summary["recipe"]["model"]
+    rendering = summary["recipe"]["rendering"]
     if model["backbone"] == IMPORTED:
         return "imported"
     parts = [
@@ -109,4 +109,5 @@ def _describe_recipe(recipe: dict[str, Any]) -> str:
     ]
     if rendering["found_bands"]:
         parts.append(f"bands {rendering['found_bands']}")
-    return ", ".join(parts)
+    additions = {"all bands": "band_groups" in model, "measured": "measuring" in summary}
+    return ", ".join([*parts, *(word for word, is_added in additions.items() if is_added)])

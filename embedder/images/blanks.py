@@ -11,6 +11,9 @@ _MOST_SCATTERED_FRACTION = 0.02
 _LEAST_INTERIOR_FRACTION = 0.25
 _LEAST_FRACTION_FAINTER_THAN_RIM = 0.2
 _LEAST_NEGATIVE_FRACTION = 0.1  # Data with so many negative values were not cut off at a threshold.
+# Where so many values are negative, and as many positive, noise never gives a square of zeros with this side.
+_LEAST_NEGATIVE_IN_NOISE = 0.25
+_SOLID_SIDE = 5
 # A sky that lies this many times its own spread above zero cannot have been cut off there.
 _PEDESTAL_IN_SPREADS = 3
 
@@ -27,6 +30,8 @@ def with_zero_fill_as_nan(band: np.ndarray) -> np.ndarray:
     """Return a band with NaN in its borders and gaps of zeros, or the same array if it has none.
 
     Zeros stay where they stand for the sky, as in photon counts, clipped radio maps and noiseless models.
+    So a patch of zeros is missing data only if zero is rare elsewhere and the data end abruptly at the patch,
+    or if it is a solid block within noise that scatters about zero.
     """
     is_zero = band == 0
     if np.count_nonzero(is_zero) < _LEAST_FILLED_PIXELS:
@@ -36,8 +41,12 @@ def with_zero_fill_as_nan(band: np.ndarray) -> np.ndarray:
     patches, _ = ndimage.label(is_zero, np.ones((3, 3)))
     is_filled = is_zero & (np.bincount(patches.ravel()) >= _LEAST_FILLED_PIXELS)[patches]
     is_data = ~is_filled & np.isfinite(band)
-    if not is_filled.any() or _zero_is_ordinary(band[is_data]):
+    if not is_filled.any():
         return band
+    if _zero_is_ordinary(band[is_data]):
+        is_solid = ndimage.binary_opening(is_zero, np.ones((_SOLID_SIDE, _SOLID_SIDE)))
+        is_missing = is_solid.any() and _is_rounded_noise(band[~is_solid & np.isfinite(band)])
+        return np.where(is_solid, np.float32(np.nan), band) if is_missing else band
     is_rim = is_data & ndimage.binary_dilation(is_filled)
     if not (_ends_abruptly(band[is_rim], band[is_data & ~is_rim]) or _is_strip_of_sky(band, is_data)):
         return band
@@ -49,6 +58,11 @@ def _zero_is_ordinary(values: np.ndarray) -> bool:
     sizes = np.abs(values)
     step = sizes[sizes > 0].min(initial=np.inf)
     return bool(np.count_nonzero(sizes <= step) - 1 > _MOST_SCATTERED_FRACTION * len(values))
+
+
+def _is_rounded_noise(values: np.ndarray) -> bool:
+    """Return whether values scatter to both sides of zero, so that a solid block of zeros is no chance."""
+    return bool(np.count_nonzero(values < 0) > _LEAST_NEGATIVE_IN_NOISE * len(values))
 
 
 def _ends_abruptly(rim: np.ndarray, interior: np.ndarray) -> bool:

@@ -11,6 +11,7 @@ from embedder.images.pixels import MAX_BANDS, BadImage, check_size
 
 __all__ = ["Decoded", "is_beyond_pillow", "on_black", "read_png", "read_tiff"]
 
+_WHITE_IS_ZERO = 0  # A value of the TIFF tag PhotometricInterpretation.
 # For each EXIF orientation: whether rows and columns are exchanged, and then the step along each.
 _ORIENTATIONS = {
     2: (False, 1, -1),
@@ -50,7 +51,8 @@ def is_beyond_pillow(image: Any) -> bool:
         return False
     samples = image.tag_v2.get(ExifTags.Base.SamplesPerPixel, 1)
     bits = np.max(image.tag_v2.get(ExifTags.Base.BitsPerSample, 1))
-    return bool(image.is_animated or (samples > 1 and bits > 8))
+    is_negative = image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
+    return bool(image.is_animated or (bits > 8 and (samples > 1 or is_negative)))
 
 
 def read_png(file: BinaryIO, image: Image.Image) -> Decoded:
@@ -86,21 +88,36 @@ def read_tiff(file: BinaryIO) -> Decoded:
             raise BadImage(f"has more pages or bands than the limit of {MAX_BANDS}")
         orientation = first.tags.valueof("Orientation")
         if is_stack:
-            pages = np.dstack([page.asarray() for page in (first, *others)])
+            pages = _as_light(
+                np.dstack([page.asarray() for page in (first, *others)]), first.photometric.name
+            )
             return Decoded(_upright(pages, orientation), holds_bands=True)
         values = first.asarray()
         if first.axes.startswith("S"):
             values = np.moveaxis(values, 0, 2)
         if first.colormap is not None:
             values = (first.colormap.T[values] >> 8).astype(np.uint8)
+        values = _as_light(values, first.photometric.name)
         has_opacity = tifffile.EXTRASAMPLE.UNASSALPHA in first.extrasamples and values.shape[-1] in (2, 4)
         if has_opacity:
             values = on_black(values)
-        is_colour = first.photometric != tifffile.PHOTOMETRIC.MINISBLACK
+        is_colour = first.photometric.name not in ("MINISBLACK", "MINISWHITE")
         holds_bands = values.ndim == 3 and values.shape[2] > 1 and not is_colour
         if values.ndim == 3 and is_colour:
             values = values[..., :3]
         return Decoded(_upright(values, orientation), holds_bands, has_other_frames=bool(others))
+
+
+def _as_light(values: np.ndarray, photometric: str) -> np.ndarray:
+    """Return a TIFF page as grey or RGB in which more is brighter. `photometric` names its colour model."""
+    if photometric in ("CIELAB", "ICCLAB", "ITULAB"):
+        raise BadImage("is in Lab colour. Save it as RGB")
+    if photometric not in ("MINISWHITE", "SEPARATED"):
+        return values
+    white = np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1
+    light = (white - values).astype(values.dtype)
+    # In CMYK, what the black ink lets through dims the other three as an opacity would.
+    return on_black(light[..., :4]) if photometric == "SEPARATED" else light
 
 
 def on_black(values: np.ndarray) -> np.ndarray:

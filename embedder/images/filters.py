@@ -7,13 +7,13 @@ from dataclasses import dataclass
 __all__ = [
     "DIFFERENCE",
     "HUBBLE",
+    "VEGA_OFFSETS",
     "WEBB",
     "BandOrder",
     "filter_in",
     "is_narrow",
     "order_bands",
     "triplet_roles",
-    "vega_offset",
     "wavelength",
 ]
 
@@ -96,9 +96,9 @@ _BY_TELESCOPE = {WEBB: _flattened(_WEBB_FILTERS), HUBBLE: _flattened(_HUBBLE_FIL
 _OTHER = _flattened(_OTHER_FILTERS)
 _OTHER_IN_ANY_CASE = {name.casefold(): microns for name, microns in reversed(_OTHER.items())}
 
-# What is added to a Vega magnitude to give an AB one, in the bands whose surveys state Vega zero points.
-_VEGA_OFFSETS = {"Y": 0.60, "J": 0.91, "H": 1.39, "K": 1.85, "KS": 1.85}
-_VEGA_OFFSETS |= {"W1": 2.699, "W2": 3.339, "W3": 5.174, "W4": 6.620}
+VEGA_OFFSETS = {"Y": 0.60, "J": 0.91, "H": 1.39, "K": 1.85, "KS": 1.85}
+"""What is added to a Vega magnitude to give an AB one, in the bands whose surveys state Vega zero points."""
+VEGA_OFFSETS |= {"W1": 2.699, "W2": 3.339, "W3": 5.174, "W4": 6.620}
 
 _SPACE_TELESCOPE_FILTER = re.compile(r"F\d{3,4}(W2?|M|N|LP|X)", re.IGNORECASE)
 _NARROW_SPACE_TELESCOPE_FILTER = re.compile(r"F\d{3,4}[MN]", re.IGNORECASE)
@@ -106,7 +106,14 @@ _LOWEST_HUBBLE_OPTICAL_NUMBER = 170
 # Subaru's NB816 and IA484 count nanometres. With a lower number, VISTA's NB118 counts tens of them.
 _NARROW_BAND = re.compile(r"(NB|IB|IA)\d{3,4}", re.IGNORECASE)
 _LOWEST_NARROW_BAND_IN_NANOMETRES = 300
-_H_ALPHA = re.compile(r"\bH.?a(lpha)?\b", re.IGNORECASE)
+_LINES = {
+    "Halpha": re.compile(r"\bH.?(a|alpha)\b", re.IGNORECASE),
+    "Hbeta": re.compile(r"\bH.?(b|beta)\b", re.IGNORECASE),
+    "OIII": re.compile(r"\bO.?III\b", re.IGNORECASE),
+    "SII": re.compile(r"\bS.?II\b", re.IGNORECASE),
+}
+# In the name of any other spectral line, such as `H II`, `C I` or `Ca K`, no letter stands for a broad band.
+_OTHER_LINE = re.compile(r"\b(gamma|delta|II|III|IV|[HCNOS].I|Ca.[HK])\b")
 
 # A band may be named by its wavelength, frequency or energy, as in 3.6um, 144MHz or 2keV.
 _QUANTITY = re.compile(r"(\d+(?:\.\d+)?) ?(nm|um|mm|cm|MHz|GHz|keV)", re.IGNORECASE)
@@ -158,15 +165,13 @@ def filter_in(text: str) -> str | None:
     """
     if wavelength(text):
         return text
-    if _H_ALPHA.search(text):
-        return "Halpha"
+    for line, spelling in _LINES.items():
+        if spelling.search(text):
+            return line
+    if _OTHER_LINE.search(text):
+        return None
     known = [word for word in re.split(r"[\W_]+", text) if wavelength(word)]
     return next(filter(is_narrow, known), known[0] if known else None)
-
-
-def vega_offset(name: str | None) -> float:
-    """Return the AB magnitude of Vega in an infrared band, or 0 for any other band."""
-    return _VEGA_OFFSETS.get((filter_in(name or "") or "").upper(), 0)
 
 
 def triplet_roles(names: Sequence[str]) -> list[str] | None:

@@ -7,11 +7,12 @@ from embedder.images.pixels import BadImage, Pixels
 from embedder.measuring.measure import measuring_for, unmeasurable
 from embedder.sources.dataset import Dataset
 from embedder.sources.sample import take_sample
+from store.features.recipe import BandGroups
 from store.features.spec import FeatureSpec
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 
-__all__ = ["Additions", "check_images_suit"]
+__all__ = ["Additions", "announce_bands", "check_images_suit"]
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Additions:
         if lacks_measuring:
             spec = spec.with_measuring(measuring_for(_typical_image(data)))
         if data.sample.images:
-            _announce(spec, data.sample.typical)
+            announce_bands(spec.recipe.model.band_groups, data.sample.typical)
+            _announce_measuring(spec)
         return spec
 
 
@@ -48,10 +50,11 @@ def _typical_image(data: Dataset) -> Pixels:
     return sample.typical
 
 
-def _announce(spec: FeatureSpec, typical: Pixels) -> None:
+def announce_bands(groups: BandGroups | None, typical: Pixels) -> None:
+    """Say which pictures are made of a `typical` image, and warn if any of its bands are averaged."""
     names = typical.bands or [str(number) for number in range(1, typical.data.shape[2] + 1)]
     possible_groups = band_groups_for(typical)
-    if groups := spec.recipe.model.band_groups:
+    if groups:
         if groups == possible_groups:
             pictures = ("+".join(names[band] for band in group) for group in groups)
             log.info("Each object has %d pictures: %s", len(groups), list_names(pictures, len(groups)))
@@ -61,6 +64,9 @@ def _announce(spec: FeatureSpec, typical: Pixels) -> None:
         log.info(
             "These are not colours, and negative differences are lost. --all-bands shows each by itself."
         )
+
+
+def _announce_measuring(spec: FeatureSpec) -> None:
     if measuring := spec.measuring:
         log.info(
             "Measuring %d numbers, with fluxes in %s and sizes in %s.",
@@ -75,11 +81,13 @@ def check_images_suit(spec: FeatureSpec, data: Dataset) -> None:
     if not data.sample.images:
         return
     if groups := spec.recipe.model.band_groups:
+        typical = data.sample.typical
         try:
-            check_band_count(data.sample.typical, groups)
+            check_band_count(typical, groups)
         except BadImage as error:
-            raise UserError(f"A typical image {error}. Choose the bands with --bands.") from error
+            advice = "Choose the bands with --bands" if typical.bands else "Give FITS files with those bands"
+            raise UserError(f"A typical image {error}. {advice}.") from error
     if spec.measuring:
         reasons = (reason for pixels in data.sample.images for reason in unmeasurable(pixels, spec.measuring))
         for reason in dict.fromkeys(reasons):
-            log.warning("Some measurements will be missing, because images %s.", reason)
+            log.warning("Some measurements will be missing, because there are images that %s.", reason)

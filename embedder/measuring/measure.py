@@ -87,8 +87,10 @@ def _band_values(pixels: Pixels, photometry: Photometry, measuring: Measuring) -
     for word, index in indices.items():
         values[f"flux_{word}"] = flux = photometry.fluxes[index] * unit
         values[f"mag_{word}"] = _MICROJANSKY_IN_AB * measuring.is_calibrated - 2.5 * np.log10(flux)
+    roles = triplet_roles(pixels.bands or ()) or [""] * pixels.data.shape[2]
     for blue, red in pairwise(measuring.band_words):
-        if blue in indices and red in indices:
+        # A difference image may be negative, so it has no colour.
+        if blue in indices and red in indices and roles[indices[red]] != DIFFERENCE:
             values[f"colour_{blue}_{red}"] = (
                 photometry.brightnesses[indices[blue]] - photometry.brightnesses[indices[red]]
             )

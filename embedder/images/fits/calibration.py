@@ -9,7 +9,7 @@ from typing import Any
 
 from astropy import units
 
-from embedder.images.filters import vega_offset
+from embedder.images.filters import VEGA_OFFSETS, filter_in
 
 __all__ = ["Calibration", "CommonScale", "common_scale", "read_calibration"]
 
@@ -22,11 +22,17 @@ _COUNT_RATE = "counts per second"
 
 _AB_ZERO_IN_JANSKY = 3630.78
 # The magnitude of a pixel whose value is 1. The first keyword that a header has is used.
-_ZERO_POINTS = ("MAGZERO", "MAGZP", "PHOTZP", "ZP_STACK", "MZP_AB", "ABMAGZP", "ZEROPNT", "ZEROPT", "ZP")
+_ZERO_POINTS = (
+    *("MAGZERO", "MAGZP", "PHOTZP", "ZP_STACK", "MZP_AB", "ABMAGZP", "ZPAB", "ZP_AB", "MAGZEROP", "MAG_ZP"),
+    *("PHOTZPT", "ZEROPOINT", "ZEROPNT", "ZEROPT", "ZPT", "ZP"),
+)
 # The magnitude of one count per second, in an image of counts. Pan-STARRS and VISTA write these.
 _ZERO_POINTS_PER_SECOND = ("FPA.ZP", "MAGZPT")
-# In the infrared, these are the Vega zero points of 2MASS, WISE, UKIDSS and VISTA.
-_VEGA_ZERO_POINTS = ("MAGZP", "MAGZPT")
+# The bands in which a keyword holds a Vega zero point: those of 2MASS and WISE, and of UKIDSS and VISTA.
+_VEGA_BANDS = {
+    "MAGZP": ("J", "H", "K", "KS", "W1", "W2", "W3", "W4"),
+    "MAGZPT": ("Y", "J", "H", "K", "KS"),
+}
 _LARGEST_ZERO_POINT = 50  # Pipelines write 99 or the like where calibration has failed.
 # The Legacy Surveys' cutouts name the survey, and leave out its unit.
 _UNITS_OF_SURVEYS = dict.fromkeys(["decals", "legacysurvey"], "nanomaggy")
@@ -39,7 +45,7 @@ _SPELLINGS = {
     r"(?i)micro-?Jy|[µμ]Jy|\bmuJy|\buJy": "uJy",
     r"(?i)nano-?Jy|\bnJy": "nJy",
     r"(?i)milli-?Jy": "mJy",
-    r"MJY(?=/BEAM)": "mJy",
+    r"MJY(?![/ .]*(?i:sr|ster))": "mJy",  # In capitals, only a steradian tells mega from milli.
     r"JY|jy": "Jy",
     r"(?i)\b(electrons?|e-?|counts?|cts?|adus?|dn)(?=$|[/ ])": "ct",
     r"(?i)\bcps\b": "ct/s",
@@ -50,7 +56,7 @@ _SPELLINGS = {
     r"(?i)\bergs?\b": "erg",
     r"CM": "cm",
     r"(?i)\b(a|ang|angstroms?)\b": "Angstrom",
-    r"(?i) ?(/| per ) ?pix(el)?\b| pix(el)?-1": "",
+    r"(?i) ?(/| per ) ?pix(el)?\b|[ .]pix(el)?(\^|\*\*)?\(?-1\)?": "",
 }
 
 
@@ -66,11 +72,14 @@ class Calibration:
         Janskys if the header allows it, or else whatever it states. It is None if the header says nothing.
     is_per_area : bool
         Whether it is a surface brightness. In janskys, it is then per square arcsecond.
+    seconds : float or None
+        The exposure time, if the header gives that and no unit.
     """
 
     amount: float = 1
     unit: str | None = None
     is_per_area: bool = False
+    seconds: float | None = None
 
 
 def read_calibration(get: Lookup, band: str | None, microns: float | None) -> Calibration:
@@ -99,7 +108,7 @@ def read_calibration(get: Lookup, band: str | None, microns: float | None) -> Ca
     if is_counts:
         return Calibration(1 / seconds, _COUNT_RATE) if seconds else Calibration(1, _COUNTS)
     if unit is None:
-        return Calibration(1, stated or None)
+        return Calibration(1, stated or None, seconds=seconds)
     in_si = unit.decompose()
     is_per_area = unit.is_equivalent("K") or units.beam in unit.bases
     return Calibration(in_si.scale, str(units.CompositeUnit(1, in_si.bases, in_si.powers)), is_per_area)
@@ -157,8 +166,9 @@ def _ab_zero_point(get: Lookup, band: str | None, seconds: float | None) -> floa
             if not seconds:
                 continue
             zero_point += 2.5 * math.log10(seconds)
-        is_vega = key in _VEGA_ZERO_POINTS and not str(get("MAGSYS")).upper().startswith("AB")
-        return zero_point + (vega_offset(band) if is_vega else 0)
+        name = (filter_in(band or "") or "").upper()
+        is_vega = name in _VEGA_BANDS.get(key, ()) and not str(get("MAGSYS")).upper().startswith("AB")
+        return zero_point + (VEGA_OFFSETS[name] if is_vega else 0)
     return None
 
 
@@ -207,10 +217,24 @@ def common_scale(
         for calibration in calibrations
     ]
     factors = [share * amount / amounts[0] for share, amount in zip(shares, amounts, strict=True)]
-    if stated[0] in (_COUNTS, _COUNT_RATE) and len(calibrations) > 1:
+    if lack := _what_bands_lack(calibrations):
         return CommonScale(
             factors,
-            doubt="The bands have no zero points, so they could not be put on one scale of flux. Their "
-            f"colours are those of {stated[0]}.",
+            doubt=f"The bands have {lack}, so they could not be put on one scale of flux. Their colours are "
+            f"those of {stated[0] or 'the stored values'}.",
         )
     return CommonScale(factors, amounts[0] if stated[0] == _JANSKY and not lacks_area else None)
+
+
+def _what_bands_lack(calibrations: Sequence[Calibration]) -> str | None:
+    """Return why bands that state the same unit may still differ in scale, or None if there is no reason."""
+    unit = calibrations[0].unit
+    if len(calibrations) == 1:
+        return None
+    if unit in (_COUNTS, _COUNT_RATE):
+        return "no zero points"
+    if unit and "beam" in unit:
+        return "no BMAJ"
+    if len({calibration.seconds for calibration in calibrations} - {None}) > 1:
+        return "no unit and different exposure times"
+    return None

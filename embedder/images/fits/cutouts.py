@@ -65,6 +65,7 @@ def make_cutout(planes: Sequence[FilePlane], request: CutoutRequest) -> Pixels:
 
     names = tuple(plane.band for _, plane in planes if plane.band)
     doubts = {plane.doubt: None for _, plane in planes} | {scale.doubt: None}
+    # The first release ordered such filters by their numbers alone, so their pictures may have changed.
     has_space_filters = len(names) > 1 and any(name[0] in "fF" for name in names)
     pixels = Pixels(
         np.dstack(upright),

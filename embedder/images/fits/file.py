@@ -136,7 +136,7 @@ def _physical_values(stored: np.ndarray, scaling: Mapping[str, Any]) -> np.ndarr
     values = stored
     if scaling["BSCALE"] or scaling["BZERO"]:
         values = stored.astype(np.float64) * (scaling["BSCALE"] or 1) + (scaling["BZERO"] or 0)
-    if stored.dtype.kind == "f":
+    if stored.dtype.kind == "f":  # A Pan-STARRS cutout in floats is linear, whatever keywords it kept.
         return values
     if scaling["BSOFTEN"] and scaling["BOFFSET"] is not None:  # Pan-STARRS stores the asinh of its flux.
         values = scaling["BOFFSET"] + 2 * scaling["BSOFTEN"] * np.sinh(0.4 * np.log(10) * values)

@@ -32,6 +32,12 @@ CALIBRATIONS = [
     ({"BUNIT": "ELECTRONS", "PHOTFLAM": 1e-19, "PHOTPLAM": 6000, "EXPTIME": 500}, 1e-19 * FLAM / 500),
     ({"BUNIT": "ELECTRONS/S", "PHOTFNU": 1e-7}, 1e-7),
     ({"MAGZERO": 30, "EXPTIME": 900}, AB_ZERO * 1e-12),
+    ({"HIERARCH ZEROPOINT": 25}, AB_ZERO * 1e-10),
+    ({"ZP_AB": 25}, AB_ZERO * 1e-10),
+    ({"BUNIT": "MJY/PIXEL"}, 1e-3),
+    ({"BUNIT": "MJY/SR"}, 1e6 * PIXEL_AREA / STERADIAN),
+    ({"BUNIT": "Jy pixel^-1"}, 1),
+    ({"BUNIT": "Jy.pix**-1"}, 1),
     ({"FLUXMAG0": 1e11}, AB_ZERO * 1e-11),
     ({"HIERARCH FPA.ZP": 25, "EXPTIME": 800}, AB_ZERO * 1e-10 / 800),
 ]
@@ -58,14 +64,24 @@ def test_bands_on_pixels_of_two_sizes_keep_their_fluxes(unit):
     assert np.nansum(pixels.data, axis=(0, 1)) * pixels.jansky == pytest.approx([JANSKY, JANSKY], rel=0.01)
 
 
-def test_a_vega_zero_point_becomes_ab():
-    fits.writeto("a.fits", galaxy(48), wcs_header(BAND="W1", MAGZP=22.5))
-    assert pixels_of("a.fits").jansky == pytest.approx(AB_ZERO * 10 ** (-0.4 * 25.199), rel=1e-3)
+@pytest.mark.parametrize(
+    ("band", "keyword", "offset"),
+    [("W1", "MAGZP", 2.699), ("Y", "MAGZPT", 0.6), ("y", "MAGZP", 0), ("HSC-Y", "MAGZP", 0)],
+)
+def test_only_a_vega_zero_point_is_converted_to_ab(band, keyword, offset):
+    fits.writeto("a.fits", galaxy(48), wcs_header(BAND=band, EXPTIME=1, **{keyword: 22.5}))
+    assert pixels_of("a.fits").jansky == pytest.approx(AB_ZERO * 10 ** (-0.4 * (22.5 + offset)), rel=1e-3)
 
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [({"BUNIT": "Jy"}, {}), ({"BUNIT": "Jy/beam"}, {"BUNIT": "Jy"}), ({"BUNIT": "ADU"}, {"BUNIT": "ADU"})],
+    [
+        ({"BUNIT": "Jy"}, {}),
+        ({"BUNIT": "Jy/beam"}, {"BUNIT": "Jy"}),
+        ({"BUNIT": "ADU"}, {"BUNIT": "ADU"}),
+        ({"BUNIT": "Jy/beam"}, {"BUNIT": "Jy/beam"}),
+        ({"EXPTIME": 100}, {"EXPTIME": 900}),
+    ],
 )
 def test_bands_without_a_common_scale_are_warned_of(embed, caplog, first, second):
     fits.writeto("a_g.fits", galaxy(48), wcs_header(**first))

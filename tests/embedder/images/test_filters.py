@@ -20,6 +20,7 @@ CUBE = flux()
         "F275W F336W F438W",
         "FUV NUV u g r i z Y J H Ks W1 W2",
         "VIS Y J H",
+        "H-beta O-III H-alpha i",
         "U B V R I",
         "HSC-G HSC-R NB816 HSC-Z",
         "F062 F129 F184",
@@ -33,6 +34,11 @@ def test_known_filters_are_ordered_without_doubt(blue_to_red):
     order = order_bands(shuffled)
     assert [shuffled[index] for index in order.indices] == names
     assert order.doubt is None
+
+
+@pytest.mark.parametrize("line", ["H I", "H II", "C I", "Ca K", "H-gamma"])
+def test_a_spectral_line_is_not_taken_for_a_broad_band(line):
+    assert order_bands([line, "r"]) is None
 
 
 def test_a_filter_of_both_space_telescopes_is_settled_by_the_header_or_doubted():

@@ -68,3 +68,13 @@ def test_the_tile_with_data_in_every_band_is_chosen(fill):
             )
     pixels = pixels_of("{tile}_{band}.fits", catalog="at.csv", cutout=17)
     assert pixels.data.mean(axis=(0, 1)) == pytest.approx([ord("B")] * 3, abs=0.3)
+
+
+@pytest.mark.parametrize("noise", [1, 3, 30])
+def test_a_zero_border_is_found_in_integers_that_scatter_about_zero(noise):
+    counts = np.rint(np.random.default_rng(0).normal(0, noise, (64, 64))).astype(np.int16)
+    counts[:, :20] = 0
+    fits.writeto("a.fits", counts)
+    is_missing = np.isnan(pixels_of("a.fits").data[..., 0])
+    assert is_missing[:, :20].all()
+    assert is_missing[:, 20:].mean() < 0.002

@@ -26,6 +26,14 @@ def test_colour_of_any_depth_looks_like_eight_bits():
         np.testing.assert_array_equal(shown(name), UPRIGHT)
 
 
+def test_deep_tiffs_that_count_ink_are_not_negatives():
+    ink = 65535 - UPRIGHT.astype(np.uint16) * 257
+    tifffile.imwrite("cmyk.tif", np.dstack([ink, 0 * ink[..., 0]]), photometric="separated")
+    tifffile.imwrite("white.tif", ink[..., 0], photometric="miniswhite")
+    np.testing.assert_array_equal(shown("cmyk.tif"), UPRIGHT)
+    np.testing.assert_array_equal(shown("white.tif")[..., 0], UPRIGHT[..., 0])
+
+
 def test_raw_counts_in_colour_are_stretched_like_those_in_grey():
     counts = (100 + 10 * flux()[0]).astype(np.uint16)
     Path("rgb.png").write_bytes(imagecodecs.png_encode(np.dstack([counts] * 3)))
