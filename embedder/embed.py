@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from cluster.connection import connect
 from embedder.inference.additions import Additions
 from embedder.inference.placement import choose_placement
-from embedder.inference.recipes import ModelRequest, specs_of, with_finetuned_backbone
+from embedder.inference.recipes import ModelRequest, posed_size_for, specs_of, with_finetuned_backbone
 from embedder.models.names import Weights
 from embedder.run.locating import locate_store_and_dataset, only_feature_set
 from embedder.run.parts import ShardSelection
@@ -18,6 +18,7 @@ from embedder.sources.options import SourceOptions, source_options
 from store.disk.layout import locate_store
 from store.features.recipe import INT8
 from store.features.spec import FeatureSpec
+from store.features.stored import FeatureSet
 from store.messages.errors import UserError
 from store.options.signatures import with_options
 from store.options.types import Location
@@ -41,6 +42,7 @@ def embed(
     views: int | None = None,
     all_bands: bool = False,
     measure: bool = False,
+    adapt: bool = False,
     labelled_only: bool = False,
     renew: bool = False,
     device: str = "auto",
@@ -77,7 +79,7 @@ def embed(
         A store or a head whose recipe is copied, so that the new vectors can be compared with its own. If a
         head uses several feature sets, all of them are made.
     size : int, optional
-        The side, in pixels, to which each image is resized. The default is 224.
+        The side, in pixels, to which each image is resized. The default is 224, or 112 with `adapt`.
     crop : float, optional
         The fraction of each image's width to keep, about its centre. The default is 1.0.
     layers : str or int or list of int, optional
@@ -93,8 +95,12 @@ def embed(
         Science, reference and difference images are each shown by themselves.
     measure : bool, default False
         Also save each object's fluxes, colours, size and shape, in columns whose names start with ``img_``.
-        Heads and searches then use them. If this or `all_bands` adds a feature set beside others, the new
-        one becomes the store's default.
+        Heads and searches then use them. If this, `all_bands` or `adapt` adds a feature set beside others,
+        the new one becomes the store's default.
+    adapt : bool, default False
+        First learn from up to 1,000 of the images, without their labels, what tells objects apart. Then also
+        show the backbone each object turned level and cropped to its size, and save an `adapted` column,
+        which heads and searches use. It needs at least 50 objects.
     labelled_only : bool, default False
         Embed only the objects that have a label, and leave the others pending for a later run.
     renew : bool, default False
@@ -147,16 +153,20 @@ def embed(
         # int8 belongs to the recipe. What is not quantised still runs in the device's best precision.
         request = replace(request, quantisation=INT8)
         precision = "auto"
-    additions = Additions(all_bands, measure)
+    additions = Additions(all_bands, measure, adapt)
+    stored_spec = None
     if dataset is None and name is None and like is None and request == ModelRequest():
         name = only_feature_set(store)
         if name and additions:  # They make another recipe, so the stored one is copied and not updated.
-            like = locate_store(store) / "features.zarr" / name
+            stored_spec = FeatureSet(locate_store(store), name).spec
             name = None
+            if adapt and stored_spec.views_per_picture == 1:
+                stored_spec = stored_spec.with_adaptation(None)
+                request = ModelRequest(size=posed_size_for(stored_spec))
     root, dataset, options = locate_store_and_dataset(store, dataset, options)
     request = with_finetuned_backbone(request, root)
 
-    specs_to_copy: Sequence[FeatureSpec | None] = specs_of(like, root) if like else [None]
+    specs_to_copy: Sequence[FeatureSpec | None] = specs_of(like, root) if like else [stored_spec]
     if len(specs_to_copy) > 1 and (name or request != ModelRequest()):
         raise UserError(
             f"{like} needs {len(specs_to_copy)} feature sets. Give --like without --name, "

@@ -5,15 +5,21 @@ from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
+from PIL import Image
 
-from embedder.images.contact_sheet import write_sheet
+from embedder.adaptation.posing import framed, frames_of
+from embedder.images.contact_sheet import Tile, write_sheet
+from embedder.inference.adaptations import DEFAULT_SAMPLE
 from embedder.inference.additions import announce_bands
-from embedder.inference.recipes import check_framing, specs_of
+from embedder.inference.recipes import POSED_SIZE, check_framing, specs_of
+from embedder.run.adapting import choose_sample, measure_typical_size
 from embedder.sources.base import PROBLEM
-from embedder.sources.dataset import log_classes, open_dataset
+from embedder.sources.dataset import Dataset, log_classes, open_dataset
 from embedder.sources.options import SourceOptions, source_options
-from embedder.sources.stored import tiles_of
+from embedder.sources.pictures import Picture
+from embedder.sources.stored import map_pictures, tiles_of
 from store.disk.figures import check_figure_path
+from store.features.adaptation import POSES
 from store.messages.errors import check_range
 from store.operations.outputs import guard_output
 from store.options.signatures import with_options
@@ -33,6 +39,7 @@ def preview(
     size: int | None = None,
     crop: float | None = None,
     like: Location | None = None,
+    adapt: bool = False,
     **source: Unpack[SourceOptions],
 ) -> list[str]:
     """Draw a sample of a dataset as the backbone will see it, without loading the backbone.
@@ -55,6 +62,9 @@ def preview(
         The fraction of the width to keep, about the centre. The default is 1, or the crop of `like`.
     like : str or path, optional
         A store or a head, from whose recipe the options that are not given are copied.
+    adapt : bool, default False
+        Draw each object's three posed views beside it, as ``embed(adapt=True)`` makes them. That is also done
+        if `like` has such views. The default `size` is then 112.
 
     Returns
     -------
@@ -70,7 +80,10 @@ def preview(
     check_range("--sample", sample, 1, _LARGEST_SAMPLE)
     check_figure_path(out)
     guard_output(out, dataset, like, catalog=source.get("catalog"))
-    recipe = specs_of(like)[0].recipe if like else None
+    spec = specs_of(like)[0] if like else None
+    recipe = spec.recipe if spec else None
+    if adapt and size is None and spec is None:
+        size = POSED_SIZE
     size, crop = check_framing(size, crop, recipe.model if recipe else None)
     data = open_dataset(dataset, source_options(**source), recipe.rendering if recipe else None)
     data.announce()
@@ -84,8 +97,32 @@ def preview(
     rows = _stratified_sample(labels, problems, sample)
     ids = objects["id"].gather(rows).to_list()
     tiles = tiles_of(data, ids, crop, size)
-    write_sheet([replace(tile, subtitle=labels[row]) for tile, row in zip(tiles, rows, strict=True)], out)
+    tiles = [replace(tile, subtitle=labels[row]) for tile, row in zip(tiles, rows, strict=True)]
+    typical = spec.adaptation.typical_size if spec and spec.adaptation else None
+    if adapt and typical is None:
+        typical = measure_typical_size(choose_sample(data, DEFAULT_SAMPLE))
+    if typical is None:
+        write_sheet(tiles, out)
+    else:
+        write_sheet(_with_posed_views(data, tiles, typical, crop, size), out, group_size=1 + len(POSES))
     return ids
+
+
+def _with_posed_views(data: Dataset, tiles: list[Tile], typical: float, crop: float, size: int) -> list[Tile]:
+    """Return the objects' tiles, each followed by a tile for each of its posed views."""
+
+    def posed_tiles(image: Image.Image, _: Picture) -> list[Tile]:
+        return [
+            Tile("posed", f"{frame.width:.0%} of the width", framed(image, frame, size))
+            for frame in frames_of(image, typical, crop)
+        ]
+
+    sheet = []
+    for tile, posed in zip(
+        tiles, map_pictures(data, [tile.title for tile in tiles], posed_tiles), strict=True
+    ):
+        sheet += [tile, *([Tile("", None)] * len(POSES) if isinstance(posed, str) else posed)]
+    return sheet
 
 
 def _stratified_sample(labels: pl.Series, problems: pl.Series, count: int) -> list[int]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from analysis.search.rank import rank
     from analysis.search.similar import similar
     from analysis.viewer.serving import serve
+    from embedder.adapt import adapt
     from embedder.embed import embed
     from embedder.preview import preview
     from heads.auto import auto
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DamageError",
     "UserError",
+    "adapt",
     "auto",
     "compare",
     "duplicates",
@@ -56,6 +58,7 @@ __all__ = [
 _HOMES = {
     "DamageError": "store.messages.errors",
     "UserError": "store.messages.errors",
+    "adapt": "embedder.adapt",
     "auto": "heads.auto",
     "compare": "heads.compare",
     "duplicates": "analysis.duplicates.pairs",

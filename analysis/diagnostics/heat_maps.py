@@ -7,13 +7,16 @@ import torch
 from PIL import Image
 
 from analysis.diagnostics.examined_head import ExaminedHead
+from embedder.adaptation.posing import Frame, unframed
 from embedder.images.render import resize
 from embedder.inference.hardware import choose_hardware
 from embedder.inference.recipes import rebuild_network
+from embedder.inference.views import backbone_pictures, posed_frames
 from embedder.models.grad_cam import GradCam
 from embedder.models.names import Weights
 from embedder.sources.pictures import Picture
 from heads.kinds.base import FittedModel, Input, kind_named
+from store.features.adaptation import Adaptation
 from store.messages.errors import UserError
 from store.messages.log import log
 
@@ -53,36 +56,47 @@ class HeatMapper:
 
         `row` is the object's row in the store, from which any catalogue values and measurements are read.
         """
-        grad_cams = {name: self._forward(name, picture) for name in self._networks}
+        image = picture.image()
+        grad_cams = {name: self._forward(name, picture, image) for name in self._networks}
         # The head runs on the CPU, on detached copies of the columns. Their gradients then go to Grad-CAM.
-        columns = {item: self._column(item, grad_cams, row).requires_grad_() for item in self._inputs}
+        outputs = {name: _detached_columns(by_picture) for name, by_picture in grad_cams.items()}
+        heat = np.zeros((HEAT_MAP_SIDE, HEAT_MAP_SIDE), np.float32)
         with torch.enable_grad():
-            self._log_odds(columns, target).backward()
-            heat = np.zeros((HEAT_MAP_SIDE, HEAT_MAP_SIDE), np.float32)
+            self._log_odds(
+                {item: self._column(item, outputs, row) for item in self._inputs}, target
+            ).backward()
             for name, by_picture in grad_cams.items():
-                margin = _cropped_margin(self._specs[name].recipe.model.crop)
+                spec = self._specs[name]
+                model = spec.recipe.model
+                frames = [Frame(model.crop, 0, is_mirrored=False), *posed_frames(image, spec)]
                 for number, grad_cam in enumerate(by_picture):
                     gradients = {
-                        item.column: values.grad.chunk(len(by_picture))[number].to(self._device)
-                        for item, values in columns.items()
-                        if item.block == name and values.grad is not None
+                        column: values.grad[number].to(self._device)
+                        for column, values in outputs[name].items()
+                        if values.grad is not None
                     }
-                    evidence = grad_cam.heat_map(gradients, HEAT_MAP_SIDE - 2 * margin)
-                    heat += np.pad(evidence.detach().numpy(), margin)
+                    evidence = grad_cam.heat_map(gradients, HEAT_MAP_SIDE).detach().numpy()
+                    heat += unframed(evidence, frames[number // model.pictures])
         return heat.clip(min=0)
 
-    def _forward(self, name: str, picture: Picture) -> list[GradCam]:
+    def _forward(self, name: str, picture: Picture, image: Image.Image) -> list[GradCam]:
         """Run the backbone of the feature set `name` on each of an object's pictures, keeping activations."""
-        pictures = picture.for_backbone(self._specs[name].recipe.model, picture.image())
+        pictures = backbone_pictures(picture, image, self._specs[name])
         return [GradCam(self._networks[name], torch.tensor(seen, device=self._device)) for seen in pictures]
 
-    def _column(self, item: Input, grad_cams: dict[str, list[GradCam]], row: int) -> torch.Tensor:
-        """Return one object's values in one of the head's inputs."""
-        if not item.is_from_table:
-            return torch.cat([one.columns[item.column] for one in grad_cams[item.features]]).detach().cpu()
-        found, values = self._sets[item.features].read([item.column], np.array([row]))
-        self._sets[item.features].check_coverage(len(found), 1)
-        return torch.from_numpy(values[0])
+    def _column(self, item: Input, outputs: dict[str, dict[str, torch.Tensor]], row: int) -> torch.Tensor:
+        """Return one object's values in one of the head's inputs, from each feature set's `outputs`."""
+        if item.is_from_table:
+            found, values = self._sets[item.features].read([item.column], np.array([row]))
+            self._sets[item.features].check_coverage(len(found), 1)
+            return torch.from_numpy(values[0])
+        spec = self._specs[item.features]
+        by_view = {
+            name: rows.reshape(spec.views_per_picture, -1) for name, rows in outputs[item.features].items()
+        }
+        if item.is_plain or spec.adaptation is None:
+            return by_view[item.column][0]
+        return _adapted_column(by_view, spec.adaptation)
 
     def _log_odds(self, columns: dict[Input, torch.Tensor], target: int) -> torch.Tensor:
         """Return the log odds of the class `target`, from the models' probabilities added together."""
@@ -90,9 +104,22 @@ class HeatMapper:
         return by_class[target] - torch.cat([by_class[:target], by_class[target + 1 :]]).logsumexp(0)
 
 
-def _cropped_margin(crop: float) -> int:
-    """Return how many pixels at each edge of a heat map lie outside the crop that the backbone sees."""
-    return min(round(HEAT_MAP_SIDE * (1 - crop) / 2), HEAT_MAP_SIDE // 2 - 1)
+def _detached_columns(by_picture: list[GradCam]) -> dict[str, torch.Tensor]:
+    """Return each column with a row for each picture, on the CPU and ready to collect gradients."""
+    return {
+        name: torch.stack([one.columns[name] for one in by_picture]).detach().cpu().requires_grad_()
+        for name in by_picture[0].columns
+    }
+
+
+def _adapted_column(by_view: dict[str, torch.Tensor], adaptation: Adaptation) -> torch.Tensor:
+    """Return what `FeatureSpec.derived_arrays` gives as the adapted column, in torch for its gradients."""
+    by_layer = [
+        torch.stack([by_view[name] for name in names]).mean(0) for names in adaptation.inputs_by_layer
+    ]
+    vectors = torch.cat(by_layer, dim=1)
+    vector = vectors[1:].mean(0) if adaptation.is_posed else vectors[0]
+    return (vector - torch.tensor(adaptation.tensors["mean"])) @ torch.tensor(adaptation.tensors["matrix"])
 
 
 def _log_probabilities(model: FittedModel, columns: dict[Input, torch.Tensor]) -> torch.Tensor:

@@ -34,6 +34,8 @@ def _embed_command(info: dict[str, Any], name: str) -> str:
     source = info["source"]
     model = spec.recipe.model
     destination = {"store": info["store"], "name": name}
+    adaptation = spec.adaptation
+    unadapted_name = f"{name}-unadapted"
     if model.backbone == IMPORTED:
         return command_line("store import VECTORS --catalog TABLE", {"model": model.weights, **destination})
     layers, pools = zip(*(column.split(".") for column in spec.columns), strict=True)
@@ -45,11 +47,21 @@ def _embed_command(info: dict[str, Any], name: str) -> str:
         "precision": model.quantisation,
         "all_bands": model.band_groups is not None,
         "measure": spec.measuring is not None,
+        "adapt": spec.views_per_picture > 1,
         "layers": list(dict.fromkeys(layers)),
         "pools": list(dict.fromkeys(pools)),
         **destination,
     }
-    return f"{command_line('embed run', flags)}  # weights {model.weights[:_CHECKSUM_CHARACTERS]}"
+    checksums = f"weights {model.weights[:_CHECKSUM_CHARACTERS]}"
+    if adaptation:
+        checksums += f", adaptation {adaptation.digest[:_CHECKSUM_CHARACTERS]}"
+    if adaptation is None or adaptation.is_posed:
+        return f"{command_line('embed run', flags)}  # {checksums}"
+    embed = command_line("embed run", flags | {"name": unadapted_name})
+    adapt = command_line(
+        "embed adapt", {"features": unadapted_name, "sample": adaptation.sample, **destination}
+    )
+    return f"{embed} && {adapt}  # {checksums}"
 
 
 def _fit_command(card: dict[str, Any], store: str) -> str:

@@ -109,5 +109,9 @@ def _describe_recipe(summary: dict[str, Any]) -> str:
     ]
     if rendering["found_bands"]:
         parts.append(f"bands {rendering['found_bands']}")
-    additions = {"all bands": "band_groups" in model, "measured": "measuring" in summary}
+    additions = {
+        "all bands": "band_groups" in model,
+        "measured": "measuring" in summary,
+        "adapted": "adaptation" in summary,
+    }
     return ", ".join([*parts, *(word for word, is_added in additions.items() if is_added)])

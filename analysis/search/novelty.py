@@ -63,7 +63,9 @@ def novelty(
         An SQL condition on the catalogue's columns, as in "z < 0.1 AND label = 'spiral'". Only the objects
         that meet it are searched.
     columns : str or list of str, optional
-        The feature columns to compare, as in "12.cls,12.mean". By default the search vector is compared.
+        The feature columns to compare, as in "12.cls,12.mean". By default the search vector is compared. In
+        an adapted feature set it is the unadapted columns, since an oddity may lie outside the adapted axes.
+        "search" then chooses the adapted search vector.
     keep : str or list of str, optional
         Catalogue columns to add to the result.
     store : str or path, optional
@@ -96,7 +98,7 @@ def novelty(
     check_range("--sample", sample, 2, 200_000)
     if top is not None:
         check_range("--top", top, 1, 10_000)
-    space = SearchSpace.open(store, features, columns)
+    space = SearchSpace.open(store, features, columns).unadapted()
     tiles = top or _DEFAULT_TILES
     output = Output(space.features, out, keep, tiles=tiles, inputs=[reference])
     rows = searchable_rows(space.features, where, padded=padded)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from store.disk.layout import as_path, is_store, locate_store
+from store.features.adaptation import ADAPTED
 from store.features.base import join_small_blocks
 from store.features.search_vector import SEARCH, SearchVector, unit_length
 from store.features.spec import split_columns
@@ -43,6 +44,15 @@ class SearchSpace:
         feature_set.check_columns(names)
         width = sum(feature_set.widths[name] for name in names)
         return cls(feature_set, SearchVector(tuple(names), width, "whole"))
+
+    def unadapted(self) -> Self:
+        """Return the space that the feature set would have without an adaptation or measurements.
+
+        A space of columns that were chosen, or one that is not adapted, is returned as it is.
+        """
+        if not (self.is_indexed and self.features.spec.adaptation):
+            return self
+        return replace(self, definition=SearchVector.default(list(self.features.spec.columns)))
 
     @property
     def is_indexed(self) -> bool:
@@ -88,10 +98,15 @@ class SearchSpace:
             raise UserError(f"{store} is not a store. Give --reference the folder of one.")
         features = self.features
         widths = {name: features.widths[name] for name in self.definition.columns}
-        spec = replace(features.spec, columns=widths)
+        is_adapted = not widths.keys().isdisjoint([ADAPTED, SEARCH])
+        spec = replace(features.spec if is_adapted else features.spec.with_adaptation(None), columns=widths)
         description = f"{features.name} of {features.root}"
         counterpart = matching_stored_features(locate_store(store), spec, features.name, description)
-        if self.definition.measured and counterpart.spec.measuring != features.spec.measuring:
+        is_alike = (counterpart.spec.measuring, counterpart.spec.search) == (
+            features.spec.measuring,
+            self.definition,
+        )
+        if self.definition.measured and not is_alike:
             raise UserError(
                 f"{description} compares measurements too, and {store} lacks the same ones. "
                 f"Make them with `embed run --store {store} --like {features.root}`."

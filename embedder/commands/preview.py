@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from embedder.commands.shared import DATASET_HELP, CropFlag, LikeFlag, SizeFlag
+from embedder.commands.shared import DATASET_HELP, CropFlag, LikeFlag, SizeFlag, recipe_switch
 from embedder.sources.options import SourceOptions
 from store.messages.printing import print_json
 from store.options.flags import JsonFlag, with_option_flags
@@ -20,13 +20,14 @@ def command(
     like: LikeFlag = None,
     size: SizeFlag = None,
     crop: CropFlag = None,
+    adapt: Annotated[bool, recipe_switch("--adapt", "Also draw the posed views that --adapt adds.")] = False,
     json: JsonFlag = False,
     **source: Any,
 ) -> None:
     """Draw what the backbone will see, without loading it."""
     from embedder.preview import preview
 
-    ids = preview(dataset, out, sample=sample, size=size, crop=crop, like=like, **source)
+    ids = preview(dataset, out, sample=sample, size=size, crop=crop, like=like, adapt=adapt, **source)
     if json:
         return print_json({"out": out, "ids": ids})
     print(f"Wrote {len(ids)} object(s) to {out}")

@@ -7,7 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from embedder.commands.flags import DeviceFlag
-from embedder.commands.shared import DATASET_HELP, CropFlag, LikeFlag, SizeFlag, recipe_option, recipe_switch
+from embedder.commands.shared import (
+    DATASET_HELP,
+    CropFlag,
+    LikeFlag,
+    SizeFlag,
+    print_adaptation,
+    recipe_option,
+    recipe_switch,
+)
 from embedder.sources.options import SourceOptions
 from store.messages.log import log
 from store.messages.printing import print_json
@@ -44,6 +52,9 @@ def command(
     ] = False,
     measure: Annotated[
         bool, recipe_switch("--measure", "Also save fluxes, colours, sizes and shapes, and use them.")
+    ] = False,
+    adapt: Annotated[
+        bool, recipe_switch("--adapt", "Learn from a sample, without labels, to embed this survey better.")
     ] = False,
     labelled_only: Annotated[
         bool, _speed_option("Leave unlabelled objects pending.", "--labelled-only")
@@ -88,6 +99,7 @@ def command(
         views=views,
         all_bands=all_bands,
         measure=measure,
+        adapt=adapt,
         labelled_only=labelled_only,
         renew=renew,
         device=device,
@@ -108,6 +120,7 @@ def command(
         return print_json(asdict(result))
     if result.estimate:
         return _print_estimate(result.objects, result.estimate)
+    print_adaptation(result.adaptation)
     print(
         f"{result.embedded:,} embedded, {result.reused:,} reused and {result.failed:,} failed in "
         f"{result.seconds:.1f} s. Wrote {result.features} in {result.store}"

@@ -1,9 +1,10 @@
-"""`--all-bands` and `--measure`: what a run adds to a plain recipe, once it has seen the dataset's images."""
+"""`--all-bands`, `--measure` and `--adapt`: what a run adds to a plain recipe, given the dataset's images."""
 
 from dataclasses import dataclass
 
 from embedder.images.band_groups import band_groups_for, check_band_count
 from embedder.images.pixels import BadImage, Pixels
+from embedder.inference.adaptations import copied_adaptation, new_adaptation
 from embedder.measuring.measure import measuring_for, unmeasurable
 from embedder.sources.dataset import Dataset
 from embedder.sources.sample import take_sample
@@ -21,20 +22,24 @@ class Additions:
 
     all_bands: bool = False
     measure: bool = False
+    adapt: bool = False
 
     def __bool__(self) -> bool:
-        return self.all_bands or self.measure
+        return self.all_bands or self.measure or self.adapt
 
     def added_to(self, spec: FeatureSpec, data: Dataset) -> FeatureSpec:
         """Return `spec` with whatever is asked for and is not in it yet, and say what that comes to."""
         lacks_groups = self.all_bands and not spec.recipe.model.band_groups
         lacks_measuring = self.measure and not spec.measuring
         if lacks_groups:
-            spec = spec.with_band_groups(band_groups_for(_typical_image(data)))
+            grouped = spec.with_band_groups(band_groups_for(_typical_image(data)))
+            spec = grouped.with_adaptation(copied_adaptation(spec, grouped))
             if not spec.recipe.model.band_groups:
                 log.info("One picture shows every band of these images, so --all-bands changes nothing.")
         if lacks_measuring:
             spec = spec.with_measuring(measuring_for(_typical_image(data)))
+        if self.adapt and not spec.adaptation:
+            spec = spec.with_adaptation(new_adaptation(spec, posed=True))
         if data.sample.images:
             announce_bands(spec.recipe.model.band_groups, data.sample.typical)
             _announce_measuring(spec)

@@ -8,6 +8,7 @@ import polars as pl
 
 from embedder.images.pixels import FLUX, BadImage
 from embedder.images.render import VERSION, perceptual_hash, pixel_hash, thumbnail
+from embedder.inference.views import backbone_pictures
 from embedder.measuring.measure import measure
 from embedder.sources.base import Reader
 from embedder.sources.pictures import Picture, load_picture
@@ -61,7 +62,7 @@ def decode(reader: Reader, location: dict[str, Any], spec: FeatureSpec) -> Decod
         if location.get(COMPARE_ONLY):
             return outdated
         image = picture.image()
-        pictures = picture.for_backbone(spec.recipe.model, image)
+        pictures = backbone_pictures(picture, image, spec)
     except BadImage as error:
         return outdated if location.get(COMPARE_ONLY) else Decoded(failed_record(str(error)))
     small = thumbnail(image)

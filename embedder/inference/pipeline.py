@@ -14,10 +14,10 @@ from cluster.pulse import beat
 from embedder.inference.decoding import RECORD_SCHEMA, Decoded, decode, failed_record
 from embedder.inference.engine import Engine
 from embedder.inference.hardware import Hardware
+from embedder.inference.views import by_view
 from embedder.models.network import Network
 from embedder.sources.base import Reader
 from store.features.measuring import MEASURED, dtype_of
-from store.features.search_vector import SEARCH
 from store.features.spec import FeatureSpec, split_columns
 
 __all__ = ["EmbeddedRows", "EmbeddingJob", "Pipeline"]
@@ -55,6 +55,11 @@ class EmbeddingJob:
     max_batch_size: int
 
     @property
+    def pictures_per_object(self) -> int:
+        """How many pictures of each object go through the network."""
+        return self.spec.recipe.model.pictures * self.spec.views_per_picture
+
+    @property
     def precision(self) -> str:
         """The precision that the linear layers run in."""
         return self.spec.recipe.model.quantisation or self.hardware.precision
@@ -73,11 +78,14 @@ class EmbeddedRows:
         keeps its vector: it has the same pixels as before, or else is marked `outdated`.
     vectors : dict
         A matrix for each of the feature set's arrays, with a row for each of `indices`.
+    posed : np.ndarray or None
+        If objects are posed, the input vectors of the adaptation, with the shape (objects, views, width).
     """
 
     records: pl.DataFrame
     indices: np.ndarray
     vectors: dict[str, np.ndarray]
+    posed: np.ndarray | None = None
 
 
 class Pipeline:
@@ -85,7 +93,7 @@ class Pipeline:
 
     def __init__(self, job: EmbeddingJob, cores: int) -> None:
         self._job = job
-        pictures = job.spec.recipe.model.pictures
+        pictures = job.pictures_per_object
         self._engine = Engine(
             job.network, job.hardware, cores, pictures * job.expected_pictures, pictures * job.max_batch_size
         )
@@ -114,22 +122,24 @@ class Pipeline:
                     measurements.append(decoded.measurements)
                     yield from decoded.pictures
 
-        per_object = spec.recipe.model.pictures
+        per_object = self._job.pictures_per_object
         matrix = self._run_network(pictures(), per_object * len(objects))
-        vectors = {
-            name: values.reshape(len(indices), per_object * values.shape[1])
-            for name, values in split_columns(matrix, self._job.network.columns).items()
-        }
-        if spec.measuring:
-            shape = (len(indices), len(spec.measuring.columns))
-            vectors[MEASURED] = np.array(measurements, dtype_of(MEASURED)).reshape(shape)
-
         finite = np.isfinite(matrix).all(axis=1).reshape(len(indices), per_object).all(axis=1)
         for index in np.compress(~finite, indices):
             records[index] = failed_record(_NOT_FINITE)
-        vectors = {name: values[finite] for name, values in vectors.items()}
-        vectors[SEARCH] = spec.search.project(vectors, threads=False).astype(np.float16)
-        return EmbeddedRows(pl.DataFrame(records, RECORD_SCHEMA), np.array(indices, int)[finite], vectors)
+
+        columns = split_columns(matrix, self._job.network.columns)
+        views = {name: by_view(values, spec)[finite] for name, values in columns.items()}
+        vectors = {name: values[:, 0] for name, values in views.items()}
+        if spec.measuring:
+            shape = (len(indices), len(spec.measuring.columns))
+            vectors[MEASURED] = np.array(measurements, dtype_of(MEASURED)).reshape(shape)[finite]
+        posed = None
+        if spec.adaptation and spec.adaptation.is_posed:
+            posed = spec.adaptation.input_vectors(views)[:, 1:]
+        vectors |= spec.derived_arrays(vectors, posed, threads=False)
+        embedded = np.array(indices, int)[finite]
+        return EmbeddedRows(pl.DataFrame(records, RECORD_SCHEMA), embedded, vectors, posed)
 
     def _run_network(self, pictures: Iterator[np.ndarray], most: int) -> np.ndarray:
         """Return the float16 features of at `most` so many pictures, keeping every lane busy."""

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from upath import UPath
 
+from embedder.inference.adaptations import copied_adaptation
 from embedder.models import names
 from embedder.models.names import Weights
 from store.disk.layout import as_path, is_store, locate_store
@@ -25,15 +27,23 @@ if TYPE_CHECKING:
     from embedder.models.network import Network
 
 __all__ = [
+    "POSED_SIZE",
     "ModelRequest",
     "build_network",
+    "build_small_network",
     "check_framing",
+    "posed_size_for",
     "rebuild_network",
     "specs_of",
     "with_finetuned_backbone",
 ]
 
+POSED_SIZE = 112
+"""The default side of the pictures with `--adapt`."""
+
 _DEFAULT_SIZE = 224
+# Four pictures of the first size cost no more than one of the default size. The second suits patches of 32.
+_POSED_SIZES = (POSED_SIZE, 128)
 _MIN_SIZE = 14
 _MAX_SIZE = 2048
 
@@ -102,6 +112,7 @@ def build_network(
         views = copied.views if copied else 1
 
     backbone = load_backbone(_backbone_to_load(request, copied), size)
+    original = like
     measuring = like.measuring if like else None
     if copied and copied.weights != backbone.weights:
         if request.backbone is None:
@@ -122,7 +133,24 @@ def build_network(
     spec = spec.with_band_groups(copied.band_groups if copied else None).with_measuring(measuring)
     if like and set(like.search.columns) <= network.columns.keys():
         spec = replace(spec, search=like.search)
-    return spec, network
+    return spec.with_adaptation(copied_adaptation(original, spec) if original else None), network
+
+
+def build_small_network(request: ModelRequest, rendering: Rendering) -> "tuple[FeatureSpec, Network]":
+    """Return what `build_network` does, at the first of the sizes for posed views that the backbone takes."""
+    for size in _POSED_SIZES:
+        with suppress(UserError):
+            return build_network(replace(request, size=size), rendering, None)
+    return build_network(request, rendering, None)
+
+
+def posed_size_for(stored: FeatureSpec) -> int:
+    """Return the side of the posed views for the backbone of some stored features, which is no larger."""
+    model = stored.recipe.model
+    if model.size <= POSED_SIZE or stored.recipe.is_imported:
+        return model.size
+    spec, _ = build_small_network(ModelRequest(model.backbone), stored.recipe.rendering)
+    return min(spec.recipe.model.size, model.size)
 
 
 def _backbone_to_load(request: ModelRequest, copied: ModelRecipe | None) -> "str | nn.Module":
@@ -135,7 +163,8 @@ def _backbone_to_load(request: ModelRequest, copied: ModelRecipe | None) -> "str
 
 def _with_columns_and_quantisation_of(like: FeatureSpec, request: ModelRequest) -> ModelRequest:
     """Return `request` with its layers, pools and quantisation, where unset, taken from `like`."""
-    layers_and_pools = [name.split(".") for name in (*like.vector_columns, *like.search.columns)]
+    names = (*like.vector_columns, *like.search.columns, *(like.adaptation.inputs if like.adaptation else ()))
+    layers_and_pools = [name.split(".") for name in names if "." in name]
     return replace(
         request,
         layers=request.layers or [int(layer) for layer, _ in layers_and_pools],

@@ -11,7 +11,7 @@ from embedder.models import names
 from embedder.sources.options import READING
 from store.features.recipe import Rendering, differences
 from store.features.spec import FeatureSpec
-from store.features.stored import FeatureSet, feature_names
+from store.features.stored import FeatureSet, default_feature_name, feature_names
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 
@@ -53,7 +53,8 @@ def choose_name(root: UPath, name: str | None, spec: FeatureSpec, *, same_search
     if name is None:
         candidates = _candidate_names(spec, existing)
         if matching:
-            return matching[0]
+            # A feature set and its adapted copy both match a plain recipe.
+            return default if (default := default_feature_name(root)) in matching else matching[0]
         return next(candidate for candidate in candidates if candidate not in existing)
     if name in existing and name not in matching:
         difference = _mismatch(existing[name], spec) or "another search vector"
@@ -88,6 +89,8 @@ def _mismatch(stored: FeatureSpec, wanted: FeatureSpec) -> str:
         return differences(stored.recipe.rendering, wanted.recipe.rendering)
     if wanted.measuring and wanted.measuring != stored.measuring:
         return "other measurements" if stored.measuring else "no measurements"
+    if wanted.adaptation and not wanted.adaptation.is_met_by(stored.adaptation):
+        return "another adaptation" if stored.adaptation else "not adapted"
     missing = [name for name in wanted.columns if name not in stored.columns]
     return f"no column {list_names(missing)}" if missing else ""
 
@@ -129,6 +132,8 @@ def _distinguishing_suffixes(spec: FeatureSpec, other: FeatureSpec) -> list[str]
     ]
     if spec.measuring and spec.measuring != other.measuring:
         suffixes.append("measured")
+    if spec.adaptation and spec.adaptation != other.adaptation:
+        suffixes.append("adapted")
     if other_settings["band_groups"] and not settings["band_groups"]:
         suffixes.append("averaged")
     if other_settings["quantisation"] and not settings["quantisation"]:

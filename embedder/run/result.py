@@ -38,6 +38,11 @@ class EmbedResult:
         For a dry run, what the real run would cost: the objects `to_embed`, the `bytes` and `files` on disk,
         the `seconds`, and the `rate` in images per second with these `workers`, `device` and `precision`.
         `tried` and `failed` count the images of the trial that measured the rate.
+    adaptation : dict or None
+        For a call that adapts, how many `objects` the adaptation was learned from, their `typical_size` as a
+        fraction of the width if they are posed, and the `digest` of the map. `accuracy_before` and
+        `accuracy_after` are those of a probe on the unadapted and the adapted columns, in cross-validation
+        on `labelled` objects. They are None if there are too few labels.
     """
 
     store: str
@@ -49,6 +54,7 @@ class EmbedResult:
     seconds: float
     failures: list[dict[str, str]]
     estimate: dict[str, Any] | None = None
+    adaptation: dict[str, Any] | None = None
 
     def __fspath__(self) -> str:
         return self.store
@@ -60,6 +66,7 @@ class EmbedResult:
             (counts, [[getattr(self, name) for name in counts]]),
             (["failed", "reason"], ([failure["id"], failure["reason"]] for failure in self.failures)),
             (["estimate", ""], (self.estimate or {}).items()),
+            (["adaptation", ""], (self.adaptation or {}).items()),
         )
 
 

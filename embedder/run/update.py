@@ -1,6 +1,7 @@
 """Bringing one feature set up to date with its dataset, step by step."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
@@ -14,8 +15,14 @@ from embedder.images.render import VERSION
 from embedder.inference.additions import Additions, check_images_suit
 from embedder.inference.hardware import Hardware
 from embedder.inference.pipeline import EmbeddingJob
-from embedder.inference.recipes import ModelRequest, build_network
+from embedder.inference.recipes import ModelRequest, build_network, build_small_network
 from embedder.models.exporting import trained_on
+from embedder.run.adapting import (
+    adaptation_summary,
+    check_enough_objects,
+    choose_sample,
+    learn_from_posed_views,
+)
 from embedder.run.dispatch import embed_shards, require_images, verified_records
 from embedder.run.estimate import estimate_cost
 from embedder.run.findings import settle_version, warn_of_doubts, warn_of_mixed_bands
@@ -37,6 +44,7 @@ from embedder.sources.dataset import Dataset, log_classes, open_dataset
 from embedder.sources.identity import with_store_ids
 from embedder.sources.options import SourceOptions
 from embedder.sources.sample import take_sample
+from store.disk.files import locked
 from store.disk.layout import check_name
 from store.features.shards import DONE, FAILED, STAMP
 from store.features.spec import FeatureSpec
@@ -109,6 +117,8 @@ def update_feature_set(
     name = choose_name(root, name, job.spec, same_search=like is not None)
     if not settings.additions:
         announce_second_feature_set(root, name, job.spec)
+    if _must_learn(root, name, job.spec):
+        check_enough_objects(len(data.source.objects))
     require_images(settings.workers.cluster, data.source)
     if settings.dry_run:
         log_classes(data.source.objects)
@@ -120,6 +130,8 @@ def update_feature_set(
     object_count = register_dataset(root, data.source, options)
     _log_store_classes(root, data.source)
     require_stores(settings.workers.cluster, [root])
+    if _must_learn(root, name, job.spec):
+        _create_adapted_set(root, name, data, job, settings.workers, object_count)
     features = _open_feature_set(root, name, job.spec, object_count)
     _settle_deep_pictures(features, data)
     network = job.network
@@ -135,6 +147,7 @@ def update_feature_set(
         log.info("Commands now use %s, unless --features names another of the store's feature sets.", name)
     records = records.filter(settings.part.contains_row(features))
     embedded = sum(report.embedded for report in reports)
+    is_summarised = settings.additions.adapt and settings.part.count == 1
     return EmbedResult(
         store=str(root),
         features=name,
@@ -144,6 +157,7 @@ def update_feature_set(
         failed=int((records["state"] == FAILED).sum()),
         seconds=0,
         failures=failures(records, read_objects(root, [])),
+        adaptation=adaptation_summary(features) if is_summarised else None,
     )
 
 
@@ -167,7 +181,10 @@ def _prepare_job(
         data = replace(data, source=with_store_ids(root, data.source))
         check_catalog(root, data.source, options)
 
-    spec, network = build_network(request, data.rendering, copied)
+    if settings.additions.adapt and request.size is None and copied is None:
+        spec, network = build_small_network(request, data.rendering)
+    else:
+        spec, network = build_network(request, data.rendering, copied)
     spec = settings.additions.added_to(spec, data)
     check_images_suit(spec, data)
     if spec.recipe.model.quantisation and settings.float_precision_given:
@@ -195,6 +212,28 @@ def _log_store_classes(root: UPath, source: Source) -> None:
     listed = source.objects.select(pl.selectors.string()).drop("label", strict=False)
     objects = read_objects(root, []).select("id").join(listed, on="id", how="left")
     log_classes(with_labels(root, objects))
+
+
+def _must_learn(root: UPath, name: str, spec: FeatureSpec) -> bool:
+    """Return whether `spec` asks for an adaptation that neither it nor the feature set `name` has yet."""
+    return spec.adaptation is not None and not spec.adaptation.digest and name not in feature_names(root)
+
+
+def _create_adapted_set(
+    root: UPath, name: str, data: Dataset, job: EmbeddingJob, workers: Workers, rows: int
+) -> None:
+    """Learn the adaptation that `job` asks for, and create the feature set with it.
+
+    Of several runs, such as those of `--part`, the first one learns and the others wait for it.
+    """
+    assert job.spec.adaptation is not None
+    with locked(root, "adapting"):
+        if name in feature_names(root):
+            return
+        network = deepcopy(job.network)  # An engine changes its network in place.
+        sample = choose_sample(data, job.spec.adaptation.sample)
+        adaptation, _, _ = learn_from_posed_views(replace(job, network=network), sample, workers)
+        _open_feature_set(root, name, job.spec.with_adaptation(adaptation), rows)
 
 
 def _open_feature_set(root: UPath, name: str, spec: FeatureSpec, rows: int) -> FeatureSet:
@@ -262,6 +301,10 @@ def _dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings
     if settings.labelled_only:
         pending = pending.filter(pl.col("id").is_in(_labelled_ids(root, source).implode()))
     indices = pending["_index"].head(math.ceil(len(pending) / settings.part.count))
+    estimate = estimate_cost(job, source.locations[indices], len(source.objects), settings.workers)
+    if job.spec.adaptation and _must_learn(root, name, job.spec) and estimate["rate"]:
+        sampled = min(job.spec.adaptation.sample, len(source.objects))
+        estimate["seconds"] = round(estimate["seconds"] + sampled / estimate["rate"], 1)
     return EmbedResult(
         store=str(root),
         features=name,
@@ -271,7 +314,7 @@ def _dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings
         failed=0,
         seconds=0,
         failures=[],
-        estimate=estimate_cost(job, source.locations[indices], len(source.objects), settings.workers),
+        estimate=estimate,
     )
 
 

@@ -15,9 +15,9 @@ from PIL import Image
 from embedder.images.band_groups import render_groups
 from embedder.images.degradations import degraded
 from embedder.images.pixels import DISPLAY, BadImage, Pixels
-from embedder.images.render import pixel_hash, render, resize
+from embedder.images.render import pixel_hash, render
 from embedder.sources.base import DEGRADATION, PROBLEM, Reader
-from store.features.recipe import ModelRecipe, Rendering
+from store.features.recipe import BandGroups, Rendering
 from store.messages.errors import first_line, is_disk_full
 
 __all__ = ["Picture", "failure_reason", "load_picture", "read_pixels"]
@@ -36,14 +36,10 @@ class Picture:
         with _failing_as_bad_image():
             return self._degraded(render(self.pixels, self.rendering))
 
-    def for_backbone(self, model: ModelRecipe, image: Image.Image) -> list[np.ndarray]:
-        """Return every picture of the object that the `model` sees, given the result of `image`."""
-        images = [image]
-        if model.band_groups:
-            with _failing_as_bad_image():
-                groups = render_groups(self.pixels, self.rendering, model.band_groups)
-                images = [self._degraded(image) for image in groups]
-        return [resize(image, model.size, model.crop) for image in images]
+    def of_band_groups(self, groups: BandGroups) -> list[Image.Image]:
+        """Render each of the `groups` of bands as a picture of its own."""
+        with _failing_as_bad_image():
+            return [self._degraded(image) for image in render_groups(self.pixels, self.rendering, groups)]
 
     def to_measure(self) -> Pixels:
         """Return the pixels that are measured. Those of a finished picture show any degradation."""

@@ -81,12 +81,16 @@ def _check_not_dropped(root: UPath, spec: FeatureSpec, name: str, owner: str) ->
 
 
 def _closest(root: UPath, spec: FeatureSpec, name: str, among: list[str] | None) -> FeatureSet:
-    """Return the feature set that is most like `spec`: first by model, then by columns, recipe and name."""
+    """Return the feature set that is most like `spec`: by model, columns, recipe, length and name.
 
-    def closeness(features: FeatureSet) -> tuple[bool, ...]:
+    Length counts because a store's later objects may be only in the adapted copy of a feature set.
+    """
+
+    def closeness(features: FeatureSet) -> tuple[int, ...]:
         recipe = features.spec.recipe
         same_model = recipe.model == spec.recipe.model
-        return same_model, features.spec.covers(spec), recipe == spec.recipe, features.name == name
+        rows = 0 if recipe.is_imported else features.rows
+        return same_model, features.spec.covers(spec), recipe == spec.recipe, rows, features.name == name
 
     names = among or feature_names(root)
     # With no feature set at all, opening "the only one" raises the error that says how to make one.
@@ -97,6 +101,12 @@ def _closest(root: UPath, spec: FeatureSpec, name: str, among: list[str] | None)
 def _check_match(features: Features, spec: FeatureSpec, owner: str) -> None:
     where = f"{features.name} of {features.root}"
     spec.recipe.check_fits(features.spec.recipe, owner, f"the feature set {where}")
+    if not features.spec.is_adapted_like(spec):
+        lack = "is adapted differently" if features.spec.adaptation else "is not adapted"
+        raise UserError(
+            f"{owner} needs features of its own adaptation, and {where} {lack}. "
+            "Make them with `embed run --like HEAD_OR_STORE`."
+        )
     if missing := [column for column in spec.vector_columns if column not in features.widths]:
         raise UserError(
             f"{owner} needs the columns {list_names(missing)}, which {where} lacks. "

@@ -20,6 +20,8 @@ from heads.predictors.regressor import Regressor
 from heads.saved.head import Head, save_head
 from heads.saved.provenance import provenance
 from store.disk.layout import read_manifest
+from store.features.adaptation import ADAPTED
+from store.features.search_vector import SEARCH
 from store.features.spec import FeatureSpec
 from store.messages.log import log
 from store.objects.sides import SIDES
@@ -78,7 +80,9 @@ def required_features(data: LabelledData, predictor: Classifier | Regressor) -> 
     for name, features in data.features.items():
         columns = {item.column: features.widths[item.column] for item in inputs if item.features == name}
         if columns:
-            specs[name] = replace(features.spec, columns=columns)
+            is_adapted = not columns.keys().isdisjoint([ADAPTED, SEARCH])
+            spec = features.spec if is_adapted else features.spec.with_adaptation(None)
+            specs[name] = replace(spec, columns=columns)
     return specs
 
 

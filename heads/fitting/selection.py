@@ -83,13 +83,13 @@ def training_rows(
 
 
 def _feature_groups(data: LabelledData, inputs: Sequence[Input]) -> list[FeatureGroup]:
-    """Return the groups of features that are weighed, or none if all come from one backbone.
+    """Return the groups of features that are weighed, or none if all are one backbone's plain columns.
 
-    A backbone's columns form one group, and each column from a table is a group by itself.
+    A backbone's plain columns form one group. An adapted column, or one from a table, is a group by itself.
     """
-    keys = [item if item.is_from_table else item.features for item in inputs]
+    keys = [item.features if item.is_plain else item for item in inputs]
     distinct = list(dict.fromkeys(keys))
-    if len(distinct) == 1 and not inputs[0].is_from_table:
+    if len(distinct) == 1 and inputs[0].is_plain:
         return []
     widths = [data.features[item.features].widths[item.column] for item in inputs]
     numbers = np.repeat([distinct.index(key) for key in keys], widths)
@@ -261,8 +261,9 @@ def select_models(
 
 
 def watching(model: FittedModel, trials: Sequence[Trial]) -> FittedModel:
-    """Return the model, which if it reads only a table gets the first trial's images to reject objects by."""
-    if not all(item.is_from_table for item in model.inputs):
+    """Return the model, which if it reads no plain column gets the first trial's to reject objects by."""
+    if any(item.is_plain for item in model.inputs):
         return model
-    from_images = ([item for item in trial.inputs if not item.is_from_table] for trial in trials)
-    return replace(model, watched=tuple(next(filter(None, from_images))))
+    plain = [[item for item in trial.inputs if item.is_plain] for trial in trials]
+    from_images = [[item for item in trial.inputs if not item.is_from_table] for trial in trials]
+    return replace(model, watched=tuple(next(filter(None, [*plain, *from_images]))))

@@ -27,6 +27,8 @@ def trials_of(
     columns: Sequence[str] | None,
     settings: Grid,
     from_table: Sequence[Input] = (),
+    *,
+    plain: bool = False,
 ) -> list[Trial]:
     """Return the trials of one kind of head on the concatenation of the `feature_sets`.
 
@@ -34,8 +36,9 @@ def trials_of(
     A feature set that lacks a pool contributes its own first pool instead. `settings` overrides the kind's
     grid.
 
-    `from_table` has any catalogue columns and measurements to read as well. Where that or a join makes
-    several blocks of inputs, each is also tried alone, and each is left out in turn.
+    `from_table` has any catalogue columns and measurements to read as well. Any adapted columns are read
+    too, unless `plain` or `columns` is given. Where that or a join makes several blocks of inputs, each is
+    also tried alone, and each is left out in turn.
     """
     module = kind_named(kind)
     grid = {name: list(settings.get(name, defaults)) for name, defaults in module.GRID.items()}
@@ -47,7 +50,11 @@ def trials_of(
         offered = [Input(features.name, name) for features in feature_sets for name in features.spec.columns]
         return [Trial(kind, choose_inputs(offered), grid)]
     pools = _inputs_of_each_pool(feature_sets) if columns is None else [_named_inputs(feature_sets, columns)]
-    choices = [subset for inputs in pools for subset in _subsets_of_blocks((*inputs, *from_table))]
+    adapted = [
+        Input(features.name, name) for features in feature_sets for name in features.spec.adapted_columns
+    ]
+    further = [*(adapted if columns is None and not plain else ()), *from_table]
+    choices = [subset for inputs in pools for subset in _subsets_of_blocks((*inputs, *further))]
     return [Trial(kind, inputs, grid) for inputs in dict.fromkeys(choices)]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from heads.options import KINDS
 from heads.stats.tensors import Tensors
+from store.features.adaptation import ADAPTED
 from store.messages.errors import check_choice
 
 __all__ = [
@@ -32,6 +33,7 @@ Grid = Mapping[str, Sequence[Any]]
 # The blocks of inputs that come from a table. Their columns are named as in `catalog:mag_r`.
 CATALOG = "catalog"
 MEASUREMENTS = "measurements"
+_ADAPTED_BLOCK = "adapted features"  # With its space, this cannot be the name of a feature set.
 
 # Models are applied to at most this many rows at a time, to bound memory.
 _BLOCK_ROWS = 2048
@@ -49,8 +51,15 @@ class Input(NamedTuple):
         return ":" in self.column
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the column is a backbone's own, and is neither adapted nor from a table."""
+        return self.column != ADAPTED and not self.is_from_table
+
+    @property
     def block(self) -> str:
-        """The block of inputs that the column is in: `CATALOG`, `MEASUREMENTS` or its feature set's name."""
+        """The column's block of inputs: `CATALOG`, `MEASUREMENTS`, the adapted one, or its set's name."""
+        if self.column == ADAPTED:
+            return _ADAPTED_BLOCK
         return self.column.partition(":")[0] if self.is_from_table else self.features
 
 
@@ -165,7 +174,7 @@ class FittedModel:
     temperature : float
         Dividing the logits by this calibrates them. The methods below leave that to the caller.
     watched : tuple of Input
-        For a model that reads only a table, the backbone's columns by which odd images are still rejected.
+        For a model that reads no plain column, the plain ones by which odd images are still rejected.
     """
 
     kind: str

@@ -11,6 +11,10 @@ __all__ = ["short_vectors"]
 
 
 def short_vectors(columns: Mapping[Input, np.ndarray], inputs: tuple[Input, ...]) -> np.ndarray:
-    """Return the backbone's columns among `inputs`, as a short unit vector, like a search vector."""
-    named = {str(item): columns[item] for item in inputs if not item.is_from_table}
+    """Return the backbone's columns among `inputs`, as a short unit vector, like a search vector.
+
+    An oddity may lie outside an adaptation's axes, so an adapted column counts only if there is no other.
+    """
+    used = [item for item in inputs if item.is_plain] or [item for item in inputs if not item.is_from_table]
+    named = {str(item): columns[item] for item in used}
     return SearchVector(tuple(named)).project(named)

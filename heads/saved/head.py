@@ -25,7 +25,7 @@ from heads.saved.format import (
 from store.features.spec import FeatureSpec
 from store.head_folder.backbones import check_backbones
 from store.head_folder.card import CARD, read_head_files
-from store.head_folder.folder import head_specs, replace_head
+from store.head_folder.folder import adaptation_files, head_specs, replace_head, with_adaptations_in
 from store.messages.errors import DamageError
 
 __all__ = ["Head", "load_head", "save_head"]
@@ -90,6 +90,7 @@ def save_head(root: UPath, name: str, head: Head) -> UPath:
     card["predictor"], files[_WEIGHTS] = encode_predictor(head.predictor)
     if head.cascade is not None:
         card["cascade"], files[_CASCADE_WEIGHTS] = encode_cascade(head.cascade)
+    files |= adaptation_files([*head.specs.values(), *head.cascade_probe().specs.values()])
     return replace_head(root, name, card, files, head.specs)
 
 
@@ -105,7 +106,7 @@ def load_head(folder: UPath) -> Head:
             trials=[[decode_trial(trial) for trial in trials] for trials in card["trials"]],
             sides=pl.read_parquet(files[_SIDES]),
             held_out=pl.read_parquet(files[_HELD_OUT]),
-            cascade=decode_cascade(card["cascade"], files[_CASCADE_WEIGHTS]) if "cascade" in card else None,
+            cascade=_load_cascade(folder, card, files) if "cascade" in card else None,
         )
     except (KeyError, TypeError) as error:
         raise DamageError(
@@ -113,6 +114,11 @@ def load_head(folder: UPath) -> Head:
         ) from error
     check_backbones(head.specs)
     return head
+
+
+def _load_cascade(folder: UPath, card: dict[str, Any], files: dict[str, bytes]) -> Cascade:
+    cascade = decode_cascade(card["cascade"], files[_CASCADE_WEIGHTS])
+    return replace(cascade, specs=with_adaptations_in(folder, card, cascade.specs))
 
 
 def _as_parquet(table: pl.DataFrame) -> bytes:

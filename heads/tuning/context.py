@@ -84,6 +84,10 @@ class TuningContext:
         base = open_features(request.roots[0], features)
         if base.spec.recipe.model.band_groups:
             log.warning("A fine-tuned backbone sees one picture of each object, in which bands are averaged.")
+        if base.spec.adaptation:
+            log.info(
+                "A fine-tuned backbone sees the unadapted pictures. The probe to beat is the adapted one."
+            )
         if base.spec.measuring:
             log.info(
                 "Fine-tuning and its probes read only the images. `heads fit` reads the measurements too."

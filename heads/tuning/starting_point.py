@@ -27,9 +27,9 @@ def starting_features(context: TuningContext, plan: Plan, changes: Mapping[str, 
     """Return the description of the frozen network, with the columns that the head may read.
 
     It is the stored features' network, unless `changes` gives another `backbone`, `size` or `crop`. It sees
-    one picture of each object, and measures nothing.
+    one picture of each object, and neither measures nor adapts.
     """
-    stored = context.base.spec.with_band_groups(None).with_measuring(None)
+    stored = context.base.spec.with_adaptation(None).with_band_groups(None).with_measuring(None)
     backbone = changes.get("backbone")
     asked = ModelRequest(
         None if backbone is None else str(backbone), changes.get("size"), changes.get("crop")

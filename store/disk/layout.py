@@ -42,6 +42,7 @@ STORE_PARTS = {
     "records": "features",
     "thumbnails": "features",
     "trained_on": "features",
+    "adaptations": "features",
     "indexes": "indexes",
     "heads": "heads",
     "sweeps": "training",

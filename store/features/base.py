@@ -103,9 +103,10 @@ class Features(ABC):
     def check_columns(self, columns: Sequence[str]) -> None:
         """Refuse columns that the feature set does not have."""
         if missing := [name for name in columns if name not in self.widths]:
+            known = self.spec.columns | self.spec.adapted_columns
             raise UserError(
                 f"The feature set {self.name} has no column {list_names(missing)}. It has: "
-                f"{list_names(self.spec.columns, limit=48)}. Choose among them with --columns, "
+                f"{list_names(known, limit=48)}. Choose among them with --columns, "
                 "or embed others with `embed run --layers … --pools …`."
             )
         if not columns:
@@ -132,7 +133,7 @@ class DerivedFeatures(Features):
     """
 
     def __init__(self, base: Features, spec: FeatureSpec, name: str) -> None:
-        super().__init__(base.root, name, spec, dict(spec.columns), base.rows)
+        super().__init__(base.root, name, spec, spec.columns | spec.adapted_columns, base.rows)
         self.base = base
 
     def record_blocks(self) -> Iterator[pl.DataFrame]:

@@ -3,12 +3,13 @@
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
+from store.features.adaptation import ADAPTED, ADAPTED_WIDTH
 from store.features.measuring import MEASURED
 
 __all__ = ["SEARCH", "SearchVector", "unit_length"]
@@ -21,6 +22,7 @@ _POOL_PREFERENCE = ("core", "wide", "mean", "cls")
 # The length that the measurements' part has, where the columns' part has a length of 1. This and the
 # frequencies are part of the store's format.
 _MEASURED_LENGTH = 0.5
+_MEASURED_LENGTH_BESIDE_ADAPTED = 1.0
 # Each measurement becomes a point on two circles. Their periods differ, so that no two values look alike.
 _FREQUENCIES = (1.0, 0.31)
 
@@ -35,8 +37,8 @@ def unit_length(vectors: np.ndarray) -> np.ndarray:
 class SearchVector:
     """The definition of a search vector: columns are scaled to unit length, joined and randomly projected.
 
-    Nothing is fitted to the data, so the definition holds however the store grows. Nothing is centred
-    either, because centring before taking a cosine makes rare objects look ordinary.
+    Nothing is fitted here, so the definition holds however the store grows. Nothing is centred either,
+    because centring before taking a cosine makes rare objects look ordinary.
 
     Attributes
     ----------
@@ -45,7 +47,8 @@ class SearchVector:
     width : int
         Its length.
     method : str
-        `random-signs` to project with a fixed matrix of ±1, or `whole` not to project at all.
+        `random-signs` to project with a fixed matrix of ±1, or `whole` not to project at all. `offset` is for
+        the adapted column, which is centred: it keeps its length, and a 1 is appended to it.
     measured : tuple of (int, float)
         The measurements that count too, each as its index and the difference in it that is large.
     """
@@ -63,16 +66,33 @@ class SearchVector:
                 return cls(of_pool)
         return cls(tuple(columns))
 
+    def with_measured(self, measured: tuple[tuple[int, float], ...]) -> Self:
+        """Return the same definition, in which these measurements count."""
+        if self.method != "offset":
+            return replace(self, measured=measured)
+        return replace(
+            self, measured=measured, width=ADAPTED_WIDTH + 1 + 2 * len(_FREQUENCIES) * len(measured)
+        )
+
+    @classmethod
+    def adapted(cls) -> Self:
+        """Return the definition for an adapted feature set."""
+        return cls((ADAPTED,), ADAPTED_WIDTH + 1, "offset")
+
     def project(self, features: Mapping[str, np.ndarray], *, threads: bool = True) -> np.ndarray:
         """Return search vectors of unit length for rows of features, which are given by column.
 
         With `threads=False` it avoids BLAS, whose threads would spin on cores that a backbone is using.
         """
-        joined = np.hstack([unit_length(features[name]) for name in self.columns])
-        if self.measured:
+        if self.method == "offset":
+            joined = np.pad(features[ADAPTED].astype(np.float32), ((0, 0), (0, 1)), constant_values=1)
+            length = _MEASURED_LENGTH_BESIDE_ADAPTED
+        else:
+            joined = np.hstack([unit_length(features[name]) for name in self.columns])
             length = _MEASURED_LENGTH * math.sqrt(len(self.columns))
+        if self.measured:
             joined = np.hstack([joined, length * self._measured_part(features[MEASURED])])
-        if self.method == "whole":
+        if self.method != "random-signs":
             return unit_length(joined)
         signs = _random_signs(joined.shape[1], self.width)
         return unit_length(np.einsum("ij,jk->ik", joined, signs, optimize=threads))

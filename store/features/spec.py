@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from upath import UPath
 
+from store.features.adaptation import ADAPTED, ADAPTED_WIDTH, POSES, Adaptation
 from store.features.encodings import Encoding
 from store.features.measuring import MEASURED, Measuring
 from store.features.recipe import BandGroups, Recipe
@@ -33,6 +35,9 @@ class FeatureSpec:
         What is measured of each image, if anything is.
     encodings : dict
         For a head, the columns that are encoded from the catalogue or the measurements, and not stored.
+    adaptation : Adaptation or None
+        How the adapted column is made, if there is one. Like the search vector, that column is among
+        `columns` only for a head that reads it.
     """
 
     recipe: Recipe
@@ -41,6 +46,17 @@ class FeatureSpec:
     own_backbone: bool = False
     measuring: Measuring | None = None
     encodings: dict[str, tuple[Encoding, ...]] = field(default_factory=dict)
+    adaptation: Adaptation | None = None
+
+    @property
+    def adapted_columns(self) -> dict[str, int]:
+        """The width of the adapted column, if there is one."""
+        return {ADAPTED: ADAPTED_WIDTH} if self.adaptation else {}
+
+    @property
+    def views_per_picture(self) -> int:
+        """In how many framings the backbone sees each picture: the unadapted one, and any posed ones."""
+        return 1 + len(POSES) if self.adaptation and self.adaptation.is_posed else 1
 
     @property
     def vector_columns(self) -> dict[str, int]:
@@ -51,7 +67,7 @@ class FeatureSpec:
     def arrays(self) -> dict[str, int]:
         """The width of each array that a store holds for these features, with the search vector last."""
         measured = {MEASURED: len(self.measuring.columns)} if self.measuring else {}
-        return {**self.vector_columns, **measured, SEARCH: self.search.width}
+        return {**self.vector_columns, **self.adapted_columns, **measured, SEARCH: self.search.width}
 
     @property
     def table_columns(self) -> list[str]:
@@ -82,6 +98,8 @@ class FeatureSpec:
             saved["live"] = True
         if self.measuring:
             saved["measuring"] = self.measuring.to_json()
+        if self.adaptation:
+            saved["adaptation"] = self.adaptation.to_json()
         if self.encodings:
             saved["encodings"] = {
                 name: [encoding.to_json() for encoding in encodings]
@@ -102,14 +120,35 @@ class FeatureSpec:
                 name: tuple(map(Encoding.from_json, encodings))
                 for name, encodings in saved.get("encodings", {}).items()
             },
+            adaptation=Adaptation.from_json(saved["adaptation"]) if "adaptation" in saved else None,
         )
 
+    def derived_arrays(
+        self, arrays: Mapping[str, np.ndarray], posed: np.ndarray | None = None, *, threads: bool = True
+    ) -> dict[str, np.ndarray]:
+        """Return the search vectors, and any adapted column, for some rows of the other `arrays`.
+
+        For an adaptation of posed views, `posed` has its input vectors in each view of each object.
+        """
+        derived = {}
+        if adaptation := self.adaptation:
+            vectors = adaptation.input_vectors(arrays) if posed is None else posed.mean(axis=1)
+            derived[ADAPTED] = adaptation.project(vectors, threads=threads).astype(np.float16)
+        derived[SEARCH] = self.search.project({**arrays, **derived}, threads=threads).astype(np.float16)
+        return derived
+
     def covers(self, needed: "FeatureSpec") -> bool:
-        """Return whether these features have the model, columns and measurements that are `needed`."""
+        """Return whether these features have the model, columns and additions that are `needed`."""
+        if not self.is_adapted_like(needed):
+            return False
         if needed.reads_measurements and needed.measuring != self.measuring:
             return False
-        available = {**self.columns, SEARCH: self.search.width}
+        available = {**self.columns, **self.adapted_columns, SEARCH: self.search.width}
         return self.recipe.model == needed.recipe.model and needed.vector_columns.items() <= available.items()
+
+    def is_adapted_like(self, needed: "FeatureSpec") -> bool:
+        """Return whether these features are adapted as those that are `needed`, where that matters."""
+        return self.adaptation == needed.adaptation or not (needed.adaptation or SEARCH in needed.columns)
 
     def without_encodings(self) -> Self:
         """Return the description of the stored features that lie behind a head's."""
@@ -124,8 +163,22 @@ class FeatureSpec:
 
     def with_measuring(self, measuring: Measuring | None) -> Self:
         """Return the same description with these measurements, which then count in the search vector."""
-        search = replace(self.search, measured=measuring.search_scales if measuring else ())
+        search = self.search.with_measured(measuring.search_scales if measuring else ())
         return replace(self, measuring=measuring, search=search)
+
+    def with_adaptation(self, adaptation: Adaptation | None) -> Self:
+        """Return the same description with this adaptation or with none, and the search vector to suit."""
+        if adaptation is None and self.adaptation is None:
+            return self
+        columns = {name: width for name, width in self.columns.items() if name != ADAPTED}
+        backbone_columns = [name for name in columns if name not in self.encodings]
+        search = SearchVector.adapted() if adaptation else SearchVector.default(backbone_columns)
+        changed = replace(self, columns=columns, search=search, adaptation=adaptation)
+        return changed.with_measuring(self.measuring)
+
+    def with_adaptation_at(self, path: UPath) -> Self:
+        """Return the same description, with the file of any adaptation at `path`."""
+        return replace(self, adaptation=replace(self.adaptation, file=path)) if self.adaptation else self
 
     def with_backbone_at(self, location: str) -> Self:
         """Return the same description, with the backbone's weights at another place."""

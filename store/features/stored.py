@@ -3,6 +3,7 @@
 import math
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,20 @@ from upath import UPath
 from zarr.codecs import ZstdCodec
 from zarr.storage import FsspecStore, LocalStore
 
-from store.disk.files import is_local, locked, read_json, read_parquet, remove_tree, write_json, write_parquet
+from store.disk.files import (
+    is_local,
+    locked,
+    read_json,
+    read_parquet,
+    remove_tree,
+    write_bytes,
+    write_json,
+    write_parquet,
+)
 from store.disk.layout import check_name, read_manifest
 from store.features.base import Features
 from store.features.measuring import dtype_of
-from store.features.recipe import Rendering
+from store.features.recipe import Recipe, Rendering
 from store.features.search_vector import SEARCH
 from store.features.shards import DONE, RECORD, Shard
 from store.features.spec import FeatureSpec
@@ -50,8 +60,8 @@ class FeatureSet(Features):
     """A stored feature set, with the rows that it had when it was opened.
 
     Open it before reading the objects table, which is then sure to be at least as long. Besides the columns
-    of its `spec`, `widths` has the search vector. `array_widths` has any measurements as well. `shard_rows`
-    is the number of rows in a full shard.
+    of its `spec`, `widths` has the search vector and any adapted column. `array_widths` has any measurements
+    as well. `shard_rows` is the number of rows in a full shard.
     """
 
     def __init__(self, root: UPath, name: str) -> None:
@@ -60,9 +70,9 @@ class FeatureSet(Features):
         self.shard_rows: int = attributes["shard_rows"]
         self._is_finetuned: bool = attributes.get("finetuned", False)
         self._arrays: dict[str, zarr.Array] = {}
-        spec = FeatureSpec.from_json(attributes)
+        spec = FeatureSpec.from_json(attributes).with_adaptation_at(_adaptation_path(root, name))
         self.array_widths = spec.arrays
-        widths = {**spec.columns, SEARCH: spec.search.width}
+        widths = {**spec.columns, **spec.adapted_columns, SEARCH: spec.search.width}
         super().__init__(root, name, spec, widths, rows=self.array(SEARCH).shape[0])
 
     def array(self, column: str, rows: int = 0) -> zarr.Array:
@@ -102,7 +112,7 @@ class FeatureSet(Features):
             description = read_json(self._folder / "zarr.json")
             description["attributes"]["recipe"]["rendering"] |= settings
             write_json(self._folder / "zarr.json", description)
-        self.spec = FeatureSpec.from_json(description["attributes"])
+        self.spec = replace(self.spec, recipe=Recipe.from_json(description["attributes"]["recipe"]))
 
     def record_blocks(self) -> Iterator[pl.DataFrame]:
         return (shard.record() for shard in self.shards())
@@ -157,6 +167,10 @@ def _trained_on_path(root: UPath, name: str) -> UPath:
     return root / "trained_on" / f"{name}.parquet"
 
 
+def _adaptation_path(root: UPath, name: str) -> UPath:
+    return root.absolute() / "adaptations" / f"{name}.safetensors"
+
+
 def _zarr_store(path: UPath) -> LocalStore | FsspecStore:
     if is_local(path):
         return LocalStore(Path(path.path))
@@ -171,7 +185,11 @@ def feature_names(root: UPath) -> list[str]:
 def feature_paths(root: UPath, name: str) -> list[UPath]:
     """Return every file and folder that belongs to a feature set, if it exists."""
     folders = ("records", "thumbnails", "indexes", "features.zarr")
-    return [_trained_on_path(root, name), *(root / folder / name for folder in folders)]
+    return [
+        _trained_on_path(root, name),
+        _adaptation_path(root, name),
+        *(root / folder / name for folder in folders),
+    ]
 
 
 def delete_features(root: UPath, name: str) -> None:
@@ -278,6 +296,8 @@ def create_features(
                     overwrite=True,
                 )
             attributes = {**spec.to_json(), "shard_rows": shard_rows}
+            if spec.adaptation:
+                write_bytes(_adaptation_path(root, name), spec.adaptation.content())
             if trained_on is not None:
                 write_parquet(_trained_on_path(root, name), trained_on)
                 attributes["finetuned"] = True

@@ -7,6 +7,7 @@ card then switches from the old head to the new one atomically.
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +17,7 @@ from store.disk.files import read_bytes, read_json, write_bytes, write_json
 from store.disk.layout import FORMAT_VERSION
 from store.messages.errors import DamageError, UserError
 
-__all__ = ["CARD", "has_hashed_name", "read_head_files", "write_head_files"]
+__all__ = ["CARD", "has_hashed_name", "path_of_content", "read_head_files", "write_head_files"]
 
 CARD = "card.json"
 
@@ -27,6 +28,12 @@ def _stored_name(name: str, digest: str) -> str:
     """Return a file's name on disk, which has the start of its hash before the extension."""
     stem, _, extension = name.partition(".")
     return f"{stem}-{digest[:_HASH_DIGITS]}.{extension}"
+
+
+def path_of_content(folder: UPath, card: Mapping[str, Any], digest: str) -> UPath:
+    """Return the path of the one among a head's files that has this SHA-256."""
+    names = {listed: name for name, listed in card["files"].items()}
+    return folder / _stored_name(UPath(names[digest]).name, digest)
 
 
 def has_hashed_name(path: UPath) -> bool:

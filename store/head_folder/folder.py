@@ -13,12 +13,13 @@ from store.disk.files import locked, read_json, remove_tree
 from store.disk.layout import as_path, is_store, locate_store
 from store.features.spec import FeatureSpec
 from store.head_folder.backbones import BACKBONE, copy_backbones, find_backbone, remove_old_backbones
-from store.head_folder.card import CARD, has_hashed_name, read_head_files, write_head_files
+from store.head_folder.card import CARD, has_hashed_name, path_of_content, read_head_files, write_head_files
 from store.messages.errors import DamageError, UserError, list_names
 from store.messages.log import log
 from store.options.types import Location
 
 __all__ = [
+    "adaptation_files",
     "decode_specs",
     "delete_head",
     "encode_specs",
@@ -34,6 +35,7 @@ __all__ = [
     "replace_head",
     "specs_by_head",
     "store_of",
+    "with_adaptations_in",
 ]
 
 T = TypeVar("T")
@@ -134,11 +136,29 @@ def decode_specs(saved: Iterable[dict[str, Any]]) -> dict[str, FeatureSpec]:
 
 def head_specs(folder: UPath, card: Mapping[str, Any]) -> dict[str, FeatureSpec]:
     """Return the features that a saved head reads, by name, with its own backbones where they are now."""
-    specs = decode_specs(card["features"])
+    specs = with_adaptations_in(folder, card, decode_specs(card["features"]))
     for name, spec in specs.items():
         if spec.own_backbone:
             specs[name] = spec.with_backbone_at(str(find_backbone(folder, spec.recipe.model)))
     return specs
+
+
+def adaptation_files(specs: Iterable[FeatureSpec]) -> dict[str, bytes]:
+    """Return the files, by name, in which a head carries the adaptations of the features that it reads."""
+    adaptations = dict.fromkeys(spec.adaptation for spec in specs if spec.adaptation)
+    return {f"adaptation{number}.safetensors": item.content() for number, item in enumerate(adaptations, 1)}
+
+
+def with_adaptations_in(
+    folder: UPath, card: Mapping[str, Any], specs: Mapping[str, FeatureSpec]
+) -> dict[str, FeatureSpec]:
+    """Return `specs` with each adaptation's file where the head in `folder` has it."""
+    return {
+        name: spec.with_adaptation_at(path_of_content(folder.absolute(), card, spec.adaptation.digest))
+        if spec.adaptation
+        else spec
+        for name, spec in specs.items()
+    }
 
 
 def replace_head(

@@ -62,7 +62,7 @@ def _disk_use(root: UPath) -> dict[str, int]:
             sizes[heading] += size_of(top)
             continue
         for path in top.iterdir():
-            name = path.stem if top.name == "trained_on" else path.name
+            name = path.stem if top.name in ("trained_on", "adaptations") else path.name
             sizes["other" if name == "zarr.json" else f"{heading}/{name}"] += size_of(path)
     return {part: size for part, size in sorted(sizes.items(), key=lambda item: (-item[1], item[0])) if size}
 
@@ -121,6 +121,8 @@ def _check_features(features: FeatureSet, problems: list[str]) -> None:
     """Read all of a feature set, adding damage to `problems`. Raise if it has more rows than the store."""
     with _collect_damage(problems):
         features.trained_on()
+        if features.spec.adaptation:
+            features.spec.adaptation.content()
     with progress(f"Checking {features.name}", features.rows) as advance:
         for shard in features.shards():
             with _collect_damage(problems):

@@ -48,7 +48,9 @@ class Prototypes:
         if self.text is not None:
             matrices["text"] = likeness(self.text)
         if self.symbols is not None:
-            matrices["symbol"] = likeness(np.hstack([unit_length(self.symbols[name]) for name in columns]))
+            # A symbol is no object of the survey, so it has only the backbone's plain columns.
+            plain = [name for name in columns if name in self.symbols] or list(self.symbols)
+            matrices["symbol"] = likeness(np.hstack([unit_length(self.symbols[name]) for name in plain]))
         if len(matrices) == 2:
             matrices["both"] = (matrices["text"] + matrices["symbol"]) / 2
         return matrices

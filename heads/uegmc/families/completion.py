@@ -53,7 +53,7 @@ class EmbedRun:
         model = families.base.spec.recipe.model
         backbone = self.arguments["backbone"]
         parameters, flop_per_view = cost_of(backbone, self.arguments.get("size", model.size))
-        flop = flop_per_view * model.views * self.object_count
+        flop = flop_per_view * model.views * families.base.spec.views_per_picture * self.object_count
         minutes = max(flop / _FLOPS_ON_TWO_CORES / 60, 1)
         megabytes = parameters * _BYTES_PER_WEIGHT / 1e6
         return (

@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 from itertools import count
 
-import numpy as np
 import polars as pl
 from upath import UPath
 
+from store.features.copying import copy_rows, records_to_copy
 from store.features.recipe import UNNAMED_MODEL
-from store.features.shards import RECORD, Shard
 from store.features.stored import FeatureSet, create_features, feature_names, picture_sets
-from store.features.thumbnails import save_thumbnails, stored_thumbnails
-from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
 from store.objects.table import indices_of, read_objects
@@ -100,7 +97,7 @@ def _with_other_hashes(
 def copy_vectors(root: UPath, pair: FeaturePair, ids: pl.Series, *, dry_run: bool) -> int:
     """Copy the vectors that the store at `root` lacks, and return how many. `ids` names the source's rows."""
     stored_ids = read_objects(root, [])["id"]
-    records = pair.source.done([name for name in RECORD if name != "row"]).rename({"row": "source_row"})
+    records = records_to_copy(pair.source)
     records = records.with_columns(
         row=indices_of(ids.gather(records["source_row"]), stored_ids).cast(pl.Int64)
     )
@@ -111,23 +108,7 @@ def copy_vectors(root: UPath, pair: FeaturePair, ids: pl.Series, *, dry_run: boo
 
     target = create_features(root, pair.name, pair.source.spec, len(stored_ids), pair.source.trained_on())
     target.grow(len(stored_ids))
-    by_shard = records.with_columns(shard=pl.col("row") // target.shard_rows).sort("shard", "source_row")
     with progress(f"Merging {pair.name}", len(records)) as advance:
-        for part in by_shard.partition_by("shard"):
-            _copy_to_shard(pair.source, target, part["shard"][0], part.drop("shard"))
-            advance(len(part))
+        for copied in copy_rows(pair.source, target, records):
+            advance(copied)
     return len(records)
-
-
-def _copy_to_shard(source: FeatureSet, target: FeatureSet, number: int, records: pl.DataFrame) -> None:
-    """Copy the vectors and thumbnails of `records`, which are in the order of their `source_row`."""
-    source_rows = records["source_row"].to_numpy()
-    names = list(source.array_widths)
-    blocks = list(source.array_blocks(names, source_rows))
-    if sum(len(found) for found, _ in blocks) < len(source_rows):
-        raise UserError(f"{source.root} is being embedded again. Merge once that has finished.")
-    thumbnails = pl.concat(table for _, table in stored_thumbnails(source, source_rows))
-    new_rows = records.select("source_row", "row")
-    save_thumbnails(target, number, thumbnails.rename({"row": "source_row"}).join(new_rows, on="source_row"))
-    vectors = {name: np.vstack([arrays[index] for _, arrays in blocks]) for index, name in enumerate(names)}
-    Shard(target, number).write(records.drop("source_row"), records["row"].to_numpy(), vectors)
