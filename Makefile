@@ -11,8 +11,8 @@ PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive RAY_worker_niceness=0 \
 demo: $(VENV)/.installed
 	mkdir -p demo-output
 	cd demo-output && export SKYEMBED_STORE=demo.store && \
-	"$(BIN)/embed" preview --dataset demo --out preview.png && \
-	"$(BIN)/embed" run --dataset demo --backbone dinov2-small && \
+	"$(BIN)/embed" preview --dataset demo --adapt --out preview.png && \
+	"$(BIN)/embed" run --dataset demo --backbone dinov2-small --adapt && \
 	"$(BIN)/heads" fit probe && \
 	"$(BIN)/heads" predict probe --out predictions.csv && \
 	"$(BIN)/analyze" similar --id lens/000 -k 5 && \

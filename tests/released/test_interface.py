@@ -204,6 +204,7 @@ store merge imported.store --prefix new/ --store twin.store
 
 # These JSON objects have fixed keys, which are pinned too.
 FIXED = {
+    "adaptation",
     "estimate",
     "training",
     "plan",

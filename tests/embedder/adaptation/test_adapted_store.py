@@ -88,7 +88,7 @@ def test_a_head_is_offered_both_blocks_and_rejects_by_the_unadapted(adapted):
     head = skyembed.fit(store=adapted, splits=1)
     assert set(head.blocks) == {"tiny", "adapted features"}
     save("odd/noise.png", np.random.default_rng(0).integers(0, 256, (40, 40, 3), np.uint8))
-    assert skyembed.predict(head, dataset="odd")["ood"].all()
+    assert skyembed.predict(head, dataset="odd")["rejected"].all()
 
 
 def test_handedness_survives(embed):
@@ -187,8 +187,7 @@ def test_another_model_gets_a_map_of_its_own(adapted):
 
 def test_the_other_commands_work(adapted):
     head = skyembed.fit(store=adapted, columns="adapted", splits=1, harden=True, copies=1)
-    skyembed.explain(head, store=adapted, ids=["ring/1"], out="heat.png")
-    assert Path("heat.png").exists()
+    assert skyembed.explain(head, "ring/1", store=adapted)["heat_map"].to_numpy().max() > 0
     assert "--adapt" in Path(skyembed.report(store=adapted)).read_text()
     assert len(skyembed.rank(store=adapted, yes=["ring/1"], no=["bar/1"]).filter(pl.col("rank") <= 5)) == 5
     tuned = skyembed.finetune(store=adapted, epochs=1, unfreeze=1)
