@@ -12,7 +12,7 @@ import httpx
 import numpy as np
 import pytest
 import typer.main
-from samples import COMMANDS, picture
+from samples import COMMANDS, picture, write_classes
 
 import skyembed
 from analysis.viewer import serving
@@ -164,6 +164,7 @@ embed backbones
 embed preview --dataset images --out preview.png
 embed run --name small --backbone small
 embed run --backbone small --size 16 --dry-run
+embed adapt --store many.store
 store info
 store verify
 store index --features small
@@ -242,6 +243,7 @@ def test_json_keys_and_the_columns_of_tables(released, run, monkeypatch):
         backbone="small",
         store="strange.store",
     )
+    skyembed.embed(write_classes(Path("many"), 17), backbone="small", size=32, store="many.store")
     skyembed.import_vectors("vectors.npy", store="twin.store")
     monkeypatch.setenv("SKYEMBED_STORE", "images.store")
     found = {}
