@@ -81,6 +81,8 @@ def fit_ellipse(
         moments = np.array([[by_column @ dx**2, cross], [cross, by_row @ dy**2]]) / total - np.outer(
             shift, shift
         )
+        if not np.isfinite(moments).all():  # Values near the largest float have overflowed.
+            return None
         # A Gaussian seen through a window of its own shape has half its variance, and half its offset.
         variances, axes = np.linalg.eigh(2 * moments)
         variances = variances.clip(_LEAST_VARIANCE, (max(light.shape) / 3) ** 2)

@@ -62,6 +62,16 @@ def test_the_heat_lies_where_the_evidence_does(spots, family, views):
     assert [quadrant(heat) for heat in table["heat_map"].to_numpy()] == [0, 3]
 
 
+def test_the_heat_of_posed_views_is_turned_back(spots):
+    for kind in ("red", "blue"):
+        for seed in range(10, 25):
+            save(spots / kind / f"{seed}.png", spotted(kind, seed, seed % 2))
+    module = network_of("vit")
+    skyembed.embed(spots, backbone=module, size=64, pools="mean", adapt=True, precision="fp32")
+    table = skyembed.explain(skyembed.fit(splits=1, columns="adapted"), ["red/0", "red/1"], backbone=module)
+    assert [quadrant(heat) for heat in table["heat_map"].to_numpy()] == [0, 3]
+
+
 def test_for_a_convolutional_mean_it_is_grad_cam_less_its_mean():
     module, picture = network_of("resnet").eval(), torch.from_numpy(spotted("red", 0, 0))
     network = Network(load_backbone(module, 64), 64, layers=[2], pools=["mean"])

@@ -14,7 +14,7 @@ def survey(copy_of):
     """Twenty wanted objects, and forty that are odder and dull."""
     dull = cloud(40, 2) + np.random.default_rng(3).normal(0, 2, (40, 32))
     x = np.vstack([cloud(1000), cloud(20, 1) + 5 * np.eye(32)[5], dull])
-    copy_of("survey", lambda: vector_store(x, label=["x"] * 1060))
+    copy_of("ranked", lambda: vector_store(x, label=["x"] * 1060))
     return Path("vectors.store")
 
 

@@ -187,7 +187,7 @@ def test_another_model_gets_a_map_of_its_own(adapted):
 
 def test_the_other_commands_work(adapted):
     head = skyembed.fit(store=adapted, columns="adapted", splits=1, harden=True, copies=1)
-    assert skyembed.explain(head, "ring/1", store=adapted)["heat_map"].to_numpy().max() > 0
+    assert head.metrics["accuracy"]["mean"] > 0.8
     assert "--adapt" in Path(skyembed.report(store=adapted)).read_text()
     assert len(skyembed.rank(store=adapted, yes=["ring/1"], no=["bar/1"]).filter(pl.col("rank") <= 5)) == 5
     tuned = skyembed.finetune(store=adapted, epochs=1, unfreeze=1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sep
 from astropy.io import fits
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from samples import galaxy, pixels_of, save, wcs_header
@@ -91,5 +91,7 @@ def test_a_jpeg_is_measured_in_pixels_and_in_its_channels():
 @given(
     st.integers(2, 12).flatmap(lambda side: arrays(np.float32, (side, side, 2), elements=st.floats(width=32)))
 )
+@example(np.full((4, 4, 2), -3e38, np.float32))
+@example(np.pad(np.full((2, 2, 2), 3e38, np.float32), ((3, 3), (3, 3), (0, 0))))
 def test_any_pixels_give_numbers_or_nan(data):
     assert not np.isinf(list(measured(Pixels(data, FLUX)).values())).any()
