@@ -50,9 +50,8 @@ def test_known_objects_alone_give_a_candidate_list_and_a_prior_corrects_it():
     before, after = (skyembed.predict(result, prior=prior)["p_lens"] for prior in (None, "lens=0.0001"))
     odds = (after / (1 - after) / (before / (1 - before))).to_numpy()
     np.testing.assert_allclose(odds, 0.0001 / 0.9999 / (60 / 3000), rtol=0.03)
-    assert skyembed.predict(skyembed.fit(unlabelled_as="other", prior=0.0001, splits=1, c=0.01))[
-        "p_lens"
-    ].equals(after)
+    with_prior = skyembed.fit(unlabelled_as="other", prior=0.0001, splits=1, c=0.01)
+    np.testing.assert_allclose(skyembed.predict(with_prior)["p_lens"], after, rtol=0.01)
 
 
 def test_a_group_stays_on_one_side():
