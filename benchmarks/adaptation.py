@@ -112,9 +112,8 @@ def check_labels(stores: Stores, plot: Path | None) -> bool:
     )
     for count, plain, adapted in zip(LABEL_COUNTS, before, after, strict=True):
         needed = np.exp(np.interp(plain, after, np.log(LABEL_COUNTS), left=np.nan))
-        print(
-            f"{count} labels: {plain:.1%} → {adapted:.1%}. Adapted, {needed:.0f} reach the first.", flush=True
-        )
+        enough = f"under {LABEL_COUNTS[0]}" if np.isnan(needed) else f"{needed:.0f}"
+        print(f"{count} labels: {plain:.1%} → {adapted:.1%}. Adapted, {enough} reach the first.", flush=True)
     if plot:
         _plot(before, after, plot)
     place = LABEL_COUNTS.index(100)

@@ -86,22 +86,21 @@ def read_tiff(file: BinaryIO) -> Decoded:
             or (is_stack and len(others) == MAX_BANDS)
         ):
             raise BadImage(f"has more pages or bands than the limit of {MAX_BANDS}")
+        photometric = tifffile.PHOTOMETRIC(first.photometric).name
         orientation = first.tags.valueof("Orientation")
         if is_stack:
-            pages = _as_light(
-                np.dstack([page.asarray() for page in (first, *others)]), first.photometric.name
-            )
+            pages = _as_light(np.dstack([page.asarray() for page in (first, *others)]), photometric)
             return Decoded(_upright(pages, orientation), holds_bands=True)
         values = first.asarray()
         if first.axes.startswith("S"):
             values = np.moveaxis(values, 0, 2)
         if first.colormap is not None:
             values = (first.colormap.T[values] >> 8).astype(np.uint8)
-        values = _as_light(values, first.photometric.name)
+        values = _as_light(values, photometric)
         has_opacity = tifffile.EXTRASAMPLE.UNASSALPHA in first.extrasamples and values.shape[-1] in (2, 4)
         if has_opacity:
             values = on_black(values)
-        is_colour = first.photometric.name not in ("MINISBLACK", "MINISWHITE")
+        is_colour = photometric not in ("MINISBLACK", "MINISWHITE")
         holds_bands = values.ndim == 3 and values.shape[2] > 1 and not is_colour
         if values.ndim == 3 and is_colour:
             values = values[..., :3]
