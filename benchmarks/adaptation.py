@@ -163,7 +163,7 @@ def report_held_out(stores: Stores) -> bool:
         backbone="dinov2-small",
         adapt=True,
         no_labels=True,
-        labelled_only=True,
+        part="8/8",  # Only the adaptation is needed, so the fewer objects are embedded the better.
         store=stores.work / "half0.store",
     )
     likes = {"the other half": teacher, "both halves": stores.of("galaxy10", adapt=True)}
