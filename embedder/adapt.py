@@ -15,6 +15,7 @@ from embedder.run.adapting import (
     LEAST_OBJECTS,
     adaptation_summary,
     check_enough_objects,
+    check_not_imported,
     choose_sample,
     learn_from_posed_views,
 )
@@ -37,6 +38,7 @@ from store.options.types import Location
 __all__ = ["adapt"]
 
 _MOST_SAMPLED = 5000
+_SHARE_THAT_FLATTERS = 0.25  # Objects in the sample are imitated better than others.
 
 
 def adapt(
@@ -96,11 +98,14 @@ def adapt(
     if earlier and sample is None and name is None:
         log.info("%s is adapted already.", source.name)
         target = source
+        stored = (FeatureSet(root, other) for other in feature_names(root))
+        source = next((other for other in stored if target.spec.is_adapted_copy_of(other.spec)), target)
     else:
         with connect(ray) as cluster:
             placement = choose_placement(cluster, workers, device, "auto")
             target = _adapted_copy(source, name, sample or DEFAULT_SAMPLE, placement)
     copied = _fill(source, target)
+    _warn_of_limits(target)
     make_default(root, target.name)
     log.info("Commands now use %s, unless --features names another of the store's feature sets.", target.name)
     return EmbedResult(
@@ -119,11 +124,7 @@ def adapt(
 def _adapted_copy(source: FeatureSet, name: str | None, sample: int, placement: Placement) -> FeatureSet:
     """Return the adapted copy of a feature set. If there is none, learn its map and create it empty."""
     root = source.root
-    if source.spec.recipe.is_imported:
-        raise UserError(
-            f"Adapting needs the images and the backbone, and {source.name} holds vectors that were made "
-            "elsewhere. Embed the images with `embed run --dataset … --adapt`."
-        )
+    check_not_imported(source.spec)
     check_has_images(source, "Adapting")
     wanted = new_adaptation(source.spec, posed=False, sample=sample)
     with locked(root, "adapting"):
@@ -157,6 +158,21 @@ def _learn(source: FeatureSet, wanted: Adaptation, placement: Placement) -> Adap
     order = np.argsort(rows)
     targets = targets[order][np.isin(rows[order], found)]
     return wanted.learned(*imitating_map(wanted.input_vectors(columns), targets), len(found))
+
+
+def _warn_of_limits(features: FeatureSet) -> None:
+    """Warn if an adapted copy lacks objects, or if much of it was in the sample, which flatters scores."""
+    done = len(features.done())
+    if lacking := len(read_objects(features.root, [])) - done:
+        log.warning(
+            "%s object(s) have no vector to adapt. Run `%s`.", f"{lacking:,}", features.resume_command()
+        )
+    adaptation = features.spec.adaptation
+    if adaptation and not adaptation.is_posed and adaptation.objects > _SHARE_THAT_FLATTERS * done:
+        log.warning(
+            "The sample is much of the store, so scores here will be higher than on new images. For a store "
+            "of this size, `embed run --adapt` costs little more, gains more, and has no such bias."
+        )
 
 
 def _fill(source: FeatureSet, target: FeatureSet) -> int:

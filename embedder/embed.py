@@ -10,6 +10,7 @@ from embedder.inference.additions import Additions
 from embedder.inference.placement import choose_placement
 from embedder.inference.recipes import ModelRequest, posed_size_for, specs_of, with_finetuned_backbone
 from embedder.models.names import Weights
+from embedder.run.adapting import check_not_imported
 from embedder.run.locating import locate_store_and_dataset, only_feature_set
 from embedder.run.parts import ShardSelection
 from embedder.run.result import EmbedResult, combine_results
@@ -160,7 +161,8 @@ def embed(
         if name and additions:  # They make another recipe, so the stored one is copied and not updated.
             stored_spec = FeatureSet(locate_store(store), name).spec
             name = None
-            if adapt and stored_spec.views_per_picture == 1:
+            if adapt and not stored_spec.has_posed_views:
+                check_not_imported(stored_spec)
                 stored_spec = stored_spec.with_adaptation(None)
                 request = ModelRequest(size=posed_size_for(stored_spec))
     root, dataset, options = locate_store_and_dataset(store, dataset, options)

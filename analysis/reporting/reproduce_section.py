@@ -47,7 +47,7 @@ def _embed_command(info: dict[str, Any], name: str) -> str:
         "precision": model.quantisation,
         "all_bands": model.band_groups is not None,
         "measure": spec.measuring is not None,
-        "adapt": spec.views_per_picture > 1,
+        "adapt": spec.has_posed_views,
         "layers": list(dict.fromkeys(layers)),
         "pools": list(dict.fromkeys(pools)),
         **destination,

@@ -17,6 +17,7 @@ from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import map_pictures
 from store.features.adaptation import POSES, Adaptation
+from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError
 from store.messages.log import log
@@ -26,6 +27,7 @@ __all__ = [
     "LEAST_OBJECTS",
     "adaptation_summary",
     "check_enough_objects",
+    "check_not_imported",
     "choose_sample",
     "learn_from_posed_views",
     "measure_typical_size",
@@ -43,6 +45,15 @@ def check_enough_objects(count: int, what: str = "the dataset has") -> None:
         raise UserError(
             f"Adapting needs at least {LEAST_OBJECTS} objects, and {what} {count}. Add unlabelled images, do "
             "without it, or copy another store's adaptation with `embed run --like STORE`."
+        )
+
+
+def check_not_imported(spec: FeatureSpec) -> None:
+    """Refuse to adapt vectors that no backbone here has made."""
+    if spec.recipe.is_imported:
+        raise UserError(
+            "Adapting needs the images and the backbone, and these vectors were made elsewhere. "
+            "Embed the images with `embed run --dataset … --adapt`."
         )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from upath import UPath
 
 from heads.data.inputs.features import EncodedFeatures
@@ -81,21 +82,27 @@ def _check_not_dropped(root: UPath, spec: FeatureSpec, name: str, owner: str) ->
 
 
 def _closest(root: UPath, spec: FeatureSpec, name: str, among: list[str] | None) -> FeatureSet:
-    """Return the feature set that is most like `spec`: by model, columns, recipe, length and name.
+    """Return the feature set that is most like `spec`: first by model, then by columns, recipe and name."""
 
-    Length counts because a store's later objects may be only in the adapted copy of a feature set.
-    """
-
-    def closeness(features: FeatureSet) -> tuple[int, ...]:
+    def closeness(features: FeatureSet) -> tuple[bool, ...]:
         recipe = features.spec.recipe
         same_model = recipe.model == spec.recipe.model
-        rows = 0 if recipe.is_imported else features.rows
-        return same_model, features.spec.covers(spec), recipe == spec.recipe, rows, features.name == name
+        return same_model, features.spec.covers(spec), recipe == spec.recipe, features.name == name
 
     names = among or feature_names(root)
     # With no feature set at all, opening "the only one" raises the error that says how to make one.
     candidates = [open_features(root, candidate) for candidate in names] or [open_features(root)]
-    return max(candidates, key=closeness)
+    closest = max(candidates, key=closeness)
+    fuller = (other for other in candidates if other.spec.covers(spec) and _has_outgrown(other, closest))
+    return next(fuller, closest)
+
+
+def _has_outgrown(copy: FeatureSet, original: FeatureSet) -> bool:
+    """Return whether `copy` is an adapted copy of `original` that has all its objects, and later ones too."""
+    if not copy.spec.is_adapted_copy_of(original.spec):
+        return False
+    rows, original_rows = copy.done_rows(), original.done_rows()
+    return len(rows) > len(original_rows) and bool(np.isin(original_rows, rows).all())
 
 
 def _check_match(features: Features, spec: FeatureSpec, owner: str) -> None:

@@ -39,7 +39,8 @@ class Adaptation:
         The most objects that it was to be learned from.
     typical_size : float or None
         The median σ of the objects' major axes, as a fraction of an image's width. With it, the map reads
-        the mean of an object's posed views. Without it, the map reads the unadapted columns.
+        the mean of an object's posed views. Without it, the map reads the unadapted columns. Until the
+        sample has been measured, any number stands in for it.
     objects : int
         How many objects it was learned from.
     digest : str

@@ -54,9 +54,14 @@ class FeatureSpec:
         return {ADAPTED: ADAPTED_WIDTH} if self.adaptation else {}
 
     @property
+    def has_posed_views(self) -> bool:
+        """Whether the backbone sees each object in the `POSES` too."""
+        return self.adaptation is not None and self.adaptation.is_posed
+
+    @property
     def views_per_picture(self) -> int:
         """In how many framings the backbone sees each picture: the unadapted one, and any posed ones."""
-        return 1 + len(POSES) if self.adaptation and self.adaptation.is_posed else 1
+        return 1 + len(POSES) if self.has_posed_views else 1
 
     @property
     def vector_columns(self) -> dict[str, int]:
@@ -149,6 +154,10 @@ class FeatureSpec:
     def is_adapted_like(self, needed: "FeatureSpec") -> bool:
         """Return whether these features are adapted as those that are `needed`, where that matters."""
         return self.adaptation == needed.adaptation or not (needed.adaptation or SEARCH in needed.columns)
+
+    def is_adapted_copy_of(self, other: "FeatureSpec") -> bool:
+        """Return whether `embed adapt` would make features like these from the unadapted `other` ones."""
+        return bool(self.adaptation) and not self.has_posed_views and self.with_adaptation(None) == other
 
     def without_encodings(self) -> Self:
         """Return the description of the stored features that lie behind a head's."""

@@ -132,6 +132,26 @@ def test_a_plain_run_goes_on_to_fill_the_adapted_set(store, shapes, embed):
     assert len(skyembed.predict(head)) == 75
 
 
+def test_an_earlier_head_stays_with_its_set_while_the_copy_lacks_objects(store, shapes, embed, caplog):
+    head = skyembed.fit(splits=1)
+    skyembed.adapt()
+    assert "higher than on new images" in caplog.text
+    write_classes(shapes, 1, start=24)
+    embed("shapes", name="tiny")
+    write_classes(shapes, 1, start=25)
+    embed("shapes", name="tiny-adapted", part="1/2")
+    assert len(skyembed.predict(head)) == 75
+    assert skyembed.adapt().embedded == 3
+    assert "3 object(s) have no vector to adapt" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["knn", "uegmc"])
+def test_other_kinds_of_head_read_the_adapted_column(adapted, kind):
+    head = skyembed.fit(kind, store=adapted, columns="adapted", splits=1)
+    predicted = skyembed.predict(head, dataset="shapes")
+    assert (predicted["prediction"] == predicted["label"]).mean() > 0.9
+
+
 def test_an_interrupted_run_keeps_its_map(shapes, embed, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(worker.ShardWorker, "__call__", lambda *_: 1 / 0)
@@ -214,6 +234,8 @@ def test_imported_vectors_are_refused():
     clusters()
     with pytest.raises(UserError, match="made elsewhere"):
         skyembed.adapt()
+    with pytest.raises(UserError, match="made elsewhere"):
+        skyembed.embed(adapt=True)
 
 
 def test_a_dry_run_learns_and_writes_nothing(shapes, embed):
