@@ -14,7 +14,8 @@ from embedder.run.adapting import check_not_imported
 from embedder.run.locating import locate_store_and_dataset, only_feature_set
 from embedder.run.parts import ShardSelection
 from embedder.run.result import EmbedResult, combine_results
-from embedder.run.update import RunSettings, update_feature_set
+from embedder.run.settings import RunSettings
+from embedder.run.update import update_feature_set
 from embedder.sources.options import SourceOptions, source_options
 from store.disk.layout import locate_store
 from store.features.recipe import INT8

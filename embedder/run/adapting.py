@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from upath import UPath
 
 from cluster.pool import worker_pool
 from cluster.workers import Workers
@@ -18,7 +19,7 @@ from embedder.sources.dataset import Dataset
 from embedder.sources.stored import map_pictures
 from store.features.adaptation import POSES, Adaptation
 from store.features.spec import FeatureSpec
-from store.features.stored import FeatureSet
+from store.features.stored import FeatureSet, feature_names
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
@@ -31,6 +32,7 @@ __all__ = [
     "choose_sample",
     "learn_from_posed_views",
     "measure_typical_size",
+    "must_learn",
 ]
 
 LEAST_OBJECTS = 50
@@ -55,6 +57,11 @@ def check_not_imported(spec: FeatureSpec) -> None:
             "Adapting needs the images and the backbone, and these vectors were made elsewhere. "
             "Embed the images with `embed run --dataset … --adapt`."
         )
+
+
+def must_learn(root: UPath, name: str, spec: FeatureSpec) -> bool:
+    """Return whether `spec` asks for an adaptation that neither it nor the feature set `name` has yet."""
+    return spec.adaptation is not None and not spec.adaptation.digest and name not in feature_names(root)
 
 
 def choose_sample(data: Dataset, count: int) -> Dataset:

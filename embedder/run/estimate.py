@@ -1,4 +1,4 @@
-"""`--dry-run`: what a run would cost, from a short trial that writes nothing."""
+"""What a run would cost, from a short trial that writes nothing."""
 
 import math
 import time

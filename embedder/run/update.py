@@ -1,8 +1,7 @@
 """Bringing one feature set up to date with its dataset, step by step."""
 
-import math
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -12,8 +11,7 @@ from upath import UPath
 from cluster.check import require_stores
 from cluster.workers import Workers
 from embedder.images.render import VERSION
-from embedder.inference.additions import Additions, check_images_suit
-from embedder.inference.hardware import Hardware
+from embedder.inference.additions import check_images_suit
 from embedder.inference.pipeline import EmbeddingJob
 from embedder.inference.recipes import ModelRequest, build_network, build_small_network
 from embedder.models.exporting import trained_on
@@ -22,9 +20,10 @@ from embedder.run.adapting import (
     check_enough_objects,
     choose_sample,
     learn_from_posed_views,
+    must_learn,
 )
 from embedder.run.dispatch import embed_shards, require_images, verified_records
-from embedder.run.estimate import estimate_cost
+from embedder.run.dry_run import dry_run
 from embedder.run.findings import settle_version, warn_of_doubts, warn_of_mixed_bands
 from embedder.run.intake import (
     check_catalog,
@@ -34,10 +33,10 @@ from embedder.run.intake import (
     saved_source,
 )
 from embedder.run.naming import announce_second_feature_set, choose_name
-from embedder.run.parts import ShardSelection
 from embedder.run.recognising import recognise_objects
 from embedder.run.result import EmbedResult
 from embedder.run.resume import invalidate_other_sets, plan_tasks
+from embedder.run.settings import RunSettings
 from embedder.run.worker import ShardReport
 from embedder.sources.base import Source
 from embedder.sources.dataset import Dataset, log_classes, open_dataset
@@ -58,45 +57,11 @@ from store.features.stored import (
 )
 from store.messages.errors import UserError
 from store.messages.log import log
-from store.objects.labels import read_labels, with_labels
+from store.objects.labels import with_labels
 from store.objects.table import read_objects
 from store.operations.health import failures
 
-__all__ = ["RunSettings", "update_feature_set"]
-
-
-@dataclass(frozen=True)
-class RunSettings:
-    """How a run is carried out, and what it adds to the recipe of each feature set.
-
-    Attributes
-    ----------
-    additions : Additions
-        What is made of each image besides one picture.
-    hardware : Hardware
-        The device, precision and batch size of each worker.
-    workers : Workers
-        How many workers there are, and where they run.
-    part : ShardSelection
-        The shards that this run is responsible for.
-    labelled_only : bool
-        Whether unlabelled objects are left pending.
-    renew : bool
-        Whether rows whose images are now read differently are embedded again.
-    dry_run : bool
-        Whether the cost is only estimated, and nothing is written.
-    float_precision_given : bool
-        Whether the user chose fp32, bf16 or fp16, which conflicts with an int8 recipe.
-    """
-
-    additions: Additions
-    hardware: Hardware
-    workers: Workers
-    part: ShardSelection
-    labelled_only: bool
-    renew: bool
-    dry_run: bool
-    float_precision_given: bool
+__all__ = ["update_feature_set"]
 
 
 def update_feature_set(
@@ -117,12 +82,12 @@ def update_feature_set(
     name = choose_name(root, name, job.spec, same_search=like is not None)
     if not settings.additions:
         announce_second_feature_set(root, name, job.spec)
-    if _must_learn(root, name, job.spec):
+    if must_learn(root, name, job.spec):
         check_enough_objects(len(data.source.objects))
     require_images(settings.workers.cluster, data.source)
     if settings.dry_run:
         log_classes(data.source.objects)
-        return _dry_run(root, name, data.source, job, settings)
+        return dry_run(root, name, data.source, job, settings)
 
     # Stamps are taken before any file is read, so the next run catches a file that changes after this.
     stamps = data.source.reader.stamps(data.source.objects).select(STAMP)
@@ -130,7 +95,7 @@ def update_feature_set(
     object_count = register_dataset(root, data.source, options)
     _log_store_classes(root, data.source)
     require_stores(settings.workers.cluster, [root])
-    if _must_learn(root, name, job.spec):
+    if must_learn(root, name, job.spec):
         _create_adapted_set(root, name, data, job, settings.workers, object_count)
     features = _open_feature_set(root, name, job.spec, object_count)
     _settle_deep_pictures(features, data)
@@ -214,11 +179,6 @@ def _log_store_classes(root: UPath, source: Source) -> None:
     log_classes(with_labels(root, objects))
 
 
-def _must_learn(root: UPath, name: str, spec: FeatureSpec) -> bool:
-    """Return whether `spec` asks for an adaptation that neither it nor the feature set `name` has yet."""
-    return spec.adaptation is not None and not spec.adaptation.digest and name not in feature_names(root)
-
-
 def _create_adapted_set(
     root: UPath, name: str, data: Dataset, job: EmbeddingJob, workers: Workers, rows: int
 ) -> None:
@@ -286,41 +246,3 @@ def _update_rest_of_store(
     is_removed = handle_removed_objects(root, data.source, records)
     # A bad file that has been deleted is no longer a failure of the run.
     return records.filter(~is_removed | (records["state"] == DONE))
-
-
-def _dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings: RunSettings) -> EmbedResult:
-    """Return an estimate of the run's cost. Rows that are recorded as done are trusted, and not verified."""
-    pending = source.objects.with_row_index("_index")
-    if name in feature_names(root):
-        done = FeatureSet(root, name).done(["outdated"])
-        if settings.renew:
-            done = done.filter(pl.col("outdated").ne_missing(True))
-        done_ids = read_objects(root, []).select("id")[done["row"]]
-        pending = pending.join(done_ids, on="id", how="anti", maintain_order="left")
-    reused = len(source.objects) - len(pending)
-    if settings.labelled_only:
-        pending = pending.filter(pl.col("id").is_in(_labelled_ids(root, source).implode()))
-    indices = pending["_index"].head(math.ceil(len(pending) / settings.part.count))
-    estimate = estimate_cost(job, source.locations[indices], len(source.objects), settings.workers)
-    if job.spec.adaptation and _must_learn(root, name, job.spec) and estimate["rate"]:
-        sampled = min(job.spec.adaptation.sample, len(source.objects))
-        estimate["seconds"] = round(estimate["seconds"] + sampled / estimate["rate"], 1)
-    return EmbedResult(
-        store=str(root),
-        features=name,
-        objects=len(source.objects),
-        embedded=0,
-        reused=reused,
-        failed=0,
-        seconds=0,
-        failures=[],
-        estimate=estimate,
-    )
-
-
-def _labelled_ids(root: UPath, source: Source) -> pl.Series:
-    """Return the ids that have a label in the store, or in the dataset's listing."""
-    tables = [read_labels(root)]
-    if "label" in source.objects:
-        tables.append(source.objects)
-    return pl.concat(table.drop_nulls("label")["id"] for table in tables)

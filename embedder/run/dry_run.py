@@ -1,0 +1,61 @@
+"""`--dry-run`: which objects a run would embed, and what that would cost."""
+
+import math
+
+import polars as pl
+from upath import UPath
+
+from embedder.inference.pipeline import EmbeddingJob
+from embedder.run.adapting import (
+    must_learn,
+)
+from embedder.run.estimate import estimate_cost
+from embedder.run.result import EmbedResult
+from embedder.run.settings import RunSettings
+from embedder.sources.base import Source
+from store.features.stored import (
+    FeatureSet,
+    feature_names,
+)
+from store.objects.labels import read_labels
+from store.objects.table import read_objects
+
+__all__ = ["dry_run"]
+
+
+def dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings: RunSettings) -> EmbedResult:
+    """Return an estimate of the run's cost. Rows that are recorded as done are trusted, and not verified."""
+    pending = source.objects.with_row_index("_index")
+    if name in feature_names(root):
+        done = FeatureSet(root, name).done(["outdated"])
+        if settings.renew:
+            done = done.filter(pl.col("outdated").ne_missing(True))
+        done_ids = read_objects(root, []).select("id")[done["row"]]
+        pending = pending.join(done_ids, on="id", how="anti", maintain_order="left")
+    reused = len(source.objects) - len(pending)
+    if settings.labelled_only:
+        pending = pending.filter(pl.col("id").is_in(_labelled_ids(root, source).implode()))
+    indices = pending["_index"].head(math.ceil(len(pending) / settings.part.count))
+    estimate = estimate_cost(job, source.locations[indices], len(source.objects), settings.workers)
+    if job.spec.adaptation and must_learn(root, name, job.spec) and estimate["rate"]:
+        sampled = min(job.spec.adaptation.sample, len(source.objects))
+        estimate["seconds"] = round(estimate["seconds"] + sampled / estimate["rate"], 1)
+    return EmbedResult(
+        store=str(root),
+        features=name,
+        objects=len(source.objects),
+        embedded=0,
+        reused=reused,
+        failed=0,
+        seconds=0,
+        failures=[],
+        estimate=estimate,
+    )
+
+
+def _labelled_ids(root: UPath, source: Source) -> pl.Series:
+    """Return the ids that have a label in the store, or in the dataset's listing."""
+    tables = [read_labels(root)]
+    if "label" in source.objects:
+        tables.append(source.objects)
+    return pl.concat(table.drop_nulls("label")["id"] for table in tables)
