@@ -65,10 +65,9 @@ def check_set(stores: Stores, name: str) -> bool:
     least = REQUIRED_ACCURACY.get(name, before["mean"] - before["std"] / np.sqrt(SPLITS))
     if metric != "accuracy":
         return after["mean"] >= least
-    print(
-        f"{name}, precision of ten neighbours: {precision(plain):.3f} → {precision(adapted):.3f}", flush=True
-    )
-    return after["mean"] >= least and precision(adapted) >= REQUIRED_PRECISION.get(name, 0)
+    found = precision(adapted)
+    print(f"{name}, precision of ten neighbours: {precision(plain):.3f} → {found:.3f}", flush=True)
+    return after["mean"] >= least and found >= REQUIRED_PRECISION.get(name, 0)
 
 
 def accuracy_by_labels(store: Path, counts: tuple[int, ...], *, shuffled: bool = False) -> list[float]:

@@ -105,15 +105,17 @@ def adapt(
             placement = choose_placement(cluster, workers, device, "auto")
             target = _adapted_copy(source, name, sample or DEFAULT_SAMPLE, placement)
     copied = _fill(source, target)
-    _warn_of_limits(target)
+    objects = len(read_objects(root, []))
+    done = len(target.done())
+    _warn_of_limits(target, done, objects)
     make_default(root, target.name)
     log.info("Commands now use %s, unless --features names another of the store's feature sets.", target.name)
     return EmbedResult(
         store=str(root),
         features=target.name,
-        objects=len(read_objects(root, [])),
+        objects=objects,
         embedded=copied,
-        reused=len(target.done()) - copied,
+        reused=done - copied,
         failed=0,
         adaptation=adaptation_summary(target),
         seconds=round(time.perf_counter() - started, 2),
@@ -160,10 +162,9 @@ def _learn(source: FeatureSet, wanted: Adaptation, placement: Placement) -> Adap
     return wanted.learned(*imitating_map(wanted.input_vectors(columns), targets), len(found))
 
 
-def _warn_of_limits(features: FeatureSet) -> None:
+def _warn_of_limits(features: FeatureSet, done: int, objects: int) -> None:
     """Warn if an adapted copy lacks objects, or if much of it was in the sample, which flatters scores."""
-    done = len(features.done())
-    if lacking := len(read_objects(features.root, [])) - done:
+    if lacking := objects - done:
         log.warning(
             "%s object(s) have no vector to adapt. Run `%s`.", f"{lacking:,}", features.resume_command()
         )

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from store.disk.layout import as_path, is_store, locate_store
-from store.features.adaptation import ADAPTED
 from store.features.base import join_small_blocks
 from store.features.search_vector import SEARCH, SearchVector, unit_length
 from store.features.spec import split_columns
@@ -98,8 +97,7 @@ class SearchSpace:
             raise UserError(f"{store} is not a store. Give --reference the folder of one.")
         features = self.features
         widths = {name: features.widths[name] for name in self.definition.columns}
-        is_adapted = not widths.keys().isdisjoint([ADAPTED, SEARCH])
-        spec = replace(features.spec if is_adapted else features.spec.with_adaptation(None), columns=widths)
+        spec = features.spec.with_only(widths)
         description = f"{features.name} of {features.root}"
         counterpart = matching_stored_features(locate_store(store), spec, features.name, description)
         is_alike = (counterpart.spec.measuring, counterpart.spec.search) == (

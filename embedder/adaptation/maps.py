@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from store.features.adaptation import ADAPTED_WIDTH
+from store.features.standardising import standardiser
 from store.messages.errors import UserError
 
 __all__ = ["LinearMap", "imitating_map", "invariant_map"]
@@ -19,7 +20,7 @@ _RIDGE_WITHIN_OBJECTS = 0.2
 _RIDGE_OF_IMITATION = 2.0
 # Each axis is weighted by its eigenvalue to this power, so that the steadiest axes count most.
 _WEIGHT_POWER = 0.25
-_LEAST_SCALE = 1e-6
+_LEAST_LENGTH = 1e-6
 
 
 def invariant_map(views: np.ndarray) -> LinearMap:
@@ -33,7 +34,7 @@ def invariant_map(views: np.ndarray) -> LinearMap:
     from sklearn.utils.extmath import randomized_svd
 
     objects, count, width = views.shape
-    rows, mean, scale = _standardised(views.reshape(-1, width))
+    rows, scaling = standardiser(views.reshape(-1, width))
     components = randomized_svd(rows, min(_COMPONENTS, *rows.shape), n_iter=2, random_state=0)[2].T
     scores = (rows @ components).reshape(objects, count, -1).astype(np.float64)
     centres = scores.mean(axis=1)
@@ -46,30 +47,21 @@ def invariant_map(views: np.ndarray) -> LinearMap:
     weighted = axes[:, best] * ratios[best].clip(min=0) ** _WEIGHT_POWER
     # A narrow backbone has fewer axes than the column is wide.
     weighted = np.pad(weighted, ((0, 0), (0, ADAPTED_WIDTH - len(best))))
-    return mean, components @ weighted / scale[:, None] / _typical_length(centres @ weighted)
+    matrix = components @ weighted / scaling["scale"][:, None]
+    return scaling["mean"], matrix / _typical_length(centres @ weighted)
 
 
 def imitating_map(vectors: np.ndarray, targets: np.ndarray) -> LinearMap:
     """Return the ridge regression of `targets`, which are adapted columns, on the same objects' `vectors`."""
-    rows, mean, scale = _standardised(vectors)
+    rows, scaling = standardiser(vectors)
     gram = (rows @ rows.T).astype(np.float64) + _RIDGE_OF_IMITATION * len(rows) * np.eye(len(rows))
     matrix = rows.T @ np.linalg.solve(gram, targets).astype(np.float32)
-    return mean, matrix / scale[:, None] / _typical_length(rows @ matrix)
-
-
-def _standardised(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the rows with zero mean and unit variance in each feature, and the mean and scale used."""
-    mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-    centred = rows.astype(np.float32) - mean
-    scale = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(rows))
-    scale[scale < _LEAST_SCALE] = 1
-    centred /= scale
-    return centred, mean, scale
+    return scaling["mean"], matrix / scaling["scale"][:, None] / _typical_length(rows @ matrix)
 
 
 def _typical_length(adapted: np.ndarray) -> float:
     """Return the root mean square length of centred vectors, and refuse them if they are all alike."""
     length = math.sqrt(adapted.var(axis=0).sum())
-    if length < _LEAST_SCALE:
+    if length < _LEAST_LENGTH:
         raise UserError("The sampled images are all alike, so there is nothing to adapt to.")
     return length

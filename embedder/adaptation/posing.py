@@ -12,6 +12,7 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
+from embedder.images.render import resize
 from embedder.measuring.finding import find_object
 from embedder.measuring.stamp import measure_sky
 from store.features.adaptation import POSES
@@ -35,7 +36,6 @@ FILLS_THE_FRAME = 1 / min(width for width, _, _ in POSES)
 _LEAST_SHARE_OF_TYPICAL = 0.5
 _LEAST_WIDTH_IN_PIXELS = 16
 _NOISE_SIDE = 256
-_BICUBIC = Image.Resampling.BICUBIC
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,7 @@ def framed(image: Image.Image, frame: Frame, side: int) -> np.ndarray:
     reach = float(np.abs(frame.axes).sum(axis=1).max())
     kept = min(reach, 1)
     kept_side = max(2, round(kept * min(image.width, side / frame.width)))
-    start, stop = image.width * (1 - kept) / 2, image.width * (1 + kept) / 2
-    part = image.resize((kept_side, kept_side), _BICUBIC, box=(start, start, stop, stop))
+    part = Image.fromarray(resize(image, kept_side, kept))
     pixels_per_width = kept_side / kept
     if reach > 1:
         part = _surrounded_by_sky(part, math.ceil((reach - 1) / 2 * pixels_per_width))
@@ -130,7 +129,7 @@ def _transformed(source: Image.Image, axes: np.ndarray, side: int) -> Image.Imag
     """Resample an image about its middle. `axes` takes offsets in the result to offsets in the source."""
     origin = source.width / 2 - axes.sum(axis=1) * side / 2
     coefficients = np.column_stack([axes, origin]).ravel().tolist()
-    return source.transform((side, side), Image.Transform.AFFINE, coefficients, _BICUBIC)
+    return source.transform((side, side), Image.Transform.AFFINE, coefficients, Image.Resampling.BICUBIC)
 
 
 def _surrounded_by_sky(picture: Image.Image, margin: int) -> Image.Image:

@@ -44,6 +44,8 @@ def with_zero_fill_as_nan(band: np.ndarray) -> np.ndarray:
     if not is_filled.any():
         return band
     if _zero_is_ordinary(band[is_data]):
+        if not (band < 0).any():  # Counts and clipped maps are common, and need no search for blocks.
+            return band
         is_solid = ndimage.binary_opening(is_zero, np.ones((_SOLID_SIDE, _SOLID_SIDE)))
         is_missing = is_solid.any() and _is_rounded_noise(band[~is_solid & np.isfinite(band)])
         return np.where(is_solid, np.float32(np.nan), band) if is_missing else band

@@ -10,7 +10,7 @@ __all__ = ["DEFAULT_SAMPLE", "copied_adaptation", "new_adaptation"]
 DEFAULT_SAMPLE = 1000
 """How many objects an adaptation is learned from."""
 
-# Posed views are read through both central pools, which scored higher than either alone.
+# Posed views are read through the mean of both central pools, since neither was the better on every set.
 _POSED_POOLS = (".wide", ".core")
 
 

@@ -147,7 +147,7 @@ def build_small_network(request: ModelRequest, rendering: Rendering) -> "tuple[F
 def posed_size_for(stored: FeatureSpec) -> int:
     """Return the side of the posed views for the backbone of some stored features, which is no larger."""
     model = stored.recipe.model
-    if model.size <= POSED_SIZE or stored.recipe.is_imported:
+    if model.size <= POSED_SIZE:
         return model.size
     spec, _ = build_small_network(ModelRequest(model.backbone), stored.recipe.rendering)
     return min(spec.recipe.model.size, model.size)

@@ -33,9 +33,8 @@ def measure(pixels: Pixels, measuring: Measuring) -> np.ndarray:
     """Return the float32 values of `measuring.columns`, with NaN for whatever cannot be measured."""
     image = pixels.blue_to_red
     # A difference image has no sky to find an object against, and its object may be negative.
-    roles = triplet_roles(pixels.bands or ()) or [""] * image.shape[2]
     with np.errstate(all="ignore"):
-        found = find_object(image, np.array([role != DIFFERENCE for role in roles]))
+        found = find_object(image, ~_is_difference(pixels))
         photometry = measure_light(found)
         values = _band_values(pixels, photometry, measuring) | _shape_values(
             pixels, found, photometry, measuring
@@ -56,6 +55,12 @@ def unmeasurable(pixels: Pixels, measuring: Measuring) -> list[str]:
     if measuring.is_angular and pixels.pixel_scale is None:
         reasons.append("have no pixel scale")
     return reasons
+
+
+def _is_difference(pixels: Pixels) -> np.ndarray:
+    """Return whether each band is the difference image of a triplet."""
+    roles = triplet_roles(pixels.bands or ()) or [""] * pixels.data.shape[2]
+    return np.array([role == DIFFERENCE for role in roles])
 
 
 def _band_indices(pixels: Pixels, measuring: Measuring) -> dict[str, int]:
@@ -87,10 +92,10 @@ def _band_values(pixels: Pixels, photometry: Photometry, measuring: Measuring) -
     for word, index in indices.items():
         values[f"flux_{word}"] = flux = photometry.fluxes[index] * unit
         values[f"mag_{word}"] = _MICROJANSKY_IN_AB * measuring.is_calibrated - 2.5 * np.log10(flux)
-    roles = triplet_roles(pixels.bands or ()) or [""] * pixels.data.shape[2]
+    is_difference = _is_difference(pixels)
     for blue, red in pairwise(measuring.band_words):
         # A difference image may be negative, so it has no colour.
-        if blue in indices and red in indices and roles[indices[red]] != DIFFERENCE:
+        if blue in indices and red in indices and not is_difference[indices[red]]:
             values[f"colour_{blue}_{red}"] = (
                 photometry.brightnesses[indices[blue]] - photometry.brightnesses[indices[red]]
             )

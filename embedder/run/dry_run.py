@@ -6,17 +6,12 @@ import polars as pl
 from upath import UPath
 
 from embedder.inference.pipeline import EmbeddingJob
-from embedder.run.adapting import (
-    must_learn,
-)
+from embedder.run.adapting import must_learn
 from embedder.run.estimate import estimate_cost
 from embedder.run.result import EmbedResult
 from embedder.run.settings import RunSettings
 from embedder.sources.base import Source
-from store.features.stored import (
-    FeatureSet,
-    feature_names,
-)
+from store.features.stored import FeatureSet, feature_names
 from store.objects.labels import read_labels
 from store.objects.table import read_objects
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,8 +19,6 @@ from heads.predictors.regressor import Regressor
 from heads.saved.head import Head, save_head
 from heads.saved.provenance import provenance
 from store.disk.layout import read_manifest
-from store.features.adaptation import ADAPTED
-from store.features.search_vector import SEARCH
 from store.features.spec import FeatureSpec
 from store.messages.log import log
 from store.objects.sides import SIDES
@@ -80,9 +77,7 @@ def required_features(data: LabelledData, predictor: Classifier | Regressor) -> 
     for name, features in data.features.items():
         columns = {item.column: features.widths[item.column] for item in inputs if item.features == name}
         if columns:
-            is_adapted = not columns.keys().isdisjoint([ADAPTED, SEARCH])
-            spec = features.spec if is_adapted else features.spec.with_adaptation(None)
-            specs[name] = replace(spec, columns=columns)
+            specs[name] = features.spec.with_only(columns)
     return specs
 
 

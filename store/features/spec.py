@@ -159,6 +159,11 @@ class FeatureSpec:
         """Return whether `embed adapt` would make features like these from the unadapted `other` ones."""
         return bool(self.adaptation) and not self.has_posed_views and self.with_adaptation(None) == other
 
+    def with_only(self, columns: dict[str, int]) -> Self:
+        """Return what a reader of just these columns needs, which has the adaptation only if they use it."""
+        is_adapted = not columns.keys().isdisjoint([ADAPTED, SEARCH])
+        return replace(self if is_adapted else self.with_adaptation(None), columns=columns)
+
     def without_encodings(self) -> Self:
         """Return the description of the stored features that lie behind a head's."""
         return replace(self, columns=self.vector_columns, encodings={})
