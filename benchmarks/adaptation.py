@@ -27,6 +27,7 @@ from heads.fitting.loading import load_training_data
 from heads.fitting.request import FitRequest
 from heads.fitting.selection import select_models
 from heads.fitting.trials import trials_of
+from heads.kinds.base import Traits
 from store.disk.layout import locate_store
 from store.features.stored import open_features
 
@@ -72,7 +73,7 @@ def check_set(stores: Stores, name: str) -> bool:
 
 def accuracy_by_labels(store: Path, counts: tuple[int, ...], *, shuffled: bool = False) -> list[float]:
     """Return the default probe's test accuracy when it has each count of labels, validation included."""
-    request = FitRequest.from_options(store, {"splits": SPLITS}, numeric=False)
+    request = FitRequest.from_options(store, {"splits": SPLITS}, Traits())
     features = open_features(request.roots[0])
     data = load_training_data(request, {features.name: features})
     if shuffled:

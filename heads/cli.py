@@ -1,6 +1,6 @@
 """The `heads` command."""
 
-from heads.commands import auto, compare, finetune, fit, list_, predict, sweep
+from heads.commands import audit, auto, bundle, compare, finetune, fit, list_, predict, selection, sweep
 from store.messages.app import App
 
 __all__ = ["app"]
@@ -14,4 +14,7 @@ app = App(
     list_,
     compare,
     predict,
+    audit,
+    selection,
+    bundle,
 )

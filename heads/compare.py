@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from heads.predictors.regressor import Regressor, held_out_errors
+from heads.predictors.regressor import Regressor
 from heads.saved.head import Head, load_head
 from heads.saved.staleness import staleness
 from heads.stats.metrics import auc, classification_metrics, over_splits
@@ -41,9 +41,10 @@ def list_heads(*, store: Location | None = None, plot: Location | None = None) -
     list of dict
         For each head in alphabetical order: its "name" and "kind", the "features" that it reads, the number
         of labelled "objects", the time in UTC when it was "fitted", the mean of each test score in "metrics",
-        and in "reads_images" whether it has a backbone of its own to run. A fine-tuned head also has its
-        "parameters" and its "gflops" for one image. "stale" is None, or says why the scores no longer
-        describe the store. A damaged head has only its "name" and the "problem".
+        and in "reads_images" whether it has a backbone of its own to run. "final" says whether it has learnt
+        from every label. A fine-tuned head also has its "parameters" and its "gflops" for one image. "stale"
+        is None, or says why the scores no longer describe the store. A damaged head has only its "name" and
+        the "problem".
 
     Examples
     --------
@@ -81,6 +82,7 @@ def _describe_head(root: UPath, name: str, with_staleness: bool) -> dict[str, An
         "reads_images": bool(own_backbones(specs)),
         "kind": card["kind"],
         "objects": card["objects"],
+        "final": bool(card.get("final")),
         "fitted": card["fitted"],
     }
     if training := card.get("training"):
@@ -148,9 +150,13 @@ def _compare_pair(a: Head, b: Head, pair_name: str) -> dict[str, Any]:
     if names != b.card["classes"] or numeric != isinstance(b.predictor, Regressor):
         raise UserError(f"{pair_name} predict different things. Fit them on the same classes or columns.")
     truth = [f"true_{name}" for name in names] if numeric else ["label"]
-    keys = ["split", "store", "id", *truth]
+    # Votes have their fractions made to add up to 1, so a regressor's true values differ from them a little.
+    keys = ["split", "store", "id", *(truth if type(a.predictor) is type(b.predictor) else [])]
     shared_a = a.held_out.join(b.held_out, on=keys, how="semi").sort(keys)
     shared_b = b.held_out.join(a.held_out, on=keys, how="semi").sort(keys)
+    truth_from = shared_a if a.target.questions else shared_b
+    shared_a = shared_a.with_columns(truth_from[name] for name in truth)
+    shared_b = shared_b.with_columns(truth_from[name] for name in truth)
     if shared_a.is_empty() or a.target.group != b.target.group:
         raise UserError(
             f"{pair_name} were not tested on the same splits. Fit them on one store, with one --group-column."
@@ -158,11 +164,10 @@ def _compare_pair(a: Head, b: Head, pair_name: str) -> dict[str, Any]:
 
     splits_a = shared_a.partition_by("split")
     splits_b = shared_b.partition_by("split")
-    scores_of = held_out_errors if numeric else _classifier_scores
     differences = []
     for table_a, table_b in zip(splits_a, splits_b, strict=True):
-        scores_a = scores_of(table_a, names)
-        scores_b = scores_of(table_b, names)
+        scores_a = _scores(a, table_a)
+        scores_b = _scores(b, table_b)
         differences.append(
             {score: scores_a[score] - scores_b[score] for score in scores_a if score in scores_b}
         )
@@ -182,6 +187,12 @@ def _mcnemar_test(a: pl.DataFrame, b: pl.DataFrame) -> dict[str, Any]:
     only_b = int((correct_b & ~correct_a).sum())
     p_value = float(binomtest(only_a, only_a + only_b).pvalue) if only_a + only_b else 1.0
     return {"only_a_right": only_a, "only_b_right": only_b, "p_value": p_value}
+
+
+def _scores(head: Head, table: pl.DataFrame) -> dict[str, Any]:
+    if isinstance(head.predictor, Regressor):
+        return head.predictor.held_out_errors(table)
+    return _classifier_scores(table, head.predictor.classes)
 
 
 def _classifier_scores(table: pl.DataFrame, classes: Sequence[str]) -> dict[str, Any]:

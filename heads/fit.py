@@ -12,6 +12,7 @@ from heads.fitting.assessment import assess, assess_splits
 from heads.fitting.blocks import block_scores
 from heads.fitting.ensembles.finetuned_members import FinetunedMembers
 from heads.fitting.ensembles.members import ensemble_trials, open_feature_sets
+from heads.fitting.final import check_can_be_final, fit_final
 from heads.fitting.loading import load_ood_examples, load_test_stores, load_training_data
 from heads.fitting.publishing import publish
 from heads.fitting.request import FitRequest
@@ -19,7 +20,7 @@ from heads.fitting.result import FitResult
 from heads.fitting.selection import choose_models, fit_shortlists, select_models
 from heads.fitting.transfer import matrix_row
 from heads.fitting.trials import check_settings, trials_of
-from heads.kinds.base import Trial, kind_named
+from heads.kinds.base import Traits, Trial, kind_named
 from heads.options import KINDS
 from heads.saved.provenance import recorded
 from heads.uegmc.options import AnyKindOptions, UegmcOptions
@@ -53,14 +54,15 @@ def fit(
     """Fit a head on a store's labels, score it on held-out objects, and save it.
 
     The labelled objects are split several times into training, validation and test sets. Each split chooses
-    its own settings without its test set, and is then scored on it. The first split's model is saved.
+    its own settings without its test set, and is then scored on it. The first split's model is saved,
+    or with `final` one of the same settings that has learnt from every label.
 
     Parameters
     ----------
     kind : str, default 'probe'
-        The kind of head: 'probe' (logistic regression), 'mlp', 'knn', 'regressor' (for numbers), 'zeroshot'
-        (from class names, with CLIP), 'ensemble' (a vote of several), or 'uegmc' (a probe that also says why
-        it is uncertain).
+        The kind of head: 'probe' (logistic regression), 'mlp', 'knn', 'regressor' (for numbers), 'votes'
+        (for volunteers' votes), 'zeroshot' (from class names, with CLIP), 'ensemble' (a vote of several), or
+        'uegmc' (a probe that also says why it is uncertain).
     store : str or path or list of them, optional
         The store. The labels of several stores are pooled, and the head is saved in the first. By default it
         is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working folder.
@@ -102,8 +104,8 @@ def fit(
     if kind != "uegmc" and (stray := drop_unset(options).keys() & UegmcOptions.__annotations__):
         raise UserError(f"{flag_name(min(stray))} goes with `heads fit uegmc`.")
     name = check_name(name or kind)
-    numeric = kind in KINDS and kind_named(kind).TRAITS.predicts_numbers
-    request = FitRequest.from_options(store, options, numeric=numeric)
+    traits = kind_named(kind).TRAITS if kind in KINDS else Traits()
+    request = FitRequest.from_options(store, options, traits)
     # Measurements are not degraded with the pictures, so a hardened head would learn to trust them too much.
     request = replace(request, uses_measurements=not harden)
     feature_names = split_commas(features) or []
@@ -119,6 +121,10 @@ def fit(
         return fit_uegmc(name, request, feature_names, column_names, uegmc_options, started)
 
     finetuned = FinetunedMembers.among(member_names, request)
+    if request.final and finetuned.models:
+        raise UserError(
+            "An ensemble with fine-tuned members cannot be --final, as they are not trained again."
+        )
     if kind == "ensemble":
         trials = ensemble_trials(request, feature_names, column_names, member_names, len(finetuned.models))
     else:
@@ -155,6 +161,7 @@ def _fit_and_save(
     used = [item for member_trials in trials for trial in member_trials for item in trial.inputs]
     features = open_with_inputs(request.roots[0], used) | finetuned.features
     data = load_training_data(request, features)
+    check_can_be_final(request, data)
     ood_examples = load_ood_examples(request, features)
     test_stores = load_test_stores(request, features)
     finetuned.check_classes(data.names)
@@ -169,7 +176,8 @@ def _fit_and_save(
         matrix |= _scores_of_each_store_alone(request, trials, data, test_stores)
     matrix |= matrix_row(data, fits, data, test_stores)
     blocks = block_scores(members[0], data) if kind != "ensemble" else {}
-    return publish(name, kind, data, fits, trials, started, matrix=matrix, blocks=blocks)
+    final = fit_final(request, for_scoring, fits[0].predictor)
+    return publish(name, kind, data, fits, trials, started, final=final, matrix=matrix, blocks=blocks)
 
 
 def _scores_of_each_store_alone(

@@ -19,10 +19,12 @@ __all__ = [
     "FitOptions",
     "HeadOptions",
     "Prior",
+    "RegressorOptions",
     "SettingOptions",
+    "VoteOptions",
 ]
 
-KINDS = ("probe", "mlp", "knn", "regressor", "zeroshot")
+KINDS = ("probe", "mlp", "knn", "regressor", "zeroshot", "votes")
 """The modules of `heads.kinds`. A saved head can name no other code than these."""
 
 OOD_SCORES = ("knn", "mahalanobis", "energy", "msp")
@@ -35,6 +37,8 @@ _Numbers = float | str | Sequence[float | str] | None
 
 _labels = partial(Option, "Labels")
 _calibration = partial(Option, "Calibration and rejection")
+_regression = partial(Option, "Regressors")
+_votes = partial(Option, "Votes")
 _setting = partial(Option, "Settings to choose among, separated by commas")
 
 
@@ -55,6 +59,16 @@ def _numbers(kind: type, least: float, most: float) -> Callable[[str, Any], list
     return check
 
 
+def _bounds(flag: str, value: Any) -> list[float]:
+    try:
+        low, high = map(float, split_commas(value) or ())
+    except ValueError:
+        low = high = 0
+    if not low < high:
+        raise UserError(f"{flag} takes the least and the greatest value, as in 0,1 or 0,inf, not {value}.")
+    return [low, high]
+
+
 def _prompts(flag: str, value: str | Sequence[str]) -> list[str]:
     prompts = [value] if isinstance(value, str) else list(value)
     if not all("{}" in prompt for prompt in prompts):
@@ -67,7 +81,10 @@ class _TargetOptions(TypedDict, total=False):
 
     label_column: Annotated[
         str | Sequence[str] | None,
-        _labels("Learn this catalogue column in place of the store's labels. A regressor takes several."),
+        _labels(
+            "Learn this catalogue column in place of the store's labels. "
+            "A regressor takes several, and votes one for each answer."
+        ),
     ]
     group_column: Annotated[
         str | None,
@@ -151,6 +168,13 @@ class HeadOptions(_TargetOptions, ClassOptions, total=False):
         bool | None,
         _calibration("Set the rejection threshold by Youden's J statistic, on half of --ood-store."),
     ]
+    final: Annotated[
+        bool | None,
+        _labels(
+            "After scoring, train the saved head on every label, and calibrate it by cross-fitting. Labelled "
+            "objects then get out-of-fold predictions. A head that is fine-tuned or uegmc cannot be final."
+        ),
+    ]
     device: Annotated[str | None, Option("Speed", "auto, cpu, cuda, cuda:N or mps.", default="auto")]
 
 
@@ -190,7 +214,38 @@ class SettingOptions(TypedDict, total=False):
     ]
 
 
-class FitOptions(HeadOptions, SettingOptions, total=False):
+class RegressorOptions(TypedDict, total=False):
+    """The options that mean something only for a regressor."""
+
+    per_object_intervals: Annotated[
+        bool | None, _regression("Give each object an interval that is as wide as its own expected error.")
+    ]
+    bounds: Annotated[
+        _Numbers,
+        _regression("Keep estimates and intervals between two values, as in 0,1 or 0,inf.", check=_bounds),
+    ]
+    redshift: Annotated[
+        bool | None,
+        _regression(
+            "Also score the bias, sigma_nmad and outlier_share of (estimate - z) / (1 + z). A column with a "
+            "name like redshift or z_spec gets them anyway."
+        ),
+    ]
+
+
+class VoteOptions(TypedDict, total=False):
+    """The options that mean something only for a head of the kind votes."""
+
+    count_column: Annotated[
+        str | None, _votes("The column of each object's number of voters, if the answers hold fractions.")
+    ]
+    tree: Annotated[
+        Location | None,
+        _votes("A TOML file of several questions, with their answers and what leads to them."),
+    ]
+
+
+class FitOptions(HeadOptions, RegressorOptions, VoteOptions, SettingOptions, total=False):
     """The options of `fit` and `sweep`, which choose among settings in several splits."""
 
     inputs: Annotated[

@@ -7,25 +7,23 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
+from embedder.images.contact_sheet import is_sheet
 from embedder.models.names import Weights
-from embedder.sources.options import SourceOptions, column_names, source_options
+from embedder.sources.options import SourceOptions, source_options
+from heads.catalogues.predictions import PredictionFiles
 from heads.data.targets import Target
 from heads.options import Prior
 from heads.predictors.cascade import SHARE, cascade_scores
 from heads.predictors.classifier import Classifier
 from heads.saved.applying import on_dataset, on_store
 from heads.saved.head import Head, load_head
-from store.disk.column_forms import Descriptions
-from store.disk.tables import check_out, tidy_positions, write_table
-from store.features.measured_objects import MeasuredObjects
+from heads.saved.provenance import provenance, recorded
+from store.disk.tables import tidy_positions
 from store.head_folder.folder import find_head, store_of
 from store.messages.errors import UserError, flag_name
 from store.messages.log import log
-from store.objects.catalogs.catalog import read_catalog
 from store.objects.catalogs.numbers import as_number
-from store.objects.descriptions import descriptions_of_kept
-from store.objects.table import find_column, find_columns
-from store.operations.outputs import guard_output
+from store.objects.table import find_columns
 from store.options.signatures import with_options
 from store.options.types import Location
 from store.options.values import drop_unset, split_commas
@@ -37,6 +35,7 @@ __all__ = ["predict"]
 _SHIFT_MARGIN = 0.15
 
 
+@recorded("heads predict")
 @with_options
 def predict(
     head: Location,
@@ -48,6 +47,7 @@ def predict(
     cascade: bool = False,
     share: float | None = None,
     out: Location | None = None,
+    readme: Location | None = None,
     sort: str | None = None,
     ascending: bool = False,
     top: int | None = None,
@@ -81,7 +81,11 @@ def predict(
     share : float, optional
         About what share of the images the fine-tuned model reads. The default is 0.35. It implies `cascade`.
     out : str or path, optional
-        Also write the table to this file, in the format that its ending names, such as .csv or .fits.
+        Also write the table to this file, in the format that its ending names, such as .csv or .fits. All
+        but CSV describe each column, and say how the table was made. A .png, .pdf or .svg file gets pictures
+        of the first rows instead.
+    readme : str or path, optional
+        With `out`, also write a ReadMe for the CDS to this file, and beside it the table as a .dat file.
     sort : str, optional
         The column to sort by. Numbers go from high to low, and text from A to Z.
     ascending : bool, default False
@@ -104,7 +108,8 @@ def predict(
         probability `p_<class>` for each class, and `prediction_set`. A regressor gives `prediction`,
         `prediction_low` and `prediction_high`. `ood_score` says how unlike the training set the object is,
         and `rejected` whether that is too much to trust the prediction. Where they are known, `label` is the
-        true class, and `split` says whether the object was in the head's "train", "val" or "test" set.
+        true class, and `split` says whether the object was in the head's "train", "val" or "test" set. For
+        a final head it is "out-of-fold". A head of votes gives `a`, `a_low` and `a_high` for each answer `a`.
 
     Examples
     --------
@@ -115,7 +120,7 @@ def predict(
     >>> candidates["prediction"].to_list()
     ['lens', 'lens', 'lens']
     """
-    check_out(out)
+    is_drawn = is_sheet(out)
     options = source_options(**source)
     if top is not None and top < 1:
         raise UserError(f"--top must be at least 1, not {top}.")
@@ -128,12 +133,13 @@ def predict(
     if prior is not None:
         loaded = _with_prior(loaded, prior)
 
-    if dataset is None:
-        root = store_of(folder, store)
-        guard_output(out, root, folder.parent.parent)
+    root = store_of(folder, store) if dataset is None else None
+    files = PredictionFiles(loaded, folder, root, dataset, options, out, readme)
+    files.check(top, store)
+
+    if root is not None:
         table = on_store(loaded, folder, root, split_commas(features), keep, device, share)
     else:
-        guard_output(out, dataset, store, folder.parent.parent, catalog=options["catalog"])
         table = on_dataset(loaded, folder, dataset, options, keep, backbone, device, share)
     _warn_of_shift(table["rejected"], loaded.predictor.false_alarms)
     if share is not None:
@@ -146,27 +152,11 @@ def predict(
         descending = not ascending and table[sort].dtype != pl.String
         table = table.sort(sort, descending=descending, nulls_last=True, maintain_order=True)
     table = tidy_positions(table).head(min(top or len(table), len(table)))
-    if out is not None:
-        if dataset is None:
-            descriptions = MeasuredObjects(root, next(iter(loaded.specs))).descriptions()
-        else:
-            descriptions = _catalog_descriptions(options, keep) | _measurement_descriptions(loaded)
-        kept = [find_column(name, list(descriptions)) or name for name in (*keep, *loaded.target.columns)]
-        write_table(table, out, descriptions_of_kept(descriptions, kept, table.columns))
+    if is_drawn:
+        files.draw(table, sort, top)
+    elif out is not None:
+        files.write(table, keep, provenance()["command"])
     return table
-
-
-def _catalog_descriptions(options: SourceOptions, keep: Sequence[str]) -> Descriptions:
-    """Return the units and descriptions in a dataset's catalogue, if any of its columns are to be kept."""
-    if options["catalog"] is None or not keep:
-        return {}
-    return read_catalog(options["catalog"], column_names(options)).descriptions
-
-
-def _measurement_descriptions(head: Head) -> Descriptions:
-    """Return the units and descriptions of what is measured while a head embeds a dataset."""
-    measuring = next(iter(head.specs.values())).measuring
-    return measuring.descriptions if measuring else {}
 
 
 def _with_prior(head: Head, prior: Prior) -> Head:
@@ -205,6 +195,10 @@ def _unlabelled(table: pl.DataFrame, target: Target) -> pl.DataFrame:
     """Return the rows that have no label, or for a regressor those that lack any of its targets."""
     if not target.numeric:
         return table.filter(pl.col("label").is_null()) if "label" in table else table
+    if target.questions:  # The predictions have taken the answers' names.
+        names = [f"{name}_catalog" for name in target.columns]
+        voted = [(as_number(table[name]) > 0).fill_null(False) for name in names if name in table]
+        return table.filter(~pl.any_horizontal(voted)) if voted else table
     known = [as_number(table[name]).is_finite().fill_null(False) for name in target.columns if name in table]
     return table.filter(~pl.all_horizontal(known)) if known else table
 

@@ -9,6 +9,7 @@ from cluster.check import require_stores
 from embedder.inference.placement import Placement, connect_and_place
 from heads.data.inputs.choosing import open_with_inputs
 from heads.fitting.assessment import assess_splits
+from heads.fitting.final import check_can_be_final, fit_final
 from heads.fitting.loading import load_ood_examples, load_test_stores, load_training_data
 from heads.fitting.publishing import publish
 from heads.fitting.request import FitRequest
@@ -16,7 +17,7 @@ from heads.fitting.result import FitResult
 from heads.fitting.selection import watching
 from heads.fitting.sweeps.leaderboard import run_trials, trials_to_sweep
 from heads.fitting.transfer import matrix_row
-from heads.kinds.base import kind_named
+from heads.kinds.base import Traits, kind_named
 from heads.options import KINDS
 from heads.saved.provenance import recorded
 from heads.tuning.options import PlanOptions, ResourceOptions, SweepOptions
@@ -109,9 +110,9 @@ def sweep(
     with connect_and_place(arguments.get("ray"), arguments.get("workers"), precision, arguments) as placement:
         name = check_name(arguments.get("name") or "sweep")
         kinds = split_commas(arguments.get("kinds")) or ["probe"]
-        numeric = _predict_numbers(kinds)
+        traits = _common_traits(kinds)
         if "finetune" not in kinds and _FINETUNING_OPTIONS.isdisjoint(arguments):
-            request = FitRequest.from_options(arguments.get("store"), arguments, numeric=numeric)
+            request = FitRequest.from_options(arguments.get("store"), arguments, traits)
             return _sweep_heads(name, kinds, request, arguments, started, placement)
         if "kinds" in arguments and set(kinds) != {"finetune"}:
             raise UserError(
@@ -131,12 +132,14 @@ def _read_config(config: Location | None) -> dict[str, Any]:
     return read_arguments(config, parameters)
 
 
-def _predict_numbers(kinds: Sequence[str]) -> bool:
-    """Return whether the kinds are regressors, and refuse a mix of those and others."""
-    is_regressor = {kind in KINDS and kind_named(kind).TRAITS.predicts_numbers for kind in kinds}
-    if len(is_regressor) > 1:
-        raise UserError("A regressor cannot compete with classifiers. Sweep it by itself.")
-    return is_regressor == {True}
+def _common_traits(kinds: Sequence[str]) -> Traits:
+    """Return the first kind's traits, and refuse kinds that learn different sorts of target."""
+    traits = [kind_named(kind).TRAITS if kind in KINDS else Traits() for kind in kinds]
+    if len({(item.predicts_numbers, item.learns_votes) for item in traits}) > 1:
+        raise UserError(
+            "A regressor cannot compete with classifiers, nor votes with either. Sweep it by itself."
+        )
+    return traits[0]
 
 
 def _sweep_heads(
@@ -160,6 +163,7 @@ def _sweep_heads(
         root, sorted(used, key=lambda item: (names.index(item.features), item.column))
     )
     data = load_training_data(request, features)
+    check_can_be_final(request, data)
     ood_examples = load_ood_examples(request, features)
     test_stores = load_test_stores(request, features)
 
@@ -168,4 +172,7 @@ def _sweep_heads(
     winners, leaderboard = run_trials(trials, data, request.device, workers, hardware.device)
     fits = assess_splits(request, data, [[watching(winner, trials)] for winner in winners], ood_examples)
     matrix = matrix_row(data, fits, data, test_stores)
-    return publish(name, "sweep", data, fits, [trials], started, leaderboard=leaderboard, matrix=matrix)
+    final = fit_final(request, data, fits[0].predictor)
+    return publish(
+        name, "sweep", data, fits, [trials], started, final=final, leaderboard=leaderboard, matrix=matrix
+    )

@@ -20,11 +20,14 @@ if TYPE_CHECKING:
     from embedder.adapt import adapt
     from embedder.embed import embed
     from embedder.preview import preview
+    from heads.audit import audit
     from heads.auto import auto
+    from heads.bundle import bundle
     from heads.compare import compare, list_heads
     from heads.finetune import finetune
     from heads.fit import fit
     from heads.predict import predict
+    from heads.selection import selection
     from heads.sweep import sweep
     from store.api import open
     from store.import_vectors import import_vectors
@@ -34,7 +37,9 @@ __all__ = [
     "DamageError",
     "UserError",
     "adapt",
+    "audit",
     "auto",
+    "bundle",
     "compare",
     "duplicates",
     "embed",
@@ -49,6 +54,7 @@ __all__ = [
     "preview",
     "rank",
     "report",
+    "selection",
     "serve",
     "similar",
     "stress",
@@ -59,7 +65,9 @@ _HOMES = {
     "DamageError": "store.messages.errors",
     "UserError": "store.messages.errors",
     "adapt": "embedder.adapt",
+    "audit": "heads.audit",
     "auto": "heads.auto",
+    "bundle": "heads.bundle",
     "compare": "heads.compare",
     "duplicates": "analysis.duplicates.pairs",
     "embed": "embedder.embed",
@@ -74,6 +82,7 @@ _HOMES = {
     "preview": "embedder.preview",
     "rank": "analysis.search.rank",
     "report": "analysis.reporting.report",
+    "selection": "heads.selection",
     "serve": "analysis.viewer.serving",
     "similar": "analysis.search.similar",
     "stress": "analysis.diagnostics.stress",

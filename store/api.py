@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from store.disk.layout import locate_store
+from store.disk.meanings import meaning
 from store.disk.tables import check_out, write_table
 from store.features.measured_objects import MeasuredObjects
 from store.features.search_vector import SEARCH
@@ -24,9 +25,12 @@ from store.operations.health import find_damage, summarise
 from store.operations.housekeeping.dropping import drop_catalog, drop_features, drop_head
 from store.operations.housekeeping.merging import merge_stores
 from store.operations.housekeeping.splits import list_splits, take_splits
-from store.operations.label_history import list_edits, rename_class, undo_edit
-from store.operations.labelling import LabelResult, label_from
+from store.operations.labels.consensus import ConsensusResult, combine_grades, consensus_descriptions
+from store.operations.labels.graders import Graders
+from store.operations.labels.history import list_edits, rename_class, undo_edit
+from store.operations.labels.labelling import LabelResult, label_from
 from store.operations.outputs import guard_output
+from store.operations.provenance import store_provenance
 from store.operations.relocation import relocate
 from store.options.types import Location
 from store.options.values import split_commas
@@ -64,9 +68,10 @@ class Store:
         -------
         dict
             The store's path (``store``), its format ``version``, the ``source`` of its images, the number of
-            ``objects``, the number of ``labels`` in each class, the names of its ``heads``, the number of
-            ``marks`` for each question, and the jobs that are ``running``. Under ``features``, each feature
-            set has its recipe, its columns, and the numbers of rows that are done, failed and pending.
+            ``objects``, the number of ``labels`` in each class, the number of grades from each of the
+            ``graders``, the names of its ``heads``, the number of ``marks`` for each question, and the jobs
+            that are ``running``. Under ``features``, each feature set
+            has its recipe, its columns, and the numbers of rows that are done, failed and pending.
             ``disk`` has the bytes in each part of the store, largest first.
 
         Examples
@@ -228,7 +233,12 @@ class Store:
             table = self._objects_with_states(features)
         else:
             table = self.objects()
-        write_table(table, out, MeasuredObjects(self._root, features).descriptions())
+        vectors = {name: meaning(f"The backbone's features {name}") for name in split_commas(columns) or ()}
+        name = features or default_feature_name(self._root)
+        provenance = store_provenance(
+            self._root, {name: open_features(self._root, name).spec} if name else {}
+        )
+        write_table(table, out, MeasuredObjects(self._root, features).descriptions() | vectors, provenance)
         return table
 
     def label(
@@ -237,6 +247,9 @@ class Store:
         *,
         match: str | float | None = None,
         value: str | None = None,
+        grader: str | None = None,
+        grader_column: str | None = None,
+        train_only: bool = False,
         id_column: str | None = None,
         file_column: str | None = None,
         label_column: str | None = None,
@@ -260,6 +273,12 @@ class Store:
             arcseconds. A table without ids or file names is matched within 2 arcseconds by default.
         value : str, optional
             Give every row this label, instead of reading labels from a column.
+        grader : str, optional
+            Keep the labels as this person's grades, beside those of others. `consensus` makes labels of them.
+        grader_column : str, optional
+            The column that says whose grade each row is, for one long table of several graders.
+        train_only : bool, default False
+            Never validate or test on these objects. Use it for candidates that a head has ranked.
         id_column : str, optional
             The table's column of ids. By default this and the following are found by their usual names.
         file_column : str, optional
@@ -287,7 +306,48 @@ class Store:
         ['lens/999']
         """
         requested = ColumnNames(id_column, file_column, label_column, ra_column, dec_column)
-        return label_from(self._root, table, requested, match, value)
+        graders = Graders(grader, grader_column)
+        return label_from(self._root, table, requested, match, value, graders, train_only=train_only)
+
+    def consensus(
+        self, *, order: str | Sequence[str] | None = None, out: Location | None = None, dry_run: bool = False
+    ) -> ConsensusResult:
+        """Combine the graders' grades into one label for each object, and measure how well they agree.
+
+        The labels are written as one edit, which `undo` takes back. A label that was set after an object's
+        last grade stays, so a dispute can be settled by hand.
+
+        Parameters
+        ----------
+        order : str or list of str, optional
+            The grades from best to worst, as in "A,B,C,D". The consensus is then the median, or the worse of
+            the two grades that it falls between. Without an order it is the commonest grade, and a tie gives
+            no label.
+        out : str or path, optional
+            Also write the result's table to this file: .csv, .parquet, .fits, .ecsv or .vot.
+        dry_run : bool, default False
+            Change no label.
+
+        Returns
+        -------
+        ConsensusResult
+            Each object's consensus, the disputed objects, and the agreement between the graders.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> store = skyembed.open("demo.store")
+        >>> grades = pl.DataFrame({"id": "unlabelled_000", "who": [1, 2, 3], "label": ["A", "B", "D"]})
+        >>> _ = store.label(grades, grader_column="who")
+        >>> store.consensus(order="A,B,C,D").table.select("label", "disputed").row(0)
+        ('B', True)
+        """
+        check_out(out)
+        guard_output(out, self._root)
+        result = combine_grades(self._root, split_commas(order), dry_run=dry_run)
+        if out is not None:
+            write_table(result.table, out, consensus_descriptions(result.table))
+        return result
 
     def history(self) -> list[dict[str, Any]]:
         """List the edits of the store's labels.
@@ -453,8 +513,8 @@ class Store:
         -------
         dict
             The numbers of new ``objects``, of ``vectors`` for each feature set, of ``labels_added`` and
-            ``labels_replaced``, of ``marks`` and of ``sides``; the ids whose labels are in ``conflicts``; and
-            the ``edit`` by which `undo` takes the labels back.
+            ``labels_replaced``, of ``grades``, of ``marks`` and of ``sides``; the ids whose labels are in
+            ``conflicts``; and the ``edit`` by which `undo` takes the labels back.
 
         Examples
         --------

@@ -1,6 +1,7 @@
 """The `store` command."""
 
 from store.commands import (
+    consensus,
     drop,
     export,
     history,
@@ -25,6 +26,7 @@ app = App(
     index,
     export,
     label,
+    consensus,
     history,
     rename_class,
     splits,

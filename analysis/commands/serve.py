@@ -21,6 +21,9 @@ def command(
         int | None, typer.Option(help="On 127.0.0.1.", show_default="8765, or a free one")
     ] = None,
     question: QuestionFlag = "interesting",
+    grader: Annotated[
+        str | None, typer.Option(help="Save labels as this person's grades, and hide those of others.")
+    ] = None,
     store: StoreFlag = None,
     features: FeaturesFlag = None,
     backbone: BackboneFlag = None,
@@ -31,7 +34,14 @@ def command(
     from analysis.viewer.serving import serve
 
     with serve(
-        head, port=port, question=question, store=store, features=features, backbone=backbone, device=device
+        head,
+        port=port,
+        question=question,
+        grader=grader,
+        store=store,
+        features=features,
+        backbone=backbone,
+        device=device,
     ) as viewer:
         if json:
             print_json({"url": viewer.url, "port": viewer.port})

@@ -1,6 +1,6 @@
 """A saved head, together with the store that it is examined on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -45,6 +45,10 @@ class ExaminedHead:
         """Load a head, given its name in the store or its folder."""
         folder = find_head(head, store)
         return cls(folder, load_head(folder), store_of(folder, store))
+
+    def as_scored(self) -> Self:
+        """Return the head with the first split's predictor, even if it is final."""
+        return replace(self, head=self.head.as_scored())
 
     @property
     def classifier(self) -> Classifier:

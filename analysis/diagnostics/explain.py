@@ -83,6 +83,8 @@ def explain(
     if out is not None:
         check_figure_path(out)
     examined = ExaminedHead.open(head, store)
+    if not as_ids(id):  # Test objects are shown, so the model must be one that has not seen them.
+        examined = examined.as_scored()
     guard_output(out, examined.root)
     classes = examined.classifier.classes
     feature_sets = examined.feature_sets(device)

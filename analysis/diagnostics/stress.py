@@ -27,6 +27,17 @@ __all__ = ["stress"]
 
 _CLEAN = "clean"
 
+_MEANINGS = {
+    "stress": "The degradation of the images",
+    "level": "How strong the degradation is",
+    "unit": "What the level is measured in",
+    "objects": "Number of test objects",
+    "accuracy": "Share of the objects that are classified correctly",
+    "ece": "Expected calibration error",
+    "rejected": "Share of the objects that are rejected as out of distribution",
+    "accuracy_kept": "Accuracy on the objects that are not rejected",
+}
+
 
 def stress(
     head: Location,
@@ -81,7 +92,7 @@ def stress(
     for name in names:
         check_choice("--only", name, DEGRADATIONS)
     check_range("--sample", sample, 1, 100_000)
-    examined = ExaminedHead.open(head, store)
+    examined = ExaminedHead.open(head, store).as_scored()
     classifier = examined.classifier
     feature_sets = examined.feature_sets(device)
     first_set = next(iter(feature_sets.values()))
@@ -114,7 +125,7 @@ def stress(
         )
     by_condition = pl.concat(outcomes).partition_by("stress", "level")
     table = pl.concat(_score_condition(group) for group in by_condition)
-    output.write_table(table)
+    output.write_table(table, _MEANINGS)
     if out is not None and output.is_sheet:
         example_id = by_condition[0]["id"][0]
         write_sheet(_tiles(first_set, example_id, conditions[DEGRADATION], table), out)

@@ -37,7 +37,7 @@ def make_sections(
     `info` is what `store info` gives, and `report_command` is the command that writes this report again.
     """
     dataset = None if "pictures" in skipped else _open_images(features)
-    makers: dict[str, SectionMaker] = {"data": partial(store_sections.data_section, info)}
+    makers: dict[str, SectionMaker] = {"data": partial(store_sections.data_section, info, examined)}
     cards = []
     if examined:
         cards.append(examined.head.card)
@@ -59,8 +59,10 @@ def make_sections(
     makers["map"] = partial(store_sections.map_section, features)
     makers["novelty"] = partial(store_sections.novelty_section, features, dataset)
     makers["duplicates"] = partial(store_sections.duplicates_section, features, dataset)
-    feature_names = _feature_sets_used(features, cards, info)
-    makers["reproduce"] = partial(reproduce_section, info, feature_names, cards, report_command)
+    if examined:
+        makers["methods"] = partial(head_sections.methods_section, examined)
+    head_name = examined.folder.name if examined else None
+    makers["reproduce"] = partial(reproduce_section, features, head_name, cards, report_command)
 
     sections = [_make_or_explain(name, make) for name, make in makers.items() if name not in skipped]
     return [section for section in sections if section is not None]
@@ -95,11 +97,3 @@ def _uegmc_head(examined: ExaminedHead) -> tuple[str | None, dict[str, Any]]:
         if head["kind"] == "uegmc":
             return head["name"], read_card(head_path(examined.root, head["name"]))
     return None, examined.head.card
-
-
-def _feature_sets_used(features: FeatureSet, cards: list[dict[str, Any]], info: dict[str, Any]) -> list[str]:
-    """Return the names of the store's feature sets that the report shows, or that its heads read."""
-    names = [features.name]
-    for card in cards:
-        names += [feature_set["name"] for feature_set in card["features"]]
-    return [name for name in dict.fromkeys(names) if name in info["features"]]

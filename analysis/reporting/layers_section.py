@@ -35,7 +35,9 @@ def layers_section(examined: ExaminedHead, features: Features) -> Section | None
     if data is None:
         return None
     is_regression = examined.head.target.numeric
-    kind = "regressor" if is_regression else "probe"
+    kind = "probe"
+    if is_regression:
+        kind = "votes" if examined.head.target.questions else "regressor"
     scores = {}
     with progress("Scoring each column", len(features.spec.columns)) as advance:
         for column in features.spec.columns:
@@ -45,7 +47,10 @@ def layers_section(examined: ExaminedHead, features: Features) -> Section | None
             advance(1)
     title = f"{'R²' if is_regression else 'Accuracy'} by layer and pool"
     count = len(data.splits[0].val)
-    text = f"A linear model on each column of {features.name} alone, on {count:,} validation objects."
+    text = (
+        f"A linear model on each column of {features.name} alone, on the first split's {count:,} "
+        "validation objects."
+    )
     return Section("Layers and pools", plots=[Plot("layers", plots.layers(scores), title, text)])
 
 

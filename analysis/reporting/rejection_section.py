@@ -11,6 +11,7 @@ from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section
 from heads.data.columns import from_store
 from heads.predictors.classifier import Classifier
+from heads.saved.held_out import held_out_once
 from store.disk.layout import locate_store
 from store.objects.labels import with_labels
 from store.objects.table import read_objects
@@ -44,9 +45,16 @@ def rejection_section(examined: ExaminedHead, ood_store: Location | None) -> Sec
 
 def _predictions_by_group(examined: ExaminedHead, ood_store: Location | None) -> dict[str, pl.DataFrame]:
     """Return the head's predictions for each group that has objects, by its name in the legend."""
-    groups = {"test objects": examined.head.held_out.filter(split=0)}
-    labels = with_labels(examined.root, read_objects(examined.root, []))["label"]
-    groups["unlabelled"] = _predict_sample(examined, np.flatnonzero(labels.is_null()))
+    head = examined.head
+    # Each split has a scale of its own for these scores, so only the saved one's test set is comparable.
+    if head.cross_fit is None:
+        groups = {"first split's test set": head.held_out.filter(split=0)}
+    else:
+        groups = {"labelled, out of fold": held_out_once(head)}
+    objects = with_labels(examined.root, read_objects(examined.root, head.target.columns))
+    targets = [objects[name] for name in head.target.columns if name in objects] or [objects["label"]]
+    is_unlabelled = np.all([column.is_null() for column in targets], axis=0)
+    groups["unlabelled"] = _predict_sample(examined, np.flatnonzero(is_unlabelled))
     if ood_store is not None:
         ood_root = locate_store(ood_store)
         all_rows = np.arange(len(read_objects(ood_root, [])))

@@ -77,7 +77,7 @@ def report(
     """Write one self-contained HTML page about a store and a head.
 
     The page shows the head's scores, calibration and most confident mistakes, a map of the store, its most
-    novel objects and its duplicates, and the commands that reproduce them.
+    novel objects and its duplicates, a paragraph for a paper's methods, and the commands that reproduce it.
 
     Parameters
     ----------
@@ -147,16 +147,24 @@ def report(
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The font may lack a letter of a class's name.
         sections = make_sections(examined, feature_set, info, skipped, ood_store, command)
         figure_paths = _write_files(
-            path, figure_format, sections, root, info=info, headlines=_headlines(examined), warning=staleness
+            path,
+            figure_format,
+            sections,
+            root,
+            info=info,
+            headlines=_headlines(examined, info),
+            warning=staleness,
         )
     return ReportResult(str(path), figure_paths, examined.folder.name if examined else None)
 
 
-def _headlines(examined: ExaminedHead | None) -> list[tuple[str, str]]:
-    """Return the title and formatted value of each headline metric that the head has."""
+def _headlines(examined: ExaminedHead | None, info: dict[str, Any]) -> list[tuple[str, str]]:
+    """Return the title and formatted value of the number of classes, and of each headline metric."""
+    classes = examined.head.card["classes"] if examined else info["labels"]
+    has_classes = classes and not (examined and examined.head.target.numeric)
     metrics = examined.head.card["metrics"] if examined else {}
-    return [
-        (title, format(metrics[name]["mean"], number_format))
+    return ([("classes", f"{len(classes):,}")] if has_classes else []) + [
+        (f"test {title}", format(metrics[name]["mean"], number_format))
         for name, (title, number_format) in _HEADLINES.items()
         if name in metrics
     ]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from analysis.diagnostics.examined_head import ExaminedHead
 from analysis.duplicates.pairs import duplicates
 from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section, Table, gallery
@@ -14,6 +15,7 @@ from analysis.search.space import SearchSpace
 from embedder.sources.dataset import Dataset
 from store.features.recipe import IMPORTED
 from store.features.stored import FeatureSet
+from store.messages.errors import list_names
 from store.objects.labels import with_labels
 from store.objects.table import read_objects
 
@@ -26,7 +28,7 @@ _NOVEL_OBJECTS_SHOWN = 12
 _PAIRS_SHOWN = 6
 
 
-def data_section(info: dict[str, Any]) -> Section:
+def data_section(info: dict[str, Any], examined: ExaminedHead | None) -> Section:
     """Tabulate the store's classes, feature sets and failed images. `info` is what `store info` gives."""
     feature_sets = []
     failures = []
@@ -35,12 +37,16 @@ def data_section(info: dict[str, Any]) -> Section:
         feature_sets.append([name, _describe_recipe(summary), *counts])
         failures += [[failure["id"], failure["reason"]] for failure in summary["failures"][:_FAILURES_LISTED]]
     tables = [
-        _class_table(info["labels"]),
         Table(["feature set", "pictures", "done", "failed", "pending"], feature_sets),
         Table(["failed, among others", "reason"], failures),
     ]
-    labelled = sum(info["labels"].values())
-    text = f"The store has {info['objects']:,} objects, and {labelled:,} of them have a label."
+    text = f"The store has {info['objects']:,} objects"
+    if examined is not None and (columns := examined.head.target.columns):
+        what = "votes" if examined.head.target.questions else list_names(columns, 4)
+        text += f". The head learnt from the {what} of {examined.head.card['objects']:,}."
+    else:
+        text += f", and {sum(info['labels'].values()):,} of them have a label."
+        tables.insert(0, _class_table(info["labels"]))
     return Section("Data", text, [table for table in tables if table.rows])
 
 
@@ -68,11 +74,11 @@ def novelty_section(features: FeatureSet, dataset: Dataset | None) -> Section:
     return Section("Most novel", text, gallery=gallery(dataset, captions))
 
 
-def duplicates_section(features: FeatureSet, dataset: Dataset | None) -> Section:
-    """Count the duplicate pairs, and show those that matter most."""
+def duplicates_section(features: FeatureSet, dataset: Dataset | None) -> Section | None:
+    """Count the duplicate pairs, if there are any, and show those that matter most."""
     pairs = duplicates(store=features.root, features=features.name)
     if pairs.is_empty():
-        return Section("Duplicates", "No two objects share a picture or a position.")
+        return None
     text = (
         f"{len(pairs):,} pair(s) share a picture or a position. {pairs['conflicting_labels'].sum():,} have "
         f"conflicting labels, and {pairs['straddles_split'].sum():,} lie on two sides of a split."

@@ -1,21 +1,21 @@
 """Writing a search's results as a table, or as a contact sheet."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from embedder.images.contact_sheet import Tile, write_sheet
-from store.disk.figures import FIGURE_FORMATS
+from embedder.images.contact_sheet import Tile, check_sheet_size, is_sheet, write_sheet
 from store.disk.layout import as_path
-from store.disk.tables import TABLE_FORMATS, tidy_positions, write_table
+from store.disk.meanings import meaning
+from store.disk.tables import tidy_positions, write_table
 from store.features.base import Features
 from store.features.measured_objects import MeasuredObjects
-from store.messages.errors import UserError, list_names
 from store.objects.descriptions import descriptions_of_kept
 from store.objects.labels import with_labels
 from store.operations.outputs import guard_output
+from store.operations.provenance import store_provenance
 from store.options.types import Location
 from store.options.values import split_commas
 
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from embedder.sources.dataset import Dataset
 
 __all__ = ["Output", "caption"]
-
-_MOST_TILES = 400
 
 
 def caption(text: str, row: dict[str, Any]) -> str:
@@ -59,18 +57,14 @@ class Output:
     ) -> None:
         self._features = features
         self._path = as_path(out) if out else None
-        self.is_sheet = self._path is not None and self._path.suffix.lower() in FIGURE_FORMATS
-        formats = (*TABLE_FORMATS, *FIGURE_FORMATS)
-        if self._path is not None and (self._path.suffix.lower() not in formats or self._path.is_dir()):
-            raise UserError(f"Cannot write to {out}. Give --out a file name ending in {list_names(formats)}.")
+        self.is_sheet = is_sheet(self._path)
         guard_output(out, features.root, inputs)
         self._objects = MeasuredObjects(features.root, features.name)
         self._keep = self._objects.kept_columns(split_commas(keep) or [])
         if self.is_sheet:
             from embedder.sources.stored import stored_dataset
 
-            if tiles > _MOST_TILES:
-                raise UserError(f"A sheet holds {_MOST_TILES} pictures. Ask for fewer, or write a table.")
+            check_sheet_size(tiles)
             self._dataset = stored_dataset(features)
 
     def read_objects(self) -> pl.DataFrame:
@@ -89,11 +83,13 @@ class Output:
         self.write_table(table)
         return table
 
-    def write_table(self, table: pl.DataFrame) -> None:
-        """Write the table, if the output is a table file."""
+    def write_table(self, table: pl.DataFrame, meanings: Mapping[str, str] | None = None) -> None:
+        """Write the table, if the output is a table file. `meanings` describes columns that only it has."""
         if self._path is not None and not self.is_sheet:
             kept = descriptions_of_kept(self._objects.descriptions(), self._keep, table.columns)
-            write_table(table, self._path, kept)
+            own = {name: meaning(text) for name, text in (meanings or {}).items()}
+            provenance = store_provenance(self._features.root, {self._features.name: self._features.spec})
+            write_table(table, self._path, own | kept, provenance)
 
     def write_sheet(self, captions: Sequence[tuple["str | Dataset", str]], *, group_size: int = 1) -> None:
         """Write the contact sheet.

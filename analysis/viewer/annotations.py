@@ -26,6 +26,8 @@ class Annotations:
         A null for every object, with the name and type of the log's column.
     rows_of : callable
         Returns the row of each id, or null for an unknown id.
+    grader : str, optional
+        Whose grades to follow. By default it is the entries that have no grader.
 
     Attributes
     ----------
@@ -34,11 +36,17 @@ class Annotations:
     """
 
     def __init__(
-        self, root: UPath, folder: UPath, blank: pl.Series, rows_of: Callable[[pl.Series], pl.Series]
+        self,
+        root: UPath,
+        folder: UPath,
+        blank: pl.Series,
+        rows_of: Callable[[pl.Series], pl.Series],
+        grader: str | None = None,
     ) -> None:
         self._root = root
         self._folder = folder
         self._rows_of = rows_of
+        self._grader = grader
         self._values = blank
         self.version = 0
         self._lock = threading.RLock()
@@ -101,4 +109,6 @@ class Annotations:
             path = part_path(self._folder, self.version + len(parts))
             if not path.exists():
                 return parts
-            parts.append(read_parquet(path, ["id", self._values.name]))
+            part = read_parquet(path, ["id", self._values.name, "grader"])
+            graders = pl.col("grader") if "grader" in part else pl.lit(None, pl.String)
+            parts.append(part.filter(graders.eq_missing(self._grader)).select("id", self._values.name))

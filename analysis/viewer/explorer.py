@@ -16,11 +16,18 @@ from analysis.viewer.searches import Searcher
 from analysis.viewer.tasks import Tasks
 from analysis.viewer.views import MOST_IDS, View, Views
 from embedder.models.names import Weights
+from heads.catalogues.columns import prediction_descriptions
+from heads.catalogues.provenance import head_provenance
 from heads.predictors.classifier import Classifier
+from store.disk.column_forms import Descriptions, Provenance
+from store.disk.meanings import meaning
+from store.features.measured_objects import MeasuredObjects
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError
-from store.objects.labels import ASKED, label_rows, unify_spelling
+from store.objects.descriptions import descriptions_of_kept
+from store.objects.labels import ASKED, class_counts, label_rows, read_grades, unify_spelling
 from store.objects.marks import mark_rows
+from store.operations.provenance import store_provenance
 
 __all__ = ["Edit", "Explorer"]
 
@@ -72,10 +79,14 @@ class Edit(BaseModel, extra="forbid"):
 class Explorer:
     """The state of one viewer, which all browser tabs share. Its methods return the replies as JSON data."""
 
-    def __init__(self, features: FeatureSet, question: str, backbone: Weights, device: str) -> None:
+    def __init__(
+        self, features: FeatureSet, question: str, grader: str | None, backbone: Weights, device: str
+    ) -> None:
         self.features = features
         self._question = question
-        self.objects = Objects(features, question)
+        self._grader = grader
+        self._grade_names = list(class_counts(read_grades(features.root)["label"])) if grader else []
+        self.objects = Objects(features, question, grader)
         self.views = Views(self.objects)
         self.pictures = Pictures(features, self.objects)
         self.tasks = Tasks()
@@ -104,6 +115,8 @@ class Explorer:
             "features": self.features.name,
             "objects": len(objects.ids),
             "question": self._question,
+            "grader": self._grader,
+            "grade_names": self._grade_names,
             "labels": list(objects.labels.counts().items()),
             "marks": {"yes": marks.get(True, 0), "no": marks.get(False, 0)},
             "edits": objects.labels.version + objects.marks.version,
@@ -124,6 +137,8 @@ class Explorer:
         """Return `count` of a view's objects from the index `start`, and the view's `total` length."""
         view = self.views[view_key]
         columns = list(dict.fromkeys([*_TILE_COLUMNS, view.sort or "id"]))
+        if view.sort == "label_doubt":
+            columns.append("suggested")
         return {
             "view": view_key,
             "asked": view.asked,
@@ -160,16 +175,35 @@ class Explorer:
         inside = np.isin(rows, self.views[view_key].rows, kind="table")
         return {"values": values, "inside": inside.astype(int).tolist()}
 
+    def describe_download(self) -> tuple[Descriptions, Provenance]:
+        """Return the descriptions of all the viewer's columns, and where they come from."""
+        features = self.features
+        catalog = MeasuredObjects(features.root, features.name).descriptions()
+        described = descriptions_of_kept(catalog, self.objects.catalogue.columns, self.objects.columns())
+        described["label_doubt"] = meaning(
+            "The probability of another class than the label", "stat.probability"
+        )
+        described["suggested"] = meaning(
+            "The likeliest class, by a model that has not seen the label", "src.class"
+        )
+        examined = self.learner.examined
+        if examined is None:
+            return described, store_provenance(features.root, {features.name: features.spec})
+        described = prediction_descriptions(examined.head, catalog) | described
+        return described, head_provenance(examined.head, examined.folder, "analyze serve")
+
     def edit(self, column: str, edit: Edit) -> list[dict[str, Any]]:
         """Save an edit of the column "label" or "mark", and return what changed, with the values `before`."""
         view = self.views[edit.view] if edit.view else None
         changes = self._checked_changes(edit, view, str if column == "label" else bool)
         if column == "mark":
             return self.objects.marks.change(changes, mark_rows).to_dicts()
-        known_classes = pl.Series(list(self.objects.labels.counts()), dtype=pl.String)
+        known_classes = pl.Series([*self._grade_names, *self.objects.labels.counts()], dtype=pl.String)
         changes = changes.with_columns(unify_spelling(changes["value"], known_classes))
         origin = ASKED if edit.asked or (view and view.asked) else "viewer"
-        return self.objects.labels.change(changes, partial(label_rows, origin=origin)).to_dicts()
+        return self.objects.labels.change(
+            changes, partial(label_rows, origin=origin, grader=self._grader)
+        ).to_dicts()
 
     def _checked_changes(self, edit: Edit, view: View | None, value_type: type) -> pl.DataFrame:
         """Return an edit as a table of `id` and `value`, and for an undo also `expected`."""

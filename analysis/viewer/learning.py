@@ -15,9 +15,13 @@ from analysis.search.space import SearchSpace
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
 from embedder.sources.pictures import Picture
+from heads.audit import audit
 from heads.predict import predict
+from heads.saved.held_out import with_held_out
+from store.disk.layout import read_manifest
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError, check_choice, list_names
+from store.objects.labels import class_counts, read_grades, read_labels
 from store.options.types import Location
 
 if TYPE_CHECKING:
@@ -88,8 +92,15 @@ class Learner:
         labels_version = self._objects.labels.latest_version()
         staleness = examined.staleness()
         table = predict(examined.folder, store=examined.root, device=self._device)
-        targets = examined.head.target.columns
-        table = table.drop("ra", "dec", "label", *targets, strict=False).cast({pl.Float64: pl.Float32})
+        store_id = read_manifest(examined.root)["uid"]
+        if store_id in examined.head.card["stores"]:  # The page then agrees with the report.
+            table = with_held_out(examined.head, table, table, store_id)
+        target = examined.head.target
+        truth = [
+            f"{name}_catalog" if name in examined.head.predictor.output_columns else name
+            for name in target.catalog_columns
+        ]
+        table = table.drop("ra", "dec", "label", *truth, strict=False).cast({pl.Float64: pl.Float32})
         self._objects.set_scores("head", table)
         self._staleness = staleness
         self._labels_version_checked = labels_version
@@ -110,9 +121,11 @@ class Learner:
         """Fit a probe on the labels so far, save it as the head "viewer", and show it."""
         from heads.fit import fit
 
-        counts = self._objects.labels.counts()
+        counts = class_counts(read_labels(self._features.root)["label"])  # A grader's own are not learnt.
         too_small = [name for name, count in counts.items() if count < _FEWEST_LABELS_PER_CLASS]
         if len(counts) - len(too_small) < 2:
+            if len(read_grades(self._features.root)):
+                raise UserError("A probe learns labels, not grades. Combine them with `store consensus`.")
             raise UserError(
                 f"A probe needs two classes with {_FEWEST_LABELS_PER_CLASS} labels each. Label some more."
             )
@@ -134,6 +147,16 @@ class Learner:
     def score_novelty(self) -> None:
         """Compute the column `novelty`, as `analyze novelty` does."""
         self._objects.set_scores("novelty", novelty(**self._store_arguments).select("id", "novelty"))
+
+    def audit_labels(self) -> str:
+        """Compute the columns `label_doubt` and `suggested`, as `heads audit` does."""
+        table = audit(**self._store_arguments)
+        self._objects.set_scores(
+            "audit", table.select("id", "suggested", label_doubt=1 - pl.col("label_probability"))
+        )
+        return (
+            f"Another class is likelier for {(table['label'] != table['suggested']).sum():,} of the labels."
+        )
 
     def rerank(self) -> str:
         """Compute the column `interest` from the marks, as `analyze rank` does."""

@@ -13,7 +13,7 @@ from store.messages.errors import UserError
 __all__ = ["Objects"]
 
 # The page gives these names a meaning, so a catalogue column cannot use one even before it is computed.
-_RESERVED_NAMES = ("confidence", "error_risk", "novelty", "interest", "ood_score")
+_RESERVED_NAMES = ("confidence", "error_risk", "novelty", "interest", "label_doubt", "suggested", "ood_score")
 
 
 class Objects:
@@ -28,10 +28,10 @@ class Objects:
     shuffled : numpy.ndarray
         Every row, in a fixed random order.
     labels, marks : Annotations
-        The labels, and the marks for the viewer's question.
+        The labels, or a grader's own grades, and the marks for the viewer's question.
     """
 
-    def __init__(self, features: FeatureSet, question: str) -> None:
+    def __init__(self, features: FeatureSet, question: str, grader: str | None) -> None:
         root = features.root
         table = MeasuredObjects(root, features.name).read().head(features.rows).rechunk()
         self.catalogue = table.select(name for name in table.columns if not name.startswith("_"))
@@ -43,7 +43,7 @@ class Objects:
         def blank(name: str, dtype: type[pl.DataType]) -> pl.Series:
             return pl.repeat(None, len(table), dtype=dtype, eager=True).alias(name)
 
-        self.labels = Annotations(root, root / "labels", blank("label", pl.String), self.rows_of)
+        self.labels = Annotations(root, root / "labels", blank("label", pl.String), self.rows_of, grader)
         self.marks = Annotations(root, root / "marks" / question, blank("mark", pl.Boolean), self.rows_of)
         self._scores_by_source: dict[str, pl.DataFrame] = {}
 

@@ -25,7 +25,6 @@ from embedder.images.pixels import BadImage
 from embedder.images.render import resize
 from embedder.sources.pictures import Picture
 from store.disk.tables import tidy_positions, write_table
-from store.features.measured_objects import MeasuredObjects
 from store.head_folder.folder import head_path
 from store.messages.errors import DamageError, UserError, check_choice
 
@@ -89,8 +88,7 @@ def _add_list_routes(api: APIRouter, explorer: Explorer) -> None:
     def catalogue(key: str, format: Literal["csv", "fits", "parquet", "ecsv", "vot"] = "csv") -> Response:
         table = tidy_positions(explorer.objects.table(explorer.views[key].rows), also=["label", "mark"])
         path = Path(tempfile.mkdtemp(), f"selection.{format}")
-        features = explorer.features
-        write_table(table, path, MeasuredObjects(features.root, features.name).descriptions())
+        write_table(table, path, *explorer.describe_download())
         return FileResponse(path, filename=path.name, background=BackgroundTask(shutil.rmtree, path.parent))
 
     @api.get("/search")
@@ -148,6 +146,7 @@ def _add_state_routes(api: APIRouter, explorer: Explorer) -> None:
         "refit": learner.refit,
         "rerank": learner.rerank,
         "novelty": learner.score_novelty,
+        "audit": learner.audit_labels,
         "map": learner.draw_map,
     }
 

@@ -7,6 +7,7 @@ import threading
 from functools import partial
 from typing import Self
 
+import polars as pl
 import uvicorn
 from upath import UPath
 
@@ -17,6 +18,8 @@ from embedder.models.names import Weights
 from store.disk.layout import absolute_location, check_name, locate_store
 from store.head_folder.folder import find_head, store_of
 from store.messages.errors import UserError, check_range
+from store.objects.labels import read_grades, unify_spelling
+from store.operations.labels.graders import check_grader
 from store.options.types import Location
 
 __all__ = ["Viewer", "serve"]
@@ -107,6 +110,7 @@ def serve(
     *,
     port: int | None = None,
     question: str = "interesting",
+    grader: str | None = None,
     store: Location | None = None,
     features: str | None = None,
     backbone: Weights = None,
@@ -123,6 +127,9 @@ def serve(
         The port on 127.0.0.1, or 0 for any free one. By default it is 8765, or a free one if that is taken.
     question : str, default 'interesting'
         The name of the set of yes and no marks, as in `rank`.
+    grader : str, optional
+        Save the labels as this person's grades, for `Store.consensus`. The page then shows that person's own
+        grades in place of the labels, and no predictions unless a `head` is named.
     store : str or path, optional
         The store. By default it is the one in ``SKYEMBED_STORE``, or else the only ``*.store`` in the working
         folder.
@@ -145,14 +152,19 @@ def serve(
     True
     """
     check_range("--port", port or 0, 0, 65_535)
-    head = head or _latest_head_on_stored_features(locate_store(store))
+    if grader is None:
+        head = head or _latest_head_on_stored_features(locate_store(store))
     folder = None if head is None else find_head(head, store)
     root = locate_store(store) if folder is None else store_of(folder, store)
     # The paths are made absolute, because a notebook may change its working folder while the viewer runs.
     root = locate_store(absolute_location(root))
     examined = None if folder is None else ExaminedHead.open(absolute_location(folder), root)
     feature_set = features_to_show(root, features, examined)
-    explorer = Explorer(feature_set, check_name(question, "--question"), backbone, device)
+    if grader is not None:
+        grader = unify_spelling(
+            pl.Series([check_grader(grader)]), read_grades(root)["grader"], "grader"
+        ).item()
+    explorer = Explorer(feature_set, check_name(question, "--question"), grader, backbone, device)
     viewer = Viewer(explorer, _listen(port))
     if examined:
         explorer.tasks.start("head", partial(explorer.learner.show_head, examined.folder))

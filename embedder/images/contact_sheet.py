@@ -7,18 +7,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from store.disk.figures import write_figure
+from store.disk.figures import FIGURE_FORMATS, write_figure
+from store.disk.layout import as_path
+from store.disk.tables import TABLE_FORMATS
+from store.messages.errors import UserError, list_names
 from store.options.types import Location
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["SIDE", "Tile", "write_sheet"]
+__all__ = ["SIDE", "Tile", "check_sheet_size", "is_sheet", "write_sheet"]
 
 SIDE = 224
 """The side of one picture. This and the other lengths are in pixels of the sheet."""
 
+_MOST_TILES = 400
 _CAPTION_HEIGHT = 38
+_LINE_HEIGHT = 16
+_MOST_SUBTITLE_LINES = 2
 _GAP = 8
 _DPI = 100
 _ASPECT_RATIO = 1.5  # A sheet has about this many times as many columns as rows.
@@ -40,7 +46,7 @@ class Tile:
     title : str
         The first line of the caption.
     subtitle : str or None
-        The second line of the caption.
+        The second line of the caption, and after a line break a third.
     picture : ndarray, optional
         The RGB picture.
     problem : str
@@ -59,6 +65,23 @@ class Tile:
     padded: bool = False
 
 
+def is_sheet(out: Location | None) -> bool:
+    """Return whether an output's name asks for a picture and not a table, and refuse one that is neither."""
+    if out is None:
+        return False
+    path = as_path(out)
+    formats = (*TABLE_FORMATS, *FIGURE_FORMATS)
+    if path.suffix.lower() not in formats or path.is_dir():
+        raise UserError(f"Cannot write to {out}. Give --out a file name ending in {list_names(formats)}.")
+    return path.suffix.lower() in FIGURE_FORMATS
+
+
+def check_sheet_size(tiles: int) -> None:
+    """Refuse more pictures than one sheet can show."""
+    if tiles > _MOST_TILES:
+        raise UserError(f"A sheet holds {_MOST_TILES} pictures. Ask for fewer, or write a table.")
+
+
 def write_sheet(tiles: list[Tile], out: Location, group_size: int = 1) -> None:
     """Lay the tiles out in rows, each above its caption, and write the sheet to `out`.
 
@@ -70,7 +93,8 @@ def write_sheet(tiles: list[Tile], out: Location, group_size: int = 1) -> None:
     columns = min(len(tiles), groups_per_row * group_size)
     rows = math.ceil(len(tiles) / columns)
     cell_width = SIDE + _GAP
-    cell_height = SIDE + _CAPTION_HEIGHT + _GAP
+    has_third_line = any("\n" in (tile.subtitle or "") for tile in tiles)
+    cell_height = SIDE + _CAPTION_HEIGHT + _GAP + (_LINE_HEIGHT if has_third_line else 0)
     width = columns * cell_width + _GAP
     height = rows * cell_height + _GAP
     figure = Figure(figsize=(width / _DPI, height / _DPI), dpi=_DPI, facecolor=_BACKGROUND_COLOUR)
@@ -89,7 +113,8 @@ def _draw_tile(axes: "Axes", tile: Tile) -> None:
     if tile.padded:
         subtitle = f"padded, {subtitle}" if subtitle else "padded"
     _write_text(axes, 0, -0.02, _shortened(tile.title), _TEXT_COLOUR)
-    _write_text(axes, 0, -0.09, _shortened(subtitle, keep_end=False), _SUBTITLE_COLOUR)
+    for number, line in enumerate(subtitle.split("\n")[:_MOST_SUBTITLE_LINES]):
+        _write_text(axes, 0, -0.09 - 0.07 * number, _shortened(line, keep_end=False), _SUBTITLE_COLOUR)
     if tile.picture is None:
         problem = textwrap.fill(tile.problem, _CHARACTERS_PER_LINE - 2, max_lines=12)
         _write_text(axes, 0.5, 0.5, problem, _PROBLEM_COLOUR, centred=True)

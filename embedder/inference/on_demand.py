@@ -108,11 +108,11 @@ def _report_failures(failures: list[tuple[str, str]], attempted: int) -> None:
 
 
 def _with_recorded_columns(objects: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
-    """Return `objects` with what reading the images showed: `padded`, and positions that were not listed."""
+    """Return `objects` with what reading the images showed: `pixel_hash`, `padded` and any new positions."""
     measured: list[pl.Expr | pl.Series] = [
         pl.coalesce(objects.get_column(name, default=None), records[name]).alias(name)
         for name in ("ra", "dec")
     ]
     if records["padded"].null_count() < len(records):
         measured.append(records["padded"])
-    return objects.drop(PROBLEM, strict=False).with_columns(*measured)
+    return objects.drop(PROBLEM, strict=False).with_columns(*measured, records["pixel_hash"])

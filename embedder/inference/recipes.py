@@ -14,6 +14,7 @@ from embedder.models import names
 from embedder.models.names import Weights
 from store.disk.layout import as_path, is_store, locate_store
 from store.features.recipe import IMPORTED, INT8, ModelRecipe, Recipe, Rendering
+from store.features.recipe_files import read_recipe_file
 from store.features.search_vector import SearchVector
 from store.features.spec import FeatureSpec
 from store.features.stored import FeatureSet, default_feature_name, feature_names
@@ -187,12 +188,15 @@ def rebuild_network(
 def specs_of(like: Location, root: UPath | None = None) -> list[FeatureSpec]:
     """Return the descriptions of the feature sets that `--like` refers to.
 
-    `like` is a store with one feature set or a default one, a path `STORE/features.zarr/NAME`, or a
-    head, which may use several. A head is given by its path, or by its name in the store at `root`.
+    `like` is a store with one feature set or a default one, a path `STORE/features.zarr/NAME`, a
+    bundle's recipe file, or a head, which may use several.
+    A head is given by its path, or by its name in the store at `root`.
     """
     path = as_path(like)
     if root is not None and str(like) in head_names(root) and not is_head(path):
         path = head_path(root, str(like))
+    if path.suffix == ".json" and path.is_file() and not is_head(path.parent):
+        return [read_recipe_file(path)]
     if is_head(path):
         return [spec.without_encodings() for spec in head_specs(path, read_card(path)).values()]
     if path.parent.name == "features.zarr" and path.name in feature_names(path.parent.parent):

@@ -140,7 +140,7 @@ def handle_removed_objects(root: UPath, source: Source, records: pl.DataFrame) -
     moved_ids = ids.filter(keeps_vector & records["pixel_hash"].is_in(present_hashes.implode()))
     labels = read_labels(root).filter(pl.col("id").is_in(moved_ids.implode()), origin=DATASET)
     if len(labels):
-        write_labels(root, labels.with_columns(label=None), DATASET)
+        write_labels(root, labels.select("id", label=None, origin=pl.lit(DATASET)))
         log.warning(
             "%s image(s) have moved, so their old ids lose their labels: %s.",
             len(labels),

@@ -47,7 +47,7 @@ def _print_heads(heads: list[dict[str, Any]]) -> None:
     rows = [
         [
             head["name"],
-            head["kind"],
+            f"{head['kind']}, final" if head["final"] else head["kind"],
             " + ".join(head["features"]),
             head["objects"],
             *(head["metrics"].get(score) for score in scores),

@@ -6,9 +6,9 @@ import typer
 
 from embedder.commands.flags import BackboneFlag, DeviceFlag
 from embedder.sources.options import SourceOptions
-from heads.commands.shared import each_of
+from heads.commands.shared import HeadArgument, TableOrPictureFlag, each_of
 from store.messages.printing import print_json, print_table
-from store.options.flags import JsonFlag, OutFlag, StoreFlag, with_option_flags
+from store.options.flags import JsonFlag, StoreFlag, with_option_flags
 from store.options.values import split_commas
 
 if TYPE_CHECKING:
@@ -21,8 +21,12 @@ _ROWS_SHOWN = 20
 
 @with_option_flags(SourceOptions)
 def command(
-    head: Annotated[str, typer.Argument(help="A head's name in the store, or its folder.")],
-    out: OutFlag = None,
+    head: HeadArgument,
+    out: TableOrPictureFlag = None,
+    readme: Annotated[
+        str | None,
+        typer.Option(help="Also write a CDS ReadMe to this file, and the table as .dat beside it."),
+    ] = None,
     store: StoreFlag = None,
     features: Annotated[
         list[str] | None, typer.Option(help="The feature sets to read.", show_default="those that fit")
@@ -54,6 +58,7 @@ def command(
     **source: Any,
 ) -> None:
     """Write each object's class, calibrated probabilities, prediction set and strangeness."""
+    from embedder.images.contact_sheet import is_sheet
     from heads.predict import predict
 
     table = predict(
@@ -65,6 +70,7 @@ def command(
         cascade=cascade,
         share=share,
         out=out,
+        readme=readme,
         sort=sort,
         ascending=ascending,
         top=top,
@@ -77,6 +83,8 @@ def command(
     shown = table.head(top or _ROWS_SHOWN)
     if json:
         _print_as_json(table, shown, out)
+    elif is_sheet(out):
+        print(f"Wrote {out}")
     elif out:
         print(f"Wrote {len(table):,} predictions to {out}")
     else:
@@ -88,6 +96,7 @@ def _print_as_json(table: "pl.DataFrame", shown: "pl.DataFrame", out: str | None
     from heads.predictors.cascade import ANSWERED_BY, cascade_scores
 
     summary: dict[str, Any] = {"out": out, "objects": len(table)}
+    summary["trained_on"] = int((table["split"] == "train").sum()) if "split" in table else None
     if ANSWERED_BY in table and len(table):
         summary["cascade"] = cascade_scores(table)
     if not out:

@@ -9,8 +9,15 @@ from heads.printing.fit import print_fit
 from store.messages.printing import print_json
 from store.options.values import split_commas
 
-__all__ = ["StoresFlag", "WorkersFlag", "each_of", "print_result"]
+__all__ = ["HeadArgument", "StoresFlag", "TableOrPictureFlag", "WorkersFlag", "each_of", "print_result"]
 
+HeadArgument = Annotated[str, typer.Argument(help="A head's name in the store, or its folder.")]
+TableOrPictureFlag = Annotated[
+    str | None,
+    typer.Option(
+        help="A table to write (.csv, .parquet, .fits, .ecsv, .vot), or a picture (.png, .pdf, .svg)."
+    ),
+]
 StoresFlag = Annotated[
     list[str] | None,
     typer.Option(help="The store. Repeat it to combine several.", show_default="the only *.store here"),

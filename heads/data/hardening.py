@@ -26,14 +26,10 @@ def hardened(data: LabelledData, copies: int, device: str) -> tuple[LabelledData
         return data, data
     log.info("Embedding %d degraded copies of each of %s objects.", copies, f"{len(data.y):,}")
     degraded = [_degraded_copy(part, seed, device) for seed in range(copies) for part in data.parts]
-    augmented = replace(data, parts=[*data.parts, *degraded], y=np.concatenate([data.y] * (copies + 1)))
-    offsets = len(data.y) * np.arange(copies + 1)[:, None]
-
-    def with_copies(indices: np.ndarray) -> np.ndarray:
-        return (offsets + indices).ravel()
-
-    for_assessing = [replace(split, train=with_copies(split.train)) for split in data.splits]
-    for_choosing = [replace(split, val=with_copies(split.val)) for split in for_assessing]
+    y = np.concatenate([data.y] * (copies + 1))
+    augmented = replace(data, parts=[*data.parts, *degraded], y=y, copies=copies)
+    for_assessing = [replace(split, train=augmented.with_copies(split.train)) for split in data.splits]
+    for_choosing = [replace(split, val=augmented.with_copies(split.val)) for split in for_assessing]
     return replace(augmented, splits=for_choosing), replace(augmented, splits=for_assessing)
 
 

@@ -27,6 +27,8 @@ __all__ = [
     "StoreObjects",
     "load_labelled",
     "load_store_objects",
+    "take_rows",
+    "unsplit",
     "with_copy_groups",
 ]
 
@@ -36,6 +38,11 @@ Columns = Mapping[Input, np.ndarray]
 _MOST_CLASSES = 1000
 # Each store caches this many bytes of columns, besides the columns that were last asked for.
 _MOST_CACHED_BYTES = 500_000_000
+
+
+def take_rows(columns: Columns, indices: np.ndarray | slice) -> Columns:
+    """Return the rows at `indices` of every column."""
+    return {item: vectors[indices] for item, vectors in columns.items()}
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,7 @@ class StoreObjects:
 def load_store_objects(root: UPath, features: dict[str, Features], target: Target) -> StoreObjects:
     """Return the objects of a store that have a target, and a vector in every one of the feature sets."""
     feature_sets = list(features.values())
-    catalog_columns = list(target.columns)
+    catalog_columns = target.catalog_columns
     if target.group:
         catalog_columns.append(target.group)
     inputs = [catalog_inputs(root, feature_set.spec) for feature_set in feature_sets]
@@ -120,6 +127,8 @@ class LabelledData:
         Each object's class, as an index into `names`. For numeric targets, a column for each of `names`.
     splits : list of Split
         The indices of the training, validation and test objects in each split.
+    copies : int
+        In a hardened fit, how many degraded copies of all the objects follow the clean ones.
     """
 
     parts: list[StoreObjects]
@@ -127,6 +136,22 @@ class LabelledData:
     names: list[str]
     y: np.ndarray
     splits: list[Split]
+    copies: int = 0
+
+    @property
+    def originals(self) -> int:
+        """The number of objects, without their degraded copies."""
+        return len(self.y) // (self.copies + 1)
+
+    def with_copies(self, indices: np.ndarray) -> np.ndarray:
+        """Return the indices of some clean objects, followed by those of their degraded copies."""
+        return (self.originals * np.arange(self.copies + 1)[:, None] + indices).ravel()
+
+    def in_id_order(self, indices: np.ndarray) -> np.ndarray:
+        """Return indices by part and id, so that a fit does not depend on the order of a store's rows."""
+        return indices[
+            self.table.select("part", "id")[indices].select(pl.arg_sort_by("part", "id")).to_series()
+        ]
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -196,9 +221,16 @@ def load_labelled(parts: list[StoreObjects], target: Target, splits: int) -> Lab
     Each store is split by itself. Its heads are therefore tested on the same objects, and can be compared
     in pairs, whatever other stores it is combined with.
     """
+    data = unsplit(parts, target)
+    splits_by_store = [assign_splits(part.root, part.table, splits, target.group) for part in data.parts]
+    pooled = pool_splits(splits_by_store, [part.table for part in data.parts])
+    return replace(data, splits=without_leakage(pooled, data.table, data.finetuned_on))
+
+
+def unsplit(parts: list[StoreObjects], target: Target) -> LabelledData:
+    """Combine the objects of one or more stores, without giving any of them a side."""
     parts = with_copy_groups(_unify_class_spelling(parts))
-    tables = [part.table for part in parts]
-    objects = pl.concat(tables, how="diagonal_relaxed")
+    objects = pl.concat([part.table for part in parts], how="diagonal_relaxed")
     if target.numeric:
         names = list(target.columns)
         y = np.column_stack([objects[f"y{number}"] for number in range(len(names))])
@@ -206,9 +238,7 @@ def load_labelled(parts: list[StoreObjects], target: Target, splits: int) -> Lab
         names = list(class_counts(objects["label"]))
         _check_number_of_classes(names)
         y = objects["label"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
-    splits_by_store = [assign_splits(part.root, part.table, splits, target.group) for part in parts]
-    data = LabelledData(parts, target, names, y, pool_splits(splits_by_store, tables))
-    return replace(data, splits=without_leakage(data.splits, objects, data.finetuned_on))
+    return LabelledData(parts, target, names, y, splits=[])
 
 
 def with_copy_groups(parts: Sequence[StoreObjects]) -> list[StoreObjects]:

@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
+from heads.data.questions import Question, asked_matrix, vote_counts
+from heads.stats.dirichlet import fractions_of, mean_and_concentration
 from store.features.base import Features
 from store.features.shards import DONE
 from store.features.spec import FeatureSpec
@@ -15,14 +17,27 @@ from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.catalogs.numbers import as_number
 from store.objects.groups import GROUP
-from store.objects.labels import class_counts, unify_spelling, with_labels
+from store.objects.labels import class_counts, picked_ids, read_grades, unify_spelling, with_labels
 from store.objects.sides import FIXED_SPLIT
-from store.objects.splits import STRATUM
+from store.objects.splits import PICKED, STRATUM
 from store.objects.table import find_column, object_columns, read_objects
 
-__all__ = ["Target", "catalog_inputs", "class_names", "fingerprints", "target_rows", "with_vectors"]
+__all__ = [
+    "STANDS_IN",
+    "Target",
+    "catalog_inputs",
+    "class_labels",
+    "class_names",
+    "fingerprints",
+    "target_rows",
+    "with_vectors",
+]
+
+STANDS_IN = "_stands_in"
+"""The column that is true for the unlabelled objects which --unlabelled-as has made a class of."""
 
 _MOST_UNLABELLED = 50_000
+_HAS_TARGETS = "the objects with targets"
 # A column with fractions is taken for classes, such as grades of 1.5 and 2.5, only up to this many values.
 _MOST_GRADES = 20
 # The pattern of the columns in which `with_vectors` gives each feature set's pixel hashes.
@@ -48,6 +63,8 @@ class Target:
         The name of a class that is made of unlabelled objects.
     balanced : bool
         Whether every class gets the same total weight.
+    questions : tuple of Question
+        If the columns hold votes, the questions that they answer. A fit's `y` is then counts of votes.
     """
 
     columns: tuple[str, ...] = ()
@@ -56,6 +73,26 @@ class Target:
     drop: tuple[str, ...] = ()
     unlabelled_as: str | None = None
     balanced: bool = False
+    questions: tuple[Question, ...] = ()
+
+    @property
+    def catalog_columns(self) -> list[str]:
+        """The columns that the targets are read from: `columns`, and any totals of votes."""
+        totals = (question.total for question in self.questions if question.total)
+        return list(dict.fromkeys([*self.columns, *totals]))
+
+    @property
+    def asked(self) -> np.ndarray | None:
+        """For votes, the matrix that says which question each answer belongs to."""
+        return asked_matrix(self.questions) if self.questions else None
+
+    def values(self, y: np.ndarray) -> np.ndarray:
+        """Return what is to be predicted: `y` itself, or for votes their fractions, which may be NaN."""
+        return y if self.asked is None else fractions_of(y, self.asked)
+
+    def estimates(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the estimates of `values` that a numeric model's outputs stand for."""
+        return outputs if self.asked is None else mean_and_concentration(outputs, self.asked)[0]
 
 
 def with_vectors(root: UPath, feature_sets: Sequence[Features], columns: Sequence[str] = ()) -> pl.DataFrame:
@@ -86,12 +123,14 @@ def target_rows(
     and so on.
     """
     root = feature_sets[0].root
-    table = _with_targets(objects, target)
+    table = _with_targets(objects, target).with_columns(pl.col("label").is_null().alias(STANDS_IN))
     counts = class_counts(table["label"])
     if not counts and target.columns:
         raise UserError(
             f"No object has a value in {list_names(target.columns)}. Choose another --label-column."
         )
+    if not counts and len(read_grades(root)):
+        raise UserError(f"{root} has grades, but no labels yet. Combine the grades with `store consensus`.")
     if not counts:
         raise UserError(
             f"{root} has no labels. Add some with `store label TABLE`, or name a column of the catalogue "
@@ -114,13 +153,15 @@ def target_rows(
         sample = _sample_unlabelled(root, table).with_columns(label=pl.lit(target.unlabelled_as))
         left_out["unlabelled"] -= len(sample)
         usable = pl.concat([usable, sample]).sort("row")
-    return usable, left_out
+    # How the store's labels were chosen says nothing about a column of the catalogue.
+    picked = objects["id"].clear() if target.columns else picked_ids(root)
+    return usable.with_columns(pl.col("id").is_in(picked.implode()).alias(PICKED)), left_out
 
 
 def class_names(root: UPath, target: Target) -> list[str]:
     """Return every class that a store has for the target, including those that are to be dropped."""
     objects = with_labels(root, read_objects(root, target.columns))
-    return list(class_counts(_class_labels(objects, target)))
+    return list(class_counts(class_labels(objects, target)))
 
 
 def catalog_inputs(root: UPath, spec: FeatureSpec) -> list[str]:
@@ -135,8 +176,9 @@ def fingerprints(objects: pl.DataFrame, target: Target, inputs: Sequence[Sequenc
 
     `inputs` has, for each feature set, the catalogue columns whose values are hashed too.
     """
-    targets = pl.col(*(target.columns or ["label"]))
-    labelled = objects.filter(pl.all_horizontal(targets.is_not_null()))
+    targets = pl.col(*(target.catalog_columns or ["label"]))
+    is_labelled = pl.any_horizontal if target.questions else pl.all_horizontal
+    labelled = objects.filter(is_labelled(targets.is_not_null()))
     targets_as_text = targets.cast(pl.String).name.prefix("_")
     digests = []
     for hash_column, names in zip(labelled.select(_HASH_COLUMNS).columns, inputs, strict=True):
@@ -150,7 +192,7 @@ def _with_targets(objects: pl.DataFrame, target: Target) -> pl.DataFrame:
     """Return all the objects with their targets, and with the columns that are needed to split them."""
     kept = [name for name in ("row", "id", "ra", "dec", FIXED_SPLIT, "pixel_hash", "done") if name in objects]
     groups = [objects[target.group].cast(pl.String).alias(GROUP)] if target.group else []
-    targets = _numeric_targets(objects, target) if target.numeric else [_class_labels(objects, target)]
+    targets = _numeric_targets(objects, target) if target.numeric else [class_labels(objects, target)]
     table = objects.select(*kept, *groups, *targets)
     if target.columns:
         table = table.with_columns(_strata(table["label"], objects["label"]).alias(STRATUM))
@@ -181,7 +223,7 @@ def _strata(target_labels: pl.Series, store_labels: pl.Series) -> pl.Series:
     return pl.DataFrame({"target": target_labels, "stored": store_labels}).select(stratum).to_series()
 
 
-def _class_labels(objects: pl.DataFrame, target: Target) -> pl.Series:
+def class_labels(objects: pl.DataFrame, target: Target) -> pl.Series:
     """Return each object's class as text, from the store's labels or from the target's column."""
     if len(target.columns) > 1:
         raise UserError(
@@ -204,6 +246,8 @@ def _numeric_targets(objects: pl.DataFrame, target: Target) -> list[pl.Series]:
         float_columns = [name for name, dtype in objects.schema.items() if dtype.is_float()]
         example = float_columns[-1] if float_columns else "z"
         raise UserError(f"Say what to predict with --label-column, as in --label-column {example}.")
+    if target.questions:
+        return _vote_targets(objects, target)
     columns = []
     has_all_targets = pl.repeat(True, len(objects), eager=True)
     for number, name in enumerate(target.columns):
@@ -219,5 +263,13 @@ def _numeric_targets(objects: pl.DataFrame, target: Target) -> list[pl.Series]:
             )
         columns.append(values.alias(f"y{number}"))
         has_all_targets &= usable
-    label = pl.when(has_all_targets).then(pl.lit("the objects with targets"))
+    label = pl.when(has_all_targets).then(pl.lit(_HAS_TARGETS))
+    return [*columns, pl.select(label=label)["label"]]
+
+
+def _vote_targets(objects: pl.DataFrame, target: Target) -> list[pl.Series]:
+    """Return what `_numeric_targets` does for counts of votes. An object needs votes on any one question."""
+    counts = vote_counts(objects, target.questions)
+    columns = [pl.Series(f"y{number}", column) for number, column in enumerate(counts.T)]
+    label = pl.when(pl.Series(counts.sum(axis=1) > 0)).then(pl.lit(_HAS_TARGETS))
     return [*columns, pl.select(label=label)["label"]]

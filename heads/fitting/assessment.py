@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from heads.data.labelled import Columns, LabelledData, StoreObjects
+from heads.data.labelled import LabelledData, StoreObjects, take_rows
+from heads.fitting.calibrating import calibrated, held_out_table
 from heads.fitting.request import FitRequest
 from heads.kinds.base import FittedModel, inputs_of
 from heads.options import OOD_SCORES
-from heads.predictors.classifier import Classifier, Cutoffs
+from heads.predictors.classifier import Classifier
+from heads.predictors.cutoffs import Cutoffs
 from heads.predictors.regressor import Regressor
 from heads.stats.calibration import prediction_sets
 from heads.stats.detection import completeness, detection_scores, recall_at, youden_threshold
@@ -21,14 +23,11 @@ from store.messages.errors import list_names
 from store.messages.log import log
 from store.objects.splits import Split
 
-__all__ = ["Assessment", "assess", "assess_splits", "classifier_scores", "take_rows"]
+__all__ = ["Assessment", "assess", "assess_splits", "classifier_scores"]
 
 # The bootstrap of the rejection scores sorts each sample a thousand times. With more objects than this it
 # would take too long, and the intervals are narrow by then.
 _MOST_RESAMPLED = 10_000
-
-_Subset = tuple[Columns, np.ndarray]
-"""The columns and the true classes or values of a training, validation or test set."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,8 @@ class Assessment:
         unless they were asked for.
     completeness : dict
         For a search among unlabelled objects, the completeness of candidate lists by their length.
+    coverage : float, optional
+        The coverage that the sets or intervals were calibrated for.
     """
 
     predictor: Classifier | Regressor
@@ -55,11 +56,7 @@ class Assessment:
     held_out: pl.DataFrame
     details: dict[str, Any] = field(default_factory=dict)
     completeness: dict[str, float] = field(default_factory=dict)
-
-
-def take_rows(columns: Columns, indices: np.ndarray | slice) -> Columns:
-    """Return the rows at `indices` of every column."""
-    return {item: vectors[indices] for item, vectors in columns.items()}
+    coverage: float | None = None
 
 
 def classifier_scores(classifier: Classifier, probabilities: np.ndarray, y: np.ndarray) -> dict[str, Any]:
@@ -111,48 +108,37 @@ def assess(
     `ood_examples` holds objects that ought to be rejected. With `in_detail`, the result also has confidence
     intervals, scores by class and the confusion matrix.
     """
-    if data.target.numeric:
-        return _assess_regressor(data, split, models, cutoffs, in_detail)
-    return _assess_classifier(data, split, models, cutoffs, ood_examples, in_detail)
+    predictor = calibrated(models, data, split, cutoffs)
+    if isinstance(predictor, Regressor):
+        assessment = _assess_regressor(data, split, predictor, in_detail)
+    else:
+        assessment = _assess_classifier(data, split, predictor, cutoffs, ood_examples, in_detail)
+    return replace(assessment, coverage=cutoffs.coverage)
 
 
-def _train_val_test(data: LabelledData, split: Split, models: list[FittedModel]) -> list[_Subset]:
-    """Return a split's training, validation and test sets, with the columns that the `models` read."""
-    columns = data.columns(inputs_of(models))
-    return [
-        (take_rows(columns, indices), data.y[indices]) for indices in (split.train, split.val, split.test)
-    ]
-
-
-def _assess_regressor(
-    data: LabelledData, split: Split, models: list[FittedModel], cutoffs: Cutoffs, in_detail: bool
-) -> Assessment:
-    (train_columns, _), val, (test_columns, y) = _train_val_test(data, split, models)
-    regressor = Regressor.calibrated(
-        models, data.names, train_columns, val, cutoffs.coverage, cutoffs.false_alarms
-    )
-    estimates = models[0].apply_to_columns(test_columns)
+def _assess_regressor(data: LabelledData, split: Split, regressor: Regressor, in_detail: bool) -> Assessment:
+    intervals = regressor.intervals(take_rows(data.columns(inputs_of(regressor.models)), split.test))
+    truth = regressor.truth(data.y[split.test])
 
     def scores_at(rows: np.ndarray) -> dict[str, float]:
-        return regressor.scores_of(estimates[rows], y[rows])
+        return regressor.scores_of(intervals[rows], truth[rows])
 
-    details = {"intervals": bootstrap_intervals(scores_at, np.arange(len(y)))} if in_detail else {}
-    objects = data.table.select("part", "id")[split.test]
-    truth = pl.DataFrame(y, [f"true_{name}" for name in data.names], orient="row")
-    held_out = objects.hstack(truth).hstack(regressor.table(test_columns))
-    return Assessment(regressor, regressor.scores_of(estimates, y), held_out, details)
+    details = {"intervals": bootstrap_intervals(scores_at, np.arange(len(truth)))} if in_detail else {}
+    held_out = held_out_table(regressor, data, split.test)
+    return Assessment(regressor, regressor.scores_of(intervals, truth), held_out, details)
 
 
 def _assess_classifier(
     data: LabelledData,
     split: Split,
-    models: list[FittedModel],
+    classifier: Classifier,
     cutoffs: Cutoffs,
     ood_examples: StoreObjects | None,
     in_detail: bool,
 ) -> Assessment:
-    train, val, (test_columns, y) = _train_val_test(data, split, models)
-    classifier = Classifier.calibrated(models, data.names, train, val, data.class_weights(split.val), cutoffs)
+    inputs = inputs_of(classifier.models)
+    test_columns = take_rows(data.columns(inputs), split.test)
+    y = data.y[split.test]
     probabilities, test_ood_scores = classifier.assess(test_columns, list(OOD_SCORES) if ood_examples else [])
     scores = classifier_scores(classifier, probabilities, y)
     scores["ece_if_calibrated"] = ece_of_a_calibrated_model(probabilities.max(axis=1))
@@ -179,8 +165,8 @@ def _assess_classifier(
             completeness_by_length = completeness(positives, p_positive[y == unlabelled], population)
 
     if ood_examples:
-        val_columns, _ = val
-        _, example_ood_scores = classifier.assess(ood_examples.columns(inputs_of(models)), list(OOD_SCORES))
+        val_columns = take_rows(data.columns(inputs), split.val)
+        _, example_ood_scores = classifier.assess(ood_examples.columns(inputs), list(OOD_SCORES))
         _, val_ood_scores = classifier.assess(val_columns, list(OOD_SCORES))
         if cutoffs.youden:
             classifier, example_ood_scores = _with_youden_threshold(
@@ -192,8 +178,7 @@ def _assess_classifier(
             samples = [ood_scores[classifier.ood_score] for ood_scores in by_set]
             details["intervals"] |= _rejection_intervals(samples, scores)
 
-    objects = data.table.select("part", "id", "label")[split.test]
-    held_out = objects.hstack(classifier.table(test_columns))
+    held_out = held_out_table(classifier, data, split.test)
     return Assessment(classifier, scores, held_out, details, completeness_by_length)
 
 

@@ -1,6 +1,7 @@
 """Averaging the linear models that a small validation set cannot tell apart. The result is again linear."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,8 +46,8 @@ def blended(models: Sequence[FittedModel], shares: np.ndarray, data: LabelledDat
     )
 
     mean = np.zeros(total_width)
-    weight = np.zeros((len(data.names), total_width))
-    bias = np.zeros(len(data.names))
+    bias = np.zeros(len(models[0].tensors["bias"]))
+    weight = np.zeros((len(bias), total_width))
     for model, share in zip(models, shares, strict=True):
         indices = np.concatenate([indices_by_input[item] for item in model.inputs])
         mean[indices] = model.tensors["mean"]  # The models agree on it, because they share a training set.
@@ -57,5 +58,10 @@ def blended(models: Sequence[FittedModel], shares: np.ndarray, data: LabelledDat
     tensors = {name: np.asarray(values, np.float32) for name, values in arrays.items()}
     # A regressor's bias stays in float64, since a target such as a date may be large beside its spread.
     tensors["bias"] = bias.astype(models[0].tensors["bias"].dtype)
-    count = sum(model.settings.get("blend_of", 1) for model in models)
-    return FittedModel(models[0].kind, inputs, models[0].settings | {"blend_of": count}, tensors)
+    parts = tuple(
+        (float(share / model.temperature * factor), part)
+        for model, share in zip(models, shares, strict=True)
+        for factor, part in model.parts or [(1, replace(model, tensors={}))]
+    )
+    settings = models[0].settings | {"blend_of": len(parts)}
+    return FittedModel(models[0].kind, inputs, settings, tensors, parts=parts)

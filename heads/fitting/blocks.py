@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from heads.data.labelled import LabelledData
-from heads.fitting.assessment import take_rows
+from heads.data.labelled import LabelledData, take_rows
 from heads.fitting.selection import Shortlists
 from heads.stats.metrics import classification_metrics, over_splits
+from heads.stats.regression import errors_by_target, mean_over_targets
 
 __all__ = ["block_scores"]
 
@@ -47,8 +47,8 @@ def _test_scores(
         outputs = model.apply_to_columns(take_rows(data.columns(model.inputs), split.test))
         y = data.y[split.test]
         if data.target.numeric:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                by_split.append({"r2": float(np.mean(1 - ((outputs - y) ** 2).mean(axis=0) / y.var(axis=0)))})
+            r2 = errors_by_target(data.target.estimates(outputs), data.target.values(y))["r2"]
+            by_split.append({"r2": mean_over_targets(r2)})
         else:
             probabilities = softmax(outputs.astype(float) / model.temperature, axis=1)
             scores = classification_metrics(probabilities, y, probabilities > 0, np.ones((1, len(y))))

@@ -42,6 +42,10 @@ def load_training_data(request: FitRequest, features: Mapping[str, Features]) ->
     data = load_labelled(parts, request.target, request.splits)
     if request.cutoffs.positive is not None:
         check_choice("--positive", request.cutoffs.positive, data.names)
+    if request.cutoffs.bounds is not None:
+        _check_within_bounds(data, *request.cutoffs.bounds)
+    if request.cutoffs.redshift and data.y.min() <= -1:
+        raise UserError(f"A redshift cannot be {data.y.min():g}. Blank such values, or leave out --redshift.")
     if request.prior is not None:  # A prior that cannot be read is refused now, and not after the fit.
         true_shares(request.prior, data.names, (np.bincount(data.y) / len(data.y)).tolist())
     return data
@@ -69,6 +73,16 @@ def load_test_stores(request: FitRequest, features: Mapping[str, Features]) -> l
         load_store_objects(root, counterparts_in(root, features, request.device), target)
         for root in request.test_stores
     ]
+
+
+def _check_within_bounds(data: LabelledData, low: float, high: float) -> None:
+    rows, columns = np.nonzero((data.y < low) | (data.y > high))
+    if len(rows):
+        raise UserError(
+            f"{len(rows):,} value(s) lie outside --bounds {low:g},{high:g}. For example, "
+            f"{data.names[columns[0]]} is {data.y[rows[0], columns[0]]:g} for "
+            f"{data.table['id'][int(rows[0])]}. Blank such values, or widen the bounds."
+        )
 
 
 def _check_dropped_classes(request: FitRequest) -> None:

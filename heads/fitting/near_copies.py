@@ -8,7 +8,7 @@ import polars as pl
 
 from heads.data.labelled import LabelledData
 from heads.fitting.assessment import Assessment
-from heads.predictors.regressor import held_out_errors
+from heads.predictors.regressor import Regressor
 from store.objects.groups import COPY
 
 __all__ = ["describe_near_copies", "measure_near_copies"]
@@ -23,9 +23,9 @@ def measure_near_copies(data: LabelledData, fits: Sequence[Assessment]) -> dict[
     for split, fit in zip(data.splits, fits, strict=False):
         has_copy = np.isin(groups[split.test], groups[np.r_[split.train, split.val]])
         counts.append(int(has_copy.sum()))
-        with_copies.append(_score(data, fit.held_out))
+        with_copies.append(_score(fit, fit.held_out))
         if not has_copy.all():
-            without_copies.append(_score(data, fit.held_out.filter(~has_copy)))
+            without_copies.append(_score(fit, fit.held_out.filter(~has_copy)))
     if not any(counts):
         return {}
     return {
@@ -54,8 +54,8 @@ def describe_near_copies(measured: dict[str, Any]) -> str:
     )
 
 
-def _score(data: LabelledData, held_out: pl.DataFrame) -> float:
+def _score(fit: Assessment, held_out: pl.DataFrame) -> float:
     """Return the accuracy of some test predictions, or their RMS error averaged over the targets."""
-    if data.target.numeric:
-        return held_out_errors(held_out, data.names)["rmse"]
+    if isinstance(fit.predictor, Regressor):
+        return fit.predictor.held_out_errors(held_out)["rmse"]
     return float((held_out["prediction"] == held_out["label"]).to_numpy().mean())

@@ -9,6 +9,7 @@ import polars as pl
 
 from heads.data.labelled import LabelledData
 from heads.fitting.assessment import Assessment
+from heads.fitting.final import FinalFit
 from heads.fitting.near_copies import describe_near_copies
 from heads.fitting.result import FitResult
 from heads.fitting.summary import summarise_fit
@@ -16,12 +17,13 @@ from heads.kinds.base import Trial, inputs_of
 from heads.predictors.cascade import Cascade
 from heads.predictors.classifier import Classifier
 from heads.predictors.regressor import Regressor
-from heads.saved.head import Head, save_head
+from heads.saved.head import CrossFit, Head, save_head
 from heads.saved.provenance import provenance
 from store.disk.layout import read_manifest
 from store.features.spec import FeatureSpec
 from store.messages.log import log
 from store.objects.sides import SIDES
+from store.operations.provenance import table_hash
 
 __all__ = ["publish", "required_features"]
 
@@ -34,14 +36,16 @@ def publish(
     trials: list[list[Trial]],
     started: float,
     cascade: Cascade | None = None,
+    final: FinalFit | None = None,
     **extra: Any,
 ) -> FitResult:
-    """Save the first split's predictor in the first store, and return the scores of all splits.
+    """Save the first split's predictor or the `final` one in the first store, and return all splits' scores.
 
     `trials` lists, for each of the predictor's models, what it was chosen among. `started` is the value of
     `time.perf_counter` when the fit began. `extra` holds further fields of the result.
     """
     summary = summarise_fit(kind, data, fits) | extra
+    summary["final"] = final.summary if final else {}
     if summary["near_copies"]:
         log.warning("%s", describe_near_copies(summary["near_copies"]))
     specs = required_features(data, fits[0].predictor)
@@ -51,17 +55,23 @@ def publish(
         **summary,
         **provenance(),
         "fitted": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "coverage": fits[0].coverage,
+        "labels_sha256": _labels_hash(data),
         "stores": dict(zip(store_ids, fingerprints, strict=True)),
     }
     head = Head(
         card=card,
-        predictor=fits[0].predictor,
+        predictor=(final or fits[0]).predictor,
         specs=specs,
         target=data.target,
         trials=trials,
         sides=_with_store_ids(_first_split(data), store_ids),
         held_out=_with_store_ids(_test_predictions(fits), store_ids),
         cascade=cascade,
+        cross_fit=CrossFit(_with_store_ids(final.out_of_fold, store_ids), fits[0].predictor)
+        if final
+        else None,
+        pixel_hashes=_with_store_ids(data.table.select("part", "id", "pixel_hash"), store_ids),
     )
     folder = save_head(data.parts[0].root, name, head)
     return FitResult(head=name, path=str(folder), seconds=round(time.perf_counter() - started, 2), **summary)
@@ -79,6 +89,12 @@ def required_features(data: LabelledData, predictor: Classifier | Regressor) -> 
         if columns:
             specs[name] = features.spec.with_only(columns)
     return specs
+
+
+def _labels_hash(data: LabelledData) -> str:
+    """Return the hash of the ids and the targets that a fit used."""
+    targets = [f"y{number}" for number in range(len(data.names))] if data.target.numeric else ["label"]
+    return table_hash(data.table.select("id", *targets))
 
 
 def _first_split(data: LabelledData) -> pl.DataFrame:

@@ -67,6 +67,8 @@ class FitResult:
         From `auto`: each step that it considered, and what it decided.
     advice : dict
         From `auto`: whether the target was met, which classes fall short, and whether more labels would help.
+    final : dict
+        For a final head, the number of "objects" that it learnt from, and of the cross-fitting's "folds".
     near_copies : dict
         If a stored split parts near copies: in "test_objects", how many have a copy in the other sets of each
         split, and the "metric" as it is "with" and "without" them. That is None if no test object is left.
@@ -95,6 +97,7 @@ class FitResult:
     advice: dict[str, Any] = field(default_factory=dict)
     near_copies: dict[str, Any] = field(default_factory=dict)
     blocks: dict[str, dict[str, Any]] = field(default_factory=dict)
+    final: dict[str, int] = field(default_factory=dict)
 
     def __fspath__(self) -> str:
         return self.path

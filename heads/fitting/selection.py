@@ -66,11 +66,12 @@ def training_rows(
     likeness: np.ndarray | None = None,
 ) -> TrainingRows:
     """Return a split's training and validation sets. `x` is the concatenated `inputs` of all the objects."""
-    train_x = x[split.train]
+    train = data.in_id_order(split.train)
+    train_x = x[train]
     groups = _feature_groups(data, inputs)
     return TrainingRows(
         x=train_x,
-        y=data.y[split.train],
+        y=data.y[train],
         weights=data.class_weights(split.train),
         val_x=x[split.val],
         val_y=data.y[split.val],
@@ -78,7 +79,8 @@ def training_rows(
         backbone=data.features[inputs[0].features].spec.recipe.model.backbone,
         device=device,
         likeness=likeness,
-        scale=relevance_scale(train_x, data.y[split.train], groups) if groups else None,
+        scale=relevance_scale(train_x, data.target.values(data.y[train]), groups) if groups else None,
+        asked=data.target.asked,
     )
 
 
@@ -124,6 +126,16 @@ def fit_candidates(
 def _validated(model: FittedModel, outputs: np.ndarray, data: LabelledData, split: Split) -> Candidate:
     """Score a model by its `outputs` for a split's validation set, on which a classifier is calibrated."""
     val_y = data.y[split.val]
+    if (asked := data.target.asked) is not None:
+        # Each question counts by its votes, and the error is the share of the variance that is left.
+        squared_errors = (data.target.estimates(outputs) - data.target.values(val_y)) ** 2
+        squared_spread = (
+            data.target.values(val_y.sum(axis=0, keepdims=True)) - data.target.values(val_y)
+        ) ** 2
+        votes = val_y @ asked @ asked.T
+        return Candidate(
+            model, float(np.nansum(votes * squared_errors) / (np.nansum(votes * squared_spread) + 1e-30))
+        )
     if data.target.numeric:
         variance = data.y[split.train].var(axis=0) + 1e-30  # A target may be constant in the training set.
         return Candidate(model, float(np.mean((outputs - val_y) ** 2 / variance)))

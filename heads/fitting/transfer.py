@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from heads.data.labelled import LabelledData, StoreObjects, with_copy_groups
+from heads.data.labelled import LabelledData, StoreObjects, take_rows, with_copy_groups
 from heads.data.leakage import IDENTIFYING_COLUMNS, was_trained_on
-from heads.fitting.assessment import Assessment, classifier_scores, take_rows
+from heads.fitting.assessment import Assessment, classifier_scores
 from heads.kinds.base import inputs_of
 from heads.predictors.regressor import Regressor
 from heads.stats.metrics import over_splits

@@ -87,6 +87,11 @@ class TrainingRows:
         The Gram matrix of the classes' prototypes, if a probe is to use prototypes.
     scale : numpy.ndarray, optional
         What `standardiser` is to divide each feature by, where blocks of inputs have been weighed.
+    asked : numpy.ndarray, optional
+        If `y` holds counts of votes, the matrix that says which question each answer belongs to.
+    earlier : Tensors, optional
+        For a final head, which has no validation set: the tensors of a fit with the same settings that had
+        one. A kind that stops early reads from them when to stop.
     """
 
     x: np.ndarray
@@ -99,6 +104,8 @@ class TrainingRows:
     device: str
     likeness: np.ndarray | None = None
     scale: np.ndarray | None = None
+    asked: np.ndarray | None = None
+    earlier: Tensors | None = None
 
     @property
     def outputs(self) -> int:
@@ -114,6 +121,8 @@ class Traits:
     ----------
     predicts_numbers : bool
         Whether it is a regressor, and not a classifier.
+    learns_votes : bool
+        Whether its targets are counts of votes, and its predictions their fractions.
     learns_from_rows : bool
         Whether it looks at the training rows. If not, hardening could teach it nothing.
     differentiable : bool
@@ -126,6 +135,7 @@ class Traits:
     """
 
     predicts_numbers: bool = False
+    learns_votes: bool = False
     learns_from_rows: bool = True
     differentiable: bool = False
     is_linear: bool = False
@@ -175,6 +185,8 @@ class FittedModel:
         Dividing the logits by this calibrates them. The methods below leave that to the caller.
     watched : tuple of Input
         For a model that reads no plain column, the plain ones by which odd images are still rejected.
+    parts : tuple of (float, FittedModel)
+        For a blend, the factor on each model's outputs, and the model without its tensors. It is not saved.
     """
 
     kind: str
@@ -183,6 +195,7 @@ class FittedModel:
     tensors: Tensors
     temperature: float = 1.0
     watched: tuple[Input, ...] = ()
+    parts: tuple[tuple[float, "FittedModel"], ...] = ()
 
     def apply_to_columns(self, columns: Mapping[Input, np.ndarray]) -> np.ndarray:
         """Return the logits or estimates for separate `columns`, which must include the model's inputs."""

@@ -41,12 +41,17 @@ def _train(
     val_y = torch.from_numpy(rows.val_y).to(rows.device)
     weights = None if rows.weights is None else torch.from_numpy(rows.weights).float().to(rows.device)
     network = Perceptron((x.shape[1], hidden, hidden, rows.outputs), rows.device)
-    return network.train(
-        loss=lambda batch: cross_entropy(network(train[batch], dropout), train_y[batch], weights),
-        val_loss=lambda: cross_entropy(network(val), val_y, weights),
-        rows=len(x),
-        rate=learning_rate,
-    )
+
+    def loss(batch: torch.Tensor) -> torch.Tensor:
+        return cross_entropy(network(train[batch], dropout), train_y[batch], weights)
+
+    if rows.earlier is None:
+        tensors = network.train(
+            loss, lambda: cross_entropy(network(val), val_y, weights), len(x), learning_rate
+        )
+    else:
+        tensors = network.train_for(int(rows.earlier["rounds"].item()), loss, len(x), learning_rate)
+    return tensors | {"rounds": np.array([network.rounds], np.float32)}
 
 
 def apply(settings: dict[str, Any], tensors: Tensors, x: np.ndarray) -> np.ndarray:

@@ -1,15 +1,17 @@
 """A calibrated classifier: probabilities, prediction sets and rejection, from one model or an ensemble."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from scipy.special import softmax
 
-from heads.data.labelled import Columns
+from heads.data.labelled import Columns, LabelledData, take_rows
 from heads.kinds.base import FittedModel, inputs_of
 from heads.options import Prior
+from heads.predictors.cutoffs import Cutoffs
 from heads.predictors.short_vectors import short_vectors
 from heads.predictors.uncertainty.explainer import Explainer
 from heads.stats.calibration import fit_temperature, log_probabilities, prediction_sets, set_floors
@@ -18,40 +20,9 @@ from heads.stats.priors import true_shares
 from heads.stats.tensors import Tensors
 from store.messages.errors import UserError
 
-__all__ = ["SET_SEPARATOR", "Classifier", "Cutoffs"]
+__all__ = ["SET_SEPARATOR", "Classifier"]
 
 SET_SEPARATOR = "|"
-
-
-@dataclass(frozen=True)
-class Cutoffs:
-    """The options that decide a head's thresholds.
-
-    Attributes
-    ----------
-    coverage : float
-        How often a prediction set or interval should hold the truth.
-    per_class : bool
-        Whether prediction sets should reach `coverage` in every class, and not only overall.
-    ood_score : str
-        The out-of-distribution score by which objects are rejected.
-    false_alarms : float
-        The share of validation objects that are rejected.
-    youden : bool
-        Whether the rejection threshold is instead set by Youden's J, on out-of-distribution examples.
-    fpr : float
-        The false-positive rate at which the recall of the positive class is read.
-    positive : str, optional
-        The class that is searched for.
-    """
-
-    coverage: float
-    per_class: bool
-    ood_score: str
-    false_alarms: float
-    youden: bool
-    fpr: float
-    positive: str | None
 
 
 @dataclass(frozen=True)
@@ -97,37 +68,49 @@ class Classifier:
     explainer: Explainer | None = None
 
     @classmethod
-    def calibrated(
-        cls,
-        models: list[FittedModel],
-        classes: list[str],
-        train: tuple[Columns, np.ndarray],
-        val: tuple[Columns, np.ndarray],
-        weights: np.ndarray | None,
-        cutoffs: Cutoffs,
+    def uncalibrated(
+        cls, models: list[FittedModel], data: LabelledData, train: np.ndarray, cutoffs: Cutoffs
     ) -> Self:
-        """Return a classifier whose temperature and thresholds are calibrated on the validation set.
-
-        `train` and `val` are each the objects' columns and their classes. `weights` has the weights that
-        balance the classes of the validation set, if the models were trained with balanced classes.
-        """
-        train_columns, train_y = train
-        val_columns, val_y = val
-        reference = OodReference.of(short_vectors(train_columns, inputs_of(models)), train_y)
-        counts = np.bincount(train_y, minlength=len(classes)) if weights is None else np.ones(len(classes))
-        shares = (counts / counts.sum()).tolist()
-        classifier = cls(models, classes, reference.tensors, shares, floors=[], ood_score=cutoffs.ood_score)
-        if len(models) > 1:
-            logits, _ = classifier._logits_and_energy(val_columns)
-            temperature, _ = fit_temperature(logits, val_y, weights)
-            classifier = replace(classifier, temperature=temperature)
-        probabilities, ood_scores = classifier.assess(val_columns, [cutoffs.ood_score])
-        return replace(
-            classifier,
-            floors=set_floors(probabilities, val_y, cutoffs.coverage, per_class=cutoffs.per_class).tolist(),
-            threshold=float(np.quantile(ood_scores[cutoffs.ood_score], 1 - cutoffs.false_alarms)),
-            false_alarms=cutoffs.false_alarms,
+        """Return a classifier that still lacks its `calibration`, of `models` that learnt from `train`."""
+        y = data.y[train]
+        inputs = inputs_of(models)
+        reference = OodReference.of(short_vectors(take_rows(data.columns(inputs), train), inputs), y)
+        counts = (
+            np.ones(len(data.names)) if data.target.balanced else np.bincount(y, minlength=len(data.names))
         )
+        shares = (counts / counts.sum()).tolist()
+        return cls(models, data.names, reference.tensors, shares, floors=[], ood_score=cutoffs.ood_score)
+
+    @classmethod
+    def calibration(
+        cls, held_out: Sequence[tuple[Self, np.ndarray]], data: LabelledData, cutoffs: Cutoffs
+    ) -> dict[str, Any]:
+        """Return the fields that calibrate classifiers. Each comes with objects that it has not seen."""
+        indices = np.concatenate([rows for _, rows in held_out])
+        y = data.y[indices]
+        models = held_out[0][0].models
+        columns = data.columns(inputs_of(models))
+        temperature = 1.0
+        if len(models) > 1:
+            logits = [one._logits_and_energy(take_rows(columns, rows))[0] for one, rows in held_out]
+            temperature, _ = fit_temperature(np.vstack(logits), y, data.class_weights(indices))
+        assessed = [
+            replace(one, temperature=temperature).assess(take_rows(columns, rows), [cutoffs.ood_score])
+            for one, rows in held_out
+        ]
+        probabilities = np.vstack([probabilities for probabilities, _ in assessed])
+        ood_scores = np.concatenate([scores[cutoffs.ood_score] for _, scores in assessed])
+        return {
+            "temperature": temperature,
+            "floors": set_floors(probabilities, y, cutoffs.coverage, per_class=cutoffs.per_class).tolist(),
+            "threshold": float(np.quantile(ood_scores, 1 - cutoffs.false_alarms)),
+            "false_alarms": cutoffs.false_alarms,
+        }
+
+    @property
+    def output_columns(self) -> list[str]:
+        """The columns of `table` that hold the probabilities of the classes."""
+        return [f"p_{name}" for name in self.classes]
 
     def with_prior(self, prior: Prior) -> Self:
         """Return a copy that corrects its probabilities to the true shares of the classes."""
@@ -153,6 +136,19 @@ class Classifier:
     def table(self, columns: Columns) -> pl.DataFrame:
         """Return the objects' predictions, in the columns that `heads predict` writes."""
         probabilities, ood_scores = self.assess(columns, [self.ood_score])
+        answers = self.answers(probabilities)
+        explanations = self.explainer.table(columns, probabilities) if self.explainer else ()
+        return pl.select(
+            *answers[:2],
+            *explanations,
+            *answers[2:],
+            ood_score=pl.Series(ood_scores[self.ood_score]),
+            ood_energy=pl.Series(ood_scores["energy"]),
+            rejected=pl.Series(ood_scores[self.ood_score] > self.threshold),
+        )
+
+    def answers(self, probabilities: np.ndarray) -> list[pl.Series]:
+        """Return `prediction`, `confidence`, each `p_` and `prediction_set`, after applying any prior."""
         sets = prediction_sets(probabilities, np.array(self.floors))
         if self.prior is not None:
             probabilities = probabilities * self.prior / self.shares
@@ -162,17 +158,12 @@ class Classifier:
         names_in_set = [
             pl.when(pl.Series(sets[:, c])).then(pl.lit(name)) for c, name in enumerate(self.classes)
         ]
-        explanations = self.explainer.table(columns, probabilities) if self.explainer else ()
         return pl.select(
             pl.Series("prediction", self.classes).gather(probabilities.argmax(axis=1)),
             pl.Series("confidence", probabilities.max(axis=1)),
-            *explanations,
-            *(pl.Series(f"p_{name}", probabilities[:, c]) for c, name in enumerate(self.classes)),
+            *map(pl.Series, self.output_columns, probabilities.T),
             prediction_set=pl.concat_str(names_in_set, separator=SET_SEPARATOR, ignore_nulls=True),
-            ood_score=pl.Series(ood_scores[self.ood_score]),
-            ood_energy=pl.Series(ood_scores["energy"]),
-            rejected=pl.Series(ood_scores[self.ood_score] > self.threshold),
-        )
+        ).get_columns()
 
     def _logits_and_energy(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
         """Return the log of the models' mean probability, and the mean of their energy scores."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from heads.options import OOD_SCORES
 from heads.printing.tuning import print_tuning
 from heads.printing.uncertainty import print_uncertainty
-from heads.stats.text import BLOCKS_TITLE, blocks_table, columns_text, interval_text, mean_text
+from heads.stats.text import BLOCKS_TITLE, blocks_table, columns_text, interval_text, mean_text, targets_table
 from store.messages.printing import print_table
 
 if TYPE_CHECKING:
@@ -38,6 +38,8 @@ def print_fit(result: "FitResult") -> None:
         _print_matrix(result)
     if result.blocks:
         _print_section(BLOCKS_TITLE, *blocks_table(result.blocks))
+    if not result.per_class and len(result.classes) > 1:
+        _print_section("By target (mean ± std)", *targets_table(result.classes, result.metrics))
     score_names = _test_score_names(result)
     _print_test_scores(result, score_names)
     if result.uncertainty:
@@ -48,6 +50,11 @@ def print_fit(result: "FitResult") -> None:
     for model in result.chosen[0]:
         kind, features, columns, settings = _model_cells(model)
         print(f"Saved model: {kind} on {features}, columns {columns}" + (f", {settings}" if settings else ""))
+    if result.final:
+        print(
+            f"It is final: trained on all {result.final['objects']:,} objects, and calibrated on "
+            f"{result.final['folds']} folds. The scores above are still those of the held-out splits."
+        )
     print(f"Wrote {result.path} in {result.seconds:.1f} s")
 
 
@@ -129,6 +136,8 @@ def _test_score_names(result: "FitResult") -> list[str]:
     def is_shown(name: str) -> bool:
         if name.endswith(OOD_SCORES):
             return name == "ood_auroc_energy"
+        if ":" in name:
+            return False
         if name == "top5_accuracy":
             return len(result.classes) > 5
         return name != "fpr" and not name.startswith(_UNCERTAINTY_PREFIXES)

@@ -17,6 +17,7 @@ from heads.data.leakage import training_sides
 from heads.data.matching import matching_features
 from heads.predictors.cascade import merged
 from heads.saved.head import Head
+from heads.saved.held_out import OUT_OF_FOLD, recognise, with_held_out
 from heads.saved.staleness import staleness
 from store.disk.layout import read_manifest
 from store.features.base import Features
@@ -67,16 +68,20 @@ def on_store(
             yield np.searchsorted(rows, block_rows), columns
 
     predictions = _with_second_stage(head, predictions, share, read_for_second_stage)
-    table = _with_object_columns(objects[rows], predictions, keep)
-
-    if store_id not in head.card["stores"]:
-        if "label" not in table or table["label"].is_null().all():
-            return table.drop("label", strict=False)
-        return table.with_columns(_sides_in_another_store(table, rows, list(sets.values())))
-    if warning := staleness(root, folder.name, head.card):
+    is_fitted_here = store_id in head.card["stores"]
+    objects = objects[rows]
+    if not is_fitted_here:
+        hashes = next(iter(sets.values())).done(["pixel_hash"])
+        objects = objects.with_columns(hashes["pixel_hash"].gather(np.searchsorted(hashes["row"], rows)))
+    elif warning := staleness(root, folder.name, head.card):
         log.warning("%s", warning)
-    sides = head.sides.filter(store=store_id).drop("store")
-    return table.join(sides, on="id", how="left", maintain_order="left")
+    table = _with_object_columns(head, folder.name, objects, predictions, keep, store_id)
+
+    if is_fitted_here or "split" in table:
+        return table
+    if "label" not in table or table["label"].is_null().all():
+        return table.drop("label", strict=False)
+    return table.with_columns(_sides_in_another_store(table, rows, list(sets.values())))
 
 
 def on_dataset(
@@ -115,7 +120,7 @@ def on_dataset(
             yield indices_of(block["id"], objects["id"]).to_numpy(), columns
 
     predictions = _with_second_stage(head, pl.concat(prediction_blocks), share, read_for_second_stage)
-    table = _with_object_columns(objects, predictions, keep)
+    table = _with_object_columns(head, folder.name, objects, predictions, keep, None)
     if "label" in table and table["label"].is_null().all():
         return table.drop("label")
     return table
@@ -129,11 +134,11 @@ def _objects_with_truth(
     True classes are in `label`. A regressor's targets keep their names, and are added to `keep`.
     """
     target = head.target
-    objects = with_labels(root, measured.read([*keep, *target.columns]))
+    objects = with_labels(root, measured.read([*keep, *target.catalog_columns]))
     if not target.columns:
         return objects, keep
     objects = objects.drop("label")  # The store's labels are not what this head predicts.
-    present = [name for name in target.columns if name in objects]
+    present = [name for name in target.catalog_columns if name in objects]
     if target.numeric:
         return objects, [*present, *keep]
     if present:
@@ -180,20 +185,48 @@ def _with_second_stage(
 
 
 def _with_object_columns(
-    objects: pl.DataFrame, predictions: pl.DataFrame, keep: Sequence[str]
+    head: Head,
+    name: str,
+    objects: pl.DataFrame,
+    predictions: pl.DataFrame,
+    keep: Sequence[str],
+    store_id: str | None,
 ) -> pl.DataFrame:
     """Return the objects' ids and positions, then their predictions, then their labels and kept columns.
 
-    A kept column whose name the predictions also use gets the suffix `_catalog`.
+    A kept column whose name the predictions also use gets the suffix `_catalog`. Last comes `split`, in a
+    store that the head `name` was fitted on, or wherever a final head meets its labelled objects.
     """
+    if head.cross_fit is not None:
+        predictions = with_held_out(head, predictions, objects, store_id)
+        sides = predictions["split"]
+    else:
+        sides = head.sides["split"].gather(recognise(head, head.sides, objects, store_id))
+    _report_sides(name, sides)
     wanted = ["label", *keep] if "label" in objects else keep
     reserved = {*predictions.columns, "split"}
     kept = [
-        objects[name].alias(f"{name}_catalog" if name in reserved else name)
-        for name in dict.fromkeys(wanted)
-        if name not in IDENTITY
+        objects[column].alias(f"{column}_catalog" if column in reserved else column)
+        for column in dict.fromkeys(wanted)
+        if column not in IDENTITY
     ]
-    return objects.select(IDENTITY).hstack(predictions).hstack(kept)
+    if store_id in head.card["stores"] or (head.cross_fit is not None and sides.count()):
+        kept.append(sides)
+    return objects.select(IDENTITY).hstack(predictions.drop("split", strict=False)).hstack(kept)
+
+
+def _report_sides(name: str, sides: pl.Series) -> None:
+    """Say how many of the objects the head `name` has trained on."""
+    if trained_on := int((sides == "train").sum()):
+        log.info(
+            "The head %s trained on %s of these %s objects, so its predictions for them mostly repeat their "
+            "labels. A head that is fitted with --final predicts every labelled object out of fold.",
+            name,
+            f"{trained_on:,}",
+            f"{len(sides):,}",
+        )
+    if out_of_fold := int((sides == OUT_OF_FOLD).sum()):
+        log.info("The predictions for %s labelled objects are out of fold.", f"{out_of_fold:,}")
 
 
 def _sides_in_another_store(table: pl.DataFrame, rows: np.ndarray, sets: list[Features]) -> pl.Series:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from heads.data.questions import Question
 from heads.data.targets import Target
 from heads.kinds.base import FittedModel, Input, Trial
 from heads.predictors.cascade import Cascade
@@ -21,6 +22,7 @@ from heads.predictors.regressor import Regressor
 from heads.predictors.uncertainty.estimator import Estimator
 from heads.predictors.uncertainty.explainer import Explainer
 from heads.predictors.uncertainty.formulas import Boundary
+from heads.predictors.votes import VoteRegressor
 from heads.stats.tensors import Tensors
 from store.head_folder.folder import decode_specs, encode_specs
 
@@ -48,6 +50,7 @@ def encode_target(target: Target) -> Json:
         "drop": target.drop,
         "unlabelled_as": target.unlabelled_as,
         "balanced": target.balanced,
+        **({"questions": _encode_questions(target.questions)} if target.questions else {}),
     }
 
 
@@ -60,6 +63,7 @@ def decode_target(saved: Json) -> Target:
         drop=tuple(saved["drop"]),
         unlabelled_as=saved["unlabelled_as"],
         balanced=saved["balanced"],
+        questions=_decode_questions(saved.get("questions", ())),
     )
 
 
@@ -84,6 +88,12 @@ def encode_predictor(predictor: Classifier | Regressor) -> tuple[Json, bytes]:
             "threshold": predictor.threshold,
             "false_alarms": predictor.false_alarms,
         }
+        groups["spread"] = predictor.spread
+        if predictor.bounds is not None:
+            saved["bounds"] = list(map(str, predictor.bounds))  # JSON has no infinity.
+        if isinstance(predictor, VoteRegressor):
+            saved |= {"questions": _encode_questions(predictor.questions), "voters": predictor.voters}
+            saved["margins"] = [min(margin, 0) for margin in predictor.margins]
     else:
         saved |= {
             "classes": predictor.classes,
@@ -105,13 +115,20 @@ def decode_predictor(saved: Json, weights: bytes) -> Classifier | Regressor:
     groups = _decode_tensors(weights)
     models = _decode_models(saved["models"], "model", groups)
     if "targets" in saved:
-        return Regressor(
+        regressor = Regressor(
             models=models,
             targets=saved["targets"],
             reference=groups["reference"],
             margins=saved["margins"],
             threshold=saved["threshold"],
             false_alarms=saved["false_alarms"],
+            spread=groups.get("spread", {}),
+            bounds=list(map(float, saved["bounds"])) if "bounds" in saved else None,
+        )
+        if "questions" not in saved:
+            return regressor
+        return VoteRegressor(
+            **vars(regressor), questions=_decode_questions(saved["questions"]), voters=saved["voters"]
         )
     return Classifier(
         models=models,
@@ -208,6 +225,20 @@ def _decode_models(saved: Sequence[Json], prefix: str, groups: TensorGroups) -> 
         )
         for number, entry in enumerate(saved)
     ]
+
+
+def _encode_questions(questions: Iterable[Question]) -> list[Json]:
+    return [
+        {"name": question.name, "answers": question.answers, "after": question.after, "total": question.total}
+        for question in questions
+    ]
+
+
+def _decode_questions(saved: Iterable[Json]) -> tuple[Question, ...]:
+    return tuple(
+        Question(entry["name"], tuple(entry["answers"]), tuple(entry["after"]), entry["total"])
+        for entry in saved
+    )
 
 
 def _encode_inputs(inputs: Iterable[Input]) -> list[list[str]]:

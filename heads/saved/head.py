@@ -28,12 +28,31 @@ from store.head_folder.card import CARD, read_head_files
 from store.head_folder.folder import adaptation_files, head_specs, replace_head, with_adaptations_in
 from store.messages.errors import DamageError
 
-__all__ = ["Head", "load_head", "save_head"]
+__all__ = ["CrossFit", "Head", "load_head", "save_head"]
 
 _WEIGHTS = "weights.safetensors"
 _CASCADE_WEIGHTS = "cascade.safetensors"
 _SIDES = "split.parquet"
 _HELD_OUT = "held_out.parquet"
+_PIXEL_HASHES = "pixel_hashes.parquet"
+_OUT_OF_FOLD = "out_of_fold.parquet"
+_SCORED_WEIGHTS = "scored.safetensors"
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """What a final head has besides its predictor, which has seen every label.
+
+    Attributes
+    ----------
+    out_of_fold : polars.DataFrame
+        For every labelled object, the predictions of a model that did not train on it.
+    scored : Classifier or Regressor
+        The first split's predictor, which has not seen that split's test set.
+    """
+
+    out_of_fold: pl.DataFrame
+    scored: Classifier | Regressor
 
 
 @dataclass(frozen=True)
@@ -45,7 +64,7 @@ class Head:
     card : dict
         The scores and the provenance, as plain data.
     predictor : Classifier or Regressor
-        The calibrated model of the first split.
+        The calibrated model of the first split, or in a final head that of all labels.
     specs : dict
         The recipe and the columns of each feature set that it reads, by the set's name in training.
     target : Target
@@ -58,6 +77,10 @@ class Head:
         The predictions for the test set of every split.
     cascade : Cascade, optional
         For a fine-tuned head, the probe that can answer for the easy objects.
+    cross_fit : CrossFit, optional
+        For a final head, its out-of-fold predictions.
+    pixel_hashes : polars.DataFrame, optional
+        The hash of each labelled object's pixels, by which it is recognised outside its store.
     """
 
     card: dict[str, Any]
@@ -68,6 +91,14 @@ class Head:
     sides: pl.DataFrame
     held_out: pl.DataFrame
     cascade: Cascade | None = None
+    cross_fit: CrossFit | None = None
+    pixel_hashes: pl.DataFrame | None = None
+
+    def as_scored(self) -> Self:
+        """Return the head with the first split's predictor, which can be tried on that split's test set."""
+        if self.cross_fit is None:
+            return self
+        return replace(self, predictor=self.cross_fit.scored, cross_fit=None)
 
     def first_stage(self, share: float | None) -> Self:
         """Return the head that answers first: the probe if a cascade's `share` is given, or else this one."""
@@ -90,6 +121,11 @@ def save_head(root: UPath, name: str, head: Head) -> UPath:
     card["predictor"], files[_WEIGHTS] = encode_predictor(head.predictor)
     if head.cascade is not None:
         card["cascade"], files[_CASCADE_WEIGHTS] = encode_cascade(head.cascade)
+    if head.cross_fit is not None:
+        card["scored_predictor"], files[_SCORED_WEIGHTS] = encode_predictor(head.cross_fit.scored)
+        files[_OUT_OF_FOLD] = _as_parquet(head.cross_fit.out_of_fold)
+    if head.pixel_hashes is not None:
+        files[_PIXEL_HASHES] = _as_parquet(head.pixel_hashes)
     files |= adaptation_files([*head.specs.values(), *head.cascade_probe().specs.values()])
     return replace_head(root, name, card, files, head.specs)
 
@@ -107,6 +143,8 @@ def load_head(folder: UPath) -> Head:
             sides=pl.read_parquet(files[_SIDES]),
             held_out=pl.read_parquet(files[_HELD_OUT]),
             cascade=_load_cascade(folder, card, files) if "cascade" in card else None,
+            cross_fit=_load_cross_fit(card, files) if _OUT_OF_FOLD in files else None,
+            pixel_hashes=pl.read_parquet(files[_PIXEL_HASHES]) if _PIXEL_HASHES in files else None,
         )
     except (KeyError, TypeError) as error:
         raise DamageError(
@@ -119,6 +157,11 @@ def load_head(folder: UPath) -> Head:
 def _load_cascade(folder: UPath, card: dict[str, Any], files: dict[str, bytes]) -> Cascade:
     cascade = decode_cascade(card["cascade"], files[_CASCADE_WEIGHTS])
     return replace(cascade, specs=with_adaptations_in(folder, card, cascade.specs))
+
+
+def _load_cross_fit(card: dict[str, Any], files: dict[str, bytes]) -> CrossFit:
+    scored = decode_predictor(card["scored_predictor"], files[_SCORED_WEIGHTS])
+    return CrossFit(pl.read_parquet(files[_OUT_OF_FOLD]), scored)
 
 
 def _as_parquet(table: pl.DataFrame) -> bytes:

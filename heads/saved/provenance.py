@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import wraps
+from numbers import Number
 from typing import Any, ParamSpec, TypeVar
 
 from upath import UPath
@@ -35,6 +36,8 @@ _LIBRARIES = (
 _REPEATED = ("store", "features")
 # These parameters are arguments on the command line, and have no flag.
 _POSITIONAL = ("kind", "config", "head")
+
+_LONGEST_LIST = 1000
 
 _command: ContextVar[str | None] = ContextVar("command", default=None)
 
@@ -74,10 +77,11 @@ def _as_text(value: Any) -> str:
     if isinstance(value, Mapping):
         return ",".join(f"{key}={item}" for key, item in value.items())
     if isinstance(value, list | tuple):
-        return ",".join(map(_as_text, value))
+        return ",".join(map(_as_text, value)) if len(value) <= _LONGEST_LIST else "<list>"
     if isinstance(value, os.PathLike) and not isinstance(value, UPath):
         return os.fspath(value)
-    return str(value)
+    # Images or a table in memory cannot be typed.
+    return str(value) if isinstance(value, str | UPath | Number) else f"<{type(value).__name__}>"
 
 
 def recorded(command: str, *repeated: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
@@ -111,9 +115,9 @@ def _non_default_arguments(
     parameters = inspect.signature(function).parameters
     given = dict(zip(parameters, args, strict=False)) | kwargs
     defaults = {
-        name: str(parameter.default) for name, parameter in parameters.items() if name not in _POSITIONAL
+        name: _as_text(parameter.default) for name, parameter in parameters.items() if name not in _POSITIONAL
     }
-    return {name: value for name, value in given.items() if str(value) != defaults.get(name)}
+    return {name: value for name, value in given.items() if _as_text(value) != defaults.get(name)}
 
 
 def provenance() -> dict[str, Any]:

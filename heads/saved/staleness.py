@@ -31,7 +31,7 @@ def staleness(root: UPath, name: str, card: Mapping[str, Any]) -> str | None:
         inputs.append(catalog_inputs(root, spec))
     target = decode_target(card["target"])
     try:
-        objects = with_vectors(root, feature_sets, [*target.columns, *chain(*inputs)])
+        objects = with_vectors(root, feature_sets, [*target.catalog_columns, *chain(*inputs)])
         if fingerprints(objects, target, inputs) == saved_fingerprints:
             return None
     except UserError:

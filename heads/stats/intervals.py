@@ -7,7 +7,7 @@ import numpy as np
 
 from heads.stats.metrics import class_scores, classification_metrics, ece
 
-__all__ = ["bootstrap_intervals", "classification_details", "ece_of_a_calibrated_model"]
+__all__ = ["bootstrap_intervals", "classification_details", "ece_of_a_calibrated_model", "wilson_interval"]
 
 _BOOTSTRAP_DRAWS = 1000
 _ECE_SIMULATIONS = 100
@@ -61,16 +61,16 @@ def classification_details(
 
     intervals = {name: _percentile_interval(values) for name, values in overall.items()}
     intervals["ece"] = _ece_interval(overall["ece"])
-    intervals["accuracy"] = _wilson_interval(predicted == y)
-    intervals["coverage"] = _wilson_interval(covered)
+    intervals["accuracy"] = wilson_interval(predicted == y)
+    intervals["coverage"] = wilson_interval(covered)
     per_class = {
         name: {
             "objects": int((y == c).sum()),
-            "recall": _wilson_interval(predicted[y == c] == c),
-            "precision": _wilson_interval(y[predicted == c] == c),
+            "recall": wilson_interval(predicted[y == c] == c),
+            "precision": wilson_interval(y[predicted == c] == c),
             "f1": _percentile_interval(by_class["f1"][:, c]),
             "auc": _percentile_interval(by_class["auc"][:, c]),
-            "coverage": _wilson_interval(covered[y == c]),
+            "coverage": wilson_interval(covered[y == c]),
         }
         for c, name in enumerate(classes)
     }
@@ -113,7 +113,7 @@ def _ece_interval(values: np.ndarray) -> _Estimate:
     return estimate
 
 
-def _wilson_interval(successes: np.ndarray) -> _Estimate:
+def wilson_interval(successes: np.ndarray) -> _Estimate:
     """Return the share of true values in `successes`, with Wilson's 95% interval."""
     from scipy.stats import binomtest
 

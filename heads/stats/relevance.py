@@ -59,7 +59,8 @@ def relevance_scale(x: np.ndarray, y: np.ndarray, groups: Sequence[FeatureGroup]
         factors.append((centred[sample] - centred[sample].mean(axis=0)) / size)
 
     targets = np.equal.outer(y[sample], np.unique(y[sample])) if has_classes else y[sample]
-    targets = targets - targets.mean(axis=0)
+    is_known = ~np.isnan(targets)  # A target that is NaN counts as average.
+    targets = np.where(is_known, targets - np.nansum(targets, axis=0) / is_known.sum(axis=0).clip(1), 0)
     spread = np.sqrt(targets.var(axis=0).mean() if has_classes else targets.var(axis=0))
     weights = _best_weights(factors, targets / np.where(spread > 0, spread, 1))
     for group, weight in zip(groups, weights / weights.sum(), strict=True):

@@ -15,6 +15,7 @@ from heads.data.labelled import LabelledData, StoreObjects, load_labelled
 from heads.fitting.loading import load_ood_examples, load_test_stores, load_training_data
 from heads.fitting.request import FitRequest
 from heads.fitting.trials import check_settings
+from heads.kinds.base import Traits
 from heads.tuning.frozen_probes import FrozenProbes
 from heads.tuning.plans import Plan, parse_amount
 from heads.tuning.training.pictures import TrainingPictures
@@ -31,12 +32,17 @@ def request_for(store: Any, plan: Plan, options: Mapping[str, Any]) -> FitReques
     """Return the checked options for fitting the probes that a fine-tuning starts from and is scored by."""
     if options.get("splits") not in (None, 1):
         raise UserError("Fine-tuning uses the first split only. Leave out --splits.")
+    if options.get("final"):
+        raise UserError(
+            "A head that may be fine-tuned cannot be --final, since that would take six trainings. Leave it "
+            "out, or use `heads fit probe --final` on frozen features."
+        )
     if options.get("inputs"):
         raise UserError("Fine-tuning reads only the images. Leave out --inputs.")
     class_weight = options.get("class_weight") or ("balanced" if plan.balanced else "none")
     # Here the learning rate is the backbone's, so the probes must not get it.
     fit_options = {**options, "splits": 1, "class_weight": class_weight, "learning_rate": None}
-    return FitRequest.from_options(store, fit_options, numeric=False)
+    return FitRequest.from_options(store, fit_options, Traits())
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import polars as pl
 from embedder.models.backbone import Backbone
 from embedder.models.exporting import export_backbone, trained_on
 from embedder.models.names import short_name
-from heads.data.labelled import LabelledData
-from heads.fitting.assessment import Assessment, assess, assess_splits, take_rows
+from heads.data.labelled import LabelledData, take_rows
+from heads.fitting.assessment import Assessment, assess, assess_splits
 from heads.fitting.loading import load_ood_examples, load_test_stores
 from heads.fitting.publishing import publish, required_features
 from heads.fitting.request import FitRequest

@@ -100,6 +100,11 @@ def _check_request(request: FitRequest, features: list[str], options: UegmcOptio
             "uegmc has one base. Name it with --features, and the other feature sets with "
             "--tiny, --large and --pretraining."
         )
+    if request.final:
+        raise UserError(
+            "A uegmc head cannot be --final: it learns where its probe goes wrong, and is tested on objects "
+            "that neither has seen. Use `heads fit probe --final` for the catalogue."
+        )
     if request.prior is not None:
         raise UserError("--prior would make error_risk wrong. Leave it out, or use `heads fit probe`.")
     if curves_file := options["curves"]:

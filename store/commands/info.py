@@ -26,6 +26,9 @@ def command(store: StoreFlag = None, json: JsonFlag = False) -> None:
     if len(result["features"]) > 1 and result["default_features"]:
         print(f"Default feature set: {result['default_features']}")
     print(f"Heads: {list_names(result['heads']) or 'none'}")
+    if result["graders"]:
+        graders = [f"{name} ({count:,})" for name, count in result["graders"].items()]
+        print(f"Graders: {list_names(graders)}")
     if result["marks"]:
         questions = [f"{name} ({count:,})" for name, count in result["marks"].items()]
         print(f"Marks: {list_names(questions)}")

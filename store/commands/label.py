@@ -21,6 +21,18 @@ def command(
         str | None, typer.Option(help="Match by position within this angle, as in 2arcsec.")
     ] = None,
     value: Annotated[str | None, typer.Option(help="Give every row this label.")] = None,
+    grader: Annotated[
+        str | None, typer.Option(help="Keep the labels as this person's grades, for `store consensus`.")
+    ] = None,
+    grader_column: Annotated[
+        str | None, typer.Option(help="The column that says whose grade each row is.")
+    ] = None,
+    train_only: Annotated[
+        bool,
+        typer.Option(
+            "--train-only", help="Never test on these objects, as when a head's ranking picked them."
+        ),
+    ] = False,
     out: Annotated[
         str | None, typer.Option("--unmatched", help="Write the rows that match nothing to this table.")
     ] = None,
@@ -45,6 +57,9 @@ def command(
         table,
         match=match,
         value=value,
+        grader=grader,
+        grader_column=grader_column,
+        train_only=train_only,
         id_column=id_column,
         file_column=file_column,
         label_column=label_column,
@@ -64,7 +79,10 @@ def command(
     if json:
         print_json({**vars(result), "unmatched": len(unmatched), "examples": shown.to_dicts()})
         return
-    written = f"{result.changed - result.replaced:,} new and {result.replaced:,} changed label(s)"
+    written = f"{result.changed - result.replaced:,} new and {result.replaced:,} changed "
+    written += "label(s)" if grader is None and grader_column is None else "grade(s)"
+    if train_only:
+        written += ", for training only"
     if out:
         written += f", and {out}"
     print(

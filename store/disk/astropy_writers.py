@@ -2,13 +2,14 @@
 
 import io
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from store.disk.column_forms import Descriptions, lists_as_text
+from store.disk.column_forms import Descriptions, Provenance, as_printable_ascii, lists_as_text
 from store.disk.files import WRITTEN_BY
 from store.messages.errors import UserError, list_names
 from store.messages.libraries import silent_astropy
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 __all__ = ["write_ecsv", "write_fits", "write_votable"]
 
 _MOST_FITS_COLUMNS = 999
+# The text formats are written this many rows at a time, because astropy needs kilobytes of memory for each.
+_ROWS_PER_BLOCK = 20_000
 # A FITS header's value has room for this many characters, of which an apostrophe takes two.
 _LONGEST_FITS_VALUE = 68
 # FITS would take a signed byte for a logical value, and a VOTable has none of these types.
@@ -33,17 +36,43 @@ _WIDER_TYPES: dict[Any, Any] = {
 }
 
 
-def write_ecsv(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions) -> None:
+def write_ecsv(
+    table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions, provenance: Provenance
+) -> None:
     """Write a table as ECSV."""
-    buffer = io.StringIO()
-    with silent_astropy():
-        _as_astropy(table, "ecsv", descriptions).write(buffer, format="ascii.ecsv")
-    file.write(_quote_leading_hashes(buffer.getvalue()).encode())
+    for number, block in enumerate(_blocks(table)):
+        buffer = io.StringIO()
+        with silent_astropy():
+            converted = _as_astropy(block, "ecsv", descriptions)
+            converted.meta.update(provenance)
+            converted.write(buffer, format="ascii.ecsv")
+        text = buffer.getvalue()
+        if number == 0:
+            with silent_astropy():
+                converted[:0].write(empty := io.StringIO(), format="ascii.ecsv")
+            header = empty.getvalue()
+            file.write(header.encode())
+        # astropy does not quote a row's first value if it starts with #, and then reads it as a comment.
+        file.write(re.sub(r"^#\S*", r'"\g<0>"', text[len(header) :], flags=re.MULTILINE).encode())
 
 
-def write_votable(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions) -> None:
+def write_votable(
+    table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions, provenance: Provenance
+) -> None:
     """Write a table as a VOTable."""
-    from astropy.io.votable.tree import Field, Resource, TableElement, VOTableFile
+    ending = b""
+    for number, block in enumerate(_blocks(table)):
+        document = _votable(block, descriptions, provenance)
+        start = document.index(b"<TABLEDATA>") + len(b"<TABLEDATA>") if number else 0
+        end = document.rindex(b"</TABLEDATA>") if len(block) else len(document)
+        file.write(document[start:end])
+        ending = document[end:]
+    file.write(ending)
+
+
+def _votable(table: pl.DataFrame, descriptions: Descriptions, provenance: Provenance) -> bytes:
+    """Return a VOTable, in which text may have any length, so that its header suits further rows too."""
+    from astropy.io.votable.tree import Field, Info, Resource, TableElement, VOTableFile
 
     buffer = io.BytesIO()
     with silent_astropy():
@@ -52,14 +81,26 @@ def write_votable(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: De
         document = VOTableFile()
         element = TableElement(document)
         element.fields.extend(Field.from_table_column(document, column) for column in converted.itercols())
+        for field in element.fields:
+            if field.datatype in ("char", "unicodeChar"):
+                field.arraysize = "*"
         element.array = np.ma.array(converted.as_array())
+        element.infos.extend(Info(name=key, value=text) for key, text in provenance.items())
         document.resources.append(Resource())
         document.resources[0].tables.append(element)
         document.to_xml(buffer)
-    file.write(buffer.getbuffer())
+    return buffer.getvalue()
 
 
-def write_fits(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions) -> None:
+def _blocks(table: pl.DataFrame) -> Iterable[pl.DataFrame]:
+    """Return a table's rows in blocks, whose columns all have the same types. An empty table is one block."""
+    portable = pl.DataFrame([_in_portable_type(column) for column in table])
+    return portable.iter_slices(_ROWS_PER_BLOCK) if len(table) else [portable]
+
+
+def write_fits(
+    table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions, provenance: Provenance
+) -> None:
     """Write a table as FITS. A name that is too long for FITS is cut, and stands whole in its description."""
     from astropy.io import fits
 
@@ -75,10 +116,13 @@ def write_fits(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descr
             described = descriptions.get(name, {})
             if "unit" in described:
                 hdu.columns[number - 1].unit = _fits_unit(described["unit"])
-            comments = [name] if fits_name != _as_printable_ascii(name) else []
+            comments = [name] if fits_name != as_printable_ascii(name) else []
             comments += [described["description"]] if "description" in described else []
             if comments:
-                hdu.header[f"TCOMM{number}"] = _as_printable_ascii(": ".join(comments))
+                hdu.header[f"TCOMM{number}"] = as_printable_ascii(": ".join(comments))
+            if "ucd" in described:
+                hdu.header[f"TUCD{number}"] = as_printable_ascii(described["ucd"])
+        hdu.header.update({key.upper(): as_printable_ascii(text) for key, text in provenance.items()})
         primary = fits.PrimaryHDU(header=fits.Header({"COMMENT": f"This table was {WRITTEN_BY}."}))
         buffer = io.BytesIO()
         fits.HDUList([primary, hdu]).writeto(buffer)
@@ -87,7 +131,7 @@ def write_fits(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descr
 
 def _fits_names(names: list[str]) -> dict[str, str]:
     """Return the name that each column has in a FITS file."""
-    fits_names = {name: _as_printable_ascii(name) for name in names}
+    fits_names = {name: as_printable_ascii(name) for name in names}
     too_long = [name for name in names if len(fits_names[name].replace("'", "''")) > _LONGEST_FITS_VALUE]
     for number, name in enumerate(too_long, 1):
         suffix = f"~{number}"
@@ -105,7 +149,7 @@ def _fits_unit(unit: str) -> str:
 
     with suppress(ValueError):
         return units.Unit(unit).to_string("fits")
-    return _as_printable_ascii(unit).replace("'", "")[:_LONGEST_FITS_VALUE]
+    return as_printable_ascii(unit).replace("'", "")[:_LONGEST_FITS_VALUE]
 
 
 def _as_astropy(table: pl.DataFrame, format: str, descriptions: Descriptions) -> "Table":
@@ -119,8 +163,8 @@ def _as_astropy(table: pl.DataFrame, format: str, descriptions: Descriptions) ->
         column.description = described.get("description")
         if "unit" in described:
             column.unit = units.Unit(described["unit"], parse_strict="silent")
-        if format == "votable" and series.name in ("ra", "dec"):
-            column.meta["ucd"] = f"pos.eq.{series.name};meta.main"
+        if "ucd" in described:
+            column.meta["ucd"] = described["ucd"]
         columns.append(column)
     return Table(columns, copy=False)
 
@@ -150,20 +194,12 @@ def _astropy_column(column: pl.Series, format: str) -> "Column":
     elif column.dtype.is_integer() or column.dtype == pl.Boolean:
         data = column.fill_null(strategy="zero").to_numpy()
     else:
-        data = np.array(lists_as_text(column).cast(pl.String).fill_null("").to_list(), dtype=str)
-        if format == "fits":
-            data = np.strings.encode(data, "utf-8")
+        text = lists_as_text(column).cast(pl.String).fill_null("")
+        data = (
+            np.array(text.cast(pl.Binary).to_list(), bytes)
+            if format == "fits"
+            else np.array(text.to_list(), str)
+        )
     if missing.any() and data.ndim == 1:
         return MaskedColumn(data, column.name, mask=missing)
     return Column(data, column.name)
-
-
-def _as_printable_ascii(name: str) -> str:
-    """Return a name with backslash escapes for all but printable ASCII, which is all a FITS header holds."""
-    return re.sub(r"[^ -~]", lambda match: ascii(match[0])[1:-1], name)
-
-
-def _quote_leading_hashes(ecsv: str) -> str:
-    """Quote a row's first value if it starts with #. astropy does not, and then reads it as a comment."""
-    header = re.split(r"^(?!#)", ecsv, maxsplit=1, flags=re.MULTILINE)[0]
-    return header + re.sub(r"^#\S*", r'"\g<0>"', ecsv[len(header) :], flags=re.MULTILINE)

@@ -1,5 +1,6 @@
 """Writing a table of results in the format that its file name asks for."""
 
+import importlib.metadata
 import io
 import json
 from collections.abc import Callable, Sequence
@@ -9,19 +10,21 @@ import polars as pl
 from upath import UPath
 
 from store.disk.astropy_writers import write_ecsv, write_fits, write_votable
-from store.disk.column_forms import Descriptions, lists_as_text
+from store.disk.column_forms import Descriptions, Provenance, lists_as_text
 from store.disk.files import atomic_write
 from store.disk.layout import as_path
+from store.disk.meanings import describe_all
 from store.messages.errors import UserError, list_names
 from store.options.types import Location
 
-__all__ = ["FORMULA", "TABLE_FORMATS", "check_out", "tidy_positions", "write_table"]
+__all__ = ["FORMULA", "TABLE_FORMATS", "check_out", "creator", "csv_content", "tidy_positions", "write_table"]
 
 # A spreadsheet runs text that starts like this as a formula, unless an apostrophe comes first. Text that
 # already has apostrophes there gets one more, so that a reader can always take exactly one off.
 FORMULA = r"'*[=+\-@\t\r]"
 _NUMBER = r"^[+-]?\d+\.?\d*$"
 _CSV_ROWS_PER_BLOCK = 20_000
+_PARQUET_ROWS_PER_GROUP = 250_000
 
 
 def _escape_formulas(column: pl.Series) -> pl.Series:
@@ -32,8 +35,10 @@ def _escape_formulas(column: pl.Series) -> pl.Series:
     return ("'" + column).zip_with(is_formula.fill_null(False), column).alias(column.name)
 
 
-def _write_csv(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions) -> None:
-    """Write a table as CSV, which has no place for the `descriptions`."""
+def _write_csv(
+    table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions, provenance: Provenance
+) -> None:
+    """Write a table as CSV, which has no place for the `descriptions` or the `provenance`."""
     header = _escape_formulas(pl.Series(table.columns)).to_list()
     # Unquoted, a row that starts with # would be read back as a comment.
     first_column = lists_as_text(table[:, 0]).cast(pl.String)
@@ -46,24 +51,32 @@ def _write_csv(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descr
         file.write(escaped.write_csv(include_header=start == 0, quote_style=quote_style).encode())
 
 
-def _write_parquet(table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions) -> None:
-    """Write a table as Parquet, with the `descriptions` where astropy looks for them."""
-    # Write to memory first, because polars hides the cause of a failed write, such as a full disk.
-    buffer = io.BytesIO()
-    if descriptions:
-        import pyarrow.parquet
-
-        columns = [{"name": name, **descriptions.get(name, {})} for name in table.columns]
-        header = {"table_meta_yaml": json.dumps({"datatype": columns}, ensure_ascii=False)}  # JSON is YAML.
-        pyarrow.parquet.write_table(
-            table.to_arrow().replace_schema_metadata(header), buffer, compression="zstd"
-        )
-    else:
-        table.write_parquet(buffer)
-    file.write(buffer.getbuffer())
+def csv_content(table: pl.DataFrame) -> bytes:
+    """Return a table as the content of a CSV file."""
+    _write_csv(table, buffer := io.BytesIO(), {}, {})
+    return buffer.getvalue()
 
 
-_WRITERS: dict[str, Callable[[pl.DataFrame, io.BufferedIOBase, Descriptions], None]] = {
+def _write_parquet(
+    table: pl.DataFrame, file: io.BufferedIOBase, descriptions: Descriptions, provenance: Provenance
+) -> None:
+    """Write a table as Parquet, and describe it both in Arrow's metadata and where astropy looks."""
+    import pyarrow
+    import pyarrow.parquet
+
+    columns = []
+    for name, entry in descriptions.items():
+        meta = {"meta": {"ucd": entry["ucd"]}} if "ucd" in entry else {}
+        columns.append({"name": name, **{key: entry[key] for key in entry if key != "ucd"}, **meta})
+    header = json.dumps({"datatype": columns, "meta": provenance}, ensure_ascii=False)  # JSON is YAML.
+    fields = [field.with_metadata(descriptions[field.name]) for field in table.head(1).to_arrow().schema]
+    schema = pyarrow.schema(fields, {"table_meta_yaml": header, **provenance})
+    with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+        for block in table.iter_slices(_PARQUET_ROWS_PER_GROUP):
+            writer.write_table(pyarrow.table(block.to_arrow().columns, schema=schema))
+
+
+_WRITERS: dict[str, Callable[[pl.DataFrame, io.BufferedIOBase, Descriptions, Provenance], None]] = {
     ".csv": _write_csv,
     ".parquet": _write_parquet,
     ".fits": write_fits,
@@ -89,18 +102,24 @@ def check_out(out: Location | None) -> None:
         raise UserError(f"Cannot write a table to {path}. Give a file name ending in {list_names(_WRITERS)}.")
 
 
-def write_table(table: pl.DataFrame, out: Location, descriptions: Descriptions | None = None) -> UPath:
+def creator() -> Provenance:
+    """Return the provenance that every table has, which is skyembed's version."""
+    return {"creator": f"skyembed {importlib.metadata.version('skyembed')}"}
+
+
+def write_table(
+    table: pl.DataFrame,
+    out: Location,
+    descriptions: Descriptions | None = None,
+    provenance: Provenance | None = None,
+) -> UPath:
     """Write a table atomically, so that a failure leaves the file as it was, and return the path.
 
-    The columns `ra` and `dec` are always in degrees. `descriptions` may give others a unit or a description.
+    A column that `descriptions` leaves out gets its usual meaning, or else counts as one of the catalogue's.
     """
-    descriptions = descriptions or {}
-    described = {name: descriptions[name] for name in table.columns if name in descriptions}
-    for name in ("ra", "dec"):
-        if name in table:
-            described[name] = described.get(name, {}) | {"unit": "deg"}
     check_out(out)
     path = as_path(out)
+    described = describe_all(table.columns, descriptions or {})
     with atomic_write(path) as file:
-        _WRITERS[path.suffix.lower()](table, file, described)
+        _WRITERS[path.suffix.lower()](table, file, described, creator() | (provenance or {}))
     return path

@@ -15,6 +15,8 @@ from store.objects.table import find_columns, object_columns, read_objects
 
 __all__ = ["MeasuredObjects"]
 
+_STORES_OWN_COLUMNS = {"id", "ra", "dec", "file", "index", "padded", "fixed_split"}
+
 
 class MeasuredObjects:
     """The objects of the store at `root`, with the measurements of one of its feature sets.
@@ -70,6 +72,9 @@ class MeasuredObjects:
         )
 
     def descriptions(self) -> Descriptions:
-        """Return the unit and the description of each column that has either."""
+        """Return what is known of each column. A user's own is never taken for a result of the same name."""
         measuring = self._features.spec.measuring if self._features else None
-        return read_descriptions(self._root) | (measuring.descriptions if measuring else {})
+        stored = read_descriptions(self._root)
+        for name in set(object_columns(self._root)) - _STORES_OWN_COLUMNS:
+            stored[name] = {"description": f"The catalogue's column {name}"} | stored.get(name, {})
+        return stored | (measuring.descriptions if measuring else {})

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from store.disk.column_forms import Descriptions
+from store.disk.meanings import meaning
 
 __all__ = ["MEASURED", "PREFIX", "Measurement", "Measuring", "dtype_of"]
 
@@ -28,6 +29,16 @@ _RING_MEASUREMENTS = {
 }
 _KINDS_APART = ("flux", "mag", "colour", "angle", "ring")
 # These are keyed by the first word of a measurement's name.
+_UCDS = {
+    "flux": "phot.flux.density",
+    "mag": "phot.mag",
+    "colour": "phot.color",
+    "radius": "phys.angSize",
+    "axis": "phys.size.axisRatio",
+    "angle": "pos.posAng",
+    "concentration": "src.morph.param",
+    "asymmetry": "src.morph.param",
+}
 _SEARCH_SCALES = {"mag": 3.0, "colour": 1.0, "axis": 0.3, "concentration": 1.0}
 
 
@@ -86,17 +97,17 @@ class Measuring:
             "concentration": ("", "5 log10 of the ratio of the radii that hold 80% and 20% of the flux"),
             "asymmetry": ("", "Share of the light that changes under half a turn, less that of the noise"),
         }
-        for name, (unit, meaning) in _RING_MEASUREMENTS.items():
+        for name, (unit, text) in _RING_MEASUREMENTS.items():
             if name != "colour" or len(self.bands) > 1:
                 for ring in range(1, _RING_COUNT + 1):
-                    columns[f"ring{ring}_{name}"] = (unit, f"Ring {ring}: {meaning}")
+                    columns[f"ring{ring}_{name}"] = (unit, f"Ring {ring}: {text}")
         return {PREFIX + name: Measurement(*entry) for name, entry in columns.items()}
 
     @property
     def descriptions(self) -> Descriptions:
         """The measurements' units and descriptions, as tables are written with them."""
         return {
-            name: {key: text for key, text in measurement._asdict().items() if text}
+            name: meaning(measurement.description, _UCDS.get(name.split("_")[1], ""), measurement.unit)
             for name, measurement in self.columns.items()
         }
 

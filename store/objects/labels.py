@@ -1,6 +1,7 @@
 """Labels, kept as an append-only log in which an object's latest entry is the one that counts.
 
-Each file of the log is one *edit*. Edits are numbered from 1.
+Each file of the log is one *edit*. Edits are numbered from 1. An entry that names a `grader` is a *grade*:
+that person's own opinion, which no head learns until `store consensus` has made a label from it.
 """
 
 import re
@@ -16,14 +17,17 @@ from store.messages.log import log
 
 __all__ = [
     "ASKED",
+    "CONSENSUS",
     "DATASET",
+    "TRAIN_ONLY",
     "LabelChanges",
     "class_counts",
     "class_key",
     "class_keys",
     "label_rows",
     "latest_entries",
-    "proposed_ids",
+    "picked_ids",
+    "read_grades",
     "read_label_log",
     "read_labels",
     "record_edit",
@@ -35,6 +39,12 @@ __all__ = [
 ASKED = "asked"
 """The origin of labels for objects that a model picked. They are a biased sample, so they only train."""
 
+TRAIN_ONLY = "train-only:"
+"""The start of the origin of labels from a table that the user has kept to training."""
+
+CONSENSUS = "consensus"
+"""The origin of labels that are combined from grades."""
+
 DATASET = "dataset"
 """The origin of labels that come from the folders or the catalogue of a store's dataset."""
 
@@ -45,6 +55,7 @@ _FULL_LOG = pl.DataFrame(
         "time": pl.Datetime("us", "UTC"),
         "undoes": pl.Int64,
         "renamed_from": pl.String,
+        "grader": pl.String,
         "edit": pl.Int64,
     }
 )
@@ -77,27 +88,35 @@ class LabelChanges:
 
 
 def _read_entries(root: UPath) -> pl.DataFrame:
-    """Return the `id`, `label` and `origin` of every entry of the log, oldest first."""
-    parts = [read_parquet(path, _ENTRIES.columns) for path in list_parts(root / "labels")]
-    return pl.concat([_ENTRIES, *parts])
+    """Return the `id`, `label` and `origin` of every entry of the log but the grades, oldest first."""
+    parts = [read_parquet(path, [*_ENTRIES.columns, "grader"]) for path in list_parts(root / "labels")]
+    entries = pl.concat([_FULL_LOG.select(*_ENTRIES.columns, "grader"), *parts], how="diagonal")
+    return entries.filter(pl.col("grader").is_null()).drop("grader")
 
 
-def read_label_log(root: UPath) -> pl.DataFrame:
-    """Return every entry of the log, oldest first, with its `time` and the number of its `edit`.
+def read_label_log(root: UPath, *, with_grades: bool = False) -> pl.DataFrame:
+    """Return the entries of the log, oldest first, each with its `time` and the number of its `edit`.
 
     An entry that takes an edit back has that edit's number in `undoes`. One that renames a class has the old
-    name in `renamed_from`. Both keep the `origin` of the label that they restore or rename.
+    name in `renamed_from`. Both keep the `origin` of the label that they restore or rename. Grades, and the
+    column `grader`, are there only `with_grades`.
     """
     parts = [
         read_parquet(path, _FULL_LOG.columns).with_columns(edit=pl.lit(number, pl.Int64))
         for number, path in enumerate(list_parts(root / "labels"), 1)
     ]
-    return pl.concat([_FULL_LOG, *parts], how="diagonal")
+    entries = pl.concat([_FULL_LOG, *parts], how="diagonal")
+    return entries if with_grades else entries.filter(pl.col("grader").is_null()).drop("grader")
 
 
 def latest_entries(entries: pl.DataFrame) -> pl.DataFrame:
-    """Return each object's last entry. Its label is null if the label was removed."""
-    return entries.unique("id", keep="last", maintain_order=True)
+    """Return each object's last entry, and each grader's last for it. A null label was removed."""
+    return entries.unique(_keys(entries), keep="last", maintain_order=True)
+
+
+def _keys(entries: pl.DataFrame) -> list[str]:
+    """Return the columns that say which earlier entry an entry replaces."""
+    return ["id", "grader"] if "grader" in entries else ["id"]
 
 
 def read_labels(root: UPath) -> pl.DataFrame:
@@ -105,9 +124,24 @@ def read_labels(root: UPath) -> pl.DataFrame:
     return latest_entries(_read_entries(root)).drop_nulls("label")
 
 
-def proposed_ids(root: UPath) -> pl.Series:
-    """Return the ids that were ever labelled because a model picked them, even if relabelled since."""
-    return _read_entries(root).filter(origin=ASKED)["id"]
+def read_grades(root: UPath) -> pl.DataFrame:
+    """Return the entry of every grade that stands, with at least its `id`, `grader`, `label` and `edit`."""
+    return latest_entries(read_label_log(root, with_grades=True)).drop_nulls(["grader", "label"])
+
+
+def picked_ids(root: UPath) -> pl.Series:
+    """Return the ids of the objects that only train, because a model picked them for labelling.
+
+    An object stays picked if it is relabelled, but not if its label is removed or its edit is undone.
+    Correcting a label in a model's list does not make an object picked, since it was in the sample before.
+    """
+    entries = read_label_log(root, with_grades=True)
+    undone = entries.select("id", edit="undoes").drop_nulls()
+    entries = entries.join(undone, on=["id", "edit"], how="anti", maintain_order="left")
+    is_removed_since = pl.col("label").is_null().cum_sum(reverse=True).over(_keys(entries)) > 0
+    is_first = pl.col("id").is_first_distinct()
+    is_picked = pl.col("origin").str.starts_with(TRAIN_ONLY) | (is_first & (pl.col("origin") == ASKED))
+    return entries.filter(~is_removed_since).filter(is_picked)["id"].unique()
 
 
 def with_labels(root: UPath, table: pl.DataFrame) -> pl.DataFrame:
@@ -122,12 +156,15 @@ def class_counts(labels: pl.Series) -> dict[str, int]:
     return dict(sorted(labels.drop_nulls().alias("label").value_counts().rows()))
 
 
-def write_labels(root: UPath, labels: pl.DataFrame, origin: str) -> LabelChanges:
-    """Record the `label` of each `id`, in the store's spelling of its class. A null removes a label."""
+def write_labels(root: UPath, labels: pl.DataFrame) -> LabelChanges:
+    """Record entries as `record_edit` does, in the store's spelling of their classes and graders."""
     with locked(root, "tables"):
-        current = read_labels(root)
-        spelt = labels.select("id", unify_spelling(labels["label"], current["label"]))
-        return record_edit(root, spelt.with_columns(origin=pl.lit(origin)), current)
+        everything = latest_entries(read_label_log(root, with_grades=True))
+        spelt = labels.with_columns(unify_spelling(labels["label"], everything["label"]))
+        if "grader" not in labels:
+            return record_edit(root, spelt, everything.filter(pl.col("grader").is_null()))
+        graders = unify_spelling(labels["grader"], everything["grader"], "grader")
+        return record_edit(root, spelt.with_columns(graders), everything)
 
 
 def record_edit(
@@ -135,20 +172,23 @@ def record_edit(
 ) -> LabelChanges:
     """Write those `entries` that change an object's `current` label as one edit, and say what was lost.
 
-    `entries` has `id`, `label` and `origin`. The caller must hold the lock `tables` from before it read the
-    current labels. With `dry_run`, the changes are only counted.
+    `entries` has `id`, `label` and `origin`, and for grades `grader`. A null removes a label. An entry for
+    which an optional column `restates` is true is written even if its label is no change. The caller must
+    hold the lock `tables` from before it read the current labels. With `dry_run`, changes are only counted.
     """
-    before = current.select("id", before="label")
-    changes = entries.join(before, on="id", how="left", maintain_order="left")
-    changes = changes.filter(pl.col("label").ne_missing(pl.col("before")))
-    added = changes["before"].null_count()
-    removed = changes["label"].null_count()
-    replaced = len(changes) - added - removed
+    keys = _keys(entries)
+    before = current.select(*keys, before="label")
+    compared = entries.join(before, on=keys, how="left", maintain_order="left", nulls_equal=True)
+    is_changed = compared["label"].ne_missing(compared["before"])
+    added = compared["before"].filter(is_changed).null_count()
+    removed = compared["label"].filter(is_changed).null_count()
+    replaced = int(is_changed.sum()) - added - removed
+    changes = compared.filter(is_changed | compared.get_column("restates", default=False))
     if changes.is_empty() or dry_run:
         return LabelChanges(added, replaced, removed, edit=None)
 
     earlier_edits = len(list_parts(root / "labels"))
-    timed = changes.drop("before").with_columns(time=pl.lit(datetime.now(UTC)))
+    timed = changes.drop("before", "restates", strict=False).with_columns(time=pl.lit(datetime.now(UTC)))
     append_part(root / "labels", timed, earlier_edits)
     edit = earlier_edits + 1
     if replaced or removed:
@@ -161,15 +201,17 @@ def record_edit(
     return LabelChanges(added, replaced, removed, edit)
 
 
-def label_rows(labels: pl.DataFrame, origin: str) -> pl.DataFrame:
-    """Return labels as entries of the log, with their origin and the present time."""
-    return labels.select("id", "label", origin=pl.lit(origin), time=pl.lit(datetime.now(UTC)))
+def label_rows(labels: pl.DataFrame, origin: str, grader: str | None = None) -> pl.DataFrame:
+    """Return labels as entries of the log, with their origin, the present time, and any grader."""
+    rows = labels.select("id", "label", origin=pl.lit(origin), time=pl.lit(datetime.now(UTC)))
+    return rows if grader is None else rows.with_columns(grader=pl.lit(grader))
 
 
-def unify_spelling(labels: pl.Series, known: pl.Series) -> pl.Series:
+def unify_spelling(labels: pl.Series, known: pl.Series, what: str = "label") -> pl.Series:
     """Return labels with one spelling for each class, so that `Spiral ` and `spiral` are the same.
 
     The spelling is the one among the `known` labels, or else the commonest. A blank label becomes null.
+    `what` is the word for a label in messages.
     """
     labels = labels.cast(pl.String)
     spelling_of_class = {class_key(name): name for name in known.drop_nulls().unique().sort()}
@@ -185,7 +227,7 @@ def unify_spelling(labels: pl.Series, known: pl.Series) -> pl.Series:
         spelling = spelling_of_class.setdefault(class_key(name), tidy)
         replacements[name] = spelling or None
         if tidy and spelling != tidy:
-            log.warning('Taking the label "%s" as "%s".', name, spelling)
+            log.warning('Taking the %s "%s" as "%s".', what, name, spelling)
     return labels.replace_strict(replacements, default=None, return_dtype=pl.String)
 
 

@@ -39,7 +39,7 @@ def splits_folder(root: UPath, group_column: str | None = None) -> UPath:
 def read_sides(folder: UPath) -> pl.DataFrame:
     """Return the `id`, `split` and `side` of every assignment in a folder of splits.
 
-    An object's first entry in a split counts, unless a user has forced a later one, which has `replaces`.
+    An object's first entry in a split counts, unless a later one was forced, which has `replaces`.
     """
     entries = pl.concat([SIDE_ENTRIES.to_frame(), *map(read_parquet, list_parts(folder))], how="diagonal")
     if "replaces" in entries:

@@ -1,7 +1,7 @@
 """Stratified splits into training, validation and test sets, which are called a split's sides.
 
-An object is assigned to a side once, and is never moved: its side is saved by id. Copies of one object share
-a side, to prevent leakage. In arrays, a side is its index in `SIDES`.
+An object is assigned to a side once, and its side is saved by id. Copies of one object share a side, to
+prevent leakage. In arrays, a side is its index in `SIDES`.
 """
 
 from dataclasses import dataclass
@@ -14,16 +14,20 @@ from store.disk.files import append_part, locked
 from store.messages.errors import UserError, check_range, list_names
 from store.messages.log import log
 from store.objects.groups import COPY, same_object_groups
-from store.objects.labels import proposed_ids
 from store.objects.sides import FIXED_SPLIT, SIDES, read_sides, splits_folder
 
 __all__ = [
     "MAX_SPLITS",
+    "PICKED",
     "STRATUM",
     "Split",
     "assign_splits",
+    "deal_folds",
     "pool_splits",
 ]
+
+PICKED = "_picked"
+"""An optional column, which is true for the objects that a model picked for labelling."""
 
 STRATUM = "_stratum"
 """An optional column to stratify by, in place of the label."""
@@ -50,6 +54,11 @@ class Split:
     val: np.ndarray
     test: np.ndarray
 
+    @classmethod
+    def all_training(cls, train: np.ndarray) -> "Split":
+        """Return a split that holds nothing out."""
+        return cls(train, train[:0], train[:0])
+
 
 def assign_splits(
     root: UPath, labelled: pl.DataFrame, count: int, group_column: str | None = None
@@ -58,8 +67,9 @@ def assign_splits(
 
     `labelled` has `id`, `label`, `ra`, `dec` and `pixel_hash`. If it has a `FIXED_SPLIT`, that is the only
     split. Splits by a `group_column`, whose values must be in `GROUP`, are saved apart from the usual ones.
-    An object that a model picked for labelling is assigned to the training side. Near copies, which have the
-    same `COPY`, are assigned to one side, but stay where they are if they were parted before.
+    Near copies, which have the same `COPY`, are assigned to one side, but stay where they are if they were
+    parted before. An object that is `PICKED` goes to the training side, even if it had another while it was
+    unlabelled. Only the dataset's own split takes precedence over that.
     """
     check_range("--splits", count, 1, MAX_SPLITS)
     groups = same_object_groups(labelled, near_copies=False)
@@ -78,19 +88,24 @@ def assign_splits(
     if lacking_sides:  # They are taken out of the dataset's training objects.
         fixed[fixed == _TRAIN] = _UNASSIGNED
 
+    is_picked = np.isin(fixed, (_UNASSIGNED, _TRAIN))
+    is_picked &= labelled[PICKED].to_numpy() if PICKED in labelled else False
+    fixed[is_picked] = _TRAIN
+
     folder = splits_folder(root, group_column)
     with locked(root, "tables"):
         saved = read_sides(folder)
-        picked_by_model = labelled["id"].is_in(proposed_ids(root).implode()).to_numpy()
-        fixed[picked_by_model & (fixed == _UNASSIGNED)] = _TRAIN
         sides_by_split = []
         new_entries = []
         for number in range(count):
             saved_codes = _saved_codes(saved, number, labelled)
-            is_new = saved_codes == _UNASSIGNED
+            is_moved = is_picked & (saved_codes > _TRAIN)
+            is_new = (saved_codes == _UNASSIGNED) | is_moved
             sides = np.where(is_new, fixed, saved_codes)
             sides = _assign_remaining(sides, strata, groups_to_assign, open_sides, _FIRST_SEED + number)
-            new_entries.append(_entries(labelled, number, sides).filter(is_new))
+            new_entries.append(
+                _entries(labelled, number, sides).with_columns(replaces=is_moved).filter(is_new)
+            )
             # An object that was assigned to a side before the dataset supplied that side is left out of it.
             belongs = np.isin(sides, open_sides) | (sides == fixed)
             sides_by_split.append(np.where(belongs, sides, _UNASSIGNED))
@@ -128,6 +143,31 @@ def pool_splits(splits_by_store: list[list[Split]], tables: list[pl.DataFrame]) 
             )
         pooled_splits.append(pooled)
     return pooled_splits
+
+
+def deal_folds(labelled: pl.DataFrame, count: int) -> list[np.ndarray]:
+    """Return the indices of up to `count` stratified folds, which keep together whatever a split does.
+
+    `labelled` is as for `assign_splits`. The folds depend on the objects' ids, and not on their order.
+    """
+    groups = _with_near_copies(labelled, same_object_groups(labelled, near_copies=False))
+    by_group = (
+        labelled.select("id", "label", group=groups)
+        .sort("id", maintain_order=True)
+        .group_by("group", maintain_order=True)
+        .agg(pl.col("label").first(), size=pl.len())
+    )
+    shuffled = by_group[np.random.default_rng(_FIRST_SEED).permutation(len(by_group))]
+    fold_of_group = np.zeros(len(by_group), int)
+    sizes = [0] * count
+    sizes_by_class: dict[str, list[int]] = {}
+    for group, label, size in shuffled.sort("size", descending=True, maintain_order=True).iter_rows():
+        in_class = sizes_by_class.setdefault(label, [0] * count)
+        _, _, fold = min(zip(in_class, sizes, range(count), strict=True))
+        fold_of_group[group] = fold
+        in_class[fold] += size
+        sizes[fold] += size
+    return [np.flatnonzero(fold_of_group[groups] == fold) for fold in range(count) if sizes[fold]]
 
 
 def _saved_codes(saved: pl.DataFrame, number: int, labelled: pl.DataFrame) -> np.ndarray:

@@ -17,7 +17,7 @@ from store.head_folder.backbones import check_backbones
 from store.head_folder.folder import head_names, head_path, head_specs, read_card
 from store.messages.errors import DamageError
 from store.messages.progress import progress
-from store.objects.labels import class_counts, read_labels
+from store.objects.labels import class_counts, read_grades, read_labels
 from store.objects.marks import mark_names, read_marks
 from store.objects.table import read_objects
 from store.operations.listings.snapshots import snapshot_files
@@ -44,6 +44,7 @@ def summarise(root: UPath) -> dict[str, Any]:
         "source": manifest["source"],
         "objects": len(objects),
         "labels": class_counts(read_labels(root)["label"]),
+        "graders": class_counts(read_grades(root)["grader"]),
         "features": {features.name: _summarise_features(features, objects) for features in feature_sets},
         "default_features": default_feature_name(root),
         "heads": head_names(root),

@@ -59,8 +59,10 @@ def repeatable_options(function: Callable[..., Any]) -> list[str]:
 
 
 def _options_of(function: Callable[..., Any]) -> dict[str, Declared]:
-    """Return the options of the group that a function names in `**options: Unpack[Group]`."""
+    """Return the options of the group that a function names in `**options: Unpack[Group]`, if any."""
     *_, options = inspect.signature(inspect.unwrap(function)).parameters.values()
+    if options.kind != options.VAR_KEYWORD:
+        return {}
     [group] = typing.get_args(options.annotation)
     return declared_options(group)
 

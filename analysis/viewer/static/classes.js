@@ -20,4 +20,5 @@ export function colourOf(name) {
   return state.palette[index] ?? `oklch(82% 0.09 ${index * GOLDEN_ANGLE})`;
 }
 
-on("state", () => state.labels.forEach(([name]) => addClass(name)));
+// A grader gets keys for the grades that the others have used, without seeing who gave which.
+on("state", () => [...state.grade_names, ...state.labels.map(([name]) => name)].forEach(addClass));

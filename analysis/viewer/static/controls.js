@@ -9,9 +9,12 @@ import { UserError, apiUrl, get, on, runTask, state, upload } from "./server.js"
 const FILTERS = ["label", "prediction", "dominant", "mark"];
 const UNCERTAINTY_KINDS = ["model", "data", "modality", "boundary"];
 // These columns come first in the Sort menu.
-const FIRST_SORTS = ["confidence", "novelty", "interest", "error_risk", ...UNCERTAINTY_KINDS.map((kind) => `u_${kind}`)];
+const FIRST_SORTS = [
+  ...["confidence", "novelty", "interest", "label_doubt", "error_risk"],
+  ...UNCERTAINTY_KINDS.map((kind) => `u_${kind}`),
+];
 // These columns are computed by a task when they are first sorted by.
-const TASK_BY_COLUMN = { novelty: "novelty", interest: "rerank" };
+const TASK_BY_COLUMN = { novelty: "novelty", interest: "rerank", label_doubt: "audit" };
 
 // The { ids, title } of the search or lasso that the list is limited to, or null for all objects.
 let scope = null;
@@ -58,7 +61,7 @@ export async function applyControls() {
   await showList({
     sort,
     descending: $("#direction").value === "down",
-    low: bound($("#low")),
+    low: bound($("#low")) ?? (sort === "label_doubt" ? 0 : null), // Only a label can be in doubt.
     high: bound($("#high")),
     equal,
     where: $("#where").value,

@@ -74,7 +74,7 @@ function appendTiles(objects) {
 // Return the number on an object's tile: its value in the sort column, or else its confidence.
 function captionNumber(object) {
   const value = list.sort && list.sort !== "confidence" ? object[list.sort] : null;
-  if (value != null) return list.sort.startsWith("p_") ? formatPercent(value) : formatValue(value);
+  if (value != null) return /^(p_|label_doubt$)/.test(list.sort) ? formatPercent(value) : formatValue(value);
   return object.confidence != null ? formatPercent(object.confidence) : null;
 }
 
@@ -84,9 +84,11 @@ function drawCaption(index) {
   let predicted = null;
   if (object.prediction != null) predicted = object.rejected ? "rejected" : formatValue(object.prediction);
 
+  if (object.suggested != null) predicted = `${object.suggested}?`;
   const tooltip = [object.id];
   if (object.label) tooltip.push(`labelled ${object.label}`);
-  if (predicted) tooltip.push(`predicted ${formatValue(object.prediction)}`);
+  if (object.prediction != null) tooltip.push(`predicted ${formatValue(object.prediction)}`);
+  if (object.suggested != null) tooltip.push(`the other labels suggest ${object.suggested}`);
   tile.title = tooltip.join("\n");
 
   while (tile.children.length > 1) tile.lastChild.remove(); // The picture stays.

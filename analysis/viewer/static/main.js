@@ -63,6 +63,7 @@ addEventListener("keydown", (event) => {
 on("state", () => {
   document.title = `${state.store} · skyembed`;
   $("#store").textContent = `${state.store} · ${formatCount(state.objects)} objects · ${state.features}`;
+  if (state.grader) $("#store").prepend(`Grading as ${state.grader} · `);
   $("#stale").hidden = !state.stale;
   $("#stale").title = state.stale ?? "";
 });
@@ -100,7 +101,7 @@ await refreshState();
 versionShown = serverVersion();
 await Promise.all([emit("scores"), applyControls()]);
 setInterval(pollForChanges, POLL_MS);
-if (!state.labels.length) showToast("There are no labels yet. Press C to name a class, or Y to mark what you like.");
+if (!state.labels.length && !state.grade_names.length) showToast("There are no labels yet. Press C to name a class, or Y to mark what you like.");
 // The page may open while the server is still predicting with its first head.
 if (state.tasks.head && state.tasks.head.state !== "done") {
   waitForTask("head").then(() => Promise.all([pollForChanges(), redrawPanel()]));

@@ -110,6 +110,7 @@ function predictionSection(scores, inset) {
   return [
     element("h3", {}, "Prediction"),
     element("div", { className: "verdict" }, element("div", { className: "bars" }, bars), swapButton),
+    ["train", "val"].includes(scores.split) && element("p", { className: "note" }, "The head was fitted on this object."),
     scores.rejected && element("p", { className: "warning" }, "Rejected, as unlike the training set."),
   ];
 }

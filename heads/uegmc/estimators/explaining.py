@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from heads.data.labelled import Columns
-from heads.fitting.assessment import take_rows
+from heads.data.labelled import Columns, take_rows
 from heads.kinds.base import Input
 from heads.predictors.uncertainty.estimator import Estimator
 from heads.predictors.uncertainty.explainer import Explainer, percentiles

@@ -71,7 +71,7 @@ class Catalog:
 
     @property
     def descriptions(self) -> Descriptions:
-        """The unit and the description of those columns that have any, under their names in `table`."""
+        """The unit, description and UCD of those columns that have any, under their names in `table`."""
         units = {unit: standard_spelling(unit) for unit in set(self.raw.units.values())}
         roles = {name: role for role, name in self.found.by_role().items()}
         names = set(self.column_names)
@@ -80,6 +80,7 @@ class Catalog:
             # A position has been converted to degrees, and an id or a label to text.
             unit = None if name in roles else units.get(self.raw.units.get(name, ""))
             entry = {"unit": unit, "description": self.raw.descriptions.get(name)}
+            entry["ucd"] = None if name in roles else self.raw.ucds.get(name)
             if any(entry.values()):
                 new_name = roles.get(name) or _unreserved_name(name, names)
                 described[new_name] = {key: value for key, value in entry.items() if value}

@@ -23,8 +23,8 @@ class RawTable:
         Its columns, and `LINE`, which has each row's line or row number.
     is_text : bool
         Whether its format has no types, so that its columns are still strings.
-    units, descriptions : dict of str
-        The unit and the description of each column for which the file has one.
+    units, descriptions, ucds : dict of str
+        The unit, the description and the UCD of each column for which the file has one.
     row_word : str
         What the numbers in `LINE` count: "line" or "row".
     separator : str or None
@@ -36,6 +36,7 @@ class RawTable:
     is_text: bool = False
     units: dict[str, str] = field(default_factory=dict)
     descriptions: dict[str, str] = field(default_factory=dict)
+    ucds: dict[str, str] = field(default_factory=dict)
     row_word: str = "row"
     separator: str | None = None
 
@@ -46,10 +47,11 @@ class RawTable:
         table: pl.DataFrame,
         units: dict[str, str] | None = None,
         descriptions: dict[str, str] | None = None,
+        ucds: dict[str, str] | None = None,
     ) -> Self:
         """Return a table of typed columns, with its rows numbered from 1."""
         numbered = table.drop(LINE, strict=False).with_row_index(LINE, 1)
-        return cls(name, numbered, units=units or {}, descriptions=descriptions or {})
+        return cls(name, numbered, units=units or {}, descriptions=descriptions or {}, ucds=ucds or {})
 
     def where(self, mask: pl.Series) -> str:
         """Describe the rows in `mask` for a message, as in "Line 7 (and 2 more) of objects.csv"."""

@@ -13,7 +13,12 @@ from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.descriptions import add_descriptions, read_descriptions
 from store.objects.table import merge_objects, read_objects
-from store.operations.housekeeping.merging_annotations import merge_labels, merge_marks, merge_splits
+from store.operations.housekeeping.merging_annotations import (
+    merge_grades,
+    merge_labels,
+    merge_marks,
+    merge_splits,
+)
 from store.operations.housekeeping.merging_features import copy_vectors, differing_objects, pair_feature_sets
 from store.operations.listings.listing import LOCATION_COLUMNS
 
@@ -46,6 +51,7 @@ def merge_stores(root: UPath, other: UPath, prefix: str, *, dry_run: bool) -> di
     vectors = {pair.name: copy_vectors(root, pair, objects["id"], dry_run=dry_run) for pair in pairs}
     # Sides come before labels, so that no fit can draw a side for a merged label in between.
     sides = merge_splits(root, other, prefix, dry_run=dry_run)
+    grades = merge_grades(root, other, prefix, dry_run=dry_run)
     changes, conflicts = merge_labels(root, other, prefix, dry_run=dry_run)
     marks = merge_marks(root, other, prefix, dry_run=dry_run)
     if is_new.any() and _images_lie_elsewhere(root, other):
@@ -60,6 +66,7 @@ def merge_stores(root: UPath, other: UPath, prefix: str, *, dry_run: bool) -> di
         "labels_added": changes.added,
         "labels_replaced": changes.replaced,
         "conflicts": conflicts,
+        "grades": grades,
         "marks": marks,
         "sides": sides,
         "edit": changes.edit,

@@ -1,4 +1,4 @@
-"""The part of a merge that copies labels, marks and splits. In a conflict, the receiving store's stay."""
+"""The part of a merge that copies labels, grades, marks and splits. In a conflict, the store's own stay."""
 
 import polars as pl
 from upath import UPath
@@ -11,7 +11,8 @@ from store.objects.labels import (
     LabelChanges,
     class_keys,
     latest_entries,
-    proposed_ids,
+    picked_ids,
+    read_grades,
     read_label_log,
     read_labels,
     record_edit,
@@ -20,7 +21,7 @@ from store.objects.labels import (
 from store.objects.marks import mark_names, read_marks, write_marks
 from store.objects.sides import read_sides
 
-__all__ = ["merge_labels", "merge_marks", "merge_splits"]
+__all__ = ["merge_grades", "merge_labels", "merge_marks", "merge_splits"]
 
 
 def merge_labels(root: UPath, other: UPath, prefix: str, *, dry_run: bool) -> tuple[LabelChanges, list[str]]:
@@ -44,14 +45,33 @@ def merge_labels(root: UPath, other: UPath, prefix: str, *, dry_run: bool) -> tu
             their_history, left_on=["id", "our_key"], right_on=["id", "key"], how="semi"
         )
         taken = pl.concat([table.filter(pl.col("is_known").is_null()), corrections])
-        # An object that a model picked stays out of the test sets here too.
-        was_picked = pl.col("id").is_in((prefix + proposed_ids(other)).implode())
-        origin = pl.when(was_picked).then(pl.lit(ASKED)).otherwise(pl.lit(f"merge:{other.name}"))
+        origin = _origin(other, prefix)
         entries = taken.select("id", unify_spelling(taken["label"], current["label"]), origin=origin)
         changes = record_edit(root, entries, current, dry_run=dry_run)
     conflicts = unseen.join(corrections, on="id", how="anti")["id"].sort().to_list()
     _warn_of_conflicts("label", conflicts, other)
     return changes, conflicts
+
+
+def merge_grades(root: UPath, other: UPath, prefix: str, *, dry_run: bool) -> int:
+    """Take the grades that the store has never had from the same grader, and return how many."""
+    theirs = _prefixed(read_grades(other), prefix)
+    with locked(root, "tables"):
+        ours = latest_entries(read_label_log(root, with_grades=True))
+        theirs = theirs.select(
+            "id",
+            unify_spelling(theirs["grader"], ours["grader"], "grader"),
+            unify_spelling(theirs["label"], ours["label"]),
+            origin=_origin(other, prefix),
+        )
+        new = _new_entries(theirs, ours, ["id", "grader"], "label", other)
+        return record_edit(root, new, ours, dry_run=dry_run).added
+
+
+def _origin(other: UPath, prefix: str) -> pl.Expr:
+    """Return the origin of merged entries. An object that a model picked stays out of the test sets."""
+    was_picked = pl.col("id").is_in((prefix + picked_ids(other)).implode())
+    return pl.when(was_picked).then(pl.lit(ASKED)).otherwise(pl.lit(f"merge:{other.name}"))
 
 
 def merge_marks(root: UPath, other: UPath, prefix: str, *, dry_run: bool) -> int:

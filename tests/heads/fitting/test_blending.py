@@ -6,6 +6,7 @@ from heads.fitting.loading import load_training_data
 from heads.fitting.request import FitRequest
 from heads.fitting.selection import fit_candidates
 from heads.fitting.trials import trials_of
+from heads.kinds.base import Traits
 from store.features.stored import open_features
 
 
@@ -15,7 +16,7 @@ def test_more_validation_objects_leave_fewer_probes_in_the_blend():
 
 
 def test_a_blend_of_several_pools_gives_the_mean_of_their_logits(store):
-    request = FitRequest.from_options(store, {}, numeric=False)
+    request = FitRequest.from_options(store, {}, Traits())
     features = open_features(request.roots[0])
     data = load_training_data(request, {features.name: features})
     trials = trials_of("probe", [features], None, {"c": [0.01, 0.1]})

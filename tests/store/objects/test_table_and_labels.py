@@ -27,7 +27,7 @@ def test_merging_the_same_again_writes_nothing(tmp_path):
 
 def test_labels_get_one_spelling_but_hubble_types_stay_apart(tmp_path):
     labels = ["spiral", "Spiral ", "spiral", "Sb", "SB", " "]
-    write_labels(UPath(tmp_path), pl.DataFrame({"id": list("abcdef"), "label": labels}), "test")
+    write_labels(UPath(tmp_path), pl.DataFrame({"id": list("abcdef"), "label": labels, "origin": "test"}))
     assert read_labels(UPath(tmp_path))["label"].to_list() == ["spiral"] * 3 + ["Sb", "SB"]
 
 

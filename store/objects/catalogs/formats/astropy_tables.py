@@ -136,6 +136,8 @@ def read_fits(file: BinaryIO, name: str, requested: ColumnNames) -> RawTable:
         for number, column in enumerate(chosen[0].columns.names, 1):
             if column in table.colnames and not table[column].info.description:
                 table[column].info.description = chosen[0].header.get(f"TCOMM{number}")
+            if column in table.colnames and (ucd := chosen[0].header.get(f"TUCD{number}")):
+                table[column].info.meta = {"ucd": ucd}
         return from_astropy(name, table)
 
 
@@ -153,6 +155,7 @@ def from_astropy(name: str, table: "Table") -> RawTable:
     columns: dict[str, pl.Series] = {}
     units: dict[str, str] = {}
     descriptions = {}
+    ucds = {}
     for column_name, column in table.columns.items():
         if isinstance(column, SkyCoord):
             columns |= {"ra": _as_series(column.icrs.ra.deg), "dec": _as_series(column.icrs.dec.deg)}
@@ -163,6 +166,8 @@ def from_astropy(name: str, table: "Table") -> RawTable:
             units[column_name] = unit
         if column.info.description:
             descriptions[column_name] = column.info.description
+        if ucd := (column.info.meta or {}).get("ucd"):
+            ucds[column_name] = str(ucd)
     for column_name in list(columns):
         # astropy saves a mask as a column of its own, and in HDF5 does not join them again.
         mask = columns.get(f"{column_name}.mask")
@@ -170,7 +175,7 @@ def from_astropy(name: str, table: "Table") -> RawTable:
             columns[column_name] = columns[column_name].scatter(
                 columns.pop(f"{column_name}.mask").arg_true(), None
             )
-    return RawTable.of_rows(name, _with_cds_position(pl.DataFrame(columns)), units, descriptions)
+    return RawTable.of_rows(name, _with_cds_position(pl.DataFrame(columns)), units, descriptions, ucds)
 
 
 def _as_series(column: "Column") -> pl.Series:

@@ -35,18 +35,23 @@ def read_parquet_table(file: BinaryIO, name: str, exclude: Sequence[str] = ()) -
     descriptions = {
         column["name"]: column["description"] for column in described if column.get("description")
     }
-    return RawTable.of_rows(name, table, units, descriptions)
+    ucds = {
+        column["name"]: str(ucd) for column in described if (ucd := (column.get("meta") or {}).get("ucd"))
+    }
+    return RawTable.of_rows(name, table, units, descriptions, ucds)
 
 
 def _described_columns(schema: Any) -> list[dict[str, Any]]:
-    """Return the `name`, `unit` and `description` of columns, from Arrow's fields and from any header."""
+    """Return the `name`, `unit`, `description` and `meta` of columns, from Arrow's fields and any header."""
     described = []
     for field in schema:
         entries = {
             key.decode(): value.decode(errors="replace") for key, value in (field.metadata or {}).items()
         }
         unit = entries.get("unit") or entries.get("units")
-        described.append({"name": field.name, "unit": unit, "description": entries.get("description")})
+        described.append(
+            {"name": field.name, "unit": unit, "description": entries.get("description"), "meta": entries}
+        )
     metadata = schema.metadata or {}
     if _ASTROPY_HEADER in metadata:
         from astropy.table.meta import get_header_from_yaml
@@ -60,6 +65,12 @@ def _described_columns(schema: Any) -> list[dict[str, Any]]:
                 io.BytesIO(metadata[_VOTABLE_HEADER]), verify="ignore"
             ).iter_fields_and_params()
             described += [
-                {"name": item.name, "unit": item.unit, "description": item.description} for item in fields
+                {
+                    "name": item.name,
+                    "unit": item.unit,
+                    "description": item.description,
+                    "meta": {"ucd": item.ucd},
+                }
+                for item in fields
             ]
     return described

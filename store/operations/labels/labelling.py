@@ -1,4 +1,4 @@
-"""`store label`: adding or correcting labels from a table, by id or by position."""
+"""`store label`: adding or correcting labels or grades from a table, by id or by position."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +14,11 @@ from store.objects.catalogs.catalog import Catalog, read_catalog
 from store.objects.catalogs.columns import ColumnNames
 from store.objects.file_names import match_names
 from store.objects.groups import arcseconds, sky_vectors
-from store.objects.labels import class_keys, write_labels
+from store.objects.labels import class_keys, read_labels, write_labels
 from store.objects.table import read_objects
-from store.operations.further_columns import keep_further_columns
+from store.operations.labels.fair_samples import warn_of_top_ranks, with_origins
+from store.operations.labels.further_columns import keep_further_columns
+from store.operations.labels.graders import Graders, report_grades
 from store.options.lengths import parse_angle
 
 __all__ = ["LabelResult", "label_from"]
@@ -60,10 +62,17 @@ class LabelResult:
 
 
 def label_from(
-    root: UPath, table: Any, requested: ColumnNames, match: str | float | None, value: str | None
+    root: UPath,
+    table: Any,
+    requested: ColumnNames,
+    match: str | float | None,
+    value: str | None,
+    graders: Graders,
+    *,
+    train_only: bool,
 ) -> LabelResult:
     """Match a table's rows to a store's objects, and record their labels. `Store.label` has the details."""
-    catalog = read_catalog(table, requested, bare=value is not None)
+    catalog = graders.with_grades_found(read_catalog(table, requested, bare=value is not None))
     log.info("%s", catalog.note)
     rows = catalog.table
     labels = _labels_of_rows(catalog, requested, value)
@@ -75,13 +84,27 @@ def label_from(
     else:
         object_rows, reasons = _match_by_name(root, catalog, objects)
 
-    labelled = pl.DataFrame({"id": objects["id"].gather(object_rows), "label": labels}).drop_nulls()
+    labelled = pl.DataFrame({"id": objects["id"].gather(object_rows), "label": labels})
+    labelled = labelled.with_columns(graders.columns(catalog, labels)).drop_nulls()
     matched = len(labelled)
     if by_position:
         labelled = _extend_to_same_position(labelled, objects)
-    _check_no_conflicts(labelled, catalog.raw.name)
-    changes = write_labels(root, labelled.unique("id", maintain_order=True), f"table:{catalog.raw.name}")
-    columns = keep_further_columns(root, catalog, objects["id"].gather(object_rows))
+    _check_no_conflicts(labelled, catalog)
+
+    before = read_labels(root)
+    entries = labelled.unique(labelled.drop("label").columns, maintain_order=True)
+    entries = with_origins(root, entries, catalog.raw.name, train_only=train_only)
+    changes = write_labels(root, entries)
+    columns = []
+    if graders:
+        report_grades(catalog, graders, entries, before)
+    else:
+        columns = keep_further_columns(root, catalog, objects["id"].gather(object_rows))
+        if changes.replaced:
+            log.info("If these are another person's grades, undo that, and give each file its --grader NAME.")
+    if changes.added and not train_only:
+        warn_of_top_ranks(root, entries["id"].filter(~entries["id"].is_in(before["id"].implode())))
+
     unmatched = rows.with_columns(reason=reasons).filter(object_rows.is_null() & labels.is_not_null())
     return LabelResult(
         rows=len(rows),
@@ -114,20 +137,24 @@ def _extend_to_same_position(labelled: pl.DataFrame, objects: pl.DataFrame) -> p
     """Give each label to all the objects at exactly the matched one's position, which are equally near."""
     positions = objects.select("id", "ra", "dec")
     labelled_positions = labelled.join(positions, on="id").drop("id")
-    return labelled_positions.join(positions, on=["ra", "dec"]).select("id", "label")
+    return labelled_positions.join(positions, on=["ra", "dec"]).select(labelled.columns)
 
 
-def _check_no_conflicts(labelled: pl.DataFrame, table_name: str) -> None:
-    """Refuse rows that give one object labels that are not spellings of one class."""
-    keyed = labelled.with_columns(key=class_keys(labelled["label"]))
-    conflicts = keyed.filter(pl.col("key").n_unique().over("id") > 1)
+def _check_no_conflicts(labelled: pl.DataFrame, catalog: Catalog) -> None:
+    """Refuse rows that give one object, for one grader, labels that are not spellings of one class."""
+    graders = class_keys(labelled["grader"]) if "grader" in labelled else pl.lit("")
+    keyed = labelled.with_columns(key=class_keys(labelled["label"]), grader_key=graders)
+    conflicts = keyed.filter(pl.col("key").n_unique().over("id", "grader_key") > 1)
     if conflicts.is_empty():
         return
-    first_id = conflicts["id"][0]
-    labels = conflicts.filter(pl.col("id") == first_id)["label"].unique().sort()
+    first = conflicts.filter(id=conflicts["id"][0], grader_key=conflicts["grader_key"][0])
+    if "grader" in labelled:
+        advice = f"They are all from {first['grader'][0]}. Keep one row for each object and grader."
+    else:
+        advice = "Keep one row for each object, or name the column of graders with --grader-column."
     raise UserError(
-        f"{table_name} gives {first_id} the labels {list_names(labels)} "
-        f"({conflicts['id'].n_unique():,} object(s) have such a clash). Keep one row for each object."
+        f"{catalog.raw.name} gives {first['id'][0]} the labels {list_names(first['label'].unique().sort())} "
+        f"({conflicts['id'].n_unique():,} object(s) have such a clash). {advice}"
     )
 
 

@@ -15,7 +15,6 @@ from store.objects.labels import (
     class_key,
     latest_entries,
     read_label_log,
-    read_labels,
     record_edit,
     unify_spelling,
 )
@@ -27,10 +26,15 @@ def list_edits(root: UPath) -> list[dict[str, Any]]:
     """Return a summary of each edit, oldest first. `Store.history` lists the keys."""
     had_label = pl.col("before").is_not_null()
     has_label = pl.col("label").is_not_null()
+    graders = pl.when(pl.col("grader").n_unique() == 1).then("grader").otherwise(pl.lit("several graders"))
     origin = pl.coalesce(
-        pl.format("undo:{}", "undoes"), pl.format("rename:{} to {}", "renamed_from", "label"), "origin"
+        pl.format("undo:{}", "undoes"),
+        pl.format("rename:{} to {}", "renamed_from", "label"),
+        pl.format("{}, by {}", "origin", graders),
+        "origin",
     )
-    entries = read_label_log(root).with_columns(before=pl.col("label").shift().over("id"))
+    entries = read_label_log(root, with_grades=True)
+    entries = entries.with_columns(before=pl.col("label").shift().over("id", "grader"))
     edits = entries.group_by("edit", maintain_order=True).agg(
         time=pl.col("time").first().dt.strftime("%Y-%m-%dT%H:%M:%S+00:00"),
         origin=origin.first(),
@@ -44,18 +48,25 @@ def list_edits(root: UPath) -> list[dict[str, Any]]:
 def undo_edit(root: UPath, edit: int) -> LabelChanges:
     """Give the objects of an edit the labels that they had before it, unless they have changed again."""
     with locked(root, "tables"):
-        entries = read_label_log(root)
+        entries = read_label_log(root, with_grades=True)
         undone = entries.filter(pl.col("edit") == edit) if 0 < edit <= len(entries) else entries.clear()
         if undone.is_empty():
             count = entries["edit"].n_unique()
             raise UserError(f"There is no edit {edit}. The store has {count:,}, which `store history` lists.")
         current = latest_entries(entries)
-        still_standing = undone.join(current, on=["id", "label"], how="semi", nulls_equal=True)
-        before = latest_entries(entries.filter(pl.col("edit") < edit)).select("id", "label", "origin")
-        restored = still_standing.select("id").join(before, on="id", how="left", maintain_order="left")
-        restored = restored.with_columns(pl.col("origin").fill_null("undo"), undoes=pl.lit(edit, pl.Int64))
-        changes = record_edit(root, restored, current)
-    if changed_since := undone["id"].filter(~undone["id"].is_in(restored["id"].implode())).to_list():
+        keys = ["id", "grader"]
+        still_standing = undone.join(current, on=[*keys, "label"], how="semi", nulls_equal=True)
+        before = latest_entries(entries.filter(pl.col("edit") < edit)).select(*keys, "label", "origin")
+        restored = still_standing.select(keys).join(
+            before, on=keys, how="left", maintain_order="left", nulls_equal=True
+        )
+        restored = restored.with_columns(
+            pl.col("origin").fill_null("undo"), undoes=pl.lit(edit, pl.Int64), restates=True
+        )
+        is_undone_already = edit in current["undoes"]
+        changes = record_edit(root, restored.drop("restates") if is_undone_already else restored, current)
+
+    if changed_since := undone.join(restored, on=keys, how="anti", nulls_equal=True)["id"].to_list():
         log.warning(
             "Left %s label(s) as they are, because they have changed since edit %d: %s.",
             f"{len(changed_since):,}",
@@ -66,9 +77,10 @@ def undo_edit(root: UPath, edit: int) -> LabelChanges:
 
 
 def rename_class(root: UPath, old: str, new: str, *, dry_run: bool) -> dict[str, Any]:
-    """Give every object of one class another label, in one edit. `Store.rename_class` lists the keys."""
+    """Rename a class in all labels and grades, in one edit. `Store.rename_class` lists the keys."""
     with locked(root, "tables"):
-        current = read_labels(root)
+        entries = latest_entries(read_label_log(root, with_grades=True))
+        current = entries.select("id", "grader", "label", "origin").drop_nulls("label")
         counts = class_counts(current["label"])
         old = _find_class(old, counts)
         other_classes = pl.Series([name for name in counts if name != old], dtype=pl.String)
@@ -80,7 +92,7 @@ def rename_class(root: UPath, old: str, new: str, *, dry_run: bool) -> dict[str,
     return {
         "old": old,
         "new": spelt,
-        "objects": changes.replaced,
+        "objects": renamed["id"].n_unique() if changes.replaced else 0,
         "merged": spelt != old and spelt in counts,
         "heads": heads_with_class(root, old) if changes.replaced else [],
         "edit": changes.edit,
