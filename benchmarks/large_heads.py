@@ -1,4 +1,4 @@
-"""Measure the peak memory of fitting a probe on 200,000 simulated vectors, and of predicting 1,000,000.
+"""Measure the peak memory of fitting a final probe on 200,000 simulated vectors, and of predicting 1,000,000.
 
     python benchmarks/large_heads.py [--rows 1000000] [--width 1536]
 
@@ -17,7 +17,8 @@ from measuring import in_new_process, peak_gigabytes
 
 import skyembed
 
-CLASSES = 5
+CLASSES = 10
+FORMATS = ("csv", "parquet", "fits", "ecsv", "vot")
 BLOCK = 10_000
 LATENT_WIDTH = 64
 LABEL_EVERY = 5
@@ -41,13 +42,13 @@ def write_store(folder: Path, rows: int, width: int) -> None:
     skyembed.import_vectors(folder / "x.npy", store=folder / "large.store", catalog=catalog)
 
 
-def measure(job: str, folder: Path) -> tuple[float, float]:
+def measure(job: str, folder: Path, suffix: str = "csv") -> tuple[float, float]:
     """Run one job, and return the seconds taken and the process's peak memory in gigabytes."""
     started = time.perf_counter()
     if job == "fit":
-        skyembed.fit(store=folder / "large.store")
+        skyembed.fit(store=folder / "large.store", final=True)
     elif job == "predict":
-        skyembed.predict("probe", store=folder / "large.store", out=folder / "predictions.csv")
+        skyembed.predict("probe", store=folder / "large.store", out=folder / f"predictions.{suffix}")
     else:
         from sklearn.linear_model import LogisticRegression
 
@@ -78,14 +79,15 @@ def main() -> None:
         in_new_process(write_store, Path(name), options.rows, options.width)
         for job, limit in MAX_GIGABYTES.items():
             baseline_seconds, baseline_peak = in_new_process(measure, f"baseline {job}", Path(name))
-            seconds, peak = in_new_process(measure, job, Path(name))
-            missed |= peak > limit
-            print(
-                f"{job}: {seconds:.0f} s, {peak:.2f} GB (required: {limit} GB); "
-                f"the baseline {baseline_seconds:.0f} s, {baseline_peak:.2f} GB: "
-                f"{peak / baseline_peak:.1f}× its memory",
-                flush=True,
-            )
+            for suffix in FORMATS if job == "predict" else [""]:
+                seconds, peak = in_new_process(measure, job, Path(name), suffix)
+                missed |= peak > limit
+                print(
+                    f"{job} {suffix}: {seconds:.0f} s, {peak:.2f} GB (required: {limit} GB); "
+                    f"the baseline {baseline_seconds:.0f} s, {baseline_peak:.2f} GB: "
+                    f"{peak / baseline_peak:.1f}× its memory",
+                    flush=True,
+                )
     raise SystemExit(missed)
 
 

@@ -102,6 +102,21 @@ def test_find_lenses(follow):
     assert len(candidates) == 20
     assert list(candidates["p_lens"]) == sorted(candidates["p_lens"], reverse=True)
     assert all(149 < ra < 151 for ra in candidates["ra"])
+    assert Image.open("candidates.png").width > 900
+    assert pl.read_csv("selection.csv").select("members", "completeness").row(0) == (100, 0.5)
+
+
+@pytest.mark.slow
+def test_publish_a_catalogue(demo, follow):
+    assert "1 object(s) are disputed" in follow("publish-a-catalogue")[0]
+    catalogue = Table.read("catalogue.fits")
+    assert (catalogue["split"] == "out-of-fold").sum() == 301
+    assert "--final" in catalogue.meta["COMMANDS"]
+    assert len(Table.read("cds/catalogue.dat", readme="cds/ReadMe", format="ascii.cds")) == 360
+    assert Table.read("selection.ecsv")["completeness"][0] == 0.9
+    assert "Oquab et al. 2024" in Path("report.html").read_text()
+    assert all(Image.open(f"{name}.png").width > 900 for name in ("doubts", "selection"))
+    assert Path("bundle.zip").stat().st_size < 50_000
 
 
 def test_markup_stays_text_in_a_notebook(embed, shapes):

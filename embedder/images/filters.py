@@ -113,7 +113,7 @@ _LINES = {
     "SII": re.compile(r"\bS.?II\b", re.IGNORECASE),
 }
 # In the name of any other spectral line, such as `H II`, `C I` or `Ca K`, no letter stands for a broad band.
-_OTHER_LINE = re.compile(r"\b(gamma|delta|II|III|IV|[HCNOS].I|Ca.[HK])\b")
+_OTHER_LINE = re.compile(r"\b(gamma|delta|[A-Z][a-z]?.(II|III|IV)|[HCNOS].I|Ca.[HK])\b")
 
 # A band may be named by its wavelength, frequency or energy, as in 3.6um, 144MHz or 2keV.
 _QUANTITY = re.compile(r"(\d+(?:\.\d+)?) ?(nm|um|mm|cm|MHz|GHz|keV)", re.IGNORECASE)

@@ -25,6 +25,8 @@ _MOST_CLASSES = 50
 # The survey is sampled. The sample is smaller if the head has to read and embed the images.
 _MOST_FROM_FEATURES = 200_000
 _MOST_FROM_IMAGES = 2000
+# If less than this share of some class is recognised, objects are called as if all were equally common.
+_LEAST_RECALL = 0.3
 # Above this share of rejected objects, beyond the head's false alarms, the counts are in doubt.
 _REJECTED_TO_WARN = 0.15
 
@@ -68,11 +70,14 @@ def survey_counts(head: Head, name: str, root: UPath, held_out: pl.DataFrame) ->
         )
 
     y = held_out["label"].cast(pl.Enum(classes)).to_physical().to_numpy()
-    confusion = np.zeros((len(classes), len(classes)))
-    np.add.at(confusion, (y, _called(classifier, held_out)), 1)
-    shares = estimate_counts(confusion, np.bincount(_called(classifier, predictions), minlength=len(classes)))
+    for shares in (classifier.shares, [1.0] * len(classes)):
+        confusion = np.zeros((len(classes), len(classes)))
+        np.add.at(confusion, (y, _called(classifier, held_out, shares)), 1)
+        if (confusion.diagonal() >= _LEAST_RECALL * confusion.sum(axis=1)).all():
+            break
+    called = np.bincount(_called(classifier, predictions, shares), minlength=len(classes))
     known = np.array([(survey["label"] == name).sum() for name in classes])
-    counts = (shares * len(survey) - known).clip(0, survey["label"].null_count())
+    counts = (estimate_counts(confusion, called) * len(survey) - known).clip(0, survey["label"].null_count())
     return [
         {"class": name, "count": count, "low": low, "high": high}
         for name, (count, low, high) in zip(classes, counts.T.tolist(), strict=True)
@@ -89,7 +94,7 @@ def _obstacle(head: Head, classes: list[str], held_out: pl.DataFrame) -> str | N
     return None
 
 
-def _called(classifier: Classifier, predictions: pl.DataFrame) -> np.ndarray:
-    """Return each object's likeliest class if all were equally common, so that a rare one is called too."""
+def _called(classifier: Classifier, predictions: pl.DataFrame, shares: list[float]) -> np.ndarray:
+    """Return each object's likeliest class if the classes had these `shares`."""
     probabilities = np.column_stack([predictions[name] for name in classifier.output_columns])
-    return (probabilities / (classifier.prior or classifier.shares)).argmax(axis=1)
+    return (probabilities * shares / (classifier.prior or classifier.shares)).argmax(axis=1)

@@ -14,7 +14,7 @@ __all__ = ["fit_spread", "predict_spread"]
 _MOST_ROWS = 4000
 _PENALTIES = np.logspace(-1, 7, 17)
 # This share of the mean error is added to each, so that a chance hit has no huge logarithm.
-_ERROR_FLOOR = 0.2
+_ERROR_FLOOR = 0.03
 # A predicted spread stays between these percentiles of those of the training set.
 _SPREAD_PERCENTILES = (0.5, 99.5)
 

@@ -70,7 +70,10 @@ def _write_parquet(
         columns.append({"name": name, **{key: entry[key] for key in entry if key != "ucd"}, **meta})
     header = json.dumps({"datatype": columns, "meta": provenance}, ensure_ascii=False)  # JSON is YAML.
     fields = [field.with_metadata(descriptions[field.name]) for field in table.head(1).to_arrow().schema]
-    schema = pyarrow.schema(fields, {"table_meta_yaml": header, **provenance})
+    # astropy cannot read text that has nulls unless it is told the longest length.
+    texts = (column for column in table if column.dtype == pl.String)
+    lengths = {f"table::len::{text.name}": str(text.str.len_chars().max() or 1) for text in texts}
+    schema = pyarrow.schema(fields, {"table_meta_yaml": header, **lengths, **provenance})
     with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
         for block in table.iter_slices(_PARQUET_ROWS_PER_GROUP):
             writer.write_table(pyarrow.table(block.to_arrow().columns, schema=schema))

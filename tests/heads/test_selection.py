@@ -15,7 +15,7 @@ HIDDEN_LENSES = 300
 
 
 def lens_survey():
-    """Make a final head on 500 lenses and 1,500 others, in a survey whose 6,000 unlabelled objects are 5% lenses.
+    """Make a final head on 500 lenses and 1,500 others, beside 6,000 unlabelled objects with 5% lenses.
 
     A lens lies 3σ from the others if it is bright, and 1.5σ if it is faint.
     """

@@ -200,6 +200,11 @@ store splits --from splits.csv
 store drop --head sweep --dry-run
 store import vectors.npy --store imported.store
 store merge imported.store --prefix new/ --store twin.store
+heads audit --features small
+heads selection probe --positive lens
+heads bundle probe
+store label objects.csv --grader ann
+store consensus --dry-run
 """
 
 

@@ -1,4 +1,5 @@
 import io
+import re
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -156,3 +157,34 @@ def test_the_head_is_shown_as_stale_once_a_label_changes(served):
     assert client.ask("state")["stale"] is None
     client.ask("edits/label", change("data0", "b"))
     assert "since probe was fitted" in client.ask("state")["stale"]
+
+
+def test_each_grader_sees_and_changes_only_their_own_grades(served):
+    store = skyembed.open(clusters())
+    skyembed.fit(splits=1)
+    store.label(pl.DataFrame({"id": ["data0"], "label": ["Lens"]}), grader="ann")
+    ann, bob = served(grader="Ann"), served(grader="bob")
+    assert (bob.ask("state")["labels"], bob.ask("state")["head"]) == ([], None)
+    bob.ask("edits/label", {"changes": [{"id": "data0", "value": "ring"}, {"id": "data1", "value": "lens"}]})
+    ann.ask("edits/label", change("data2", "ring"))
+    assert ann.ask("object", id="data0")["values"]["label"] == "Lens"
+    assert store.info()["labels"] == dict(served().ask("state")["labels"]) == dict.fromkeys("abc", 100)
+    table = store.consensus(dry_run=True).table.sort("id")
+    assert table.select("grade_ann", "grade_bob").rows() == [("Lens", "ring"), (None, "Lens"), ("ring", None)]
+
+
+def test_the_viewer_shows_the_reports_mistakes_and_lists_doubtful_labels(served):
+    store = skyembed.open(clusters(apart=5))
+    planted = store.objects().filter(label="a").head(8).select("id", label=pl.lit("b"))
+    store.label(planted)
+    skyembed.fit("knn", k=1)
+    page = Path(skyembed.report(skip="layers,map,novelty,duplicates", figures="none")).read_text()
+    mistakes = re.findall(r"<b>(\w+)</b><br>labelled \w; called (\w)", page)
+    client = served()
+    client.finished("head")
+    assert len(mistakes) > 3
+    assert [(name, client.ask("object", id=name)["scores"]["prediction"]) for name, _ in mistakes] == mistakes
+
+    client.run("audit")
+    doubts = client.ask("views", {"sort": "label_doubt"})["objects"][:8]
+    assert {(one["id"], one["suggested"]) for one in doubts} == {(name, "a") for name in planted["id"]}

@@ -5,7 +5,7 @@ import pytest
 from astropy.io import fits
 from samples import flux, pixels_of, wcs_header
 
-from embedder.images.filters import BandOrder, order_bands
+from embedder.images.filters import BandOrder, filter_in, order_bands
 
 CUBE = flux()
 
@@ -88,3 +88,10 @@ def test_a_guessed_order_is_warned_of_unless_the_user_gives_it(embed, caplog):
     assert "Nothing names the bands" not in caplog.text
     embed("a.fits")
     assert caplog.text.count("Nothing names the bands") == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "band"), [("SDSS-III r", "r"), ("POSS-II R", "R"), ("H II", None), ("Ca II K", None)]
+)
+def test_a_numeral_belongs_to_a_survey_or_to_an_element(text, band):
+    assert filter_in(text) == band

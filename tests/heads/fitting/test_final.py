@@ -48,7 +48,7 @@ def test_a_regressor_is_out_of_fold_too_and_an_ordinary_head_says_what_it_traine
 
 
 def test_the_saved_model_is_that_of_all_labels_and_the_scores_are_those_of_the_splits():
-    store = clusters(sizes=[150] * 3, apart=1.5)
+    store = clusters(sizes=[500] * 3, apart=1.5)
     new = clusters("new", sizes=[1500] * 3, apart=1.5, seed=1)
     ordinary = skyembed.fit(store=store, c=0.01, splits=2, name="ordinary")
     final = skyembed.fit(store=store, c=0.01, splits=2, final=True)
@@ -57,10 +57,10 @@ def test_the_saved_model_is_that_of_all_labels_and_the_scores_are_those_of_the_s
     table = skyembed.predict(final, store=new)
     x, new_x = (
         np.random.default_rng(seed).normal(size=(3 * size, 24)) + 1.5 * np.eye(24)[np.arange(3).repeat(size)]
-        for seed, size in ((0, 150), (1, 1500))
+        for seed, size in ((0, 500), (1, 1500))
     )
     scaler = StandardScaler().fit(x)
-    expected = LogisticRegression(C=0.01).fit(scaler.transform(x), np.repeat(list("abc"), 150))
+    expected = LogisticRegression(C=0.01).fit(scaler.transform(x), np.repeat(list("abc"), 500))
     assert (table["prediction"] == expected.predict(scaler.transform(new_x))).mean() > 0.995
 
     correct = table["prediction"] == table["label"]

@@ -24,7 +24,7 @@ ANSWERS = ["smooth", "disk", "star", "edge", "face"]
 
 
 def poll(count=1500):
-    """Make a store with simulated votes: as counts, as fractions (`f_`), and as fractions of all voters (`all_`)."""
+    """Make a store of votes: as counts, as fractions (`f_`), and as fractions of all voters (`all_`)."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(count, 12))
     voters = rng.integers(20, 60, count)

@@ -58,7 +58,7 @@ def test_every_graders_grades_are_kept_and_combined(graded, run):
 def test_one_long_table_gives_the_same_and_is_pointed_out(graded, run):
     expected = graded.consensus(order="A,B,C,D", dry_run=True).table
     rows = [
-        f"v{n};{grader.upper() if n == 2 else grader};{grade.lower() if n == 2 else grade}"
+        f"v{n};{grader.upper() if n == 2 else grader};{grade.lower() if n == 4 else grade}"
         for grader, grades in GRADES.items()
         for n, grade in enumerate(grades)
     ]
