@@ -17,6 +17,7 @@ from measuring import median_ratio, seconds
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import skyembed
 
@@ -115,9 +116,10 @@ def check_audit(data: Path, work: Path) -> bool:
             store.label(objects.select("id", label=pl.Series(classes[y].tolist())))
             top = skyembed.audit(store=store, top=LOOKED_AT)["id"]
             folds = StratifiedKFold(5, shuffle=True, random_state=0)
-            probe = cross_val_predict(
-                LogisticRegression(C=0.01, max_iter=500), x, y, cv=folds, method="predict_proba"
-            )
+            with threadpool_limits(1):  # scikit-learn is quicker so.
+                probe = cross_val_predict(
+                    LogisticRegression(C=0.01, max_iter=500), x, y, cv=folds, method="predict_proba"
+                )
             probe_top = np.argsort(probe[np.arange(len(y)), y])[:LOOKED_AT]
             found.append(
                 [objects["id"][planted].is_in(top.implode()).sum(), np.isin(planted, probe_top).sum()]

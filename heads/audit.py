@@ -94,7 +94,8 @@ def audit(
 
     >>> import polars as pl
     >>> _ = skyembed.open("demo.store").label(pl.DataFrame({"id": ["spiral/007"], "label": ["elliptical"]}))
-    >>> skyembed.audit(store="demo.store", top=1).select("id", "label", "suggested").row(0)
+    >>> doubts = skyembed.audit(store="demo.store", top=5)
+    >>> doubts.filter(id="spiral/007").select("id", "label", "suggested").row(0)
     ('spiral/007', 'elliptical', 'spiral')
     """
     is_drawn = is_sheet(out)

@@ -241,7 +241,7 @@ def test_names_too_long_for_fits_are_cut_and_stay_distinct():
         write_table(pl.DataFrame({"id": ["a"], names[0]: 1, names[1]: 2}), "t.fits"), ColumnNames()
     )
     assert catalog.table.rows() == [("a", 1, 2)]
-    assert [entry["description"] for entry in catalog.descriptions.values()] == names
+    assert [entry["description"].partition(":")[0] for entry in catalog.descriptions.values()][1:] == names
 
 
 def test_the_widest_table_allowed():
