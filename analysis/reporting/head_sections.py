@@ -208,7 +208,7 @@ def mistakes_section(examined: ExaminedHead, dataset: Dataset | None) -> Section
     text = (
         f"From {describe_held_out(head, len(held_out))}, as the viewer shows them. Where the head "
         "is sure and "
-        "disagrees, the label is often what is wrong. This command checks every label."
+        "disagrees, the label is often what is wrong. The command below checks every label."
     )
     command = command_line(
         "heads audit", {"head": examined.folder.name, "out": "doubts.png", "store": examined.root}

@@ -139,9 +139,9 @@ class PredictionFiles:
         is_classifier = isinstance(predictor, Classifier)
         column = sort or ("confidence" if is_classifier else predictor.output_columns[0])
         value = format(row[column], ".3g") if isinstance(row[column], float) else row[column]
-        notes = [f"called {row['prediction']}"] if is_classifier else []
-        if row["rejected"]:
-            notes.insert(0, "rejected")
+        notes = ["rejected"] if row["rejected"] else []
         if row.get("label"):
-            notes.insert(0, f"labelled {row['label']}")
+            notes.append(f"labelled {row['label']}")
+        if is_classifier and row["prediction"] != row.get("label"):
+            notes.append(f"called {row['prediction']}")
         return f"{value} {column}\n{', '.join(notes)}".rstrip()

@@ -35,11 +35,12 @@ def command(
             {"out": out, "objects": len(table), "disagreements": disagreements, "results": shown.to_dicts()}
         )
         return
+    which = "the top" if top else "all"
     if not out:
         shown = shown.drop("ra", "dec", strict=False)
         print_table(shown.columns, shown.rows())
         print()
     print(
-        f"Another class is likelier for {disagreements:,} of {len(table):,} labels."
+        f"Another class is likelier for {disagreements:,} of {which} {len(table):,} labels."
         + (f" Wrote {out}" if out else "")
     )

@@ -63,6 +63,8 @@ def command(
 
 def _print_selection(result: "SelectionResult", by: str | None, prior: str | None) -> None:
     print(f"Selecting p_{result.positive} >= {result.threshold:.6g}, measured on {result.measured_on}.")
+    if prior is not None and "=" not in prior:
+        prior = f"{result.positive}={prior}"
     if result.threshold_with_prior is not None:
         print(f"After `heads predict --prior {prior}`, the same cut is at {result.threshold_with_prior:.6g}.")
     elif prior is not None:

@@ -8,7 +8,6 @@ the saved model, and stand in for its predictions of the labelled objects.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from heads.fitting.blending import blended
 from heads.fitting.calibrating import calibration_of, held_out_table, predictor_of
 from heads.fitting.request import FitRequest
 from heads.fitting.selection import map_splits, training_rows
-from heads.kinds.base import FittedModel, Input, kind_named
+from heads.kinds.base import FittedModel, kind_named
 from heads.predictors.classifier import Classifier
 from heads.predictors.regressor import Regressor
 from heads.stats.calibration import fit_temperature
@@ -108,39 +107,44 @@ def fit_final(request: FitRequest, data: LabelledData, scored: Classifier | Regr
 def _refit(
     model: FittedModel, data: LabelledData, training_sets: Sequence[np.ndarray], device: str
 ) -> list[FittedModel]:
-    """Return the model as it comes out of each training set. A blend keeps the weights of its parts."""
-    parts = sorted(model.parts or [(1.0, model)], key=lambda part: part[1].inputs)
-    by_set: list[list[FittedModel]] = [[] for _ in training_sets]
-    for inputs, alike in groupby((part for _, part in parts), key=lambda part: part.inputs):
-        x = data.read(inputs)
-        fit_on_set = partial(_fit_alike, list(alike), inputs, x, data, training_sets, device)
-        for number, models in enumerate(map_splits(fit_on_set, range(len(by_set)), x.nbytes, cores())):
-            by_set[number] += models
-    factors = np.array([factor for factor, _ in parts])
-    refitted = [blended(models, factors, data) if model.parts else models[0] for models in by_set]
+    """Return the model as it comes out of each training set."""
+    factors, parts = zip(*_main_parts(model), strict=True)
+    by_part = []
+    for part in parts:
+        x = data.read(part.inputs)
+        fit_again = partial(_fit_again, part, x, data, device)
+        by_part.append(list(map_splits(fit_again, training_sets, x.nbytes, cores())))
+    by_set = zip(*by_part, strict=True)
+    refitted = [blended(models, np.array(factors), data) if model.parts else models[0] for models in by_set]
     return [replace(model, inputs=one.inputs, tensors=one.tensors) for one in refitted]
 
 
-def _fit_alike(
-    models: list[FittedModel],
-    inputs: tuple[Input, ...],
-    x: np.ndarray,
-    data: LabelledData,
-    training_sets: Sequence[np.ndarray],
-    device: str,
-    number: int,
-) -> list[FittedModel]:
-    """Fit `models` of one kind, which read the same `inputs`, together on the training set `number`."""
-    first = models[0]
-    rows = training_rows(x, data, Split.all_training(training_sets[number]), inputs, device)
-    grid = {name: sorted({model.settings[name] for model in models}) for name in first.settings}
-    fits = list(kind_named(first.kind).fit(replace(rows, earlier=first.tensors), grid))
-    return [
-        FittedModel(first.kind, inputs, settings, tensors)
-        for model in models
-        for settings, tensors in fits
-        if settings == model.settings
-    ]
+def _main_parts(model: FittedModel) -> list[tuple[float, FittedModel]]:
+    """Return the parts of a blend that are worth fitting again, with the factors on their outputs.
+
+    Parts that read the same inputs differ only in their penalty, and are much alike. So the one at their
+    weighted median stands for them all, with all their weight.
+    """
+    if not model.parts:
+        return [(1.0, model)]
+    main_parts = []
+    for inputs in dict.fromkeys(part.inputs for _, part in model.parts):
+        alike = [(factor, part) for factor, part in model.parts if part.inputs == inputs]
+        alike.sort(key=lambda item: list(item[1].settings.values()))
+        weights = np.cumsum([factor * part.temperature for factor, part in alike])
+        _, median = alike[np.searchsorted(weights, weights[-1] / 2)]
+        main_parts.append((weights[-1] / median.temperature, median))
+    return main_parts
+
+
+def _fit_again(
+    model: FittedModel, x: np.ndarray, data: LabelledData, device: str, train: np.ndarray
+) -> FittedModel:
+    """Fit a model's settings on the objects at `train`. `x` is its inputs for all the objects."""
+    rows = training_rows(x, data, Split.all_training(train), model.inputs, device)
+    grid = {name: [value] for name, value in model.settings.items()}
+    [(settings, tensors)] = kind_named(model.kind).fit(replace(rows, earlier=model.tensors), grid)
+    return FittedModel(model.kind, model.inputs, settings, tensors)
 
 
 def _with_temperature(

@@ -31,6 +31,7 @@ __all__ = [
     "watching",
 ]
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 # Splits are fitted in parallel threads, as long as their copies of the features stay within this many bytes.
@@ -144,15 +145,15 @@ def _validated(model: FittedModel, outputs: np.ndarray, data: LabelledData, spli
     return Candidate(replace(model, temperature=temperature), loss, accuracy)
 
 
-def map_splits(work: Callable[[int], T], numbers: Sequence[int], size: int, cores: int) -> Iterator[T]:
-    """Yield `work(number)` for the number of each split, in order. `size` is the bytes of features in a fit.
+def map_splits(work: Callable[[S], T], splits: Sequence[S], size: int, cores: int) -> Iterator[T]:
+    """Yield `work(split)` for each split, or its number, in order. `size` is the bytes of features in a fit.
 
     A small fit makes poor use of several cores, so small fits run in parallel and share the `cores`. Large
     fits run one after another.
     """
     import torch
 
-    threads = min(len(numbers), _MOST_THREADS, max(1, _MOST_BYTES_AT_ONCE // size))
+    threads = min(len(splits), _MOST_THREADS, max(1, _MOST_BYTES_AT_ONCE // size))
     cores_per_fit = max(1, cores // threads)
     torch_threads_before = torch.get_num_threads()
     pool = ThreadPoolExecutor(threads)
@@ -160,9 +161,9 @@ def map_splits(work: Callable[[int], T], numbers: Sequence[int], size: int, core
     try:
         with threadpool_limits(cores_per_fit, "blas"):
             if threads > 1:
-                yield from pool.map(work, numbers)
+                yield from pool.map(work, splits)
             else:
-                yield from map(work, numbers)
+                yield from map(work, splits)
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(torch_threads_before)

@@ -141,3 +141,25 @@ def test_the_map_the_panel_a_dropped_image_and_a_download_with_markup_everywhere
         assert all("150.72" in link and "-2.5" in link for link in links)
         assert page.locator("img[src=x]").count() == 0
         page.goto("about:blank")
+
+
+def test_a_doubtful_label_is_listed_first_and_a_grader_has_keys_for_the_others_grades(store, page):
+    opened_store = skyembed.open(store)
+    opened_store.label(pl.DataFrame({"id": ["ring/3"], "label": ["bar"]}))
+    with skyembed.serve(port=0) as viewer:
+        page.goto(viewer.url)
+        expect(page.locator("#count")).to_have_text("72 objects")
+        page.select_option("#sort", "label_doubt")
+        expect(page.locator(".tile").first).to_contain_text("ring/3ring?")
+        page.goto("about:blank")
+
+    opened_store.label(pl.DataFrame({"id": ["bar/0", "bar/1"], "label": ["A", "B"]}), grader="ann")
+    with skyembed.serve(port=0, grader="bob") as viewer:
+        page.goto(viewer.url)
+        expect(page.locator("#store")).to_contain_text("Grading as bob")
+        expect(page.locator("#panel h2")).to_be_visible()
+        expect(page.locator(".badge.label")).to_have_count(0)
+        page.keyboard.press("2")
+        expect(page.locator(".badge.label")).to_have_text("B")
+        page.goto("about:blank")
+    assert opened_store.info()["graders"] == {"ann": 2, "bob": 1}
