@@ -1,8 +1,8 @@
 """Measure the peak memory of fitting a final probe on 200,000 simulated vectors, and of predicting 1,000,000.
 
-    python benchmarks/large_heads.py [--rows 1000000] [--width 1536]
+    python benchmarks/large_heads.py [--rows 1000000] [--width 384]
 
-The width is that of one pool of dinov2-small at four depths. The baselines are scikit-learn's fit of
+The width is that of one column of dinov2-small. The baselines are scikit-learn's fit of
 one strength on one split, and its `predict_proba` on a block of rows at a time.
 """
 
@@ -72,7 +72,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--width", type=int, default=1536)
+    parser.add_argument("--width", type=int, default=384)
     options = parser.parse_args()
     missed = False
     with tempfile.TemporaryDirectory() as name:

@@ -16,12 +16,15 @@ from store.messages.libraries import silent_astropy
 from store.messages.log import log
 
 if TYPE_CHECKING:
+    from astropy.io.fits import Header
     from astropy.table import Column, Table
 
 __all__ = ["write_ecsv", "write_fits", "write_votable"]
 
 _MOST_FITS_COLUMNS = 999
-# The text formats are written this many rows at a time, because astropy needs kilobytes of memory for each.
+# A FITS file is a whole number of records of this size.
+_FITS_RECORD_BYTES = 2880
+# Tables are written this many rows at a time, because astropy needs kilobytes of memory for each.
 _ROWS_PER_BLOCK = 20_000
 # A FITS header's value has room for this many characters, of which an apostrophe takes two.
 _LONGEST_FITS_VALUE = 68
@@ -110,23 +113,63 @@ def write_fits(
             "Write a .parquet file."
         )
     names = _fits_names(table.columns)
+    portable = pl.DataFrame([_in_fits_type(column) for column in table.rename(names)])
+    # These rows go before every block, so that astropy lays all blocks out alike. They are not written.
+    leading = portable[_rows_that_set_the_layout(portable)]
     with silent_astropy():
-        hdu = fits.table_to_hdu(_as_astropy(table.rename(names), "fits", {}))
-        for number, (name, fits_name) in enumerate(names.items(), 1):
-            described = descriptions.get(name, {})
-            if "unit" in described:
-                hdu.columns[number - 1].unit = _fits_unit(described["unit"])
-            comments = [name] if fits_name != as_printable_ascii(name) else []
-            comments += [described["description"]] if "description" in described else []
-            if comments:
-                hdu.header[f"TCOMM{number}"] = as_printable_ascii(": ".join(comments))
-            if "ucd" in described:
-                hdu.header[f"TUCD{number}"] = as_printable_ascii(described["ucd"])
-        hdu.header.update({key.upper(): as_printable_ascii(text) for key, text in provenance.items()})
+        header, _ = _fits_bytes(leading)
+        header["NAXIS2"] = len(table)
+        _describe_in_fits(header, names, descriptions, provenance)
         primary = fits.PrimaryHDU(header=fits.Header({"COMMENT": f"This table was {WRITTEN_BY}."}))
-        buffer = io.BytesIO()
-        fits.HDUList([primary, hdu]).writeto(buffer)
-    file.write(buffer.getbuffer())
+        file.write((primary.header.tostring() + header.tostring()).encode())
+        for block in portable.iter_slices(_ROWS_PER_BLOCK):
+            _, data = _fits_bytes(pl.concat([leading, block]))
+            file.write(data[len(leading) * header["NAXIS1"] :])
+    file.write(bytes(-len(table) * header["NAXIS1"] % _FITS_RECORD_BYTES))
+
+
+def _in_fits_type(column: pl.Series) -> pl.Series:
+    """Return a column as numbers, truth values or arrays of them, or else as text."""
+    column = _in_portable_type(column)
+    dtype = column.dtype
+    is_kept = isinstance(dtype, pl.Array) or dtype.is_float() or dtype.is_integer() or dtype == pl.Boolean
+    return column if is_kept else lists_as_text(column).cast(pl.String)
+
+
+def _rows_that_set_the_layout(table: pl.DataFrame) -> list[int]:
+    """Return the rows with each column's longest text, and with its first missing value."""
+    longest = [column.str.len_bytes().arg_max() for column in table if column.dtype == pl.String]
+    missing = [column.is_null().arg_max() for column in table]
+    return sorted({row for row in (*longest, *missing) if row is not None})
+
+
+def _fits_bytes(table: pl.DataFrame) -> tuple["Header", bytes]:
+    """Return the header of a table's FITS extension, and its rows without the padding after them."""
+    from astropy.io import fits
+
+    hdu = fits.table_to_hdu(_as_astropy(table, "fits", {}))
+    hdu.writeto(buffer := io.BytesIO())
+    size = len(table) * hdu.header["NAXIS1"]
+    padding = -size % _FITS_RECORD_BYTES
+    start = buffer.tell() - padding - size
+    return hdu.header, buffer.getvalue()[start : start + size]
+
+
+def _describe_in_fits(
+    header: "Header", names: dict[str, str], descriptions: Descriptions, provenance: Provenance
+) -> None:
+    """Add the columns' units, descriptions and UCDs, and the provenance, to a table's header."""
+    for number, (name, fits_name) in enumerate(names.items(), 1):
+        described = descriptions.get(name, {})
+        if "unit" in described:
+            header[f"TUNIT{number}"] = _fits_unit(described["unit"])
+        comments = [name] if fits_name != as_printable_ascii(name) else []
+        comments += [described["description"]] if "description" in described else []
+        if comments:
+            header[f"TCOMM{number}"] = as_printable_ascii(": ".join(comments))
+        if "ucd" in described:
+            header[f"TUCD{number}"] = as_printable_ascii(described["ucd"])
+    header.update({key.upper(): as_printable_ascii(text) for key, text in provenance.items()})
 
 
 def _fits_names(names: list[str]) -> dict[str, str]:

@@ -250,3 +250,19 @@ def test_the_widest_table_allowed():
         ",".join(["id", *names]) + "".join(f"\n{name}" + ",1.5" * 4999 for name in "abcd")
     )
     assert read("t.csv").select("id", "c4998").rows() == [(name, 1.5) for name in "abcd"]
+
+
+@pytest.mark.parametrize("suffix", ["fits", "ecsv", "vot"])
+@pytest.mark.parametrize("rows", [0, 7])
+def test_a_table_written_in_blocks_is_whole_wherever_its_long_text_and_gaps_are(suffix, rows, monkeypatch):
+    monkeypatch.setattr("store.disk.astropy_writers._ROWS_PER_BLOCK", 2)
+    columns = {
+        "id": ["a", "b", "c", "d", "e", "the longest", "g"],
+        "count": [1, 2, 3, None, 5, 6, 7],
+        "z": [0.5, 1.5, 2.5, 3.5, 4.5, 5.5, None],
+    }
+    path = write_table(pl.DataFrame(columns).head(rows), f"blocks.{suffix}")
+    read = Table.read(str(path), **({"character_as_bytes": False} if suffix == "fits" else {}))
+    assert {name: read[name].tolist() for name in read.colnames} == {
+        name: values[:rows] for name, values in columns.items()
+    }
