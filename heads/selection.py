@@ -27,10 +27,10 @@ from store.disk.meanings import meaning
 from store.disk.tables import write_table
 from store.features.measured_objects import MeasuredObjects
 from store.head_folder.folder import find_head, store_of
-from store.messages.errors import UserError, check_choice
+from store.messages.errors import UserError, check_choice, list_names
 from store.messages.log import log
 from store.messages.notebook import as_html
-from store.objects.labels import class_key
+from store.objects.labels import class_key, picked_ids
 from store.objects.table import find_columns, indices_of
 from store.operations.outputs import guard_output
 from store.options.types import Location
@@ -221,6 +221,19 @@ def _held_out_in(root: UPath, head: Head, name: str) -> pl.DataFrame:
         raise UserError(f"{name} has no held-out objects in {root}. Give the --store that it was fitted on.")
     if warning := staleness(root, name, head.card):
         log.warning("%s", warning)
+    if not head.target.columns and head.target.unlabelled_as is None:
+        is_picked = held_out["id"].is_in(picked_ids(root).implode())
+        if is_picked.any():
+            raise UserError(
+                f"{name} was tested on {is_picked.sum():,} candidate(s) that have since been kept to "
+                "training. "
+                "Fit it again."
+            )
+    if untested := [known for known in head.card["classes"] if known not in held_out["label"]]:
+        log.warning(
+            "No held-out object is of the class %s, so the purity leaves out any such contaminants.",
+            list_names(untested),
+        )
     if head.cross_fit is None and not head.card.get("finetuned"):
         log.info("A head that is fitted with --final would be measured on all the labelled objects.")
     return with_prior_applied(head, held_out)

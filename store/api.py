@@ -1,7 +1,7 @@
 """`open` and `Store`: the Python interface to an existing store."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -310,7 +310,12 @@ class Store:
         return label_from(self._root, table, requested, match, value, graders, train_only=train_only)
 
     def consensus(
-        self, *, order: str | Sequence[str] | None = None, out: Location | None = None, dry_run: bool = False
+        self,
+        *,
+        order: str | Sequence[str] | None = None,
+        classes: str | Mapping[str, str] | None = None,
+        out: Location | None = None,
+        dry_run: bool = False,
     ) -> ConsensusResult:
         """Combine the graders' grades into one label for each object, and measure how well they agree.
 
@@ -320,9 +325,11 @@ class Store:
         Parameters
         ----------
         order : str or list of str, optional
-            The grades from best to worst, as in "A,B,C,D". The consensus is then the median, or the worse of
-            the two grades that it falls between. Without an order it is the commonest grade, and a tie gives
-            no label.
+            The grades from best to worst, as in "A,B,C,D". The consensus is then the median, rounded towards
+            the worse. Without an order it is the commonest grade, and a tie gives no label.
+        classes : str or dict, optional
+            The class that each grade stands for, as in "A=lens,B=lens,D=other". A consensus that is not
+            named gives no label. By default each grade is a class of its own.
         out : str or path, optional
             Also write the result's table to this file: .csv, .parquet, .fits, .ecsv or .vot.
         dry_run : bool, default False
@@ -344,7 +351,7 @@ class Store:
         """
         check_out(out)
         guard_output(out, self._root)
-        result = combine_grades(self._root, split_commas(order), dry_run=dry_run)
+        result = combine_grades(self._root, split_commas(order), classes, dry_run=dry_run)
         if out is not None:
             write_table(result.table, out, consensus_descriptions(result.table))
         return result

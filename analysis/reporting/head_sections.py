@@ -226,7 +226,12 @@ def methods_section(examined: ExaminedHead) -> Section:
 def _held_out(examined: ExaminedHead) -> tuple[pl.DataFrame, str]:
     """Return one held-out prediction for each object that has any, and a sentence that says what they are."""
     held_out = held_out_once(examined.head)
-    return held_out, f"From {describe_held_out(examined.head, len(held_out))}."
+    source = f"From {describe_held_out(examined.head, len(held_out))}."
+    if getattr(examined.head.predictor, "prior", None) is not None:
+        source += (
+            " They are before the head's prior, with which its catalogue calls fewer objects a rare class."
+        )
+    return held_out, source
 
 
 def _class_numbers(names: pl.Series, classes: list[str]) -> np.ndarray:

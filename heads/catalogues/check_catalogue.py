@@ -22,6 +22,8 @@ def main() -> None:
     found = read_rows("catalogue.csv")
     if missing := sorted(expected.keys() - found.keys()):
         sys.exit(f"The catalogue lacks {len(missing)} of {len(expected)} objects, such as {missing[0]}.")
+    if missing := sorted(next(iter(expected.values())).keys() - next(iter(found.values())).keys()):
+        sys.exit(f"The catalogue lacks the column {missing[0]}.")
     worst = 0.0
     for column in next(iter(expected.values())):
         pairs = [(float(row[column]), float(found[name][column])) for name, row in expected.items()]

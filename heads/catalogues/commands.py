@@ -10,11 +10,13 @@ from heads.saved.provenance import command_line
 from store.disk.layout import read_manifest
 from store.features.recipe import IMPORTED
 from store.features.stored import FeatureSet, feature_names
+from store.objects.labels import picked_ids
 
-__all__ = ["LABELS", "SPLITS", "commands_behind", "feature_sets_behind"]
+__all__ = ["LABELS", "SPLITS", "TRAIN_ONLY_LABELS", "commands_behind", "feature_sets_behind"]
 
 # These files of a bundle hold the labels and the splits.
 LABELS = "labels.csv"
+TRAIN_ONLY_LABELS = "labels-train-only.csv"
 SPLITS = "splits.csv"
 
 _CHECKSUM_CHARACTERS = 12
@@ -35,6 +37,10 @@ def commands_behind(root: UPath, cards: Sequence[dict[str, Any]], also: Sequence
     commands = [_embed_command(root, name) for name in dict.fromkeys(names)]
     if any(not card["target"]["columns"] for card in cards):
         commands.append(command_line(f"store label {LABELS}", {"store": root}))
+        if len(picked_ids(root)):
+            commands.append(
+                command_line(f"store label {TRAIN_ONLY_LABELS}", {"train_only": True, "store": root})
+            )
     for group in dict.fromkeys(card["target"]["group"] for card in cards):
         commands.append(command_line("store splits", {"from": SPLITS, "group_column": group, "store": root}))
     return commands + [_fit_command(card, root) for card in cards]

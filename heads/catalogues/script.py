@@ -10,7 +10,7 @@ import polars as pl
 from upath import UPath
 
 from embedder.sources.options import LISTING
-from heads.catalogues.commands import LABELS, SPLITS, feature_sets_behind
+from heads.catalogues.commands import LABELS, SPLITS, TRAIN_ONLY_LABELS, feature_sets_behind
 from heads.data.questions import Question
 from heads.data.targets import catalog_inputs
 from heads.options import KINDS
@@ -23,6 +23,7 @@ from store.features.recipe_files import recipe_files
 from store.features.stored import FeatureSet
 from store.head_folder.folder import decode_specs, find_head, read_card
 from store.messages.errors import UserError
+from store.objects.catalogs.numbers import MISSING
 from store.objects.labels import picked_ids, read_labels
 from store.objects.table import read_objects
 from store.operations.housekeeping.splits import list_splits
@@ -144,8 +145,13 @@ class Script:
         root = self._root
         commands = []
         labels = read_labels(root).select("id", "label").sort("id")
+        if blanks := [name for name in MISSING if name in labels["label"]]:
+            raise UserError(
+                f'In a table, the label "{blanks[0]}" would be read as a blank. Give that class another name '
+                "with `store rename-class`, and fit the head again."
+            )
         is_picked = pl.col("id").is_in(picked_ids(root).implode())
-        tables = [(LABELS, ~is_picked, ""), ("labels-train-only.csv", is_picked, " --train-only")]
+        tables = [(LABELS, ~is_picked, ""), (TRAIN_ONLY_LABELS, is_picked, " --train-only")]
         for file, rows, flag in tables if any(not card["target"]["columns"] for card in cards) else []:
             if len(labels.filter(rows)):
                 self.files[file] = csv_content(labels.filter(rows))

@@ -1,5 +1,6 @@
 """`heads selection`."""
 
+from decimal import ROUND_FLOOR, Context
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from heads.selection import SelectionResult
 
 __all__ = ["command"]
+
+_THRESHOLD_DIGITS = 7
 
 
 def command(
@@ -62,11 +65,15 @@ def command(
 
 
 def _print_selection(result: "SelectionResult", by: str | None, prior: str | None) -> None:
-    print(f"Selecting p_{result.positive} >= {result.threshold:.6g}, measured on {result.measured_on}.")
+    threshold = _rounded_down(result.threshold)
+    print(f"Selecting p_{result.positive} >= {threshold}, measured on {result.measured_on}.")
     if prior is not None and "=" not in prior:
         prior = f"{result.positive}={prior}"
     if result.threshold_with_prior is not None:
-        print(f"After `heads predict --prior {prior}`, the same cut is at {result.threshold_with_prior:.6g}.")
+        print(
+            f"After `heads predict --prior {prior}`, the same cut is at "
+            f"{_rounded_down(result.threshold_with_prior)}."
+        )
     elif prior is not None:
         print("That cut is on the probabilities of `heads predict` without --prior.")
     print(f"The purity holds where {100 * result.share:.3g}% of all objects are {result.positive}.\n")
@@ -89,3 +96,8 @@ def _print_selection(result: "SelectionResult", by: str | None, prior: str | Non
             for row in result.counts
         ]
         print_table(["class", "objects", "95% interval"], rows)
+
+
+def _rounded_down(threshold: float) -> str:
+    """Return a threshold as text that still selects the object which lies exactly at it."""
+    return f"{Context(_THRESHOLD_DIGITS, ROUND_FLOOR).create_decimal(str(threshold)):g}"

@@ -21,6 +21,8 @@ __all__ = ["Question", "asked_matrix", "read_questions", "shares_reaching", "vot
 _MOST_ANSWERS = 500
 # Published fractions are rounded or debiased, so those of a question may miss 1 by this much.
 _ROUNDING = 0.05
+# Answers are taken for fractions if some are not whole, and this share of them is at most 1.
+_SHARE_OF_FRACTIONS = 0.95
 _EXAMPLE = 'A question is a table such as [edge_on], with answers = ["yes", "no"] and perhaps after = "disk".'
 
 
@@ -172,10 +174,11 @@ def _numbers(objects: pl.DataFrame, column: str) -> np.ndarray:
 def _check_counts(question: Question, values: np.ndarray) -> None:
     """Refuse fractions that would be taken for counts, which would make every object a single voter's."""
     known = values[np.isfinite(values)]
-    if not question.after and (known % 1).any() and known.max() <= 1:
+    if (known % 1).any() and np.mean(known <= 1) >= _SHARE_OF_FRACTIONS:
+        place = "as its total in the tree" if question.after else "with --count-column"
         raise UserError(
             f"The answers to {question.name} are fractions, not counts of votes. Name the column of each "
-            "object's number of voters with --count-column."
+            f"object's number of voters {place}."
         )
 
 
@@ -217,5 +220,11 @@ def _from_fractions(
             "The head predicts shares of the answers that are named.",
             question.name,
             f"{short:,}",
+        )
+    if uncounted := int(((sums > 0) & np.isnan(voters)).sum()):
+        log.warning(
+            "%s object(s) have no number of voters for %s, so those votes are left out.",
+            f"{uncounted:,}",
+            question.name,
         )
     return fractions * voters[:, None]

@@ -100,7 +100,7 @@ def with_vectors(root: UPath, feature_sets: Sequence[Features], columns: Sequenc
 
     The table also has `row`, `label` and the catalogue's `columns`. For each feature set, `_hash0`, `_hash1`
     and so on hold the hash of the pixels that the vector was made from, or null if there is no vector.
-    `pixel_hash` is the same as `_hash0`.
+    `pixel_hash` is the same as `_hash0`. `_train_only` says whether a table has kept the object to training.
     """
     table = with_labels(root, read_objects(root, [FIXED_SPLIT, *columns])).with_row_index("row")
     if missing := [name for name in columns if name not in table]:
@@ -111,7 +111,8 @@ def with_vectors(root: UPath, feature_sets: Sequence[Features], columns: Sequenc
         padded = hashes.extend_constant(None, len(table) - len(hashes))
         table = table.with_columns(padded.alias(f"_hash{number}"))
     has_all_vectors = pl.all_horizontal(pl.col(_HASH_COLUMNS).is_not_null())
-    return table.with_columns(pixel_hash="_hash0", done=has_all_vectors)
+    is_train_only = pl.col("id").is_in(picked_ids(root, in_viewer=False).implode())
+    return table.with_columns(pixel_hash="_hash0", done=has_all_vectors, _train_only=is_train_only)
 
 
 def target_rows(
@@ -149,12 +150,14 @@ def target_rows(
         "dropped": sum(counts.values()) - len(wanted),
         "without_vector": len(wanted) - len(usable),
     }
-    if target.unlabelled_as is not None:
-        sample = _sample_unlabelled(root, table).with_columns(label=pl.lit(target.unlabelled_as))
-        left_out["unlabelled"] -= len(sample)
-        usable = pl.concat([usable, sample]).sort("row")
     # How the store's labels were chosen says nothing about a column of the catalogue.
     picked = objects["id"].clear() if target.columns else picked_ids(root)
+    if target.unlabelled_as is not None:
+        sample = _sample_unlabelled(root, table, picked, target.unlabelled_as)
+        picked = picked.filter(~picked.is_in(sample["id"].implode()))
+        stand_ins = sample.filter(STANDS_IN).with_columns(label=pl.lit(target.unlabelled_as))
+        left_out["unlabelled"] -= len(stand_ins)
+        usable = pl.concat([usable, stand_ins]).sort("row")
     return usable.with_columns(pl.col("id").is_in(picked.implode()).alias(PICKED)), left_out
 
 
@@ -184,6 +187,8 @@ def fingerprints(objects: pl.DataFrame, target: Target, inputs: Sequence[Sequenc
     for hash_column, names in zip(labelled.select(_HASH_COLUMNS).columns, inputs, strict=True):
         values = [labelled.get_column(name).cast(pl.String).alias(f":{name}") for name in names]
         text = labelled.select("id", targets_as_text, hash_column, *values).write_csv()
+        if not target.columns:  # Keeping a label to training changes the scores, as changing it would.
+            text += "".join(labelled.filter("_train_only")["id"])
         digests.append(hashlib.sha256(text.encode()).hexdigest())
     return digests
 
@@ -199,10 +204,15 @@ def _with_targets(objects: pl.DataFrame, target: Target) -> pl.DataFrame:
     return table
 
 
-def _sample_unlabelled(root: UPath, table: pl.DataFrame) -> pl.DataFrame:
-    """Return a random sample of the objects that have a vector but no label."""
-    unlabelled = table.filter("done", pl.col("label").is_null())
-    if unlabelled.is_empty():
+def _sample_unlabelled(root: UPath, table: pl.DataFrame, picked: pl.Series, class_name: str) -> pl.DataFrame:
+    """Return a random sample of the objects that have a vector but no label.
+
+    Candidates that were `picked` from them, and proved to be of their class, can be drawn too. Without those
+    false positives, the sample would flatter the head.
+    """
+    is_false_positive = pl.col("id").is_in(picked.implode()) & (pl.col("label") == class_name)
+    unlabelled = table.filter("done", pl.col("label").is_null() | is_false_positive)
+    if not unlabelled["label"].has_nulls():
         raise UserError(f"{root} has no unlabelled objects. Leave out --unlabelled-as.")
     # Every row of the store has a fixed random priority, so the sample hardly changes as labels are added.
     priorities = np.random.default_rng(0).random(len(table))

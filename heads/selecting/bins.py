@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from store.messages.errors import UserError
+from store.messages.log import log
 from store.objects.catalogs.numbers import as_number
 from store.options.values import split_commas
 
@@ -40,6 +41,8 @@ def bins_of(column: pl.Series, bins: int | str | Sequence[float] | None) -> list
     """
     if column.dtype.is_nested():
         raise UserError(f"{column.name} holds lists. Give --by a column of numbers or categories.")
+    if column.dtype == pl.Float32:  # Through text, 19.9 stays 19.9, and does not fall just below that edge.
+        column = column.cast(pl.String).cast(pl.Float64)
     numbers = as_number(column).cast(pl.Float64).to_numpy()
     is_known = np.isfinite(numbers)
     is_numeric = column.dtype != pl.Boolean and is_known.sum() >= _SHARE_OF_NUMBERS * column.count()
@@ -48,7 +51,7 @@ def bins_of(column: pl.Series, bins: int | str | Sequence[float] | None) -> list
     if column.dtype.is_float() or is_numeric:
         distinct = np.unique(numbers[is_known])
         if bins is None and len(distinct) <= _DEFAULT_BINS:
-            found = [Bin(f"{value:g}", numbers == value, value, value) for value in distinct.tolist()]
+            found = [Bin(f"{value:.15g}", numbers == value, value, value) for value in distinct.tolist()]
         else:
             found = _ranges(numbers, _edges(numbers[is_known], bins))
         outside = is_known & ~np.any([item.objects for item in found], axis=0)
@@ -67,7 +70,7 @@ def _categories(column: pl.Series, bins: object) -> list[Bin]:
         raise UserError(
             f"{column.name} has {len(names):,} values, and --by takes up to {_MOST_BINS} categories."
         )
-    return [Bin(name, column.eq_missing(name).to_numpy()) for name in names]
+    return [Bin(f'"{name}"' if name == ALL else name, column.eq_missing(name).to_numpy()) for name in names]
 
 
 def _edges(values: np.ndarray, bins: int | str | Sequence[float] | None) -> list[float]:
@@ -77,6 +80,10 @@ def _edges(values: np.ndarray, bins: int | str | Sequence[float] | None) -> list
         given = []
     if len(given) == 1 and given[0] in range(1, _MOST_BINS + 1):
         edges = np.unique(np.quantile(values, np.linspace(0, 1, int(given[0]) + 1))).tolist()
+        if len(edges) <= given[0]:
+            log.warning(
+                "Many objects have the same value, so there are fewer bins, and they are not equally full."
+            )
         return edges if len(edges) > 1 else edges * 2
     if not 2 <= len(given) <= _MOST_BINS + 1 or not all(low < high for low, high in pairwise(given)):
         raise UserError(

@@ -73,7 +73,10 @@ def denoised_probabilities(model: LeaveOneOut, y: np.ndarray, classes: int) -> n
 
     one_hot = np.eye(classes, dtype=np.float32)[y]
     logits, _ = model.logits(one_hot, y)
-    posterior = softmax(logits, axis=1) * np.where(one_hot, 1 - _NOISE_RATE, _NOISE_RATE / (classes - 1))
+    # A wrong label is as likely to name a class as that class is common. Otherwise errors alone could account
+    # for all the labels of a rare one.
+    error_rates = _NOISE_RATE * one_hot.mean(axis=0)[y, None] * classes / (classes - 1)
+    posterior = softmax(logits, axis=1) * np.where(one_hot, 1 - _NOISE_RATE, error_rates)
     posterior /= posterior.sum(axis=1, keepdims=True)
     logits, _ = model.logits(posterior, y)
     if len(y) < _OBJECTS_PER_PAIR * classes**2:

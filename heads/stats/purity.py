@@ -23,7 +23,7 @@ def class_weights(y: np.ndarray, shares: list[float]) -> np.ndarray:
 
 
 def _least_contamination(weights: np.ndarray, positive: int) -> float:
-    """Return the weight of half a false positive.
+    """Return the weight of half a false positive of the weightiest class, which is the least that is assumed.
 
     That none is seen among a few hundred objects does not show that a whole survey has none.
     """
@@ -40,7 +40,7 @@ def curves(
     true = np.cumsum(row_weights * is_member)
     false = np.cumsum(row_weights * ~is_member)
     if weights is not None:
-        false = np.where(false > 0, false, _least_contamination(weights, positive))
+        false = np.maximum(false, _least_contamination(weights, positive))
     is_last_of_score = np.r_[np.diff(scores[order]) != 0, True]
     return (
         scores[order][is_last_of_score],
@@ -62,7 +62,7 @@ def purity_interval(
     totals = np.bincount(y, minlength=len(weights))
     passed = np.bincount(y[selected], minlength=len(weights))
     true = weights[positive] * passed[positive]
-    false = np.delete(weights * passed, positive).sum() or _least_contamination(weights, positive)
+    false = max(np.delete(weights * passed, positive).sum(), _least_contamination(weights, positive))
 
     # The other classes share one half of an object, or many of them would add up to much contamination.
     pseudo = np.where(np.arange(len(weights)) == positive, _HALF, _HALF / (len(weights) - 1))

@@ -24,6 +24,13 @@ def command(
             show_default="none: the commonest grade wins",
         ),
     ] = None,
+    classes: Annotated[
+        str | None,
+        typer.Option(
+            help="The class that each grade stands for, as in A=lens,B=lens,D=other.",
+            show_default="each grade is a class",
+        ),
+    ] = None,
     out: OutFlag = None,
     dry_run: DryRunFlag = False,
     store: StoreFlag = None,
@@ -32,7 +39,7 @@ def command(
     """Combine the graders' grades into labels, and show how well they agree and what they dispute."""
     from store.api import Store
 
-    result = Store(store).consensus(order=order, out=out, dry_run=dry_run)
+    result = Store(store).consensus(order=order, classes=classes, out=out, dry_run=dry_run)
     if json:
         summary = {name: value for name, value in vars(result).items() if name != "table"}
         print_json({**summary, "disputed_ids": result.table.filter("disputed")["id"].to_list(), "out": out})

@@ -31,8 +31,10 @@ __all__ = [
     "read_label_log",
     "read_labels",
     "record_edit",
+    "unbroken_entries",
     "unify_spelling",
     "with_labels",
+    "without_undone",
     "write_labels",
 ]
 
@@ -129,19 +131,32 @@ def read_grades(root: UPath) -> pl.DataFrame:
     return latest_entries(read_label_log(root, with_grades=True)).drop_nulls(["grader", "label"])
 
 
-def picked_ids(root: UPath) -> pl.Series:
+def without_undone(entries: pl.DataFrame) -> pl.DataFrame:
+    """Return the entries of the log, but for those that `store history --undo` has taken back."""
+    undos = entries.drop_nulls("undoes")
+    lasting_undos = undos.join(undos, left_on=["id", "edit"], right_on=["id", "undoes"], how="anti")
+    return entries.join(
+        lasting_undos, left_on=["id", "edit"], right_on=["id", "undoes"], how="anti", maintain_order="left"
+    )
+
+
+def unbroken_entries(entries: pl.DataFrame) -> pl.DataFrame:
+    """Return the entries of the log since each object last had no label, or no grade from their grader."""
+    entries = without_undone(entries)
+    is_removed_since = pl.col("label").is_null().cum_sum(reverse=True).over(_keys(entries)) > 0
+    return entries.filter(~is_removed_since)
+
+
+def picked_ids(root: UPath, *, in_viewer: bool = True) -> pl.Series:
     """Return the ids of the objects that only train, because a model picked them for labelling.
 
-    An object stays picked if it is relabelled, but not if its label is removed or its edit is undone.
+    They were labelled in a model's list in the viewer, which counts only with `in_viewer`, or from a table
+    with --train-only. An object stays picked if it is relabelled, but not if its label is removed or undone.
     Correcting a label in a model's list does not make an object picked, since it was in the sample before.
     """
-    entries = read_label_log(root, with_grades=True)
-    undone = entries.select("id", edit="undoes").drop_nulls()
-    entries = entries.join(undone, on=["id", "edit"], how="anti", maintain_order="left")
-    is_removed_since = pl.col("label").is_null().cum_sum(reverse=True).over(_keys(entries)) > 0
-    is_first = pl.col("id").is_first_distinct()
-    is_picked = pl.col("origin").str.starts_with(TRAIN_ONLY) | (is_first & (pl.col("origin") == ASKED))
-    return entries.filter(~is_removed_since).filter(is_picked)["id"].unique()
+    entries = unbroken_entries(read_label_log(root, with_grades=True))
+    is_asked = pl.col("id").is_first_distinct() & (pl.col("origin") == ASKED) & in_viewer
+    return entries.filter(is_asked | pl.col("origin").str.starts_with(TRAIN_ONLY))["id"].unique()
 
 
 def with_labels(root: UPath, table: pl.DataFrame) -> pl.DataFrame:
@@ -211,10 +226,12 @@ def unify_spelling(labels: pl.Series, known: pl.Series, what: str = "label") -> 
     """Return labels with one spelling for each class, so that `Spiral ` and `spiral` are the same.
 
     The spelling is the one among the `known` labels, or else the commonest. A blank label becomes null.
-    `what` is the word for a label in messages.
+    `what` is "label", or "grader" for the names of graders.
     """
     labels = labels.cast(pl.String)
-    spelling_of_class = {class_key(name): name for name in known.drop_nulls().unique().sort()}
+    # The letter case that tells Hubble types apart means nothing in the name of a grader, such as Sam.
+    key_of = class_key if what == "label" else lambda name: class_key(name).casefold()
+    spelling_of_class = {key_of(name): name for name in known.drop_nulls().unique().sort()}
     counts = class_counts(labels)
 
     def preference(name: str) -> tuple[bool, int, str]:
@@ -224,7 +241,7 @@ def unify_spelling(labels: pl.Series, known: pl.Series, what: str = "label") -> 
     replacements = {}
     for name in sorted(counts, key=preference):
         tidy = _tidy(name)
-        spelling = spelling_of_class.setdefault(class_key(name), tidy)
+        spelling = spelling_of_class.setdefault(key_of(name), tidy)
         replacements[name] = spelling or None
         if tidy and spelling != tidy:
             log.warning('Taking the %s "%s" as "%s".', what, name, spelling)

@@ -72,3 +72,9 @@ def test_only_real_labels_are_listed_and_numbers_are_refused():
     assert set(skyembed.audit(skyembed.fit(unlabelled_as="other", splits=1))["label"]) == {"lens"}
     with pytest.raises(UserError, match="predicts numbers"):
         skyembed.audit(skyembed.fit("regressor", label_column="z", splits=1))
+
+
+def test_the_sound_labels_of_a_rare_class_are_not_all_taken_for_errors():
+    clusters(sizes=(30, 970), apart=3)
+    rare = skyembed.audit().filter(label="a")
+    assert (rare["suggested"] == "a").sum() >= 15

@@ -9,6 +9,7 @@ from samples import vector_store
 from scipy.stats import binomtest, norm
 
 import skyembed
+from heads.selecting.bins import bins_of
 from heads.stats.purity import class_weights, estimate_counts, purity_interval
 
 HIDDEN_LENSES = 300
@@ -145,3 +146,65 @@ def test_a_mistake_is_named_and_nothing_is_written(copy_of, run, flags, message)
     copy_of("lens-survey", lens_survey)
     assert message in run("heads", "selection", "probe", "--out", "s.csv", *flags.split(), code=2).err
     assert not Path("s.csv").exists()
+
+
+def test_one_light_false_positive_does_not_raise_the_purity():
+    y = np.repeat([0, 1, 2], 200)
+    weights = class_weights(y, [0.001, 0.001, 0.998])
+    clean = np.arange(600) < 100
+    purities = [
+        purity_interval(cut, y, 0, weights)["value"] for cut in (clean, clean | (np.arange(600) == 200))
+    ]
+    assert purities[1] <= purities[0] < 0.2
+
+
+def test_grading_the_false_positives_of_a_search_does_not_flatter_its_purity():
+    x = np.random.default_rng(0).normal(size=(3000, 6))
+    x[:100, 0] += 2.5
+    store = skyembed.open(vector_store(x, label=["lens"] * 100 + [None] * 2900))
+
+    def purity():
+        head = skyembed.fit(c=1, splits=1, final=True, unlabelled_as="other")
+        return skyembed.selection(head, positive="lens", completeness=0.6, prior=0.01).table["purity"][0]
+
+    before = purity()
+    candidates = skyembed.predict("probe", unlabelled_only=True, sort="p_lens", top=60)
+    store.label(candidates.select("id"), value="other", train_only=True)
+    assert purity() == pytest.approx(before, abs=0.1)
+
+
+def test_a_head_that_was_tested_on_what_proves_to_be_candidates_must_be_fitted_again(catalogue):
+    store = skyembed.open()
+    candidates = catalogue.filter(pl.col("label").is_null()).top_k(50, by="p_lens").select("id")
+    store.label(candidates, value="lens")
+    skyembed.fit(c=1, splits=1, final=True)
+    store.label(candidates, value="lens", train_only=True)
+    assert skyembed.list_heads()[0]["stale"]
+    with pytest.raises(skyembed.UserError, match="tested on 50 candidate"):
+        skyembed.selection("probe", positive="lens")
+
+
+def test_the_printed_threshold_gives_the_printed_completeness(catalogue, run):
+    for wanted in (0.3, 0.5, 0.7, 0.9):
+        said = run(
+            "heads",
+            "selection",
+            "probe",
+            "--positive",
+            "Lens",
+            "--completeness",
+            wanted,
+            "--prior",
+            "Lens=0.1",
+        )
+        threshold = float(said.out.partition(">= ")[2].partition(",")[0])
+        assert (
+            skyembed.selection("probe", positive="lens", threshold=threshold).table["completeness"][0]
+            == wanted
+        )
+
+
+def test_single_precision_values_on_an_edge_fall_in_the_bin_above_and_long_numbers_keep_their_names():
+    magnitudes = pl.Series([19.9, 20.1, 20.1, 20.3], dtype=pl.Float32)
+    assert [item.objects.sum() for item in bins_of(magnitudes, "19.9,20.1,20.3,20.5")] == [1, 2, 1]
+    assert [item.name for item in bins_of(pl.Series([1000001, 1000002]), None)] == ["1000001", "1000002"]

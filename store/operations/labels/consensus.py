@@ -1,6 +1,6 @@
 """`store consensus`: combining several graders' grades into one label for each object."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,10 @@ from store.objects.labels import (
     latest_entries,
     read_grades,
     read_label_log,
+    read_labels,
     record_edit,
+    unify_spelling,
+    without_undone,
 )
 from store.objects.table import indices_of, read_objects
 from store.operations.labels.agreement import krippendorff_alpha, pairwise_agreement
@@ -35,7 +38,8 @@ _MOST_GRADERS_WITH_COLUMNS = 50
 _DISPUTED_STEPS = 2
 
 _DESCRIPTIONS = {
-    "label": "The consensus of the grades, or blank for a tie",
+    "label": "The label that the consensus gives, or blank if it gives none",
+    "grade": "The consensus of the grades, from which the label was made",
     "graders": "Number of people who graded the object",
     "agreement": "Share of the graders who gave the commonest grade",
     "disputed": "Whether no grade has a majority, or two ordered grades are two steps apart",
@@ -53,7 +57,8 @@ class ConsensusResult:
     table : polars.DataFrame
         A row for each graded object, the most disputed first: its ``id``, the consensus ``label``, the number
         of ``graders``, their ``agreement``, and whether it is ``disputed``. Ordered grades also have their
-        ``mean_rank`` and ``spread``. With up to 50 graders, each has a column ``grade_<name>``.
+        ``mean_rank`` and ``spread``. With up to 50 graders, each has a column ``grade_<name>``. With
+        `classes`, the consensus is in ``grade``, and ``label`` is its class.
     objects : int
         The number of graded objects.
     disputed : int
@@ -85,7 +90,9 @@ class ConsensusResult:
         return as_html(title, (list(self.graders[0]), [list(grader.values()) for grader in self.graders]))
 
 
-def combine_grades(root: UPath, order: Sequence[str] | None, *, dry_run: bool) -> ConsensusResult:
+def combine_grades(
+    root: UPath, order: Sequence[str] | None, classes: str | Mapping[str, str] | None, *, dry_run: bool
+) -> ConsensusResult:
     """Give each graded object its consensus as its label. `Store.consensus` has the details."""
     with locked(root, "tables"):
         grades = read_grades(root)
@@ -101,6 +108,10 @@ def combine_grades(root: UPath, order: Sequence[str] | None, *, dry_run: bool) -
         counts = np.zeros((len(objects), len(names)), np.int32)
         np.add.at(counts, (rows, ranks), 1)
         table = tidy_positions(objects).hstack(_consensus(counts, names, ordered=order is not None))
+        if classes is not None:
+            table = _with_classes(root, table, names, classes)
+        else:
+            _warn_of_new_classes(root, table)
         changes = _record(root, table, dry_run=dry_run)
 
     worst_first = [name for name in ("disputed", "spread", "agreement") if name in table]
@@ -178,14 +189,54 @@ def _consensus(counts: np.ndarray, names: list[str], *, ordered: bool) -> pl.Dat
     )
 
 
+def _with_classes(
+    root: UPath, table: pl.DataFrame, names: list[str], classes: str | Mapping[str, str]
+) -> pl.DataFrame:
+    """Return the table with each consensus moved to `grade`, and the class that it stands for as `label`."""
+    if isinstance(classes, str):
+        pairs = [part.partition("=")[::2] for part in classes.split(",")]
+    else:
+        pairs = [(str(grade), name) for grade, name in classes.items()]
+    spelling = {class_key(name): name for name in names}
+    grades = [spelling.get(class_key(grade)) for grade, _ in pairs]
+    labels = unify_spelling(
+        pl.Series([name for _, name in pairs], dtype=pl.String), read_labels(root)["label"]
+    )
+    if None in grades or len(set(grades)) < max(len(grades), 1) or labels.has_nulls():
+        raise UserError(
+            "--classes gives grades their classes, each grade once, as in "
+            f"{names[0]}=lens,{names[-1]}=other. "
+            f"The grades are: {list_names(names, 40)}."
+        )
+    label = pl.col("label").replace_strict(grades, labels, default=None)
+    return table.with_columns(label=label, grade="label")
+
+
+def _warn_of_new_classes(root: UPath, table: pl.DataFrame) -> None:
+    """Warn if grades become classes beside those that the store's other objects have."""
+    others = list(class_counts(read_labels(root).join(table, on="id", how="anti")["label"]))
+    new = [name for name in class_counts(table["label"]) if name not in others]
+    if others and new:
+        log.warning(
+            "The grade(s) %s become classes beside %s, and a head would learn to tell them all apart. If "
+            "they "
+            "stand for those classes, repeat this with --classes, as in --classes %s=%s.",
+            list_names(new),
+            list_names(others),
+            new[0],
+            others[0],
+        )
+
+
 def _record(root: UPath, table: pl.DataFrame, *, dry_run: bool) -> LabelChanges:
     """Write the consensus as labels, except where someone has settled a label since the last grade."""
     entries = read_label_log(root, with_grades=True)
     current = latest_entries(entries.filter(pl.col("grader").is_null()))
     # Renaming a class, or undoing an edit, is neither a new opinion nor a decision.
-    statements = entries.filter(pl.col("renamed_from").is_null(), pl.col("undoes").is_null())
+    statements = without_undone(entries).filter(pl.col("renamed_from").is_null(), pl.col("undoes").is_null())
     last_word = statements.filter(pl.col("origin") != CONSENSUS).unique("id", keep="last")
-    settled = last_word.filter(pl.col("grader").is_null()).join(current, on=["id", "label"], how="semi")
+    set_by_hand = current.drop_nulls("label").filter(pl.col("origin") != CONSENSUS)
+    settled = set_by_hand.join(last_word.filter(pl.col("grader").is_null()), on="id", how="semi")
 
     own = current.filter(origin=CONSENSUS)
     withdrawn = own.join(table, on="id", how="anti").select("id", label=pl.lit(None, pl.String))

@@ -7,6 +7,7 @@ import polars as pl
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.catalogs.catalog import Catalog
+from store.objects.catalogs.values import as_label
 from store.objects.labels import CONSENSUS
 from store.objects.table import find_column, find_columns
 
@@ -45,13 +46,16 @@ class Graders:
         return self.name is not None or self.column is not None
 
     def with_grades_found(self, catalog: Catalog) -> Catalog:
-        """Return the catalogue, in which a column `grade` serves as the labels if there are no others."""
+        """Return the catalogue, with any column `grade` as its labels.
+
+        A grader's table is often a copy of skyembed's own, whose `label` is not that person's opinion.
+        """
         column = find_column("grade", catalog.table.columns)
-        if not self or column is None or "label" in catalog.table:
+        if not self or column is None:
             return catalog
-        grades = catalog.table[column]
-        labels = _without_blanks(grades.fill_nan(None) if grades.dtype.is_float() else grades)
-        table = catalog.table.with_columns(label=labels)
+        log.info("The grades are read from the column %s.", column)
+        grades = replace(catalog.raw, table=catalog.table.select(column))
+        table = catalog.table.with_columns(label=as_label(grades, column))
         return replace(catalog, table=table, found=replace(catalog.found, label=column))
 
     def columns(self, catalog: Catalog, labels: pl.Series) -> list[pl.Series]:

@@ -72,10 +72,14 @@ def label_from(
     train_only: bool,
 ) -> LabelResult:
     """Match a table's rows to a store's objects, and record their labels. `Store.label` has the details."""
-    catalog = graders.with_grades_found(read_catalog(table, requested, bare=value is not None))
+    catalog = read_catalog(table, requested, bare=value is not None)
+    if value is None and requested.label is None:
+        catalog = graders.with_grades_found(catalog)
     log.info("%s", catalog.note)
     rows = catalog.table
     labels = _labels_of_rows(catalog, requested, value)
+    if graders and not labels.count():
+        raise UserError(f"{catalog.found.label} is blank in every row. Name the grades with --label-column.")
     objects = read_objects(root, ["file"])
     by_position = match is not None or not ("id" in rows or "file" in rows)
     if by_position:
@@ -142,7 +146,7 @@ def _extend_to_same_position(labelled: pl.DataFrame, objects: pl.DataFrame) -> p
 
 def _check_no_conflicts(labelled: pl.DataFrame, catalog: Catalog) -> None:
     """Refuse rows that give one object, for one grader, labels that are not spellings of one class."""
-    graders = class_keys(labelled["grader"]) if "grader" in labelled else pl.lit("")
+    graders = class_keys(labelled["grader"].str.to_lowercase()) if "grader" in labelled else pl.lit("")
     keyed = labelled.with_columns(key=class_keys(labelled["label"]), grader_key=graders)
     conflicts = keyed.filter(pl.col("key").n_unique().over("id", "grader_key") > 1)
     if conflicts.is_empty():

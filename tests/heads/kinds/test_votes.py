@@ -10,6 +10,7 @@ from scipy.special import expit, gammaln, softmax
 from scipy.stats import dirichlet_multinomial, median_abs_deviation
 
 import skyembed
+from heads.data.questions import Question, vote_counts
 from heads.stats import dirichlet
 
 TREE = """
@@ -167,3 +168,19 @@ def test_a_redshift_gets_its_usual_scores():
     )
     assert "bias:other" not in head.metrics
     assert "bias" in skyembed.fit("regressor", label_column="other", redshift=True, splits=1).metrics
+
+
+def test_fractions_are_never_taken_for_counts_and_a_blank_total_is_named(caplog):
+    share = np.linspace(0.1, 0.9, 50)
+    objects = pl.DataFrame(
+        {"id": map(str, range(50)), "smooth": 20, "disk": 10, "yes": share, "no": 1 - share}
+    )
+    tree = [Question("shape", ("smooth", "disk")), Question("bar", ("yes", "no"), after=("disk",))]
+    with pytest.raises(skyembed.UserError, match="bar are fractions"):
+        vote_counts(objects, tree)
+    with pytest.raises(skyembed.UserError, match="are fractions"):
+        vote_counts(objects.with_columns(yes=np.r_[1.2, share[1:]]), [Question("bar", ("yes", "no"))])
+    vote_counts(
+        objects.with_columns(n=np.r_[np.nan, np.full(49, 30)]), [Question("bar", ("yes", "no"), total="n")]
+    )
+    assert "1 object(s) have no number of voters" in caplog.text

@@ -10,6 +10,8 @@ from samples import clusters, vector_store
 
 import skyembed
 from skyembed import UserError
+from store.disk.layout import locate_store
+from store.objects.labels import picked_ids
 from store.operations.labels.agreement import krippendorff_alpha
 
 GRADES = {"ann": "AABDA", "bob": "ABBAB", "cy": "ABBC "}
@@ -165,3 +167,49 @@ def test_a_known_object_among_the_candidates_keeps_its_side(copy_of, run):
     )
     skyembed.fit(unlabelled_as="other", splits=2)
     assert skyembed.open().splits().equals(before)
+
+
+def table(*rows, columns=("id", "label")):
+    return pl.DataFrame(rows, columns, orient="row")
+
+
+def test_grades_stand_for_the_stores_classes_or_a_warning_says_that_they_do_not(graded, run):
+    graded.label(table(("v6", "lens"), ("v7", "other")))
+    assert "--classes A=lens" in run("store", "consensus", "--order", "A,B,C,D").err
+    said = run("store", "consensus", "--order", "A,B,C,D", "--classes", "a=Lens, B=lens", "--out", "c.csv")
+    assert "beside" not in said.err
+    assert graded.info()["labels"] == {"lens": 5, "other": 1}
+    assert pl.read_csv("c.csv").filter(id="v3").select("grade", "label").row(0) == ("C", None)
+    for classes in ("E=lens", "A=lens,A=other", "A", ""):
+        with pytest.raises(UserError, match="The grades are: A, B, C, D"):
+            graded.consensus(classes=classes)
+
+
+def test_a_settled_label_outlasts_a_renaming_and_an_undone_table(graded):
+    graded.consensus(order="A,B,C,D")
+    graded.label(table(("v3", "A")))
+    graded.rename_class("A", "S")
+    graded.label("grades.csv", grader="by mistake")
+    graded.undo(graded.history()[-1]["edit"])
+    graded.consensus(order="S,B,C,D")
+    assert labels(graded) == "SBBSB---"
+
+
+def test_grades_are_read_from_a_copy_of_skyembeds_own_table_as_people_save_it():
+    store = skyembed.open(vector_store(np.eye(8) + 1))
+    Path("all.csv").write_text("ID;Label;Who;Grade\nv0;;Sam;A\nv1;lens;sam;B\nv2;;sam;N/A\nv3;;SAM;nan\n")
+    assert store.label("all.csv", grader_column="who").blank == 2
+    assert list(store.info()["graders"].values()) == [2]
+    assert sorted(store.consensus().table["label"]) == ["A", "B"]
+    with pytest.raises(UserError, match="blank in every row"):
+        store.label(pl.DataFrame({"id": ["v0"], "label": [""]}), grader="ann")
+
+
+@pytest.mark.parametrize("grader", [None, "ann"])
+def test_a_fair_sample_stays_one_when_its_best_objects_are_graded_again_as_candidates(grader):
+    store = skyembed.open(vector_store(np.eye(8) + 1))
+    store.label(table(("v0", "a"), ("v1", "a"), ("v2", "b")), grader=grader)
+    if grader:
+        store.consensus()
+    store.label(table(("v0", "a"), ("v5", "a")), grader=grader and "bob", train_only=True)
+    assert picked_ids(locate_store()).to_list() == ["v5"]
