@@ -1,6 +1,17 @@
 """The `analyze` command."""
 
-from analysis.commands import duplicates, explain, novelty, rank, report, serve, similar, stress
+from analysis.commands import (
+    cluster,
+    duplicates,
+    explain,
+    novelty,
+    pick,
+    rank,
+    report,
+    serve,
+    similar,
+    stress,
+)
 from store.messages.app import App
 
 __all__ = ["app"]
@@ -10,6 +21,8 @@ app = App(
     similar,
     novelty,
     rank,
+    cluster,
+    pick,
     duplicates,
     stress,
     explain,

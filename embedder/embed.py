@@ -47,6 +47,7 @@ def embed(
     adapt: bool = False,
     labelled_only: bool = False,
     renew: bool = False,
+    thumbnails: bool = False,
     device: str = "auto",
     precision: str = "auto",
     batch_size: int | None = None,
@@ -108,6 +109,9 @@ def embed(
     renew : bool, default False
         Embed again the images that an earlier version of skyembed read differently. Without it, they keep
         their vectors, and a warning names them.
+    thumbnails : bool, default False
+        For images in memory: keep a picture of each, up to 256 pixels wide, for the viewer, contact sheets
+        and reports. Later calls keep them up to date. A store that is made from files reads those instead.
     device : str, default 'auto'
         'cpu', 'cuda', 'cuda:N' or 'mps'. 'auto' takes CUDA if it is available, else MPS, else the CPU.
     precision : str, default 'auto'
@@ -186,6 +190,7 @@ def embed(
             part=selection,
             labelled_only=labelled_only,
             renew=renew,
+            thumbnails=thumbnails,
             dry_run=dry_run,
             float_precision_given=precision.lower() != "auto",
         )

@@ -7,6 +7,7 @@ import polars as pl
 from upath import UPath
 
 from embedder.images.contact_sheet import check_sheet_size, is_sheet
+from embedder.notebook import with_pictures
 from heads.data.inputs.choosing import open_with_inputs, table_inputs
 from heads.data.labelled import LabelledData, load_store_objects, unsplit
 from heads.data.leakage import was_trained_on
@@ -131,7 +132,7 @@ def audit(
         write_table(
             table, out, _DESCRIPTIONS, {"commands": provenance()["command"], **store_provenance(root, specs)}
         )
-    return table
+    return with_pictures(table, root)
 
 
 def _of_store(

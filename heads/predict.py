@@ -9,6 +9,7 @@ import polars as pl
 
 from embedder.images.contact_sheet import is_sheet
 from embedder.models.names import Weights
+from embedder.notebook import with_pictures
 from embedder.sources.options import SourceOptions, source_options
 from heads.catalogues.predictions import PredictionFiles
 from heads.data.targets import Target
@@ -156,7 +157,7 @@ def predict(
         files.draw(table, sort, top)
     elif out is not None:
         files.write(table, keep, provenance()["command"])
-    return table
+    return table if root is None else with_pictures(table, root)
 
 
 def _with_prior(head: Head, prior: Prior) -> Head:

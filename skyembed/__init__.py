@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from analysis.diagnostics.explain import explain
     from analysis.diagnostics.stress import stress
+    from analysis.discovery.cluster import cluster
+    from analysis.discovery.pick import pick
     from analysis.duplicates.pairs import duplicates
     from analysis.reporting.report import report
     from analysis.search.novelty import novelty
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from analysis.viewer.serving import serve
     from embedder.adapt import adapt
     from embedder.embed import embed
+    from embedder.notebook import show
     from embedder.preview import preview
     from heads.audit import audit
     from heads.auto import auto
@@ -40,6 +43,7 @@ __all__ = [
     "audit",
     "auto",
     "bundle",
+    "cluster",
     "compare",
     "duplicates",
     "embed",
@@ -50,12 +54,14 @@ __all__ = [
     "list_heads",
     "novelty",
     "open",
+    "pick",
     "predict",
     "preview",
     "rank",
     "report",
     "selection",
     "serve",
+    "show",
     "similar",
     "stress",
     "sweep",
@@ -68,6 +74,7 @@ _HOMES = {
     "audit": "heads.audit",
     "auto": "heads.auto",
     "bundle": "heads.bundle",
+    "cluster": "analysis.discovery.cluster",
     "compare": "heads.compare",
     "duplicates": "analysis.duplicates.pairs",
     "embed": "embedder.embed",
@@ -78,12 +85,14 @@ _HOMES = {
     "list_heads": "heads.compare",
     "novelty": "analysis.search.novelty",
     "open": "store.api",
+    "pick": "analysis.discovery.pick",
     "predict": "heads.predict",
     "preview": "embedder.preview",
     "rank": "analysis.search.rank",
     "report": "analysis.reporting.report",
     "selection": "heads.selection",
     "serve": "analysis.viewer.serving",
+    "show": "embedder.notebook",
     "similar": "analysis.search.similar",
     "stress": "analysis.diagnostics.stress",
     "sweep": "heads.sweep",

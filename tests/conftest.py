@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sys
+import uuid
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -190,3 +191,25 @@ def survey(copy_of, embed):
 
     copy_of("survey", make)
     return Path("survey.store")
+
+
+@pytest.fixture(scope="module")
+def s3_server():
+    """Return the address of an S3 server that runs on loopback."""
+    from moto.server import ThreadedMotoServer
+
+    (moto := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
+    yield "http://{}:{}".format(*moto.get_host_and_port())
+    moto.stop()
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """Return the URL of a new, empty bucket on that server."""
+    import s3fs
+
+    for name, value in {"ENDPOINT_URL": s3_server, "ACCESS_KEY_ID": "x", "SECRET_ACCESS_KEY": "x"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    s3fs.S3FileSystem().mkdir(name := uuid.uuid4().hex)
+    return f"s3://{name}"

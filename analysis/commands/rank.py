@@ -1,5 +1,6 @@
 """The `analyze rank` command."""
 
+import re
 from functools import partial
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from analysis.commands.shared import (
     WhereFlag,
     print_results,
 )
+from store.messages.errors import UserError
 from store.options.flags import FeaturesFlag, JsonFlag, StoreFlag
 
 __all__ = ["command"]
@@ -32,13 +34,18 @@ def command(
     json: JsonFlag = False,
     yes: Annotated[list[str] | None, _mark_option(help="An interesting object's id. Repeatable.")] = None,
     no: Annotated[list[str] | None, _mark_option(help="A dull object's id. Repeatable.")] = None,
+    grade: Annotated[
+        list[str] | None, _mark_option(help="ID=GRADE, from 0 (dull) to 5 (just what you want). Repeatable.")
+    ] = None,
     forget: Annotated[list[str] | None, _mark_option(help="Take an object's mark away. Repeatable.")] = None,
-    marks: Annotated[str | None, _mark_option(help="A table with the columns id and mark.")] = None,
+    marks: Annotated[
+        str | None, _mark_option(help="A table with the columns id and mark, or id and grade.")
+    ] = None,
     where: WhereFlag = None,
     columns: ColumnsFlag = None,
     keep: KeepFlag = None,
 ) -> None:
-    """Learn from yes and no marks what is interesting, and propose what to look at next."""
+    """Learn from marks or grades what is interesting, and propose what to look at next."""
     from analysis.search.rank import rank
     from store.disk.layout import locate_store
     from store.objects.marks import read_marks
@@ -46,6 +53,7 @@ def command(
     table = rank(
         yes=yes or (),
         no=no or (),
+        grade=_parse_grades(grade or []),
         forget=forget or (),
         marks=marks,
         propose=propose,
@@ -58,15 +66,29 @@ def command(
         columns=columns,
         keep=keep,
     )
-    saved = read_marks(locate_store(store), question)["mark"]
-    counts = {"yes": int(saved.sum()), "no": int((~saved).sum())}
+    saved = read_marks(locate_store(store), question)
+    counts = {"yes": int(saved["mark"].sum()), "no": int((~saved["mark"]).sum())}
     if not json:
         if not table["next"].count():
             heading = "Nothing is left."
-        elif counts["yes"]:
+        elif counts["yes"] or saved["grade"].sum():
             heading = "Look next at:\n"
         else:
             heading = "The most novel come first:\n"
         print(f"{counts['yes']:,} marked yes and {counts['no']:,} no. {heading}")
     proposed = table.drop_nulls("next").drop("next", "mark")
+    if saved["grade"].count():  # No proposed object has one.
+        proposed = proposed.drop("grade")
     print_results(proposed, out, json, objects=len(table), **counts)
+
+
+def _parse_grades(pairs: list[str]) -> dict[str, float]:
+    """Return the grade of each id in texts of the form ID=GRADE."""
+    grades: dict[str, float] = {}
+    for pair in pairs:
+        match = re.fullmatch(r"(.+)=\s*(-?\d*\.?\d+)\s*", pair)
+        if match is None:
+            raise UserError(f"--grade takes an id and a number, as in --grade 1043=4, and not {pair}.")
+        if grades.setdefault(match[1], float(match[2])) != float(match[2]):
+            raise UserError(f"{match[1]} is given two different grades. Keep one.")
+    return grades

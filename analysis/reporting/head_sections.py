@@ -6,19 +6,19 @@ import numpy as np
 import polars as pl
 
 from analysis.diagnostics.examined_head import ExaminedHead
-from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section, Table, gallery
-from analysis.search.projection import PALETTE
 from embedder.sources.dataset import Dataset
 from heads.catalogues.methods import methods_text
 from heads.fitting.near_copies import describe_near_copies
 from heads.saved.held_out import describe_held_out, held_out_once, with_prior_applied
 from heads.saved.provenance import command_line
+from heads.stats import plots
 from heads.stats.intervals import wilson_interval
 from heads.stats.metrics import auc, classification_metrics
 from heads.stats.regression import errors_by_target, mean_over_targets
 from heads.stats.text import blocks_table, columns_text, interval_text, mean_text, targets_table
 from heads.uegmc.plotting import curves_figure
+from store.disk.figures import PALETTE
 from store.disk.layout import read_manifest
 from store.objects.labels import read_labels
 

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from analysis.diagnostics.examined_head import ExaminedHead
-from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section
 from heads.data.inputs.features import EncodedFeatures
 from heads.data.labelled import LabelledData, load_store_objects
 from heads.fitting.selection import best_of, fit_candidates
 from heads.kinds.base import Input, Trial
+from heads.stats import plots
 from heads.stats.sampling import even_sample
 from store.disk.layout import read_manifest
 from store.features.base import Features

@@ -7,11 +7,11 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from analysis.diagnostics.examined_head import ExaminedHead
-from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section
 from heads.data.columns import from_store
 from heads.predictors.classifier import Classifier
 from heads.saved.held_out import held_out_once
+from heads.stats import plots
 from store.disk.layout import locate_store
 from store.objects.labels import with_labels
 from store.objects.table import read_objects

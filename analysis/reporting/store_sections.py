@@ -6,13 +6,14 @@ import numpy as np
 
 from analysis.diagnostics.examined_head import ExaminedHead
 from analysis.duplicates.pairs import duplicates
-from analysis.reporting import plots
 from analysis.reporting.blocks import Plot, Section, Table, gallery
 from analysis.search.novelty import novelty
-from analysis.search.projection import PALETTE, projection
+from analysis.search.projection import projection
 from analysis.search.results import caption
 from analysis.search.space import SearchSpace
 from embedder.sources.dataset import Dataset
+from heads.stats import plots
+from store.disk.figures import PALETTE
 from store.features.recipe import IMPORTED
 from store.features.stored import FeatureSet
 from store.messages.errors import list_names

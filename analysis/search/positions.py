@@ -25,6 +25,14 @@ Coordinates: TypeAlias = "Position | Sequence[Position] | np.ndarray | SkyCoord"
 
 ARCSEC_PER_DEGREE = 3600
 
+_J_NAME = re.compile(
+    r"""
+    J\ ?(?P<hours>\d\d)(?P<minutes>\d\d)(?P<seconds>\d\d(?:\.?\d+)?)?
+    (?P<degrees>[+-]\d\d)(?P<arcminutes>\d\d)(?P<arcseconds>\d\d(?:\.?\d+)?)?$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
 
 def rows_at(objects: pl.DataFrame, coords: Coordinates, match: str | float) -> list[int]:
     """Return the row of the object nearest to each position, which must lie within the angle `match`."""
@@ -37,7 +45,7 @@ def sky_position(position: Position) -> np.ndarray:
     from store.objects.catalogs.columns import ColumnNames
 
     text = position if isinstance(position, str) else ",".join(map(str, position))
-    words = text.strip("()[] ").split()
+    words = _without_j_name(text).strip("()[] ").split()
     parts = re.split(r"[,;]", " ".join(words))
     if len(parts) == 1:  # Without a separator, the first half of the words is RA and the second is Dec.
         parts = [" ".join(half) for half in np.array_split(words, 2)]
@@ -53,6 +61,17 @@ def sky_position(position: Position) -> np.ndarray:
     if len(table.drop_nulls()) != 1:
         raise unreadable
     return sky_vectors(table["ra"].to_numpy(), table["dec"].to_numpy())
+
+
+def _without_j_name(text: str) -> str:
+    """Return the position in a name such as "SDSS J100100.5-023000" as RA,DEC, or other text as it is."""
+    name = _J_NAME.search(text.strip().replace("\N{MINUS SIGN}", "-"))
+    if name is None:
+        return text
+    parts = name.groupdict("00")
+    for key in ("seconds", "arcseconds"):  # 2MASS leaves out the decimal point.
+        parts[key] = f"{parts[key][:2]}.{parts[key][2:].lstrip('.') or 0}"
+    return "{hours}:{minutes}:{seconds},{degrees}:{arcminutes}:{arcseconds}".format(**parts)
 
 
 def nearest_object(objects: pl.DataFrame, direction: np.ndarray) -> tuple[int, float]:

@@ -8,21 +8,7 @@ import numpy as np
 from analysis.search.space import SearchSpace
 from store.indexes.exact import ExactIndex
 
-__all__ = ["PALETTE", "projection"]
-
-PALETTE = (
-    "#56b4e9",
-    "#e69f00",
-    "#2fbf8f",
-    "#e06fae",
-    "#d9cb2b",
-    "#8f8cf2",
-    "#ef6548",
-    "#8cc63f",
-    "#b9835a",
-    "#37d0d6",
-)
-"""Colours for classes, which are legible on white and on black."""
+__all__ = ["projection"]
 
 _LANDMARKS = 3000
 _NEIGHBOURS = 5

@@ -9,15 +9,16 @@ from upath import UPath
 from analysis.search.examples import Ids
 from analysis.search.filters import searchable_rows
 from analysis.search.interest import learn_interest
-from analysis.search.marking import MarksTable, collect_marks
+from analysis.search.marking import Grades, MarksTable, marks_by_id, marks_in_table, merge_marks
 from analysis.search.novelty_scores import NoveltyScorer
 from analysis.search.results import Output, caption
 from analysis.search.shortlist import make_shortlist
 from analysis.search.space import SearchSpace
+from embedder.notebook import with_pictures
 from store.messages.errors import check_range, list_names
 from store.messages.log import log
 from store.messages.progress import progress
-from store.objects.marks import mark_names, read_marks, write_marks
+from store.objects.marks import TOP_GRADE, mark_names, read_marks, write_marks
 from store.options.types import Location
 
 __all__ = ["rank"]
@@ -25,12 +26,14 @@ __all__ = ["rank"]
 # This many objects stand for the whole store, both as unmarked examples and for measuring novelty.
 _SAMPLE_SIZE = 4096
 _NOVELTY_NEIGHBOURS = 10
+_MEANINGS = {"grade": f"How interesting the object was graded, from 0 to {TOP_GRADE}"}
 
 
 def rank(
     *,
     yes: Ids = (),
     no: Ids = (),
+    grade: Grades = None,
     forget: Ids = (),
     marks: MarksTable = None,
     question: str = "interesting",
@@ -43,10 +46,10 @@ def rank(
     features: str | None = None,
     out: Location | None = None,
 ) -> pl.DataFrame:
-    """Learn from yes and no marks what is interesting, rank every object, and propose what to look at next.
+    """Learn from marks or grades what is interesting, rank every object, and propose what to look at next.
 
-    The marks are saved in the store and add to those of earlier calls. Until something is marked yes, the
-    most novel objects come first.
+    The marks are saved in the store and add to those of earlier calls. Until something is marked yes or
+    graded above 0, the most novel objects come first.
 
     Parameters
     ----------
@@ -54,10 +57,13 @@ def rank(
         The ids of objects to mark as interesting.
     no : str or int or list of them, optional
         The ids of objects to mark as not interesting.
+    grade : dict, optional
+        How interesting each of some objects is, by id: from 0, which is a no, to 5, which is a yes.
     forget : str or int or list of them, optional
         The ids of objects whose marks are removed.
     marks : str or path or table, optional
-        A table with the columns `id` and `mark` (yes or no). `yes`, `no` and `forget` override it.
+        A table with the columns `id` and either `mark` (yes or no) or `grade` (0 to 5). Marks that are given
+        by id override it.
     question : str, default 'interesting'
         The name of the set of marks. Another name starts a separate search.
     propose : int, default 10
@@ -84,7 +90,8 @@ def rank(
     -------
     polars.DataFrame
         Each object's `id`, `score`, `rank` and `mark`, the most interesting first. `next` numbers the
-        proposed objects from 1, and is null for the others. The score is not a calibrated probability.
+        proposed objects from 1, and is null for the others. The score is not a calibrated probability. If the
+        question has grades, they are in `grade`, and those of 2.5 or more have the `mark` yes.
 
     Examples
     --------
@@ -104,36 +111,41 @@ def rank(
     questions = mark_names(root)
     if questions and question not in questions:
         log.info('"%s" is a new question. The store has marks for: %s.', question, list_names(questions))
-    new_marks = collect_marks(objects, yes, no, forget, marks)
+    in_table = marks_in_table(marks, expects_grades=read_marks(root, question)["grade"].count() > 0)
+    new_marks = merge_marks(objects, in_table, marks_by_id(yes, no, forget, grade))
     if len(new_marks):
         write_marks(root, question, new_marks)
-    mark_by_row = _saved_marks(root, question, objects)
+    mark_by_row, grade_by_row = _saved_marks(root, question, objects)
     marked_rows, marked_vectors = _read_marked(space, mark_by_row)
-    is_yes = mark_by_row.gather(marked_rows).to_numpy().astype(bool)
+    grades = grade_by_row.fill_null(mark_by_row.cast(pl.Float64) * TOP_GRADE).gather(marked_rows).to_numpy()
 
     _, sample = space.sample(rows, _SAMPLE_SIZE)
     scorer = NoveltyScorer(np.arange(len(sample)), sample, "knn", _NOVELTY_NEIGHBOURS, same_store=True)
-    interest = learn_interest(sample, scorer, marked_vectors, is_yes)
+    interest = learn_interest(sample, scorer, marked_vectors, grades)
     rows, scores = _score_and_sort(space, rows, interest)
 
     words = {True: "yes", False: "no"}
     results = pl.select(
         score=pl.Series(scores),
         rank=pl.int_range(1, len(rows) + 1),
-        next=_proposals(space, rows, marked_rows, is_yes, scorer, propose),
+        next=_proposals(space, rows, marked_rows, grades > grades.max(initial=0) / 2, scorer, propose),
         mark=mark_by_row.gather(rows).replace_strict(words, default=None, return_dtype=pl.String),
     )
-    table = output.result_table(objects[rows], results)
+    if grade_by_row.count():
+        results = results.with_columns(grade_by_row.gather(rows))
+    table = output.result_table(objects[rows], results, _MEANINGS)
+    proposed = table.drop_nulls("next")
     if output.is_sheet:
-        proposed = table.drop_nulls("next").to_dicts()
-        output.write_sheet([(row["id"], caption(f"{row['score']:.3f}", row)) for row in proposed])
-    return table
+        output.write_sheet([(row["id"], caption(f"{row['score']:.3f}", row)) for row in proposed.to_dicts()])
+    return with_pictures(table, root, space.features.name, proposed)
 
 
-def _saved_marks(root: UPath, question: str, objects: pl.DataFrame) -> pl.Series:
-    """Return each object's mark, which is null if it has none."""
+def _saved_marks(root: UPath, question: str, objects: pl.DataFrame) -> list[pl.Series]:
+    """Return each object's mark and its grade, which are null if it has none."""
     saved = read_marks(root, question)
-    return objects.select("id").join(saved, on="id", how="left", maintain_order="left")["mark"]
+    return (
+        objects.select("id").join(saved, on="id", how="left", maintain_order="left").drop("id").get_columns()
+    )
 
 
 def _read_marked(space: SearchSpace, mark_by_row: pl.Series) -> tuple[np.ndarray, np.ndarray]:

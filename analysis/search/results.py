@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from embedder.images.contact_sheet import Tile, check_sheet_size, is_sheet, write_sheet
+from embedder.notebook import with_pictures
 from store.disk.layout import as_path
 from store.disk.meanings import meaning
 from store.disk.tables import tidy_positions, write_table
@@ -71,31 +72,40 @@ class Output:
         """Return every object of the store, with the catalogue columns to keep."""
         return self._objects.read(self._keep)
 
-    def result_table(self, objects: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+    def result_table(
+        self, objects: pl.DataFrame, results: pl.DataFrame, meanings: Mapping[str, str] | None = None
+    ) -> pl.DataFrame:
         """Join `results` row by row to their `objects` and labels, write that table if asked, and return it.
 
-        A catalogue column that has the name of a result gets the suffix "_catalog".
+        A catalogue column that has the name of a result gets the suffix "_catalog". `meanings` describes
+        the columns that only this result has.
         """
         kept = objects.drop("id", "ra", "dec")
         kept = kept.rename(lambda name: f"{name}_catalog" if name in results else name)
         table = with_labels(self._features.root, objects.select("id", "ra", "dec").hstack(results))
         table = tidy_positions(table, also=["label"]).hstack(kept.get_columns())
-        self.write_table(table)
-        return table
+        self.write_table(table, meanings)
+        return with_pictures(table, self._features.root, self._features.name)
 
     def write_table(self, table: pl.DataFrame, meanings: Mapping[str, str] | None = None) -> None:
         """Write the table, if the output is a table file. `meanings` describes columns that only it has."""
         if self._path is not None and not self.is_sheet:
             kept = descriptions_of_kept(self._objects.descriptions(), self._keep, table.columns)
-            own = {name: meaning(text) for name, text in (meanings or {}).items()}
+            own = {name: meaning(text) for name, text in (meanings or {}).items() if name not in kept}
             provenance = store_provenance(self._features.root, {self._features.name: self._features.spec})
             write_table(table, self._path, own | kept, provenance)
 
-    def write_sheet(self, captions: Sequence[tuple["str | Dataset", str]], *, group_size: int = 1) -> None:
+    def write_sheet(
+        self,
+        captions: Sequence[tuple["str | Dataset | None", str]],
+        *,
+        group_size: int = 1,
+        groups_per_row: int | None = None,
+    ) -> None:
         """Write the contact sheet.
 
         `captions` pairs each picture, given as an object's id or as a dataset of one image, with its text.
-        Each run of `group_size` pictures stays in one row.
+        None leaves a gap. Each run of `group_size` pictures stays in one row, of `groups_per_row` such runs.
         """
         from embedder.sources.stored import tiles_of
 
@@ -104,10 +114,17 @@ class Output:
         stored_tiles = iter(tiles_of(self._dataset, ids, crop))
         tiles: list[Tile] = []
         for source, text in captions:
-            if isinstance(source, str):
+            if source is None:
+                tile = Tile("", None)
+            elif isinstance(source, str):
                 tile = next(stored_tiles)
             else:
                 tile = tiles_of(source, source.source.objects["id"][:1].to_list(), crop)[0]
             tiles.append(replace(tile, subtitle=text))
         if self._path is not None:
-            write_sheet(tiles or [Tile("", None, problem="Nothing was found.")], self._path, group_size)
+            write_sheet(
+                tiles or [Tile("", None, problem="Nothing was found.")],
+                self._path,
+                group_size,
+                groups_per_row,
+            )

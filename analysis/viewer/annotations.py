@@ -24,6 +24,9 @@ class Annotations:
         The folder of the log.
     blank : polars.Series
         A null for every object, with the name and type of the log's column.
+    detail : str
+        The log's column that says more about a value, and that an undo must restore with it: a label's
+        origin, or a mark's grade.
     rows_of : callable
         Returns the row of each id, or null for an unknown id.
     grader : str, optional
@@ -40,6 +43,7 @@ class Annotations:
         root: UPath,
         folder: UPath,
         blank: pl.Series,
+        detail: str,
         rows_of: Callable[[pl.Series], pl.Series],
         grader: str | None = None,
     ) -> None:
@@ -48,6 +52,7 @@ class Annotations:
         self._rows_of = rows_of
         self._grader = grader
         self._values = blank
+        self._details = blank.cast(pl.String).alias(detail)
         self.version = 0
         self._lock = threading.RLock()
         self._values_seen: dict = {}  # An ordered set, in the order of first use.
@@ -65,6 +70,7 @@ class Annotations:
                 latest = pl.concat(new_parts).unique("id", keep="last")
                 latest = latest.with_columns(row=self._rows_of(latest["id"])).drop_nulls("row").sort("row")
                 self._values = self._values.clone().scatter(latest["row"], latest[column])
+                self._details = self._details.scatter(latest["row"], latest[self._details.name])
                 self.version += len(new_parts)
             return self._values
 
@@ -85,22 +91,24 @@ class Annotations:
 
     def change(
         self, changes: pl.DataFrame, to_log_rows: Callable[[pl.DataFrame], pl.DataFrame]
-    ) -> pl.DataFrame:
-        """Save each `id`'s new `value`, and return the rows that changed anything, with the value `before`.
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Save each `id`'s new `value`, and return the rows that were changed and those that are in conflict.
 
-        If `changes` has the column `expected`, an object that no longer has that value is left alone.
-        `to_log_rows` converts the changes to the form that the log stores.
+        A row that `is_checked` is in conflict, and left alone, if its object no longer has the `expected`
+        value. Both tables also have the value `before`, and its `detail_before`. `to_log_rows` converts the
+        changes to the form that the log stores.
         """
-        with self._lock, locked(self._root, "tables"):
-            applied = changes.with_columns(before=self.values().gather(self._rows_of(changes["id"])))
-            if "expected" in applied:
-                applied = applied.filter(pl.col("before").eq_missing(pl.col("expected")))
-            applied = applied.filter(pl.col("before").ne_missing(pl.col("value")))
-            applied = applied.select("id", "value", "before")
+        with locked(self._root, "tables"), self._lock:  # Whoever holds the first may need the second.
+            rows = self._rows_of(changes["id"])
+            compared = changes.with_columns(
+                before=self.values().gather(rows), detail_before=self._details.gather(rows)
+            )
+            differing = compared.filter(pl.col("before").ne_missing(pl.col("value")))
+            is_conflict = pl.col("is_checked") & pl.col("before").ne_missing(pl.col("expected"))
+            applied = differing.filter(~is_conflict)
             if len(applied):
-                log_rows = to_log_rows(applied.rename({"value": self._values.name}))
-                append_part(self._folder, log_rows, self.version)
-            return applied
+                append_part(self._folder, to_log_rows(applied), self.version)
+            return applied, differing.filter(is_conflict)
 
     def _read_new_parts(self) -> list[pl.DataFrame]:
         """Return the files that have been added to the log since it was last read."""
@@ -109,6 +117,7 @@ class Annotations:
             path = part_path(self._folder, self.version + len(parts))
             if not path.exists():
                 return parts
-            part = read_parquet(path, ["id", self._values.name, "grader"])
-            graders = pl.col("grader") if "grader" in part else pl.lit(None, pl.String)
-            parts.append(part.filter(graders.eq_missing(self._grader)).select("id", self._values.name))
+            texts = pl.DataFrame(schema={"grader": pl.String, self._details.name: pl.String})
+            part = read_parquet(path, ["id", self._values.name, *texts.columns])
+            part = pl.concat([texts, part], how="diagonal_relaxed")
+            parts.append(part.filter(pl.col("grader").eq_missing(self._grader)))

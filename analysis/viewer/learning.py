@@ -1,58 +1,39 @@
-"""What the viewer computes with models: predictions, novelty, interest, the map, and heat maps."""
+"""What the viewer learns from labels and marks: predictions, doubts, interest, and heat maps."""
 
 import threading
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from analysis.diagnostics.examined_head import ExaminedHead
-from analysis.search.novelty import novelty
-from analysis.search.projection import projection
 from analysis.search.rank import rank
-from analysis.search.space import SearchSpace
 from analysis.viewer.objects import Objects
 from embedder.models.names import Weights
 from embedder.sources.pictures import Picture
+from embedder.sources.stored import check_has_images
 from heads.audit import audit
 from heads.predict import predict
-from heads.saved.held_out import with_held_out
-from store.disk.layout import read_manifest
+from heads.predictors.classifier import Classifier
+from heads.saved.head import load_head
+from heads.saved.held_out import held_out_once, with_held_out
+from heads.stats.intervals import wilson_interval
+from store.disk.layout import as_path, read_manifest
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError, check_choice, list_names
-from store.objects.labels import class_counts, read_grades, read_labels
+from store.messages.log import log
+from store.objects.labels import class_counts, picked_ids, read_grades, read_labels
 from store.options.types import Location
 
 if TYPE_CHECKING:
     from analysis.diagnostics.heat_maps import HeatMapper
 
-__all__ = ["Learner", "StoreMap"]
+__all__ = ["Learner"]
 
 _REFIT_HEAD_NAME = "viewer"
 _FEWEST_LABELS_PER_CLASS = 3
 # With more labels than this, one split gives a steady enough score, and is quicker.
 _MOST_LABELS_FOR_FIVE_SPLITS = 2000
-_MOST_POINTS = 50_000
-
-
-@dataclass(frozen=True)
-class StoreMap:
-    """A two-dimensional map of a sample of the store.
-
-    Attributes
-    ----------
-    rows : numpy.ndarray
-        The rows of the objects on the map.
-    points : numpy.ndarray
-        Their coordinates in the unit square.
-    total : int
-        How many embedded objects the sample was drawn from.
-    """
-
-    rows: np.ndarray
-    points: np.ndarray
-    total: int
 
 
 class Learner:
@@ -65,8 +46,6 @@ class Learner:
     ----------
     examined : ExaminedHead or None
         The head whose predictions are shown.
-    map : StoreMap or None
-        The map, once it has been drawn.
     """
 
     def __init__(
@@ -81,7 +60,6 @@ class Learner:
         self.examined: ExaminedHead | None = None
         self._staleness: str | None = None
         self._labels_version_checked = 0
-        self.map: StoreMap | None = None
         self._heat_mapper: HeatMapper | None = None
         self._heat_mapper_head: ExaminedHead | None = None
         self._backbone_lock = threading.Lock()
@@ -107,6 +85,16 @@ class Learner:
         self.examined = examined
 
     @property
+    def classes(self) -> list[str]:
+        """The classes of the head that is shown, if it is a classifier."""
+        examined = self.examined
+        return (
+            examined.head.predictor.classes
+            if examined and isinstance(examined.head.predictor, Classifier)
+            else []
+        )
+
+    @property
     def staleness(self) -> str | None:
         """A warning if the store has changed since the head that is shown was fitted, or else None."""
         examined = self.examined
@@ -121,7 +109,8 @@ class Learner:
         """Fit a probe on the labels so far, save it as the head "viewer", and show it."""
         from heads.fit import fit
 
-        counts = class_counts(read_labels(self._features.root)["label"])  # A grader's own are not learnt.
+        labels = read_labels(self._features.root)  # A grader's own are not learnt.
+        counts = class_counts(labels["label"])
         too_small = [name for name, count in counts.items() if count < _FEWEST_LABELS_PER_CLASS]
         if len(counts) - len(too_small) < 2:
             if len(read_grades(self._features.root)):
@@ -129,6 +118,17 @@ class Learner:
             raise UserError(
                 f"A probe needs two classes with {_FEWEST_LABELS_PER_CLASS} labels each. Label some more."
             )
+        fair = labels.remove(
+            pl.col("id").is_in(picked_ids(self._features.root).implode()) | pl.col("label").is_in(too_small)
+        )
+        if fair["label"].is_unique().all():
+            raise UserError(
+                "There is nothing to test a probe on, since a model picked nearly all of these objects. "
+                "Label "
+                "a few more, from the proposals or from a shuffled list."
+            )
+        if too_small:
+            log.warning("Too few labels yet for %s, which the head leaves out.", list_names(too_small))
         result = fit(
             name=_REFIT_HEAD_NAME,
             drop_class=too_small or None,
@@ -137,16 +137,14 @@ class Learner:
             **self._store_arguments,
         )
         self.show_head(result.path)
-        tested = sum(scores["objects"] for scores in result.per_class.values())
-        accuracy = result.metrics["accuracy"]["mean"]
-        message = f"Saved the head “{_REFIT_HEAD_NAME}”: {accuracy:.0%} right on {tested:,} test objects."
-        if too_small:
-            message += f" Too few labels yet for {list_names(too_small)}."
-        return message
-
-    def score_novelty(self) -> None:
-        """Compute the column `novelty`, as `analyze novelty` does."""
-        self._objects.set_scores("novelty", novelty(**self._store_arguments).select("id", "novelty"))
+        tested = held_out_once(load_head(as_path(result.path)))
+        is_right = (tested["prediction"] == tested["label"]).to_numpy()
+        accuracy = wilson_interval(is_right)
+        return (
+            f"Saved the head “{_REFIT_HEAD_NAME}”: {accuracy['value']:.0%} right, which is "
+            f"{is_right.sum():,} of "
+            f"{len(tested):,} test objects (95% interval: {accuracy['low']:.0%} to {accuracy['high']:.0%})."
+        )
 
     def audit_labels(self) -> str:
         """Compute the columns `label_doubt` and `suggested`, as `heads audit` does."""
@@ -163,16 +161,9 @@ class Learner:
         table = rank(question=self._question, **self._store_arguments)
         self._objects.set_scores("interest", table.select("id", interest="score"))
         marks = self._objects.marks.counts()
-        if not marks.get(True):
+        if not (marks.get(True) or ("grade" in table and table["grade"].sum())):
             return "Nothing is marked yes yet, so the most novel come first."
-        return f"Ranked from {marks[True]:,} yes and {marks.get(False, 0):,} no."
-
-    def draw_map(self) -> None:
-        """Compute `map`."""
-        embedded = self._features.done_rows()
-        space = SearchSpace(self._features, self._features.spec.search)
-        rows, points = projection(space, embedded, _MOST_POINTS)
-        self.map = StoreMap(rows, points, total=len(embedded))
+        return f"Ranked from {marks.get(True, 0):,} yes and {marks.get(False, 0):,} no."
 
     def heat_overlay(self, picture: Picture, row: int, class_name: str, side: int) -> np.ndarray:
         """Return the picture, `side` pixels wide, under the Grad-CAM heat map of the evidence for a class."""
@@ -181,6 +172,7 @@ class Learner:
         examined = self.examined  # A task may replace the head meanwhile.
         if examined is None:
             raise UserError("A heat map needs a head. Label some objects, and fit one.")
+        check_has_images(self._features, "A heat map")
         classes = examined.classifier.classes
         check_choice("The class", class_name, classes)
         with self._backbone_lock:

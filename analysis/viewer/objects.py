@@ -29,6 +29,10 @@ class Objects:
         Every row, in a fixed random order.
     labels, marks : Annotations
         The labels, or a grader's own grades, and the marks for the viewer's question.
+    picked_rows : numpy.ndarray
+        Those of the proposed rows that were picked, and not drawn at random.
+    scores_version : int
+        How often computed columns have been replaced.
     """
 
     def __init__(self, features: FeatureSet, question: str, grader: str | None) -> None:
@@ -43,8 +47,14 @@ class Objects:
         def blank(name: str, dtype: type[pl.DataType]) -> pl.Series:
             return pl.repeat(None, len(table), dtype=dtype, eager=True).alias(name)
 
-        self.labels = Annotations(root, root / "labels", blank("label", pl.String), self.rows_of, grader)
-        self.marks = Annotations(root, root / "marks" / question, blank("mark", pl.Boolean), self.rows_of)
+        self.labels = Annotations(
+            root, root / "labels", blank("label", pl.String), "origin", self.rows_of, grader
+        )
+        self.marks = Annotations(
+            root, root / "marks" / question, blank("mark", pl.Boolean), "grade", self.rows_of
+        )
+        self.picked_rows = np.empty(0, int)
+        self.scores_version = 0
         self._scores_by_source: dict[str, pl.DataFrame] = {}
 
     def rows_of(self, ids: pl.Series) -> pl.Series:
@@ -66,6 +76,7 @@ class Objects:
         by_row = self.ids.to_frame().join(table, on="id", how="left", maintain_order="left")
         # The dictionary is replaced and not modified, because other threads may be iterating over it.
         self._scores_by_source = self._scores_by_source | {source: by_row.drop("id").rechunk()}
+        self.scores_version += 1
 
     def scores(self) -> dict[str, pl.Series]:
         """Return every computed column, by name."""

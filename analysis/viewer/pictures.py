@@ -1,15 +1,14 @@
-"""Reading and encoding the objects' pictures, or a placeholder that says why one is missing."""
+"""Reading the objects' pictures, or a placeholder that says why one is missing."""
 
 import html
-import io
 import textwrap
 import threading
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
-from PIL import Image
 
 from analysis.viewer.objects import Objects
 from embedder.images.pixels import BadImage
@@ -20,7 +19,9 @@ from store.features.stored import FeatureSet
 from store.messages.errors import RELOCATE_ADVICE, UserError
 from store.objects.table import indices_of
 
-__all__ = ["Pictures", "jpeg", "placeholder"]
+__all__ = ["Pictures", "placeholder"]
+
+T = TypeVar("T")
 
 _RETRY_SECONDS = 10
 _NOT_IN_DATASET = -1
@@ -43,7 +44,7 @@ class Pictures:
         self._failure = ""
         self._failed_at = -np.inf
 
-    def drawn(self, row: int, draw: Callable[[Picture, int], np.ndarray]) -> np.ndarray:
+    def drawn(self, row: int, draw: Callable[[Picture, int], T]) -> T:
         """Return `draw(picture, row)`, or raise `BadImage` with a sentence that can be shown in its place."""
         dataset, locations, index_by_row = self._open_dataset()
         if index_by_row[row] == _NOT_IN_DATASET:
@@ -72,13 +73,6 @@ class Pictures:
             if self._opened is None:
                 raise BadImage(self._failure)
             return self._opened
-
-
-def jpeg(pixels: np.ndarray) -> bytes:
-    """Encode pixels as JPEG without chroma subsampling, which would wash out the colour of thin arcs."""
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "JPEG", quality=90, subsampling=0)
-    return file.getvalue()
 
 
 def placeholder(problem: str) -> bytes:

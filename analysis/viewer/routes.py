@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import jinja2
-import numpy as np
 from fastapi import APIRouter, FastAPI, Request
 from fastapi import Query as QueryParameter
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
@@ -17,12 +16,16 @@ from fastapi.staticfiles import StaticFiles
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 
-from analysis.viewer.explorer import Edit, Explorer
+from analysis.discovery.cluster import MOST_CLUSTERS
+from analysis.viewer.editing import ClassEdit, Edit
+from analysis.viewer.explorer import Explorer
 from analysis.viewer.guard import MOST_BYTES, Guard
-from analysis.viewer.pictures import jpeg, placeholder
-from analysis.viewer.views import Query
+from analysis.viewer.large_pictures import describe_image, large_png
+from analysis.viewer.pictures import placeholder
+from analysis.viewer.selections import Selection
+from analysis.viewer.views import ExpiredView, Query
 from embedder.images.pixels import BadImage
-from embedder.images.render import resize
+from embedder.images.render import jpeg, resize
 from embedder.sources.pictures import Picture
 from store.disk.tables import tidy_positions, write_table
 from store.head_folder.folder import head_path
@@ -34,6 +37,7 @@ _STATIC = Path(__file__).with_name("static")
 _PAGE_SIZE = 60
 
 PictureSide = Annotated[int, QueryParameter(ge=16, le=1024)]
+Index = Annotated[int, QueryParameter(ge=0)]
 Count = Annotated[int, QueryParameter(ge=1, le=1000)]
 
 
@@ -41,11 +45,11 @@ def application(explorer: Explorer, token: str) -> FastAPI:
     """Return the web application for an explorer. It serves nothing to a request without the `token`."""
     app = FastAPI(openapi_url=None)
     nonce = secrets.token_hex(16)
-    app.add_middleware(Guard, token=token, nonce=nonce)
+    app.add_middleware(Guard, token=token, nonce=nonce, identity=explorer.identity)
     for error_type, status in ((UserError, 400), (DamageError, 500), (OSError, 500)):
         app.add_exception_handler(error_type, partial(_error_response, status))
     app.mount("/static", StaticFiles(directory=_STATIC))
-    page = _render_page(token, nonce)
+    page = _render_page(token, nonce, explorer.identity)
     app.get("/")(lambda: HTMLResponse(page))
     api = APIRouter(prefix="/api")
     _add_list_routes(api, explorer)
@@ -55,33 +59,29 @@ def application(explorer: Explorer, token: str) -> FastAPI:
     return app
 
 
-def _render_page(token: str, nonce: str) -> str:
+def _render_page(token: str, nonce: str, identity: str) -> str:
     """Return the page's HTML, with an import map that adds the token to each JavaScript module's address."""
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    modules = {
-        f"./static/{path.name}": f"./static/{path.name}?token={token}" for path in _STATIC.glob("*.js")
-    }
-    return template.render(token=token, nonce=nonce, modules=modules, most_bytes=MOST_BYTES)
+    addresses = (f"./static/{path.relative_to(_STATIC).as_posix()}" for path in _STATIC.rglob("*.js"))
+    modules = {address: f"{address}?token={token}" for address in addresses}
+    return template.render(
+        token=token, nonce=nonce, identity=identity, modules=modules, most_bytes=MOST_BYTES
+    )
 
 
 def _error_response(status: int, request: Request, error: Exception) -> Response:
-    return JSONResponse({"detail": str(error)}, status)
+    return JSONResponse({"detail": str(error), "expired": isinstance(error, ExpiredView)}, status)
 
 
 def _add_list_routes(api: APIRouter, explorer: Explorer) -> None:
     """Add the routes that return many objects: views, downloads, searches and the map."""
 
-    def search_reply(rows: np.ndarray, title: str, warning: str = "") -> dict[str, Any]:
-        return {"ids": explorer.objects.ids.gather(rows).to_list(), "title": title, "warning": warning}
-
     @api.post("/views")
-    def new_view(query: Query) -> dict[str, Any]:
-        return explorer.page(explorer.views.add(query), 0, _PAGE_SIZE)
+    def new_view(query: Query, id: str | None = None, place: Index = 0) -> dict[str, Any]:
+        return explorer.first_page(query, _PAGE_SIZE, id, place)
 
     @api.get("/views/{key}")
-    def page(
-        key: str, start: Annotated[int, QueryParameter(ge=0)] = 0, count: Count = _PAGE_SIZE
-    ) -> dict[str, Any]:
+    def page(key: str, start: Index = 0, count: Count = _PAGE_SIZE) -> dict[str, Any]:
         return explorer.page(key, start, count)
 
     @api.get("/views/{key}/catalogue")
@@ -93,14 +93,21 @@ def _add_list_routes(api: APIRouter, explorer: Explorer) -> None:
 
     @api.get("/search")
     def search(text: Annotated[str, QueryParameter(min_length=1, max_length=4096)]) -> dict[str, Any]:
-        rows, title = explorer.searcher.by_text(text)
-        return search_reply(rows, title)
+        return explorer.searcher.by_text(text).model_dump()
 
     @api.post("/search")
     async def search_by_image(name: str, request: Request) -> dict[str, Any]:
         content = await request.body()
-        rows, title, warning = await run_in_threadpool(explorer.searcher.by_image, name, content)
-        return search_reply(rows, title, warning)
+        found = await run_in_threadpool(explorer.searcher.by_image, name, content)
+        return found.model_dump() | {"key": await run_in_threadpool(explorer.selections.add, found)}
+
+    @api.post("/selections")
+    def new_selection(selection: Selection) -> dict[str, Any]:
+        return {"key": explorer.selections.add(selection)}
+
+    @api.get("/selections/{key}")
+    def selection(key: str) -> dict[str, Any]:
+        return explorer.selections[key].model_dump()
 
     @api.get("/map")
     def points() -> Response:
@@ -112,15 +119,17 @@ def _add_list_routes(api: APIRouter, explorer: Explorer) -> None:
 
 
 def _add_object_routes(api: APIRouter, explorer: Explorer) -> None:
-    """Add the routes about one object: its values, neighbours, picture and heat map."""
+    """Add the routes about one object: its values, neighbours, pictures and heat map."""
 
-    def image_reply(object_id: str, draw: Callable[[Picture, int], np.ndarray]) -> Response:
+    def image_reply(
+        object_id: str, draw: Callable[[Picture, int], bytes], media_type: str = "image/jpeg"
+    ) -> Response:
         [row] = explorer.objects.require_rows([object_id])
         try:
-            content = jpeg(explorer.pictures.drawn(row, draw))
+            content = explorer.pictures.drawn(row, draw)
         except (BadImage, UserError) as error:
             return Response(placeholder(str(error)), media_type="image/svg+xml")
-        return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=600"})
+        return Response(content, media_type=media_type, headers={"Cache-Control": "private, max-age=600"})
 
     @api.get("/object")
     def details(id: str) -> dict[str, Any]:
@@ -132,23 +141,30 @@ def _add_object_routes(api: APIRouter, explorer: Explorer) -> None:
 
     @api.get("/picture")
     def picture(id: str, side: PictureSide = 224) -> Response:
-        return image_reply(id, lambda picture, _: resize(picture.image(), side, 1))
+        return image_reply(id, lambda picture, _: jpeg(resize(picture.image(), side, 1)))
 
     @api.get("/heat")
     def heat(id: str, positive: str, side: PictureSide = 224) -> Response:
-        return image_reply(id, partial(explorer.learner.heat_overlay, class_name=positive, side=side))
+        return image_reply(
+            id, lambda picture, row: jpeg(explorer.learner.heat_overlay(picture, row, positive, side))
+        )
+
+    @api.get("/large")
+    def large(id: str, band: int | None = None, stretch: str | None = None) -> Response:
+        return image_reply(id, lambda picture, _: large_png(picture, band, stretch), "image/png")
+
+    @api.get("/image")
+    def image(id: str) -> dict[str, Any]:
+        [row] = explorer.objects.require_rows([id])
+        try:
+            return explorer.pictures.drawn(row, lambda picture, _: describe_image(picture))
+        except BadImage:  # The picture's placeholder says why.
+            return {"bands": [], "stretches": [], "pixels": None, "arcsec": None}
 
 
 def _add_state_routes(api: APIRouter, explorer: Explorer) -> None:
     """Add the routes that read the viewer's state, and those that change it by an edit or a task."""
-    learner = explorer.learner
-    tasks = {
-        "refit": learner.refit,
-        "rerank": learner.rerank,
-        "novelty": learner.score_novelty,
-        "audit": learner.audit_labels,
-        "map": learner.draw_map,
-    }
+    learner, discoverer = explorer.learner, explorer.discoverer
 
     @api.get("/state")
     def state() -> dict[str, Any]:
@@ -160,14 +176,28 @@ def _add_state_routes(api: APIRouter, explorer: Explorer) -> None:
 
     @api.post("/edits/{column}")
     def edit(column: Literal["label", "mark"], edit: Edit) -> dict[str, Any]:
-        return {"changes": explorer.edit(column, edit)}
+        return explorer.editor.edit(column, edit)
+
+    @api.post("/classes")
+    def edit_classes(edit: ClassEdit) -> dict[str, Any]:
+        return {"name": explorer.editor.edit_classes(edit)}
 
     @api.post("/tasks/{task}")
-    def start(task: str, head: str = "") -> dict[str, Any]:
-        check_choice("The task", task, [*tasks, "head"])
+    def start(
+        task: str, head: str = "", k: Annotated[int | None, QueryParameter(ge=2, le=MOST_CLUSTERS)] = None
+    ) -> dict[str, Any]:
+        tasks: dict[str, Callable[[], str | None]] = {
+            "refit": explorer.refit,
+            "propose": explorer.propose,
+            "rerank": learner.rerank,
+            "audit": learner.audit_labels,
+            "head": partial(learner.show_head, head_path(explorer.features.root, head)),
+            "novelty": discoverer.score_novelty,
+            "cluster": partial(discoverer.find_clusters, k),
+            "map": discoverer.draw_map,
+        }
+        check_choice("The task", task, tasks)
         if task == "head":
             check_choice("The head", head, explorer.heads())
-        folder = head_path(explorer.features.root, head)
-        work = partial(learner.show_head, folder) if task == "head" else tasks[task]
-        explorer.tasks.start(task, work)
+        explorer.tasks.start(task, tasks[task])
         return explorer.state()

@@ -1,32 +1,36 @@
-"""The viewer's searches: by id, by position, and by an uploaded image."""
+"""The viewer's searches: by id, file name or position, and by an uploaded image."""
 
 import tempfile
 import threading
-from logging.handlers import BufferingHandler
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
+import polars as pl
 
 from analysis.search.examples import load_examples
 from analysis.search.positions import ARCSEC_PER_DEGREE, nearest_object, sky_position
 from analysis.search.space import SearchSpace
 from analysis.viewer.objects import Objects
+from analysis.viewer.selections import Selection
+from embedder.images.render import jpeg_url, resize
 from embedder.models.names import Weights
 from embedder.sources.options import source_options
 from store.features.stored import FeatureSet
 from store.indexes.index import Index, open_index
 from store.messages.errors import UserError
-from store.messages.log import log
-from store.objects.file_names import IMAGE_SUFFIX
+from store.messages.log import collected_warnings
+from store.objects.file_names import IMAGE_SUFFIX, match_names, without_suffix
 
 __all__ = ["Searcher"]
 
 _LOOK_ALIKES_LISTED = 240
 _MOST_ID_MATCHES = 2400
+_QUERY_SIDE = 224
+_MOST_FOLDERS = 5
 
 
 class Searcher:
-    """Runs the viewer's searches. Each returns rows, the best match first, and a title for the list."""
+    """Runs the viewer's searches. Each returns the objects that it finds, the best match first."""
 
     def __init__(self, features: FeatureSet, objects: Objects, backbone: Weights, device: str) -> None:
         self._space = SearchSpace(features, features.spec.search)
@@ -47,62 +51,73 @@ class Searcher:
         is_other = rows != row
         return rows[is_other][:count], distances[is_other][:count]
 
-    def by_text(self, text: str) -> tuple[np.ndarray, str]:
-        """Search for an id, part of an id, or a position, and return the rows and a title.
+    def by_text(self, text: str) -> Selection:
+        """Search for an id, a file's name, part of an id, or a position, which may be written as a J-name.
 
-        An id or a position lists that object and its look-alikes. Part of an id lists all ids that have it.
+        Part of an id lists all ids that have it. The others list one object and its look-alikes.
         """
         ids = self._objects.ids
         row = ids.index_of(text)
         if row is None:  # An id may begin or end with a space, so the text is stripped only now.
             text = text.strip()
             row = ids.index_of(text)
+        if row is None and IMAGE_SUFFIX.search(text):
+            row = self._row_of_file(text)
         if row is not None:
-            return self._with_look_alikes(row), f"Like {text}"
+            return self._with_look_alikes(row, f"Like {text}")
 
-        matches = ids.str.to_lowercase().str.contains(text.lower(), literal=True).arg_true()
+        matches = ids.filter(ids.str.to_lowercase().str.contains(text.lower(), literal=True))
         if len(matches):
             title = f"Ids with “{text}”"
             if len(matches) > _MOST_ID_MATCHES:
                 title += f", the first {_MOST_ID_MATCHES:,}"
-            return matches.head(_MOST_ID_MATCHES).to_numpy(), title
+            return Selection(ids=matches.head(_MOST_ID_MATCHES).to_list(), title=title)
 
         try:
             direction = sky_position(text)
         except UserError:
-            raise UserError(f'No id holds "{text}". A position is written as 150.25, -2.5.') from None
+            raise UserError(
+                f'No id or file is called "{text}". A position is written as 150.25, -2.5 or J100100-023000.'
+            ) from None
         row, separation = nearest_object(self._objects.catalogue, direction)
         if separation < ARCSEC_PER_DEGREE:
             away = f"{separation:.1f} arcsec"
         else:
             away = f"{separation / ARCSEC_PER_DEGREE:.1f} degrees"
-        return self._with_look_alikes(row), f"Like {ids[row]}, {away} from {text}"
+        return self._with_look_alikes(row, f"Like {ids[row]}, {away} from {text}")
 
-    def by_image(self, name: str, content: bytes) -> tuple[np.ndarray, str, str]:
-        """Search for an uploaded file's look-alikes, and return the rows, a title and any warnings.
-
-        Of the file's `name`, only the extension becomes part of a path.
-        """
+    def by_image(self, name: str, content: bytes) -> Selection:
+        """Search for an uploaded file's look-alikes. Only the extension of its `name` reaches a path."""
         suffix = IMAGE_SUFFIX.search(name)
         if suffix is None:
             raise UserError(f"{name} is not a picture or a FITS file.")
-        with self._backbone_lock, tempfile.TemporaryDirectory() as folder:
+        with self._backbone_lock, tempfile.TemporaryDirectory() as folder, collected_warnings() as warnings:
             path = Path(folder, f"upload{suffix[0]}")
             path.write_bytes(content)
-            captured_log = BufferingHandler(capacity=100)
-            log.addHandler(captured_log)
             try:
-                vector = self._embed(path)
+                vector, picture = self._embed(path)
             except UserError as error:
                 raise UserError(f"{name}: {str(error).removeprefix('upload: ')}") from error
-            finally:
-                log.removeHandler(captured_log)
-        warnings = [record.getMessage() for record in captured_log.buffer if record.levelname == "WARNING"]
-        rows, _ = self._nearest(vector, _LOOK_ALIKES_LISTED)
-        return rows, f"Like {name}", " ".join(warnings)
+        rows, distances = self._nearest(vector, _LOOK_ALIKES_LISTED)
+        return Selection(
+            ids=self._objects.ids.gather(rows).to_list(),
+            title=f"Like {name}",
+            warning=" ".join(warnings),
+            distances=distances.tolist(),
+            picture=jpeg_url(picture),
+        )
 
-    def _embed(self, path: Path) -> np.ndarray:
-        """Return the search vector of an image file, as one row."""
+    def _row_of_file(self, name: str) -> int | None:
+        """Return the row of the one object that a file's name means, with or without its folders."""
+        known = self._objects.catalogue.select(pl.selectors.by_name("id", "file", require_all=False))
+        parts = PureWindowsPath(name).parts[-_MOST_FOLDERS:]  # This splits at either kind of slash.
+        endings = ["/".join(parts[first:]) for first in range(len(parts))]
+        spellings = [*endings, *map(without_suffix, endings)]
+        rows = (match_names(pl.Series([spelling]), known).item() for spelling in spellings)
+        return next((row for row in rows if row is not None), None)
+
+    def _embed(self, path: Path) -> tuple[np.ndarray, np.ndarray]:
+        """Return the search vector of an image file, as one row, and its picture."""
         examples = load_examples(
             self._space,
             self._objects.catalogue,
@@ -112,11 +127,14 @@ class Searcher:
             device=self._device,
             options=self._source_options,
         )
-        return examples.vectors[:1]
+        [dataset] = examples.images
+        image = dataset.picture(dataset.source.locations.row(0, named=True)).image()
+        return examples.vectors[:1], resize(image, _QUERY_SIDE, 1)
 
-    def _with_look_alikes(self, row: int) -> np.ndarray:
-        neighbours, _ = self.neighbours(row, _LOOK_ALIKES_LISTED - 1)
-        return np.r_[row, neighbours]
+    def _with_look_alikes(self, row: int, title: str) -> Selection:
+        neighbours, distances = self.neighbours(row, _LOOK_ALIKES_LISTED - 1)
+        ids = self._objects.ids.gather(np.r_[row, neighbours]).to_list()
+        return Selection(ids=ids, title=title, distances=[0, *distances.tolist()])
 
     def _nearest(self, query: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows and distances of the query's neighbours, among the objects that the viewer has."""

@@ -27,10 +27,13 @@ __all__ = ["Viewer", "serve"]
 _HOST = "127.0.0.1"
 _DEFAULT_PORT = 8765
 _ANY_FREE_PORT = 0
+_FRAME_STYLE = "width: 100%; height: 720px; border: 0"
 
 
 class Viewer:
     """A running viewer, as `serve` returns it. It stops at `close`, after a `with` block, or with Python.
+
+    A notebook displays it in a frame.
 
     Attributes
     ----------
@@ -102,7 +105,9 @@ class Viewer:
         return f"<skyembed viewer at {self.url}>"
 
     def _repr_html_(self) -> str:
-        return f'<a href="{self.url}" target="_blank">Open the viewer</a> on port {self.port}'
+        frame = f'<iframe src="{self.url}" title="The viewer" style="{_FRAME_STYLE}"></iframe>'
+        link = f'<a href="{self.url}" target="_blank">Open the viewer in a tab</a>'
+        return f"{frame}<p>{link}, on port {self.port}</p>"
 
 
 def serve(

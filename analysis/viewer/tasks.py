@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from store.messages.errors import DamageError, UserError
-from store.messages.log import log
+from store.messages.log import collected_warnings, log
 
 __all__ = ["Tasks"]
 
@@ -16,7 +16,8 @@ class Tasks:
     Attributes
     ----------
     states : dict
-        For each name, the latest task's `state` ("running", "done" or "failed") and its `message`.
+        For each name, the latest task's `state` ("running", "done" or "failed"), its `message`, and the
+        `warnings` that it logged.
     """
 
     def __init__(self) -> None:
@@ -29,7 +30,7 @@ class Tasks:
         """Queue `work`, which returns a message or None. It replaces any waiting task of the same name."""
         with self._state_lock:
             self._waiting[name] = work
-            self.states[name] = {"state": "running", "message": None}
+            self.states[name] = {"state": "running", "message": None, "warnings": []}
         threading.Thread(target=self._run, args=(name,), daemon=True).start()
 
     def _run(self, name: str) -> None:
@@ -38,11 +39,12 @@ class Tasks:
             if work is None:  # Another thread has already run the latest task of this name.
                 return
             try:
-                outcome = {"state": "done", "message": work()}
+                with collected_warnings() as warnings:
+                    outcome = {"state": "done", "message": work()}
             except Exception as error:
                 if not isinstance(error, UserError | DamageError | OSError):
                     log.exception("%s failed.", name)
                 outcome = {"state": "failed", "message": str(error)}
             with self._state_lock:
                 if name not in self._waiting:  # Otherwise the state stays "running" for the newer task.
-                    self.states[name] = outcome
+                    self.states[name] = {**outcome, "warnings": warnings}

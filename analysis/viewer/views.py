@@ -16,13 +16,20 @@ from analysis.search.filters import evaluate_sql
 from analysis.viewer.objects import Objects
 from store.messages.errors import UserError, check_choice
 
-__all__ = ["MOST_IDS", "Query", "View", "Views"]
+__all__ = ["MOST_IDS", "PROPOSAL", "ExpiredView", "Query", "View", "Views"]
 
 MOST_IDS = 50_000
 
+PROPOSAL = "proposal"
+"""The column that numbers the objects which are proposed for labelling."""
+
 _VIEWS_CACHED = 32
-# These computed columns are not learnt from labels or marks, so a view that uses them is not "asked".
+# These computed columns say nothing of an object's class, so a view that uses them is not "asked".
 _LABEL_FREE_SCORES = {"novelty", "split"}
+
+
+class ExpiredView(UserError):
+    """A view has made room for newer ones, or belongs to a viewer that has stopped."""
 
 
 class Query(BaseModel, extra="forbid"):
@@ -42,6 +49,8 @@ class Query(BaseModel, extra="forbid"):
         An SQL condition that the objects must meet.
     ids : list of str or None
         The objects to choose from. By default these are all objects.
+    mistakes : bool
+        Whether to list only the objects whose label is another of the head's classes than its prediction.
     """
 
     sort: str | None = None
@@ -51,6 +60,7 @@ class Query(BaseModel, extra="forbid"):
     equal: dict[str, str | bool | None] = {}
     where: str = ""
     ids: list[str] | None = Field(None, max_length=MOST_IDS)
+    mistakes: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,13 +74,20 @@ class View:
     sort : str or None
         The column that they are sorted by.
     asked : bool
-        Whether a head's output, or a ranking from marks, picked the rows. They are then no random sample, so
-        labels that are given in this view are used only for training.
+        Whether a head's output, a cluster, a proposal or a ranking from marks picked the rows. They are then
+        no random sample, so labels that are given in this view are used only for training.
+    asked_rows : numpy.ndarray or None
+        If that is true of only some rows, those rows. The others are a random sample.
+    as_made : polars.DataFrame or None
+        Each object's `id`, `label` and `mark` when the view was made. It is None if there are too many to
+        edit.
     """
 
     rows: np.ndarray
     sort: str | None
     asked: bool
+    asked_rows: np.ndarray | None
+    as_made: pl.DataFrame | None
 
 
 class Views:
@@ -84,7 +101,7 @@ class Views:
     def __getitem__(self, key: str) -> View:
         with self._lock:
             if key not in self._views:
-                raise UserError("This list is no longer held. Reload the page.")
+                raise ExpiredView("This list is no longer held. Load it again.")
             return self._views[key]
 
     def add(self, query: Query) -> str:
@@ -111,6 +128,9 @@ class Views:
         keep = np.ones(len(objects.ids), bool)
         for name, value in query.equal.items():
             keep &= _equals(columns[name], value)
+        if query.mistakes:
+            keep &= _is_mistaken(columns)
+            used_columns.add("prediction")
         if query.where.strip():
             keep &= evaluate_sql(query.where, list(columns), read_columns, "SQL")
 
@@ -119,8 +139,21 @@ class Views:
             rows = rows[keep[rows]]
         if query.sort is not None:
             rows = _sorted_within_bounds(rows, columns[query.sort], query)
-        model_outputs = objects.scores().keys() - _LABEL_FREE_SCORES
-        return View(rows, query.sort, asked=bool(used_columns & model_outputs))
+        model_outputs = used_columns & (objects.scores().keys() - _LABEL_FREE_SCORES)
+        asked_rows = objects.picked_rows if model_outputs == {PROPOSAL} else None
+        as_made = None
+        if len(rows) <= MOST_IDS:
+            as_made = pl.DataFrame({name: columns[name].gather(rows) for name in ("id", "label", "mark")})
+        return View(rows, query.sort, bool(model_outputs), asked_rows, as_made)
+
+
+def _is_mistaken(columns: dict[str, pl.Series]) -> np.ndarray:
+    """Return a mask of the rows whose label is one of the head's classes, but not the predicted one."""
+    if "confidence" not in columns:
+        raise UserError("Mistakes are those of a classifier. Label some objects, and fit one.")
+    labels = columns["label"]
+    classes = [name for name in labels.drop_nulls().unique() if f"p_{name}" in columns]
+    return (labels.is_in(classes) & (labels != columns["prediction"])).fill_null(False).to_numpy()
 
 
 def _equals(column: pl.Series, value: str | bool | None) -> np.ndarray:
@@ -132,7 +165,10 @@ def _equals(column: pl.Series, value: str | bool | None) -> np.ndarray:
 
 
 def _sorted_within_bounds(rows: np.ndarray, column: pl.Series, query: Query) -> np.ndarray:
-    """Return the rows whose values lie within the query's bounds, sorted, with any missing values last."""
+    """Return the rows whose values lie within the query's bounds, sorted, with any missing values last.
+
+    Those keep their order, so that a shuffled list goes on as a random sample.
+    """
     if not column.dtype.is_numeric():
         raise UserError(f"{column.name} is not a number, and cannot be sorted by.")
     table = pl.DataFrame({"row": rows, "value": column.gather(rows)}).fill_nan(None)
@@ -140,4 +176,5 @@ def _sorted_within_bounds(rows: np.ndarray, column: pl.Series, query: Query) -> 
         table = table.filter(pl.col("value") >= query.low)
     if query.high is not None:
         table = table.filter(pl.col("value") <= query.high)
-    return table.sort("value", descending=query.descending, nulls_last=True)["row"].to_numpy()
+    with_value = table.drop_nulls("value").sort("value", descending=query.descending)
+    return pl.concat([with_value, table.filter(pl.col("value").is_null())])["row"].to_numpy()

@@ -82,14 +82,17 @@ def check_sheet_size(tiles: int) -> None:
         raise UserError(f"A sheet holds {_MOST_TILES} pictures. Ask for fewer, or write a table.")
 
 
-def write_sheet(tiles: list[Tile], out: Location, group_size: int = 1) -> None:
+def write_sheet(
+    tiles: list[Tile], out: Location, group_size: int = 1, groups_per_row: int | None = None
+) -> None:
     """Lay the tiles out in rows, each above its caption, and write the sheet to `out`.
 
-    The tiles come in groups of `group_size`, and a group is never divided between two rows.
+    The tiles come in groups of `group_size`, and a group is never divided between two rows. By default
+    `groups_per_row` is what makes the sheet a little wider than it is high.
     """
     from matplotlib.figure import Figure
 
-    groups_per_row = math.ceil(math.sqrt(_ASPECT_RATIO * len(tiles)) / group_size)
+    groups_per_row = groups_per_row or math.ceil(math.sqrt(_ASPECT_RATIO * len(tiles)) / group_size)
     columns = min(len(tiles), groups_per_row * group_size)
     rows = math.ceil(len(tiles) / columns)
     cell_width = SIDE + _GAP

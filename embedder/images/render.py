@@ -1,6 +1,8 @@
 """Rendering: turning pixels as they were read into the picture that a backbone sees."""
 
+import base64
 import hashlib
+import io
 
 import imagehash
 import numpy as np
@@ -15,6 +17,8 @@ from store.messages.errors import list_names
 __all__ = [
     "DEFAULT_STRETCH",
     "VERSION",
+    "jpeg",
+    "jpeg_url",
     "perceptual_hash",
     "pixel_hash",
     "render",
@@ -127,6 +131,18 @@ def resize(picture: Image.Image, size: int, crop: float) -> np.ndarray:
     start = picture.width * (1 - crop) / 2
     stop = picture.width * (1 + crop) / 2
     return np.asarray(picture.resize((size, size), Image.Resampling.BICUBIC, box=(start, start, stop, stop)))
+
+
+def jpeg(pixels: np.ndarray) -> bytes:
+    """Encode pixels as JPEG without chroma subsampling, which would wash out the colour of thin arcs."""
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=90, subsampling=0)
+    return file.getvalue()
+
+
+def jpeg_url(pixels: np.ndarray) -> str:
+    """Return pixels as a data URL, for a page that must hold its own pictures."""
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg(pixels)).decode()}"
 
 
 def pixel_hash(pixels: Pixels) -> int:

@@ -28,6 +28,8 @@ class RunSettings:
         Whether unlabelled objects are left pending.
     renew : bool
         Whether rows whose images are now read differently are embedded again.
+    thumbnails : bool
+        Whether the store begins to keep a small picture of each array.
     dry_run : bool
         Whether the cost is only estimated, and nothing is written.
     float_precision_given : bool
@@ -40,5 +42,6 @@ class RunSettings:
     part: ShardSelection
     labelled_only: bool
     renew: bool
+    thumbnails: bool
     dry_run: bool
     float_precision_given: bool

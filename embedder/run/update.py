@@ -41,6 +41,7 @@ from embedder.run.worker import ShardReport
 from embedder.sources.base import Source
 from embedder.sources.dataset import Dataset, log_classes, open_dataset
 from embedder.sources.identity import with_store_ids
+from embedder.sources.kept import keep_thumbnails
 from embedder.sources.options import SourceOptions
 from embedder.sources.sample import take_sample
 from store.disk.files import locked
@@ -57,6 +58,7 @@ from store.features.stored import (
 )
 from store.messages.errors import UserError
 from store.messages.log import log
+from store.objects.kept_pictures import keeps_pictures
 from store.objects.labels import with_labels
 from store.objects.table import read_objects
 from store.operations.health import failures
@@ -106,6 +108,8 @@ def update_feature_set(
     job = replace(job, spec=features.spec, network=network, max_batch_size=features.shard_rows)
     reports = _embed_rows(features, data.source, stamps, job, settings)
 
+    if data.source.path is None and (settings.thumbnails or keeps_pictures(root)):
+        keep_thumbnails(root, data)
     records = _update_rest_of_store(root, features, data, reports)
     if settings.additions and default_feature_name(root) != name:
         make_default(root, name)

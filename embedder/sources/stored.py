@@ -14,12 +14,15 @@ from embedder.images.pixels import BadImage
 from embedder.images.render import resize
 from embedder.sources.dataset import Dataset, open_dataset
 from embedder.sources.identity import COMPARED, has_same_pixels, with_store_ids
+from embedder.sources.kept import kept_dataset
 from embedder.sources.options import LISTING, fill_unset, source_options
 from embedder.sources.pictures import Picture
 from store.disk.layout import read_manifest
 from store.features.base import Features
+from store.features.recipe import IMPORTED
 from store.features.stored import FeatureSet, picture_sets
 from store.messages.errors import RELOCATE_ADVICE, UserError
+from store.objects.kept_pictures import keeps_pictures
 from store.objects.table import indices_of, read_objects
 
 __all__ = [
@@ -52,11 +55,17 @@ def check_has_images(features: Features, needed_by: str) -> None:
 def stored_dataset(features: Features) -> Dataset:
     """Open a store's images, rendered as they were for the given feature set.
 
-    Imported vectors were not rendered here, so for those the rendering of another feature set is used.
+    Imported vectors were not rendered here, so for those the rendering of another feature set is used. A
+    store that was made from arrays gives its thumbnails, if it keeps any.
     """
     source = read_manifest(features.root)["source"]
     if source["path"] is None:
-        raise UserError(f"{features.root} was made from arrays or vectors, so it has no pictures to read.")
+        if keeps_pictures(features.root):
+            return kept_dataset(features.root)
+        advice = "" if source.get(IMPORTED) else " To keep some, embed the arrays again with thumbnails=True."
+        raise UserError(
+            f"{features.root} was made from arrays or vectors, so it has no pictures to read.{advice}"
+        )
     if features.spec.recipe.is_imported:
         features = next(iter(picture_sets(features.root)), features)
     return _open_images(features, source)

@@ -107,6 +107,8 @@ class FitResult:
         return f"<skyembed head {self.path}: {scores}>"
 
     def _repr_html_(self) -> str:
+        from heads.fitting.notebook import plots_html
+
         title = f"{self.path}: {self.kind} on {self.objects:,} objects, {len(self.chosen)} split(s)"
         score_rows = [
             [name, mean_text(self.metrics[name]), interval_text(self.intervals.get(name))]
@@ -116,11 +118,12 @@ class FitResult:
             [name, *(interval_text(scores[score]) for score in _MAIN_CLASS_SCORES)]
             for name, scores in self.per_class.items()
         ]
-        return as_html(
+        tables = as_html(
             title,
             (["test score", "mean ± std", "first split (95%)"], score_rows),
             (["class", *_MAIN_CLASS_SCORES], class_rows),
         )
+        return tables + plots_html(self.path, self.metrics)
 
     def _main_scores(self) -> list[str]:
         return [name for name in _MAIN_SCORES if name in self.metrics]

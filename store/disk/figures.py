@@ -11,9 +11,23 @@ from store.options.types import Location
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["FIGURE_FORMATS", "check_figure_path", "write_figure"]
+__all__ = ["FIGURE_FORMATS", "PALETTE", "check_figure_path", "write_figure"]
 
 FIGURE_FORMATS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
+
+PALETTE = (
+    "#56b4e9",
+    "#e69f00",
+    "#2fbf8f",
+    "#e06fae",
+    "#d9cb2b",
+    "#8f8cf2",
+    "#ef6548",
+    "#8cc63f",
+    "#b9835a",
+    "#37d0d6",
+)
+"""Colours for classes, which are legible on white and on black."""
 
 
 def check_figure_path(out: Location, flag: str = "--out") -> None:

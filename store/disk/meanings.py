@@ -13,6 +13,8 @@ _MEANINGS: dict[str, tuple[str, ...]] = {
     "dec": ("Declination", "pos.eq.dec;meta.main"),
     "label": ("The known class, if there is one", "src.class"),
     "mark": ("The yes or no that the object was marked with", "meta.code"),
+    "cluster": ("Number of the object's cluster of look-alikes; 1 is the largest", "meta.code.member"),
+    "typicality": ("Cosine similarity to the mean of the object's cluster", "stat.value"),
     "file": ("The image's file, within the dataset", "meta.id;meta.file"),
     "index": ("The image's place in its stack, counting from 0", "meta.record"),
     "padded": ("Whether the cutout crosses the edge of its image", "meta.code.qual"),

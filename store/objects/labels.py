@@ -24,6 +24,7 @@ __all__ = [
     "class_counts",
     "class_key",
     "class_keys",
+    "formerly_picked_ids",
     "label_rows",
     "latest_entries",
     "picked_ids",
@@ -159,6 +160,19 @@ def picked_ids(root: UPath, *, in_viewer: bool = True) -> pl.Series:
     return entries.filter(is_asked | pl.col("origin").str.starts_with(TRAIN_ONLY))["id"].unique()
 
 
+def formerly_picked_ids(root: UPath) -> pl.Series:
+    """Return the ids of the objects that a model once picked, but whose labels from then were taken back."""
+    entries = read_label_log(root, with_grades=True)
+    was_unlabelled = pl.col("label").shift().over(_keys(entries)).is_null()
+    is_picked = pl.col("origin").str.starts_with(TRAIN_ONLY) | (was_unlabelled & (pl.col("origin") == ASKED))
+    ever_picked = entries.filter(is_picked)["id"].unique()
+    return (
+        ever_picked.filter(~ever_picked.is_in(picked_ids(root).implode()))
+        if len(ever_picked)
+        else ever_picked
+    )
+
+
 def with_labels(root: UPath, table: pl.DataFrame) -> pl.DataFrame:
     """Return a table of objects with the `label` of each added, in the same order."""
     entries = _read_entries(root).join(table.select("id"), on="id", how="semi", maintain_order="left")
@@ -216,9 +230,9 @@ def record_edit(
     return LabelChanges(added, replaced, removed, edit)
 
 
-def label_rows(labels: pl.DataFrame, origin: str, grader: str | None = None) -> pl.DataFrame:
-    """Return labels as entries of the log, with their origin, the present time, and any grader."""
-    rows = labels.select("id", "label", origin=pl.lit(origin), time=pl.lit(datetime.now(UTC)))
+def label_rows(labels: pl.DataFrame, grader: str | None = None) -> pl.DataFrame:
+    """Return each `id`, `label` and `origin` as an entry of the log, with the present time and any grader."""
+    rows = labels.select("id", "label", "origin", time=pl.lit(datetime.now(UTC)))
     return rows if grader is None else rows.with_columns(grader=pl.lit(grader))
 
 

@@ -7,7 +7,15 @@ from upath import UPath
 
 from store.disk.files import list_parts, read_parquet
 
-__all__ = ["FIXED_SPLIT", "SIDES", "SIDE_ENTRIES", "as_sides", "read_sides", "splits_folder"]
+__all__ = [
+    "FIXED_SPLIT",
+    "SIDES",
+    "SIDE_ENTRIES",
+    "as_sides",
+    "read_side_entries",
+    "read_sides",
+    "splits_folder",
+]
 
 SIDES = ("train", "val", "test")
 
@@ -37,11 +45,18 @@ def splits_folder(root: UPath, group_column: str | None = None) -> UPath:
 
 
 def read_sides(folder: UPath) -> pl.DataFrame:
-    """Return the `id`, `split` and `side` of every assignment in a folder of splits.
+    """Return the `id`, `split` and `side` of every assignment in a folder of splits."""
+    return read_side_entries(folder).select(SIDE_ENTRIES.names())
 
-    An object's first entry in a split counts, unless a later one was forced, which has `replaces`.
+
+def read_side_entries(folder: UPath) -> pl.DataFrame:
+    """Return what `read_sides` does, and whether each side is known to be `unpicked`.
+
+    That means that it was drawn at random or given by the user, and was not forced by a model's picking the
+    object. An object's first entry in a split counts, unless a later one was forced, which has `replaces`.
     """
-    entries = pl.concat([SIDE_ENTRIES.to_frame(), *map(read_parquet, list_parts(folder))], how="diagonal")
-    if "replaces" in entries:
-        entries = pl.concat([entries.filter("replaces").reverse(), entries]).drop("replaces")
-    return entries.unique(["id", "split"], keep="first", maintain_order=True)
+    empty = pl.DataFrame(schema={**SIDE_ENTRIES, "replaces": pl.Boolean, "unpicked": pl.Boolean})
+    entries = pl.concat([empty, *map(read_parquet, list_parts(folder))], how="diagonal")
+    entries = pl.concat([entries.filter("replaces").reverse(), entries]).drop("replaces")
+    entries = entries.unique(["id", "split"], keep="first", maintain_order=True)
+    return entries.with_columns(pl.col("unpicked").fill_null(False))

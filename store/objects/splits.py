@@ -14,7 +14,8 @@ from store.disk.files import append_part, locked
 from store.messages.errors import UserError, check_range, list_names
 from store.messages.log import log
 from store.objects.groups import COPY, same_object_groups
-from store.objects.sides import FIXED_SPLIT, SIDES, read_sides, splits_folder
+from store.objects.labels import formerly_picked_ids
+from store.objects.sides import FIXED_SPLIT, SIDES, read_side_entries, splits_folder
 
 __all__ = [
     "MAX_SPLITS",
@@ -69,7 +70,8 @@ def assign_splits(
     split. Splits by a `group_column`, whose values must be in `GROUP`, are saved apart from the usual ones.
     Near copies, which have the same `COPY`, are assigned to one side, but stay where they are if they were
     parted before. An object that is `PICKED` goes to the training side, even if it had another while it was
-    unlabelled. Only the dataset's own split takes precedence over that.
+    unlabelled. Only the dataset's own split takes precedence over that. If the label for which it was picked
+    is taken back, its side is drawn again.
     """
     check_range("--splits", count, 1, MAX_SPLITS)
     groups = same_object_groups(labelled, near_copies=False)
@@ -94,7 +96,10 @@ def assign_splits(
 
     folder = splits_folder(root, group_column)
     with locked(root, "tables"):
-        saved = read_sides(folder)
+        saved = read_side_entries(folder)
+        formerly_picked = formerly_picked_ids(root).implode()
+        is_redrawn = labelled["id"].is_in(formerly_picked).to_numpy()
+        saved = saved.remove(pl.col("id").is_in(formerly_picked), side="train", unpicked=False)
         sides_by_split = []
         new_entries = []
         for number in range(count):
@@ -103,8 +108,9 @@ def assign_splits(
             is_new = (saved_codes == _UNASSIGNED) | is_moved
             sides = np.where(is_new, fixed, saved_codes)
             sides = _assign_remaining(sides, strata, groups_to_assign, open_sides, _FIRST_SEED + number)
+            assigned = _entries(labelled, number, sides)
             new_entries.append(
-                _entries(labelled, number, sides).with_columns(replaces=is_moved).filter(is_new)
+                assigned.with_columns(replaces=is_moved | is_redrawn, unpicked=~is_picked).filter(is_new)
             )
             # An object that was assigned to a side before the dataset supplied that side is left out of it.
             belongs = np.isin(sides, open_sides) | (sides == fixed)

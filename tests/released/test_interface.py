@@ -205,6 +205,8 @@ heads selection probe --positive lens
 heads bundle probe
 store label objects.csv --grader ann
 store consensus --dry-run
+analyze cluster --features small
+analyze pick --features small
 """
 
 

@@ -1,63 +1,22 @@
-// Starting the page, its keyboard shortcuts, and polling for changes that were made in other tabs.
+// Starting the page, its header, and polling for changes that were made elsewhere.
 
-import { applyControls, leaveSearch, resetControls } from "./controls.js";
-import { $, formatCount, setOptions, showToast } from "./dom.js";
-import { list, moveBy, reloadTiles, selectAll, selection } from "./gallery.js";
-import { annotate, labelAsClass, refit, rerank, undo } from "./labelling.js";
-import { recolourMap, toggleMap } from "./map.js";
-import { listLookAlikes, redrawPanel, toggleHeatMapSize } from "./panel.js";
-import { UserError, emit, get, on, refreshState, runTask, state, waitForTask } from "./server.js";
+import "./actions.js";
+import { address, updateAddress } from "./core/address.js";
+import { $, formatCount, pause, setOptions } from "./core/dom.js";
+import { emit, on } from "./core/events.js";
+import { closeNotice, showNotice, showToast } from "./core/notices.js";
+import { Unanswered, UserError, get, isRunning, refreshState, runTask, state } from "./core/server.js";
+import { PROPOSALS } from "./editing/learning.js";
+import { hasUnsaved } from "./editing/outbox.js";
+import "./list/controls.js";
 
-const POLL_MS = 3000;
-// Each arrow key's step, as [right, down].
-const MOVES = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
-const SHORTCUTS = {
-  ...Object.fromEntries([..."1234567890"].map((digit, index) => [digit, () => labelAsClass(index)])),
-  x: () => annotate("label", null),
-  y: () => annotate("mark", true),
-  n: () => annotate("mark", false),
-  u: () => annotate("mark", null),
-  z: undo,
-  r: rerank,
-  f: refit,
-  a: selectAll,
-  s: listLookAlikes,
-  h: toggleHeatMapSize,
-  m: toggleMap,
-  c: () => $("#new-class input").focus(),
-  "/": () => $("#text").select(),
-  "?": showHelp,
-  escape: leaveSelectionOrSearch,
-};
-
-function showHelp() {
-  $("#help").showModal();
-}
-
-function leaveSelectionOrSearch() {
-  if (list.allSelected || selection().length > 1) moveBy(0, 0);
-  else leaveSearch();
-}
+const POLL_MS = 2000;
+const POLL_WHILE_PREDICTING_MS = 300;
 
 addEventListener("unhandledrejection", (event) => {
   if (!(event.reason instanceof UserError)) return;
   event.preventDefault();
   showToast(event.reason.message, true);
-});
-
-addEventListener("keydown", (event) => {
-  const key = event.key.toLowerCase();
-  if (event.target.matches("input, select")) {
-    if (key === "escape") event.target.blur();
-    return;
-  }
-  // The browser keeps its own shortcuts, except that Ctrl+Z undoes an edit.
-  const isForBrowser = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
-  if ($("#help").open || isForBrowser) return;
-  if (key in MOVES) moveBy(...MOVES[key], event.shiftKey);
-  else if (key in SHORTCUTS && !event.repeat) SHORTCUTS[key]();
-  else return;
-  event.preventDefault();
 });
 
 on("state", () => {
@@ -68,41 +27,57 @@ on("state", () => {
   $("#stale").title = state.stale ?? "";
 });
 
-on("scores", async () => {
+async function showHeads() {
   const { heads } = await get("heads");
   const current = state.head?.name ?? "";
   const names = [...new Set([current, ...heads])];
   setOptions($("#head"), names.map((name) => [name, name || "none"]));
   $("#head").value = current;
   $("#head").parentElement.hidden = !names.some(Boolean);
-});
+}
 
+// The list stays as it is, and its tiles take the other head's predictions.
 $("#head").onchange = async ({ target }) => {
   target.blur();
-  await runTask("head", { head: target.value }).finally(() => emit("scores"));
-  await resetControls();
+  await runTask("head", { head: target.value }).finally(() => emit("refresh"));
 };
-$("#show-help").onclick = showHelp;
-$("#help").onclick = () => $("#help").close();
 
-// This text changes whenever anyone edits a label or a mark, or changes the head.
-const serverVersion = () => JSON.stringify([state.edits, state.head]);
+// This text changes whenever anyone edits a label, a mark or a class, or the server computes a column.
+const serverVersion = () => JSON.stringify([state.edits, state.keys, state.head, state.scores_version]);
 let versionShown;
+let headProblemShown = null;
 
 async function pollForChanges() {
-  if (document.hidden) return;
   await refreshState();
+  closeNotice("offline");
+  const { head } = state.tasks;
+  if (head?.state === "failed" && head.message !== headProblemShown) {
+    headProblemShown = head.message;
+    showNotice("head", `The head cannot be shown. ${head.message}`, { isError: true });
+  }
   if (serverVersion() === versionShown) return;
   versionShown = serverVersion();
-  await Promise.all([reloadTiles(), recolourMap(), emit("scores")]);
+  await emit("refresh");
 }
+
+function showOffline(error) {
+  if (!(error instanceof UserError)) reportError(error);
+  // The notice of unsaved edits says the same, and more.
+  else if (error instanceof Unanswered && !hasUnsaved()) showNotice("offline", error.message, { isError: true });
+  else closeNotice("offline");
+}
+
+on("refresh", showHeads);
 
 await refreshState();
 versionShown = serverVersion();
-await Promise.all([emit("scores"), applyControls()]);
-setInterval(pollForChanges, POLL_MS);
-if (!state.labels.length && !state.grade_names.length) showToast("There are no labels yet. Press C to name a class, or Y to mark what you like.");
-// The page may open while the server is still predicting with its first head.
-if (state.tasks.head && state.tasks.head.state !== "done") {
-  waitForTask("head").then(() => Promise.all([pollForChanges(), redrawPanel()]));
+if (!state.labels.length && !state.grader && !state.head && !isRunning("head") && !Object.keys(address).length) {
+  updateAddress(PROPOSALS);
+  const text = "There are no labels yet, so the list starts with varied, typical objects. Add a class, and label them.";
+  showNotice("task", text);
+}
+await Promise.all([showHeads(), emit("address")]);
+for (;;) {
+  await pause(isRunning("head") ? POLL_WHILE_PREDICTING_MS : POLL_MS);
+  if (!document.hidden) await pollForChanges().catch(showOffline);
 }

@@ -12,6 +12,7 @@ from store.disk.layout import absolute_location, read_manifest
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.descriptions import add_descriptions, read_descriptions
+from store.objects.kept_pictures import copy_pictures
 from store.objects.table import merge_objects, read_objects
 from store.operations.housekeeping.merging_annotations import (
     merge_grades,
@@ -54,6 +55,8 @@ def merge_stores(root: UPath, other: UPath, prefix: str, *, dry_run: bool) -> di
     grades = merge_grades(root, other, prefix, dry_run=dry_run)
     changes, conflicts = merge_labels(root, other, prefix, dry_run=dry_run)
     marks = merge_marks(root, other, prefix, dry_run=dry_run)
+    if not dry_run:
+        copy_pictures(root, other, prefix)
     if is_new.any() and _images_lie_elsewhere(root, other):
         log.warning(
             "The images of %s are not in this store's dataset, so they cannot be shown or embedded again. "

@@ -62,7 +62,7 @@ def take_splits(
                 [changes, moved.drop("side_before").with_columns(replaces=True)], how="diagonal"
             )
         if len(changes) and not dry_run:
-            append_part(folder, changes)
+            append_part(folder, changes.with_columns(unpicked=True))
     return {
         "splits": entries["split"].n_unique(),
         "added": len(new),

@@ -9,6 +9,7 @@ from store.disk.files import locked
 from store.head_folder.folder import heads_with_class
 from store.messages.errors import UserError, did_you_mean, list_names
 from store.messages.log import log
+from store.objects.classes import read_classes, rename_listed
 from store.objects.labels import (
     LabelChanges,
     class_counts,
@@ -65,6 +66,7 @@ def undo_edit(root: UPath, edit: int) -> LabelChanges:
         )
         is_undone_already = edit in current["undoes"]
         changes = record_edit(root, restored.drop("restates") if is_undone_already else restored, current)
+        _give_place_back(root, restored, undone, current)
 
     if changed_since := undone.join(restored, on=keys, how="anti", nulls_equal=True)["id"].to_list():
         log.warning(
@@ -76,12 +78,24 @@ def undo_edit(root: UPath, edit: int) -> LabelChanges:
     return changes
 
 
+def _give_place_back(
+    root: UPath, restored: pl.DataFrame, undone: pl.DataFrame, current: pl.DataFrame
+) -> None:
+    """If a renaming is undone and leaves the new name unused, give the class's key back to the old name."""
+    old, new = undone.select("renamed_from", "label").row(0)
+    if old is not None and len(restored) == len(current.filter(label=new)) > 0:
+        rename_listed(root, new, old)
+
+
 def rename_class(root: UPath, old: str, new: str, *, dry_run: bool) -> dict[str, Any]:
     """Rename a class in all labels and grades, in one edit. `Store.rename_class` lists the keys."""
     with locked(root, "tables"):
         entries = latest_entries(read_label_log(root, with_grades=True))
         current = entries.select("id", "grader", "label", "origin").drop_nulls("label")
+        listed = filter(None, [*read_classes(root, "labels"), *read_classes(root, "grades")])
         counts = class_counts(current["label"])
+        in_use = set(map(class_key, counts))
+        counts |= {name: 0 for name in listed if class_key(name) not in in_use}
         old = _find_class(old, counts)
         other_classes = pl.Series([name for name in counts if name != old], dtype=pl.String)
         spelt = unify_spelling(pl.Series([new]), other_classes).item()
@@ -89,6 +103,8 @@ def rename_class(root: UPath, old: str, new: str, *, dry_run: bool) -> dict[str,
             raise UserError("The new name of a class cannot be blank.")
         renamed = current.filter(label=old).with_columns(label=pl.lit(spelt), renamed_from=pl.lit(old))
         changes = record_edit(root, renamed, current, dry_run=dry_run)
+        if not dry_run:
+            rename_listed(root, old, spelt)
     return {
         "old": old,
         "new": spelt,

@@ -1,8 +1,9 @@
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
-from samples import cloud, vector_store
+from samples import cloud, clusters, vector_store
 
 import skyembed
 
@@ -85,3 +86,30 @@ def test_a_mistake_saves_no_mark(few, run, arguments, words):
     Path("marks.csv").write_text("id,mark\nv2,yes\nv3,maybe\n")
     assert words in run("analyze", "rank", "--yes", "v1", *arguments, code=2).err
     assert not (few / "marks").exists()
+
+
+def test_grades_order_the_kinds_and_may_come_by_flag_or_in_a_table(run):
+    clusters(sizes=(60,) * 4, apart=8)
+    Path("grades.csv").write_text("ID;Interest\ndata60;2,5\ndata61;3\ndata120;1\ndata121;1\ndata122;\n")
+    run("analyze", "rank", "--marks", "grades.csv", "--grade", "data0=5", "--yes", "data1", "--no", "data180")
+    ranked = skyembed.rank()
+    assert "".join(ranked.group_by("label").agg(pl.median("score")).sort("score")["label"]) == "dcba"
+    graded = ranked.drop_nulls("grade").sort("id").select("id", "grade", "mark").rows()
+    assert graded[:2] == [("data0", 5, "yes"), ("data120", 1, "no")]
+    assert "grade" not in skyembed.rank(question="other", yes="data0")
+
+
+def test_a_one_is_a_yes_among_marks_and_a_grade_among_grades_or_else_it_is_refused(run):
+    clusters()
+
+    def marked(*marks):
+        table = pl.DataFrame({"id": ["data0", "data1"], "mark": marks})
+        return skyembed.rank(marks=table).drop_nulls("mark").sort("id")["mark"].to_list()
+
+    assert marked(1, 0) == ["yes", "no"]
+    assert marked(1, 4) == ["no", "yes"]
+    for marks, message in (((1, 0), "could be a yes or a low grade"), ((7, 1), "a grade from 0 to 5")):
+        with pytest.raises(skyembed.UserError, match=message):
+            marked(*marks)
+    for flag in ("data0", "data0=6", "data0=x"):
+        assert "rade" in run("analyze", "rank", "--grade", flag, code=2).err

@@ -13,7 +13,11 @@ from PIL import Image
 from samples import cloud, clusters, vector_store
 
 import skyembed
-from analysis.viewer import learning
+from analysis.viewer import discovering
+from store.disk.files import append_part
+from store.disk.layout import locate_store
+from store.objects.labels import picked_ids
+from store.objects.sides import splits_folder
 
 
 def change(name, value, **more):
@@ -129,7 +133,7 @@ def test_labels_that_a_head_asked_for_are_never_tested_on(served):
 
 
 def test_the_map_is_a_sample_that_keeps_kinds_apart(served, monkeypatch):
-    monkeypatch.setattr(learning, "_MOST_POINTS", 200)
+    monkeypatch.setattr(discovering, "_MOST_POINTS", 200)
     monkeypatch.setattr("analysis.search.projection._LANDMARKS", 90)
     client = served(store=clusters(apart=12))
     client.run("map")
@@ -188,3 +192,72 @@ def test_the_viewer_shows_the_reports_mistakes_and_lists_doubtful_labels(served)
     client.run("audit")
     doubts = client.ask("views", {"sort": "label_doubt"})["objects"][:8]
     assert {(one["id"], one["suggested"]) for one in doubts} == {(name, "a") for name in planted["id"]}
+
+
+def test_a_search_takes_file_names_and_j_names(embed, shapes, served):
+    files = [str(path.relative_to(shapes)) for path in sorted(shapes.rglob("*.png"))]
+    names = [f"g{number}" for number in range(72)]
+    embed(
+        shapes, catalog=pl.DataFrame({"id": names, "file": files, "ra": 150 + np.arange(72) / 4, "dec": -0.5})
+    )
+    client = served()
+    for text in (
+        files[30],
+        str(shapes / files[30]),
+        files[30].upper(),
+        "SDSS J103000.00-003000.0",
+        "J1030−0030",
+        "2MASS J10300012-0030001",
+    ):
+        assert client.ask("search", text=text)["ids"][0] == "g30", text
+    assert "No id or file" in client.ask("search", text="J2530+0000", code=400)["detail"]
+
+
+def test_an_undo_brings_back_a_marks_grade_and_a_picked_labels_origin(served):
+    vector_store(cloud(30))
+    skyembed.rank(grade={"v0": 4})
+    client = served()
+    client.ask("edits/label", change("v0", "a", asked=True))
+    for column, value in (("mark", False), ("label", None)):
+        [made] = client.ask(f"edits/{column}", change("v0", value))["changes"]
+        back = {"id": "v0", "value": made["before"], "expected": value, "detail": made["detail_before"]}
+        client.ask(f"edits/{column}", {"changes": [back]})
+    assert skyembed.rank().filter(id="v0")["grade"].item() == 4
+    assert picked_ids(locate_store()).to_list() == ["v0"]
+
+
+def test_objects_that_an_undone_edit_kept_from_the_test_sets_are_let_back_in_once(served):
+    store = skyembed.open(vector_store(np.vstack([cloud(60) + 8, cloud(60, 1) - 8])))
+    truth = pl.DataFrame({"id": [f"v{n}" for n in range(120)], "label": ["a"] * 60 + ["b"] * 60})
+    client = served()
+    for value in ("a", None):
+        changes = [{"id": name, "value": value} for name in truth["id"][:50]]
+        client.ask("edits/label", {"changes": changes, "asked": value is not None})
+    store.label(truth)
+    # These are the sides that the first release saved for them.
+    barred = truth[:50].select("id", split=pl.lit(0, pl.Int32), side=pl.lit("train"))
+    append_part(splits_folder(locate_store()), barred)
+
+    sides = [skyembed.predict(skyembed.fit(c=1, splits=1))["split"] for _ in range(2)]
+    assert (sides[0][:50] == "test").sum() >= 5
+    assert sides[0].equals(sides[1])
+
+
+def test_a_fit_on_nothing_but_picked_objects_says_what_to_label(served):
+    vector_store(cloud(30))
+    client = served()
+    client.ask(
+        "edits/label", {"changes": [{"id": f"v{n}", "value": "ab"[n % 2]} for n in range(20)], "asked": True}
+    )
+    assert "nothing to test a probe on" in client.run("refit")["message"]
+
+
+def test_a_class_keeps_its_key_when_its_renaming_is_undone_and_takes_the_labels_spelling(served):
+    store = skyembed.open(clusters())
+    client = served()
+    client.ask("classes", {"new": "Lens"})
+    client.ask("classes", {"new": "N/A"}, code=400)
+    client.ask("classes", {"old": "a"}, code=400)
+    store.undo(store.rename_class("a", "z")["edit"])
+    store.label(pl.DataFrame({"id": ["data0"], "label": ["lens"]}))
+    assert client.ask("state")["keys"] == ["a", "b", "c", "lens"]

@@ -2,7 +2,6 @@
 
 import threading
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,26 +15,6 @@ import skyembed
 from store.disk import layout, leases
 from store.disk.files import locked
 from store.disk.layout import as_path
-
-
-@pytest.fixture(scope="module")
-def server():
-    from moto.server import ThreadedMotoServer
-
-    (moto := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
-    yield "http://{}:{}".format(*moto.get_host_and_port())
-    moto.stop()
-
-
-@pytest.fixture
-def bucket(server, monkeypatch):
-    import s3fs
-
-    for name, value in {"ENDPOINT_URL": server, "ACCESS_KEY_ID": "x", "SECRET_ACCESS_KEY": "x"}.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    s3fs.S3FileSystem.clear_instance_cache()
-    s3fs.S3FileSystem().mkdir(name := uuid.uuid4().hex)
-    return f"s3://{name}"
 
 
 def upload(folder, url):

@@ -1,17 +1,20 @@
 // A scatter plot of points in the unit square, on a canvas that can be zoomed, panned, clicked and lassoed.
 
-import { NO_CLASS_COLOUR } from "./classes.js";
-import { apiUrl } from "./server.js";
+import { NO_CLASS_COLOUR } from "../core/classes.js";
+import { clamp } from "../core/dom.js";
+import { apiUrl } from "../core/server.js";
 
 // With at most this many points in sight, each is drawn as its picture.
 const MOST_PICTURES = 70;
+// A frame is this share of the spacing that the points would have if they were spread evenly.
+const FRAME_PER_SPACING = 0.7;
 const LEAST_ZOOM = 0.5;
 const MOST_ZOOM = 500;
 
 // The rest are lengths in CSS pixels. A picture is drawn inside a frame of its point's colour.
-const FRAME_SIDE = 50;
-const PICTURE_SIDE = 47;
-const PICTURE_RING_RADIUS = 37;
+const SMALLEST_FRAME = 44;
+const LARGEST_FRAME = 224;
+const FRAME_WIDTH = 1.5;
 // A drag that stays within this distance is a click.
 const CLICK_TOLERANCE = 4;
 // A click picks the nearest point within this distance.
@@ -20,8 +23,6 @@ const PICK_RADIUS = 32;
 const SPARE_WIDTH = 40;
 const SPARE_HEIGHT = 130;
 const SMALLEST_PLOT = 50;
-
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class ScatterPlot {
   points = { ids: [], x: [], y: [] };
@@ -107,6 +108,12 @@ export class ScatterPlot {
     return Math.max(room, SMALLEST_PLOT) * this.scale;
   }
 
+  // The side of a picture's frame, which grows with the zoom.
+  get #frameSide() {
+    const spacing = this.#pixelsPerUnit / Math.sqrt(this.points.ids.length);
+    return clamp(FRAME_PER_SPACING * spacing, SMALLEST_FRAME, LARGEST_FRAME);
+  }
+
   #pan(right, down) {
     this.centreX -= right / this.#pixelsPerUnit;
     this.centreY += down / this.#pixelsPerUnit;
@@ -126,7 +133,7 @@ export class ScatterPlot {
   #nearestId(x, y) {
     const distances = this.#canvasPositions().map(([pointX, pointY]) => Math.hypot(pointX - x, pointY - y));
     const nearest = distances.reduce((best, distance, index) => (distance < distances[best] ? index : best), 0);
-    return distances[nearest] < PICK_RADIUS ? this.points.ids[nearest] : null;
+    return distances[nearest] < Math.max(PICK_RADIUS, this.#frameSide / 2) ? this.points.ids[nearest] : null;
   }
 
   #idsInside(path) {
@@ -166,7 +173,7 @@ export class ScatterPlot {
     const focused = positions[this.points.ids.indexOf(this.focusedId)];
     if (focused) {
       context.beginPath();
-      context.arc(...focused, asPictures ? PICTURE_RING_RADIUS : radius + 4, 0, 2 * Math.PI);
+      context.arc(...focused, asPictures ? 0.75 * this.#frameSide : radius + 4, 0, 2 * Math.PI);
       context.stroke();
     }
     if (this.#dragPath) {
@@ -178,14 +185,14 @@ export class ScatterPlot {
 
   // Paint an object's frame, and its picture once that has loaded.
   #paintPicture(context, id, x, y) {
-    context.fillRect(x - FRAME_SIDE / 2, y - FRAME_SIDE / 2, FRAME_SIDE, FRAME_SIDE);
+    const frame = this.#frameSide;
+    const side = frame - 2 * FRAME_WIDTH;
+    context.fillRect(x - frame / 2, y - frame / 2, frame, frame);
     if (!this.#pictures.has(id)) {
       this.#pictures.set(id, Object.assign(new Image(), { src: apiUrl("picture", { id }), onload: () => this.draw() }));
     }
     const picture = this.#pictures.get(id);
-    if (picture.naturalWidth) {
-      context.drawImage(picture, x - PICTURE_SIDE / 2, y - PICTURE_SIDE / 2, PICTURE_SIDE, PICTURE_SIDE);
-    }
+    if (picture.naturalWidth) context.drawImage(picture, x - side / 2, y - side / 2, side, side);
   }
 }
 

@@ -1,13 +1,16 @@
 // The map of the embeddings: its colours, its legend, and what a click or a lasso does.
 
-import { colourOf } from "./classes.js";
-import { setScope } from "./controls.js";
-import { $, dot, element, formatCount, formatValue, setOptions } from "./dom.js";
-import { list } from "./gallery.js";
+import { address, updateAddress } from "../core/address.js";
+import { colourAt, colourOf } from "../core/classes.js";
+import { formatIn } from "../core/columns.js";
+import { $, clamp, dot, element, formatCount, onClick, setOptions } from "../core/dom.js";
+import { on } from "../core/events.js";
+import { get, runTask, state } from "../core/server.js";
+import { focusOn, list } from "../list/gallery.js";
+import { narrowTo } from "../list/searches.js";
 import { ScatterPlot } from "./scatter.js";
-import { emit, get, on, runTask, state } from "./server.js";
 
-const MOST_IN_LEGEND = 12;
+const MOST_IN_LEGEND = 30;
 const ZOOM_STEP = 1.6;
 const YES_COLOUR = "#ffd166";
 const NO_COLOUR = "#56b4e9";
@@ -16,19 +19,33 @@ const SCALE_QUANTILES = [0.02, 0.98];
 
 const plot = new ScatterPlot($("#map canvas"), {
   onClick(id) {
-    if (id !== null) emit("focus", id);
+    if (id !== null) focusOn(id);
   },
   onLasso(ids) {
-    if (ids.length) setScope({ ids, title: isSample() ? "Lasso, on the sample" : "Lasso" });
+    if (ids.length) narrowTo(ids, isSample() ? "Lasso, on the sample" : "Lasso");
   },
 });
 const isSample = () => plot.points.ids.length < plot.points.total;
 let loadingPoints = null;
+let latestRequest = 0;
 
-export async function toggleMap() {
-  $("#map").hidden = !$("#map").hidden;
-  $("#show-map").ariaPressed = !$("#map").hidden;
-  loadingPoints ??= loadPoints();
+export function toggleMap() {
+  updateAddress({ map: address.map ? null : "1" });
+  return showMap();
+}
+
+// Show or hide the map, in the colours that the address asks for.
+async function showMap() {
+  $("#map").hidden = !address.map;
+  $("#show-map").ariaPressed = Boolean(address.map);
+  if (!address.map) return;
+  const usual = state.clusters && !state.labels.length ? "cluster" : "label";
+  $("#colour").value = address.colour ?? usual;
+  $("#colour").value ||= usual; // The address may name a column that is not there now.
+  loadingPoints ??= loadPoints().catch((error) => {
+    loadingPoints = null;
+    throw error;
+  });
   await loadingPoints;
   await recolourMap();
 }
@@ -48,10 +65,14 @@ const gradient = (position) => `oklch(${48 + 44 * position}% 0.15 ${290 - 190 * 
 
 // Return a function that gives the `colour` of a column's value, and the `legendValues` to show.
 function colourScale(column, values) {
+  if (column === "cluster" && state.clusters) {
+    const numbers = Array.from({ length: Math.min(state.clusters, MOST_IN_LEGEND) }, (_, place) => place + 1);
+    return { colour: (number) => colourAt(number - 1), legendValues: numbers };
+  }
   if (state.numbers.includes(column) && values.length) {
     const sorted = Float64Array.from(values).sort();
     const [low, high] = SCALE_QUANTILES.map((quantile) => sorted[Math.floor(quantile * sorted.length)]);
-    const position = (value) => Math.min(Math.max((value - low) / (high - low || 1), 0), 1);
+    const position = (value) => clamp((value - low) / (high - low || 1), 0, 1);
     return { colour: (value) => gradient(position(value)), legendValues: [low, (low + high) / 2, high] };
   }
   const markColour = (value) => (value ? YES_COLOUR : NO_COLOUR);
@@ -61,14 +82,16 @@ function colourScale(column, values) {
 
 function legendText(column, value) {
   if (column === "mark") return value ? "yes" : "no";
-  return formatValue(value);
+  return column === "cluster" ? `cluster ${value}` : formatIn(column, value);
 }
 
 // Colour the points by the chosen column, and dim those that are not in the current list.
-export async function recolourMap() {
+async function recolourMap() {
   if ($("#map").hidden || !plot.points.ids.length) return;
   const column = $("#colour").value;
+  const request = ++latestRequest;
   const { values, inside } = await get("map/colours", { column, view: list.view });
+  if (request !== latestRequest) return;
   const { colour, legendValues } = colourScale(column, values.filter((value) => value !== null));
   const entry = (value) => element("span", { className: "cut" }, dot(colour(value)), legendText(column, value));
   $("#legend").replaceChildren(...legendValues.map(entry));
@@ -77,22 +100,23 @@ export async function recolourMap() {
   plot.draw();
 }
 
-on("list", recolourMap);
+on("list", showMap);
+on("refresh", recolourMap);
 on("focus", (id) => {
   plot.focusedId = id;
   plot.draw();
 });
 on("state", () => {
-  const labelColumns = state.classes.length ? ["label", "prediction"] : ["label"];
-  const names = [...labelColumns, "mark", ...state.numbers];
-  setOptions($("#colour"), names.map((name) => [name, name]));
+  const categories = ["label", state.classes.length && "prediction", state.clusters && "cluster", "mark"];
+  const names = new Set([...categories.filter(Boolean), ...state.numbers]);
+  setOptions($("#colour"), [...names].map((name) => [name, name]));
 });
 
-$("#show-map").onclick = toggleMap;
 $("#colour").onchange = ({ target }) => {
   target.blur();
+  updateAddress({ colour: target.value });
   return recolourMap();
 };
-$("#zoom-in").onclick = () => plot.zoom(ZOOM_STEP);
-$("#zoom-out").onclick = () => plot.zoom(1 / ZOOM_STEP);
-$("#zoom-fit").onclick = () => plot.showAll();
+onClick($("#zoom-in"), () => plot.zoom(ZOOM_STEP));
+onClick($("#zoom-out"), () => plot.zoom(1 / ZOOM_STEP));
+onClick($("#zoom-fit"), () => plot.showAll());

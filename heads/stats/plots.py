@@ -1,4 +1,4 @@
-"""Drawing the report's figures from plain arrays."""
+"""Drawing the figures of reports and notebooks from plain arrays."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from analysis.search.projection import PALETTE
+from store.disk.figures import PALETTE
 
 __all__ = [
     "STYLE",

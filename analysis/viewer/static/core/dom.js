@@ -1,10 +1,5 @@
 // Building the page's elements. Strings only ever become text nodes, so markup in an id or a label stays text.
 
-const ERROR_TOAST_MS = 10000;
-// Any other message stays for long enough to be read.
-const TOAST_MS = 2500;
-const TOAST_MS_PER_CHARACTER = 40;
-
 export const $ = (selector) => document.querySelector(selector);
 
 // Create an element. Children that are null, false or empty are left out, so `condition && child` works.
@@ -18,6 +13,12 @@ export function element(tag, { style, ...properties } = {}, ...children) {
 export const dot = (colour) => element("i", { className: "dot", style: { background: colour } });
 
 export const formatCount = (number) => Number(number).toLocaleString("en-US");
+
+export const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 export function formatPercent(share) {
   const decimals = share > 0.99 || share < 0.1 ? 1 : 0;
@@ -39,17 +40,19 @@ export function setOptions(menu, options) {
   if (options.some(([value]) => value === chosen)) menu.value = chosen;
 }
 
-let toastTimer;
-
-// Show a message for a few seconds.
-export function showToast(text, isError = false) {
-  const toast = $("#toast");
-  Object.assign(toast, { textContent: text, hidden: false, className: isError ? "error" : "" });
-  const duration = isError ? ERROR_TOAST_MS : TOAST_MS + TOAST_MS_PER_CHARACTER * text.length;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (toast.hidden = true), duration);
+// Return a button. It gives up the focus after a click, so that Space and Enter do not repeat it by accident.
+export function button(text, action, properties = {}) {
+  return onClick(element("button", { type: "button", ...properties }, text), action);
 }
 
-export function hideErrorToast() {
-  if ($("#toast").className === "error") $("#toast").hidden = true;
+// Make a button run `action`. The second click of a double click is ignored, or it would act on the next object.
+export function onClick(node, action) {
+  node.onclick = (event) => {
+    if (event.detail) node.blur();
+    if (event.detail < 2 || node.classList.contains("repeats")) return action();
+  };
+  return node;
 }
+
+// Return an id, which is cut at its start if there is no room, since ids mostly differ in their ends.
+export const idText = (id) => element("span", { className: "cut-start" }, element("bdi", { dir: "ltr" }, id));

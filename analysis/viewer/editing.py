@@ -1,0 +1,227 @@
+"""Saving the labels and marks that the page sends, and changing the list of classes."""
+
+import threading
+from typing import Any
+
+import polars as pl
+from cachetools import LRUCache
+from pydantic import BaseModel, Field
+from upath import UPath
+
+from analysis.viewer.objects import Objects
+from analysis.viewer.views import MOST_IDS, Views
+from store.messages.errors import UserError
+from store.objects.catalogs.numbers import MISSING
+from store.objects.classes import (
+    ClassList,
+    ListName,
+    change_classes,
+    read_classes,
+    with_classes,
+    without_class,
+)
+from store.objects.labels import ASKED, class_counts, label_rows, read_grades, unify_spelling
+from store.objects.marks import mark_rows
+from store.operations.labels.history import rename_class
+
+__all__ = ["ClassEdit", "Edit", "Editor"]
+
+_ORIGIN = "viewer"
+# The replies to recent edits are kept, up to this many changed objects in all.
+_CHANGES_REMEMBERED = 4 * MOST_IDS
+_LONGEST_CLASS_NAME = 200
+
+
+class Change(BaseModel, extra="forbid"):
+    """A new label or mark for one object.
+
+    Attributes
+    ----------
+    id : str
+        The object.
+    value : str or bool or None
+        Text for a label, or true or false for a mark. None removes either.
+    expected : str or bool or None
+        The value that is to be replaced. If it is given and the object has another, that is a conflict.
+    asked : bool
+        Whether a model picked this object, so that its label is for training only.
+    detail : str or None
+        In an undo, the `detail_before` of the change that is undone.
+    """
+
+    id: str
+    value: str | bool | None
+    expected: str | bool | None = None
+    asked: bool = False
+    detail: str | None = None
+
+
+class Edit(BaseModel, extra="forbid"):
+    """A request to change labels or marks: either a list of `changes`, or one `value` for a whole `view`.
+
+    Attributes
+    ----------
+    changes : list of Change
+        The changes, object by object.
+    view : str or None
+        The key of a view. Each of its objects is expected to have the value that it had when that was made.
+    asked : bool
+        Whether a model picked all the objects. See `View.asked`.
+    value : str or bool or None
+        The new value for the objects of the `view`.
+    undo : bool
+        Whether a change that gives no `expected` value expects None.
+    key : str or None
+        A name for this edit. If it is sent again, it is not made again, and gets the same reply.
+    """
+
+    changes: list[Change] = Field([], max_length=MOST_IDS)
+    view: str | None = None
+    asked: bool = False
+    value: str | bool | None = None
+    undo: bool = False
+    key: str | None = Field(None, max_length=100)
+
+
+class ClassEdit(BaseModel, extra="forbid"):
+    """A request to add the class `new`, to remove the class `old`, or with both to rename one."""
+
+    old: str | None = None
+    new: str | None = Field(None, max_length=_LONGEST_CLASS_NAME)
+
+
+class Editor:
+    """Makes a viewer's changes to its store. With a `grader`, the labels are that person's grades.
+
+    Attributes
+    ----------
+    grade_names : list of str
+        For a grader, the grades that anyone had used when the viewer started.
+    """
+
+    def __init__(self, root: UPath, objects: Objects, views: Views, grader: str | None) -> None:
+        self._root = root
+        self._objects = objects
+        self._views = views
+        self._grader = grader
+        self._list_name: ListName = "grades" if grader else "labels"
+        self.grade_names = list(class_counts(read_grades(root)["label"])) if grader else []
+        self._lock = threading.Lock()
+        self._replies: LRUCache[str, dict[str, Any]] = LRUCache(
+            _CHANGES_REMEMBERED, getsizeof=lambda reply: len(reply["changes"]) + len(reply["conflicts"]) + 1
+        )
+
+    def classes(self) -> ClassList:
+        """Return the classes in the order of their keys, after giving a place to any that lacks one."""
+        listed = read_classes(self._root, self._list_name)
+        if with_classes(listed, self._names_in_use()) == listed:
+            return listed
+        try:
+            # The names are read again under the lock, since a renaming may have been under way.
+            return change_classes(
+                self._root, self._list_name, lambda old: with_classes(old, self._names_in_use())
+            )
+        except OSError:  # A store that cannot be written to can still be looked at.
+            return with_classes(listed, self._names_in_use())
+
+    def edit_classes(self, edit: ClassEdit) -> str | None:
+        """Add, rename or remove a class, and return the store's spelling of its new name."""
+        if edit.new is not None and edit.new.strip() in ("", *MISSING):
+            raise UserError(f'"{edit.new}" cannot be a class, since a table would read it as a blank.')
+        if edit.new is None:
+            self._remove_class(edit.old or "")
+            return None
+        if edit.old is None:
+            name = self._spelt(pl.Series([edit.new])).item()
+            change_classes(self._root, self._list_name, lambda old: with_classes(old, [name]))
+            return name
+        if self._grader:
+            raise UserError("That would rename everyone's grades. To do so, use `store rename-class`.")
+        plan = rename_class(self._root, edit.old, edit.new, dry_run=True)
+        if plan["merged"]:
+            raise UserError(
+                f"There is a class {plan['new']} already. `store rename-class` can merge the two."
+            )
+        return rename_class(self._root, edit.old, edit.new, dry_run=False)["new"]
+
+    def edit(self, column: str, edit: Edit) -> dict[str, Any]:
+        """Save an edit of the column "label" or "mark", and return its `changes` and its `conflicts`."""
+        with self._lock:
+            if edit.key in self._replies:
+                return self._replies[edit.key]
+            changes = self._as_table(column, edit)
+            if column == "mark":
+                applied, conflicts = self._objects.marks.change(changes, _mark_rows)
+            else:
+                changes = changes.with_columns(self._spelt(changes["value"]))
+                applied, conflicts = self._objects.labels.change(changes, self._label_rows)
+            reply = {
+                "changes": applied.select("id", "value", "before", "detail_before").to_dicts(),
+                "conflicts": conflicts.select("id", "value", "asked", found="before").to_dicts(),
+            }
+            if edit.key is not None:
+                self._replies[edit.key] = reply
+            return reply
+
+    def _names_in_use(self) -> list[str]:
+        return [*self.grade_names, *self._objects.labels.counts()]
+
+    def _spelt(self, names: pl.Series) -> pl.Series:
+        return unify_spelling(names, pl.Series(self.classes(), dtype=pl.String))
+
+    def _remove_class(self, name: str) -> None:
+        if name in self._names_in_use():
+            raise UserError(f"Some objects are labelled {name}, so that class stays.")
+        change_classes(self._root, self._list_name, lambda old: without_class(old, name))
+
+    def _as_table(self, column: str, edit: Edit) -> pl.DataFrame:
+        """Return an edit with a row for each object, as `Annotations.change` takes it."""
+        changes = edit.changes if edit.view is None else self._changes_of_view(column, edit.view, edit.value)
+        value_type = str if column == "label" else bool
+        rows = []
+        for change in changes:
+            if not all(
+                value is None or isinstance(value, value_type) for value in (change.value, change.expected)
+            ):
+                raise UserError("A label is text, and a mark is true or false.")
+            is_checked = edit.undo or "expected" in change.model_fields_set
+            rows.append(
+                (
+                    change.id,
+                    change.value,
+                    change.expected,
+                    is_checked,
+                    edit.asked or change.asked,
+                    change.detail,
+                )
+            )
+        schema = {
+            "id": str,
+            "value": value_type,
+            "expected": value_type,
+            "is_checked": bool,
+            "asked": bool,
+            "detail": str,
+        }
+        table = pl.DataFrame(rows, schema, orient="row").unique("id", keep="last", maintain_order=True)
+        self._objects.require_rows(table["id"].to_list())
+        return table
+
+    def _changes_of_view(self, column: str, key: str, value: str | bool | None) -> list[Change]:
+        view = self._views[key]
+        if view.as_made is None:
+            raise UserError(f"At most {MOST_IDS:,} objects can be changed at once. Narrow the list.")
+        return [
+            Change(id=object_id, value=value, expected=expected, asked=view.asked)
+            for object_id, expected in view.as_made.select("id", column).iter_rows()
+        ]
+
+    def _label_rows(self, changes: pl.DataFrame) -> pl.DataFrame:
+        origin = pl.coalesce("detail", pl.when("asked").then(pl.lit(ASKED)), pl.lit(_ORIGIN))
+        return label_rows(changes.select("id", label="value", origin=origin), self._grader)
+
+
+def _mark_rows(changes: pl.DataFrame) -> pl.DataFrame:
+    return mark_rows(
+        changes.select("id", mark="value", grade=pl.col("detail").cast(pl.Float64, strict=False))
+    )
