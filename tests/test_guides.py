@@ -86,6 +86,7 @@ def test_use_a_notebook(demo, follow):
     assert "<td>lens</td><td>100</td>" in store._repr_html_()
     assert f"<td>accuracy</td><td>{head.metrics['accuracy']['mean']:.4f}" in head._repr_html_()
     assert least_sure["confidence"].max() < 0.8
+    assert (head._repr_html_().count("<img"), least_sure._repr_html_().count("<img")) == (2, 5)
     assert noise["rejected"].all()
     assert viewer.url in viewer._repr_html_()
 

@@ -147,7 +147,7 @@ class Editor:
     def edit(self, column: str, edit: Edit) -> dict[str, Any]:
         """Save an edit of the column "label" or "mark", and return its `changes` and its `conflicts`."""
         with self._lock:
-            if edit.key in self._replies:
+            if edit.key is not None and edit.key in self._replies:
                 return self._replies[edit.key]
             changes = self._as_table(column, edit)
             if column == "mark":

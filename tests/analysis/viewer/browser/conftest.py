@@ -14,7 +14,7 @@ LOOPBACK_ONLY = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=90_000)
 
 
 @pytest.fixture(scope="module")

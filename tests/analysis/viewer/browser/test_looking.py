@@ -99,14 +99,19 @@ def test_ten_long_classes_fit_and_no_text_covers_a_picture_or_loses_an_ids_numbe
 
 def test_the_maps_pictures_grow_with_the_zoom(store, page, view):
     page.add_init_script(
-        "CanvasRenderingContext2D.prototype.drawImage = (image, x, y, side) => (window.drawnSide = side);"
+        """CanvasRenderingContext2D.prototype.drawImage = (image, x, y, side) => {
+          window.drawnSide = side;
+          if (y > 50 && y < 350 && x > 0 && x < 400) window.drawnAt = { x: x + side / 2, y: y + side / 2 };
+        };"""
     )
     view("map=1")
     expect(page.locator("#legend")).to_contain_text("ring")
     page.click("#zoom-in")
-    first = page.wait_for_function("() => window.drawnSide").json_value()
-    page.click("#zoom-in")
-    page.wait_for_function("first => window.drawnSide > 1.2 * first", arg=first)
+    first = page.wait_for_function("() => window.drawnAt && window.drawnSide").json_value()
+    page.locator("#map canvas").hover(position=page.evaluate("window.drawnAt"))
+    for _ in range(3):
+        page.mouse.wheel(0, -100)
+    page.wait_for_function("first => window.drawnSide > 1.5 * first", arg=first)
 
 
 @pytest.mark.parametrize(
