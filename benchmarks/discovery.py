@@ -29,7 +29,11 @@ from analysis.search.whitening import whitener
 SETS: list[tuple[str, dict[str, object]]] = [
     ("galaxy10", {}),
     ("galaxy10", {"adapt": True}),
-    *((name, {"size": 112}) for name in ("gz2", "planets", "mirabest")),
+    *(
+        (name, options)
+        for name in ("gz2", "planets", "mirabest")
+        for options in ({"size": 112}, {"adapt": True})
+    ),
 ]
 BUDGETS = (10, 20, 40, 80, 160)
 RANDOM_BUDGETS = (*BUDGETS, 320, 640)

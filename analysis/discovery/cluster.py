@@ -125,9 +125,13 @@ def _clusters_of(space: SearchSpace, rows: np.ndarray, count: int | None) -> pl.
     """Return each `row` with its `cluster` and `typicality`, in the order of the result."""
     _, sample = space.sample(rows, _SAMPLE_SIZE)
     whiten = whitener(sample)
-    distinct = whiten(np.unique(sample, axis=0))  # Copies count as one object, so that they are never parted.
+    sample = np.unique(sample, axis=0)  # Copies count as one object, so that they are never parted.
+    distinct = whiten(sample)
+    # Whitening brings out detail, but in vectors that are not adapted also noise, which the plain ones
+    # offset.
+    versions = [distinct] if space.is_adapted else [distinct, sample]
     if len(distinct) > max(count or 0, _FEWEST_OBJECTS - 1):
-        of_distinct = np.unique(spectral_clusters(distinct, count), return_inverse=True)[1]
+        of_distinct = np.unique(spectral_clusters(versions, count), return_inverse=True)[1]
     else:
         of_distinct = np.arange(len(distinct))
     membership = np.eye(of_distinct.max() + 1, dtype=np.float32)[of_distinct]
@@ -156,7 +160,7 @@ def _draw(table: pl.DataFrame, output: Output) -> None:
     per_cluster = min(_MOST_TILES_PER_CLUSTER, _MOST_TILES // len(clusters))
     captions: list[tuple[str | None, str]] = []
     for members in clusters:
-        title = f"cluster {members['cluster'][0]}, of {len(members):,}"
+        title = f"cluster {members['cluster'][0]}: {len(members):,} objects"
         for row in members.head(per_cluster).to_dicts():
             captions.append((row["id"], f"{title}\n{row['label']}" if row.get("label") else title))
         captions += [(None, "")] * (per_cluster - len(members))

@@ -1,6 +1,8 @@
 """Spectral clustering of unit vectors, with a choice of the number of clusters."""
 
 import warnings
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +18,8 @@ _CANDIDATES_PER_NEIGHBOUR = 10
 _MOST_CLUSTERS_CHOSEN = 30
 _SPARE_EIGENVECTORS = 20
 _POWER_ITERATIONS = 100
-# The diffusion runs until the last cluster's eigenvector has faded, beside the first's, by this e-folding.
-_FADING = 0.7
+# Faster modes get less weight. The one that parts the last cluster has about this share of the slowest's.
+_LAST_WEIGHT = 0.5
 _LEAST_SPREAD = 0.01
 # Clusters are plainly apart if a further one is this many times as costly to cut off as the last was.
 _CLEAR_GAP = 5
@@ -26,14 +28,16 @@ _LEAST_CUT = 1e-4
 _LARGEST_SHARE = 0.8
 
 
-def spectral_clusters(vectors: np.ndarray, count: int | None) -> np.ndarray:
-    """Return each vector's cluster, as a number from 0. There are `count` clusters, or fewer among copies.
+def spectral_clusters(versions: list[np.ndarray], count: int | None) -> np.ndarray:
+    """Return each object's cluster, as a number from 0. There are `count` clusters, or fewer among copies.
 
+    `versions` are the objects' vectors in one or more metrics, whose links between neighbours are added up.
     Without a `count`, it is the number of plainly separate clusters if there are any. Otherwise it is the one
     that gives the highest modularity: most links between neighbours inside clusters, beyond those of chance.
     """
-    graph = _neighbour_graph(vectors)
-    most = count or min(_MOST_CLUSTERS_CHOSEN, max(len(vectors) // 2, 2))
+    size = len(versions[0])
+    graph = reduce(add, map(_neighbour_graph, versions))
+    most = count or min(_MOST_CLUSTERS_CHOSEN, max(size // 2, 2))
     diffusion = _Diffusion(graph, most + _SPARE_EIGENVECTORS)
     if count is not None:
         return diffusion.clusters(count, starts=10)
@@ -42,7 +46,7 @@ def spectral_clusters(vectors: np.ndarray, count: int | None) -> np.ndarray:
     counts_before_gaps = 2 + np.flatnonzero(cuts[2:] >= _CLEAR_GAP * cuts[1:-1])
     if len(counts_before_gaps):
         clusters = diffusion.clusters(int(counts_before_gaps[-1]), starts=10)
-        if np.bincount(clusters).max() <= _LARGEST_SHARE * len(vectors):
+        if np.bincount(clusters).max() <= _LARGEST_SHARE * size:
             return clusters
     best = max(range(2, most + 1), key=lambda tried: _modularity(graph, diffusion.clusters(tried, starts=2)))
     return diffusion.clusters(best, starts=10)
@@ -86,7 +90,7 @@ class _Diffusion:
         from sklearn.exceptions import ConvergenceWarning
 
         first, last = self.eigenvalues[[1, min(count, len(self.eigenvalues) - 1)]]
-        weights = np.exp(_FADING * (self.eigenvalues - first).clip(max=0) / max(first - last, _LEAST_SPREAD))
+        weights = _LAST_WEIGHT ** ((first - self.eigenvalues).clip(min=0) / max(first - last, _LEAST_SPREAD))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # It is about copies.
             return KMeans(count, n_init=starts, random_state=0).fit_predict(
                 unit_length(self._modes * weights)

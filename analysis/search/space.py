@@ -49,9 +49,14 @@ class SearchSpace:
 
         A space of columns that were chosen, or one that is not adapted, is returned as it is.
         """
-        if not (self.is_indexed and self.features.spec.adaptation):
+        if not self.is_adapted:
             return self
         return replace(self, definition=SearchVector.default(list(self.features.spec.columns)))
+
+    @property
+    def is_adapted(self) -> bool:
+        """Whether these are the search vectors of an adapted feature set."""
+        return self.is_indexed and self.features.spec.adaptation is not None
 
     @property
     def is_indexed(self) -> bool:

@@ -36,6 +36,8 @@ class Annotations:
     ----------
     version : int
         How many of the log's files have been read.
+    renamed : dict
+        The new name of each class that has been renamed.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class Annotations:
         self._values = blank
         self._details = blank.cast(pl.String).alias(detail)
         self.version = 0
+        self.renamed: dict[str, str] = {}
         self._lock = threading.RLock()
         self._values_seen: dict = {}  # An ordered set, in the order of first use.
         self._counts: dict = {}
@@ -95,14 +98,15 @@ class Annotations:
         """Save each `id`'s new `value`, and return the rows that were changed and those that are in conflict.
 
         A row that `is_checked` is in conflict, and left alone, if its object no longer has the `expected`
-        value. Both tables also have the value `before`, and its `detail_before`. `to_log_rows` converts the
-        changes to the form that the log stores.
+        value. Both tables also have the value `before`, its `detail_before`, and the number of the `edit`.
+        `to_log_rows` converts the changes to the form that the log stores.
         """
         with locked(self._root, "tables"), self._lock:  # Whoever holds the first may need the second.
             rows = self._rows_of(changes["id"])
             compared = changes.with_columns(
                 before=self.values().gather(rows), detail_before=self._details.gather(rows)
             )
+            compared = compared.with_columns(edit=self.version + 1)
             differing = compared.filter(pl.col("before").ne_missing(pl.col("value")))
             is_conflict = pl.col("is_checked") & pl.col("before").ne_missing(pl.col("expected"))
             applied = differing.filter(~is_conflict)
@@ -117,7 +121,12 @@ class Annotations:
             path = part_path(self._folder, self.version + len(parts))
             if not path.exists():
                 return parts
-            texts = pl.DataFrame(schema={"grader": pl.String, self._details.name: pl.String})
+            texts = pl.DataFrame(
+                schema={"grader": pl.String, "renamed_from": pl.String, self._details.name: pl.String}
+            )
             part = read_parquet(path, ["id", self._values.name, *texts.columns])
             part = pl.concat([texts, part], how="diagonal_relaxed")
+            self.renamed |= dict(
+                part.drop_nulls("renamed_from").select("renamed_from", self._values.name).rows()
+            )
             parts.append(part.filter(pl.col("grader").eq_missing(self._grader)))

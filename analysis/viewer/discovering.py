@@ -13,6 +13,7 @@ from analysis.search.space import SearchSpace
 from analysis.viewer.objects import Objects
 from analysis.viewer.views import PROPOSAL
 from store.features.stored import FeatureSet
+from store.objects.table import find_column
 
 __all__ = ["Discoverer", "StoreMap"]
 
@@ -48,6 +49,8 @@ class Discoverer:
     ----------
     map : StoreMap or None
         The map, once it has been drawn.
+    cluster_column : str
+        The name of the column of clusters. It gives way to a catalogue's own `cluster`.
     """
 
     def __init__(self, features: FeatureSet, objects: Objects) -> None:
@@ -55,8 +58,11 @@ class Discoverer:
         self._objects = objects
         self._space = SearchSpace(features, features.spec.search)
         self.map: StoreMap | None = None
+        self.cluster_column = (
+            "cluster_found" if find_column("cluster", objects.catalogue.columns) else "cluster"
+        )
         if (clusters := saved_clusters(features.root)) is not None:
-            objects.set_scores("clusters", clusters)
+            self._show_clusters(clusters)
 
     def draw_map(self) -> None:
         """Compute `map`."""
@@ -72,11 +78,11 @@ class Discoverer:
     def find_clusters(self, count: int | None) -> str:
         """Compute the columns `cluster` and `typicality`, as `analyze cluster` does."""
         table = cluster(k=count, store=self._features.root, features=self._features.name)
-        self._objects.set_scores("clusters", table.select("id", "cluster", "typicality"))
+        self._show_clusters(table)
         return f"Found {table['cluster'].n_unique()} clusters."
 
     def propose(self, classes: list[str]) -> str:
-        """Number the next objects to label in the column `proposal`. `classes` are the shown head's."""
+        """Number the next objects to label in the column `PROPOSAL`. `classes` are the shown head's."""
         objects = self._objects
         labels = objects.labels.values()
         is_labelled = labels.is_not_null().to_numpy()
@@ -95,6 +101,11 @@ class Discoverer:
         numbers = {"id": objects.ids.gather(proposed), PROPOSAL: np.arange(1, count + 1)}
         objects.set_scores("proposals", pl.DataFrame(numbers))
         return f"Chose {count} objects to label next." if count else "Every object has a label."
+
+    def _show_clusters(self, table: pl.DataFrame) -> None:
+        self._objects.set_scores(
+            "clusters", table.select("id", pl.col("cluster").alias(self.cluster_column), "typicality")
+        )
 
     def _known(self, rows: np.ndarray) -> np.ndarray:
         """Return the rows without any that the store has gained since the viewer started."""

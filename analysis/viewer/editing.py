@@ -1,6 +1,7 @@
 """Saving the labels and marks that the page sends, and changing the list of classes."""
 
 import threading
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -9,7 +10,7 @@ from pydantic import BaseModel, Field
 from upath import UPath
 
 from analysis.viewer.objects import Objects
-from analysis.viewer.views import MOST_IDS, Views
+from analysis.viewer.views import MOST_IDS, View, Views
 from store.messages.errors import UserError
 from store.objects.catalogs.numbers import MISSING
 from store.objects.classes import (
@@ -66,13 +67,18 @@ class Edit(BaseModel, extra="forbid"):
     view : str or None
         The key of a view. Each of its objects is expected to have the value that it had when that was made.
     asked : bool
-        Whether a model picked all the objects. See `View.asked`.
+        Whether to take every change as `asked`.
     value : str or bool or None
         The new value for the objects of the `view`.
     undo : bool
-        Whether a change that gives no `expected` value expects None.
+        Whether a change that gives no `expected` value expects None. The first release's undo relies on this.
+    undoes : int or None
+        The number of the edit that this one takes back, as the reply to that gave it.
+    replace : bool
+        Whether an edit of a `view` replaces the values that its objects had. If not, those are conflicts.
     key : str or None
-        A name for this edit. If it is sent again, it is not made again, and gets the same reply.
+        A name for this edit. If it is sent again, it is not made again, and gets the same reply. Since it may
+        have waited, a class that has been renamed meanwhile is followed to its new name.
     """
 
     changes: list[Change] = Field([], max_length=MOST_IDS)
@@ -80,6 +86,8 @@ class Edit(BaseModel, extra="forbid"):
     asked: bool = False
     value: str | bool | None = None
     undo: bool = False
+    undoes: int | None = Field(None, ge=1, le=2**31)
+    replace: bool = True
     key: str | None = Field(None, max_length=100)
 
 
@@ -153,9 +161,14 @@ class Editor:
             if column == "mark":
                 applied, conflicts = self._objects.marks.change(changes, _mark_rows)
             else:
+                if edit.key is not None:
+                    changes = changes.with_columns(pl.col("value", "expected").replace(self._present_names()))
                 changes = changes.with_columns(self._spelt(changes["value"]))
-                applied, conflicts = self._objects.labels.change(changes, self._label_rows)
+                applied, conflicts = self._objects.labels.change(
+                    changes, partial(self._label_rows, edit.undoes)
+                )
             reply = {
+                "edit": applied["edit"].max(),
                 "changes": applied.select("id", "value", "before", "detail_before").to_dicts(),
                 "conflicts": conflicts.select("id", "value", "asked", found="before").to_dicts(),
             }
@@ -164,7 +177,21 @@ class Editor:
             return reply
 
     def _names_in_use(self) -> list[str]:
-        return [*self.grade_names, *self._objects.labels.counts()]
+        labels = self._objects.labels
+        counts = labels.counts()
+        return [*(name for name in self.grade_names if name not in labels.renamed), *counts]
+
+    def _present_names(self) -> dict[str, str]:
+        """Return the name that each renamed class has now, unless its old name is a class again."""
+        classes = self.classes()
+        renamed = self._objects.labels.renamed
+        present = {}
+        for old in renamed.keys() - classes:
+            name = old
+            for _ in renamed:  # This bounds the steps, since renamings may run in a circle.
+                name = name if name in classes else renamed.get(name, name)
+            present[old] = name
+        return present
 
     def _spelt(self, names: pl.Series) -> pl.Series:
         return unify_spelling(names, pl.Series(self.classes(), dtype=pl.String))
@@ -176,7 +203,9 @@ class Editor:
 
     def _as_table(self, column: str, edit: Edit) -> pl.DataFrame:
         """Return an edit with a row for each object, as `Annotations.change` takes it."""
-        changes = edit.changes if edit.view is None else self._changes_of_view(column, edit.view, edit.value)
+        changes = (
+            edit.changes if edit.view is None else self._changes_of_view(column, self._views[edit.view], edit)
+        )
         value_type = str if column == "label" else bool
         rows = []
         for change in changes:
@@ -207,18 +236,20 @@ class Editor:
         self._objects.require_rows(table["id"].to_list())
         return table
 
-    def _changes_of_view(self, column: str, key: str, value: str | bool | None) -> list[Change]:
-        view = self._views[key]
+    def _changes_of_view(self, column: str, view: View, edit: Edit) -> list[Change]:
         if view.as_made is None:
             raise UserError(f"At most {MOST_IDS:,} objects can be changed at once. Narrow the list.")
         return [
-            Change(id=object_id, value=value, expected=expected, asked=view.asked)
+            Change(
+                id=object_id, value=edit.value, expected=expected if edit.replace else None, asked=view.asked
+            )
             for object_id, expected in view.as_made.select("id", column).iter_rows()
         ]
 
-    def _label_rows(self, changes: pl.DataFrame) -> pl.DataFrame:
+    def _label_rows(self, undoes: int | None, changes: pl.DataFrame) -> pl.DataFrame:
         origin = pl.coalesce("detail", pl.when("asked").then(pl.lit(ASKED)), pl.lit(_ORIGIN))
-        return label_rows(changes.select("id", label="value", origin=origin), self._grader)
+        rows = label_rows(changes.select("id", label="value", origin=origin), self._grader)
+        return rows if undoes is None else rows.with_columns(undoes=pl.lit(undoes, pl.Int64))
 
 
 def _mark_rows(changes: pl.DataFrame) -> pl.DataFrame:

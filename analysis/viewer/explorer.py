@@ -33,11 +33,14 @@ from store.operations.provenance import store_provenance
 __all__ = ["Explorer"]
 
 _TILE_COLUMNS = ("id", "label", "mark", "prediction", "confidence", "rejected", "split")
+# The page is given a list of up to this length whole, so that it can edit all of it without the server.
+_LONGEST_LIST_SENT = 5000
 
 # The description and the UCD of each computed column that only the viewer has.
 _MEANINGS = {
     "label_doubt": ("The probability of another class than the label", "stat.probability"),
     "suggested": ("The likeliest class, by a model that has not seen the label", "src.class"),
+    "cluster_found": ("Number of the object's cluster of look-alikes", "meta.code.member"),
     PROPOSAL: ("Place among the objects that were proposed for labelling", "stat.rank"),
 }
 
@@ -94,6 +97,7 @@ class Explorer:
         head = examined and {"name": examined.folder.name, "fitted": examined.head.card["fitted"]}
         marks = objects.marks.counts()
         scores = objects.scores()
+        cluster_column = self.discoverer.cluster_column
         return {
             "store": self.features.root.name,
             "features": self.features.name,
@@ -108,9 +112,10 @@ class Explorer:
             "head": head,
             "stale": self.learner.staleness,
             "classes": self.learner.classes,
-            "clusters": scores["cluster"].max() if "cluster" in scores else 0,
+            "cluster_column": cluster_column,
+            "clusters": scores[cluster_column].max() if cluster_column in scores else 0,
             "scores": [name for name, column in scores.items() if column.count()],
-            "scores_version": objects.scores_version,
+            "scores_version": sum(objects.score_versions.values()),
             "numbers": [
                 name
                 for name, column in objects.columns().items()
@@ -124,15 +129,22 @@ class Explorer:
     def first_page(self, query: Query, count: int, object_id: str | None, place: int) -> dict[str, Any]:
         """Make a view, and return its page around an object, or else around the index `place`.
 
-        The reply's own `place` is the index at which the cursor belongs.
+        The reply's own `place` is the index at which the cursor belongs. `as_made` has every object's id,
+        label and mark, unless the list is long.
         """
         key = self.views.add(query)
-        rows = self.views[key].rows
+        view = self.views[key]
+        rows = view.rows
         row = self.objects.rows_of(pl.Series([object_id], dtype=pl.String)).item()
         found = [] if row is None else np.flatnonzero(rows == row).tolist()
+        if found and query.sort == PROPOSAL and place < self.objects.columns()[PROPOSAL].count() <= found[0]:
+            found = [0]  # The object was among earlier proposals, and the new ones come first.
         place = found[0] if found else max(min(place, len(rows) - 1), 0)
         start = max(place - count, 0)
-        return self.page(key, start, place - start + count) | {"place": place}
+        as_made = (
+            view.as_made.rows() if view.as_made is not None and len(rows) <= _LONGEST_LIST_SENT else None
+        )
+        return self.page(key, start, place - start + count) | {"place": place, "as_made": as_made}
 
     def page(self, view_key: str, start: int, count: int) -> dict[str, Any]:
         """Return `count` of a view's objects from the index `start`, and the view's `total` length."""
@@ -147,6 +159,7 @@ class Explorer:
             "asked": view.asked,
             "total": len(view.rows),
             "start": start,
+            "outdated": not view.score_versions.items() <= self.objects.score_versions.items(),
             "objects": self.objects.records(rows, columns),
             "asked_by_object": asked.tolist(),
         }

@@ -125,7 +125,7 @@ class Learner:
             raise UserError(
                 "There is nothing to test a probe on, since a model picked nearly all of these objects. "
                 "Label "
-                "a few more, from the proposals or from a shuffled list."
+                "about a dozen proposals in their order, or a few objects of a shuffled list."
             )
         if too_small:
             log.warning("Too few labels yet for %s, which the head leaves out.", list_names(too_small))

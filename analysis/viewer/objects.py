@@ -31,8 +31,8 @@ class Objects:
         The labels, or a grader's own grades, and the marks for the viewer's question.
     picked_rows : numpy.ndarray
         Those of the proposed rows that were picked, and not drawn at random.
-    scores_version : int
-        How often computed columns have been replaced.
+    score_versions : dict
+        How often each computed column has been set.
     """
 
     def __init__(self, features: FeatureSet, question: str, grader: str | None) -> None:
@@ -54,7 +54,7 @@ class Objects:
             root, root / "marks" / question, blank("mark", pl.Boolean), "grade", self.rows_of
         )
         self.picked_rows = np.empty(0, int)
-        self.scores_version = 0
+        self.score_versions: dict[str, int] = {}
         self._scores_by_source: dict[str, pl.DataFrame] = {}
 
     def rows_of(self, ids: pl.Series) -> pl.Series:
@@ -76,7 +76,9 @@ class Objects:
         by_row = self.ids.to_frame().join(table, on="id", how="left", maintain_order="left")
         # The dictionary is replaced and not modified, because other threads may be iterating over it.
         self._scores_by_source = self._scores_by_source | {source: by_row.drop("id").rechunk()}
-        self.scores_version += 1
+        self.score_versions = self.score_versions | {
+            name: self.score_versions.get(name, 0) + 1 for name in table.drop("id").columns
+        }
 
     def scores(self) -> dict[str, pl.Series]:
         """Return every computed column, by name."""

@@ -30,6 +30,7 @@ from embedder.sources.pictures import Picture
 from store.disk.tables import tidy_positions, write_table
 from store.head_folder.folder import head_path
 from store.messages.errors import DamageError, UserError, check_choice
+from store.objects.kept_pictures import keeps_pictures
 
 __all__ = ["application"]
 
@@ -157,9 +158,11 @@ def _add_object_routes(api: APIRouter, explorer: Explorer) -> None:
     def image(id: str) -> dict[str, Any]:
         [row] = explorer.objects.require_rows([id])
         try:
-            return explorer.pictures.drawn(row, lambda picture, _: describe_image(picture))
+            described = explorer.pictures.drawn(row, lambda picture, _: describe_image(picture))
         except BadImage:  # The picture's placeholder says why.
             return {"bands": [], "stretches": [], "pixels": None, "arcsec": None}
+        # A thumbnail may have been shrunk, so its pixels are no measure of the object.
+        return described | {"pixels": None} if keeps_pictures(explorer.features.root) else described
 
 
 def _add_state_routes(api: APIRouter, explorer: Explorer) -> None:

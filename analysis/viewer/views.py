@@ -20,7 +20,7 @@ __all__ = ["MOST_IDS", "PROPOSAL", "ExpiredView", "Query", "View", "Views"]
 
 MOST_IDS = 50_000
 
-PROPOSAL = "proposal"
+PROPOSAL = "label_next"
 """The column that numbers the objects which are proposed for labelling."""
 
 _VIEWS_CACHED = 32
@@ -81,6 +81,8 @@ class View:
     as_made : polars.DataFrame or None
         Each object's `id`, `label` and `mark` when the view was made. It is None if there are too many to
         edit.
+    score_versions : dict
+        The version of each computed column that chose or ordered the rows.
     """
 
     rows: np.ndarray
@@ -88,6 +90,7 @@ class View:
     asked: bool
     asked_rows: np.ndarray | None
     as_made: pl.DataFrame | None
+    score_versions: dict[str, int]
 
 
 class Views:
@@ -114,6 +117,7 @@ class Views:
 
     def _make(self, query: Query) -> View:
         objects = self._objects
+        score_versions = objects.score_versions
         columns = objects.columns()
         used_columns = set(query.equal)
         if query.sort is not None:
@@ -144,7 +148,14 @@ class Views:
         as_made = None
         if len(rows) <= MOST_IDS:
             as_made = pl.DataFrame({name: columns[name].gather(rows) for name in ("id", "label", "mark")})
-        return View(rows, query.sort, bool(model_outputs), asked_rows, as_made)
+        return View(
+            rows,
+            query.sort,
+            bool(model_outputs),
+            asked_rows,
+            as_made,
+            {name: score_versions.get(name, 0) for name in model_outputs},
+        )
 
 
 def _is_mistaken(columns: dict[str, pl.Series]) -> np.ndarray:

@@ -133,12 +133,15 @@ def read_grades(root: UPath) -> pl.DataFrame:
 
 
 def without_undone(entries: pl.DataFrame) -> pl.DataFrame:
-    """Return the entries of the log, but for those that `store history --undo` has taken back."""
-    undos = entries.drop_nulls("undoes")
-    lasting_undos = undos.join(undos, left_on=["id", "edit"], right_on=["id", "undoes"], how="anti")
-    return entries.join(
-        lasting_undos, left_on=["id", "edit"], right_on=["id", "undoes"], how="anti", maintain_order="left"
-    )
+    """Return the entries of the log, but for those that have been undone. An undo can itself be undone."""
+    undone: set[tuple[str, int]] = set()
+    for object_id, edit, target in (
+        entries.drop_nulls("undoes").select("id", "edit", "undoes").reverse().rows()
+    ):
+        if (object_id, edit) not in undone:
+            undone.add((object_id, target))
+    table = pl.DataFrame(list(undone), {"id": pl.String, "edit": pl.Int64}, orient="row")
+    return entries.join(table, on=["id", "edit"], how="anti", maintain_order="left")
 
 
 def unbroken_entries(entries: pl.DataFrame) -> pl.DataFrame:
@@ -165,7 +168,7 @@ def formerly_picked_ids(root: UPath) -> pl.Series:
     entries = read_label_log(root, with_grades=True)
     was_unlabelled = pl.col("label").shift().over(_keys(entries)).is_null()
     is_picked = pl.col("origin").str.starts_with(TRAIN_ONLY) | (was_unlabelled & (pl.col("origin") == ASKED))
-    ever_picked = entries.filter(is_picked)["id"].unique()
+    ever_picked = entries.filter(is_picked, pl.col("undoes").is_null())["id"].unique()
     return (
         ever_picked.filter(~ever_picked.is_in(picked_ids(root).implode()))
         if len(ever_picked)

@@ -52,8 +52,9 @@ def read_sides(folder: UPath) -> pl.DataFrame:
 def read_side_entries(folder: UPath) -> pl.DataFrame:
     """Return what `read_sides` does, and whether each side is known to be `unpicked`.
 
-    That means that it was drawn at random or given by the user, and was not forced by a model's picking the
-    object. An object's first entry in a split counts, unless a later one was forced, which has `replaces`.
+    That means that it was drawn at random or given by the user. It is false if the side was forced by a
+    model's picking the object, and also in the first release's entries, which do not say. An object's first
+    entry in a split counts, unless a later one was forced, which has `replaces`.
     """
     empty = pl.DataFrame(schema={**SIDE_ENTRIES, "replaces": pl.Boolean, "unpicked": pl.Boolean})
     entries = pl.concat([empty, *map(read_parquet, list_parts(folder))], how="diagonal")

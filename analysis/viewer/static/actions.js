@@ -65,11 +65,13 @@ function keyName({ key, shiftKey, ctrlKey, metaKey, altKey }) {
 
 addEventListener("keydown", (event) => {
   if ($("dialog[open]")) return;
-  if (event.target.matches("input, select")) {
-    if (event.key === "Escape") event.target.blur();
-    return;
-  }
   const key = keyName(event);
+  if (event.target.matches("input, select")) {
+    // A menu, a box or a slider may keep the focus unnoticed. It needs no letters or digits, so they pass.
+    const passes = event.target.matches("select, [type=checkbox], [type=range]") && /^\w$/.test(key);
+    if (passes || key === "escape") event.target.blur();
+    if (!passes) return;
+  }
   if (key in MOVES) moveBy(...MOVES[key], event.shiftKey);
   else if (key !== null && ACTION_BY_KEY.has(key) && !event.repeat) ACTION_BY_KEY.get(key)();
   else return;

@@ -22,7 +22,7 @@ addEventListener("unhandledrejection", (event) => {
 on("state", () => {
   document.title = `${state.store} · skyembed`;
   $("#store").textContent = `${state.store} · ${formatCount(state.objects)} objects · ${state.features}`;
-  if (state.grader) $("#store").prepend(`Grading as ${state.grader} · `);
+  Object.assign($("#grader"), { hidden: !state.grader, textContent: `Grading as ${state.grader}` });
   $("#stale").hidden = !state.stale;
   $("#stale").title = state.stale ?? "";
 });
@@ -73,7 +73,8 @@ await refreshState();
 versionShown = serverVersion();
 if (!state.labels.length && !state.grader && !state.head && !isRunning("head") && !Object.keys(address).length) {
   updateAddress(PROPOSALS);
-  const text = "There are no labels yet, so the list starts with varied, typical objects. Add a class, and label them.";
+  const text = "There are no labels yet, so the list starts with varied, typical objects. " +
+    "Add your classes, and label a dozen or more.";
   showNotice("task", text);
 }
 await Promise.all([showHeads(), emit("address")]);

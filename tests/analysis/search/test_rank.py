@@ -108,8 +108,22 @@ def test_a_one_is_a_yes_among_marks_and_a_grade_among_grades_or_else_it_is_refus
 
     assert marked(1, 0) == ["yes", "no"]
     assert marked(1, 4) == ["no", "yes"]
-    for marks, message in (((1, 0), "could be a yes or a low grade"), ((7, 1), "a grade from 0 to 5")):
+    for marks, message in (((1, 0), "could be a yes or a low grade"), ((7, 1), "A grade from 0 to 5")):
         with pytest.raises(skyembed.UserError, match=message):
             marked(*marks)
     for flag in ("data0", "data0=6", "data0=x"):
         assert "rade" in run("analyze", "rank", "--grade", flag, code=2).err
+
+
+def test_ranks_own_table_can_be_filled_in_and_a_slip_among_ones_is_no_grade():
+    clusters()
+    table = skyembed.rank(grade={"data1": 5, "data2": 2}, no="data3")
+    filled = table.with_columns(grade=pl.when(id="data30").then(4).otherwise("grade"))
+    for given in (filled, filled.drop("mark")):
+        ranked = skyembed.rank(marks=given).drop_nulls("mark").sort("id")
+        assert ranked["grade"].to_list() == [5, 2, None, 4]
+    with pytest.raises(skyembed.UserError, match="disagree"):
+        skyembed.rank(marks=table.with_columns(pl.col("mark").replace("no", "yes")))
+    for column, values in (("mark", [1, 0, 1, 2]), ("label", [0, 1, 2, 3])):
+        with pytest.raises(skyembed.UserError, match='has the mark "2"'):
+            skyembed.rank(marks=pl.DataFrame({"id": table["id"][:4], column: values}), question="other")

@@ -261,3 +261,14 @@ def test_a_class_keeps_its_key_when_its_renaming_is_undone_and_takes_the_labels_
     store.undo(store.rename_class("a", "z")["edit"])
     store.label(pl.DataFrame({"id": ["data0"], "label": ["lens"]}))
     assert client.ask("state")["keys"] == ["a", "b", "c", "lens"]
+
+
+def test_a_catalogues_own_cluster_and_a_long_lists_labels_are_left_alone(served):
+    clusters(cluster=[1656] * 20 + [0] * 280)
+    client = served()
+    client.run("cluster")
+    assert len(client.ids(where="cluster = 1656")) == 20
+    assert client.ask("state")["cluster_column"] == "cluster_found"
+    view = client.ask("views", {})["view"]
+    reply = client.ask("edits/label", {"view": view, "value": "a", "replace": False})
+    assert (len(reply["changes"]), len(reply["conflicts"])) == (0, 200)

@@ -5,7 +5,7 @@ import { $, button, dot, element, formatCount } from "../core/dom.js";
 import { on } from "../core/events.js";
 import { showToast } from "../core/notices.js";
 import { post, refreshState, state } from "../core/server.js";
-import { annotate, renameInHistory } from "./labelling.js";
+import { annotate } from "./labelling.js";
 import { allSent } from "./outbox.js";
 
 // The places of the classes that the buttons show, as JSON.
@@ -63,10 +63,9 @@ function classRow(name) {
     disabled: countOf(name) > 0,
     title: "Only a class without objects can be removed",
   });
-  const onsubmit = async (event) => {
+  const onsubmit = (event) => {
     event.preventDefault();
-    const newName = await changeInDialog({ old: name, new: input.value });
-    if (newName) renameInHistory(name, newName);
+    return changeInDialog({ old: name, new: input.value });
   };
   const tally = element("small", {}, formatCount(countOf(name)));
   return element("form", { onsubmit }, element("span", {}, keyCap(name)), dot(colourOf(name)), input, tally, rename, remove);
@@ -74,12 +73,10 @@ function classRow(name) {
 
 async function changeInDialog(change) {
   try {
-    const name = await changeClasses(change);
+    await changeClasses(change);
     fillDialog();
-    return name;
   } catch (error) {
     $("#class-problem").textContent = error.message;
-    return null;
   }
 }
 

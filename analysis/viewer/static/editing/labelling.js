@@ -4,13 +4,14 @@ import { $, formatCount, plural } from "../core/dom.js";
 import { showNotice, showToast } from "../core/notices.js";
 import { refreshState, state } from "../core/server.js";
 import { advance, bringIntoFocus, list, targets } from "../list/gallery.js";
+import { shown } from "../list/navigation.js";
 import { listObjects } from "../list/searches.js";
 import { valueOf } from "./annotations.js";
 import { hasUnsaved, openOutbox, submit, submitReverse } from "./outbox.js";
 
 // The edits that Undo takes back, and the undos that Redo takes back, the latest last.
-let undoable = [];
-let redoable = [];
+const undoable = [];
+const redoable = [];
 // The conflicts that the user has not dealt with, by column and then by id.
 const conflicts = { label: new Map(), mark: new Map() };
 let refusedEdits = 0;
@@ -19,7 +20,7 @@ let refusedEdits = 0;
 export function annotate(column, value) {
   if (list.isWaiting) return showToast("That was not taken: the list is still loading.", true);
   if (list.isAllSelected) {
-    record({ column, wholeList: { view: list.view, value } });
+    record(wholeListEdit(column, value));
     return advance();
   }
   const changes = targets().map(({ id, asked }) => ({ id, value, asked, expected: valueOf(column, id) }));
@@ -31,6 +32,15 @@ export function annotate(column, value) {
   return advance();
 }
 
+// Return the edit of every object in the list. It replaces other values only if the list is filtered by that value,
+// or if it removes them. Otherwise those objects are conflicts, which the user can overwrite knowingly.
+function wholeListEdit(column, value) {
+  const replace = value === null || Boolean(shown.settings[column]);
+  if (!list.asMade) return { column, wholeList: { view: list.view, value, replace } };
+  const changeOf = ([id, label, mark]) => ({ id, value, asked: list.asked, expected: replace ? { label, mark }[column] : null });
+  return { column, changes: list.asMade.map(changeOf) };
+}
+
 // Give the label of the class in a place of the store's list, counted from 0.
 export function labelWithKey(place) {
   if (state.keys[place] != null) return annotate("label", state.keys[place]);
@@ -39,7 +49,7 @@ export function labelWithKey(place) {
 
 function record(edit) {
   undoable.push(submit(edit));
-  redoable = [];
+  redoable.length = 0;
   showHistory();
 }
 
@@ -49,7 +59,13 @@ export const redo = () => takeBack(redoable, undoable, "redo", "Redone");
 // Reverse the last edit of the stack `from`, put that on the stack `to`, and show which objects it was.
 function takeBack(from, to, verb, participle) {
   if (!from.length) return showToast(`There is nothing to ${verb}.`);
-  const edit = submitReverse(from.pop());
+  const last = from.pop();
+  if (last.made?.length === 0) {
+    showHistory();
+    if (last.changes.length === 1) bringIntoFocus(last.changes[0].id);
+    return showToast(`That edit had changed nothing, so there was nothing to ${verb}.`);
+  }
+  const edit = submitReverse(last);
   to.push(edit);
   showHistory();
   if (edit.changes.length === 1) {
@@ -59,14 +75,6 @@ function takeBack(from, to, verb, participle) {
   } else {
     const objects = edit.changes.length ? plural(edit.changes.length, "object") : "the whole list";
     showToast(`${participle}: the ${edit.column}s of ${objects}.`);
-  }
-}
-
-// Let Undo and Redo follow a class to its new name.
-export function renameInHistory(oldName, newName) {
-  for (const change of [...undoable, ...redoable].flatMap((edit) => edit.made ?? [])) {
-    if (change.value === oldName) change.value = newName;
-    if (change.before === oldName) change.before = newName;
   }
 }
 
@@ -80,27 +88,20 @@ function showHistory() {
   $("#redo").disabled = !redoable.length;
 }
 
-// An edit that changed nothing leaves nothing to take back.
-function forgetIfIdle(edit) {
-  if (edit.made.length) return;
-  undoable = undoable.filter((other) => other !== edit);
-  redoable = redoable.filter((other) => other !== edit);
-  showHistory();
-}
-
 function saved(edit, reply) {
-  forgetIfIdle(edit);
   if (reply.changes.length > 1 && !edit.reverses) {
-    showToast(`Changed ${formatCount(reply.changes.length)} objects. Z undoes it.`);
+    const replaced = reply.changes.filter(({ before }) => before !== null).length;
+    const ofWhich = replaced ? `, of which ${formatCount(replaced)} had another ${edit.column}` : "";
+    showToast(`Changed ${formatCount(reply.changes.length)} objects${ofWhich}. Z undoes it.`);
   }
   if (reply.conflicts.length) showConflicts(edit.column, reply.conflicts);
   if (!hasUnsaved()) refreshState(); // Only the last of a run of edits updates the counts.
 }
 
-function refused(edit, error) {
-  forgetIfIdle(edit);
+function refused(error) {
   refusedEdits = $("#notice-refused") ? refusedEdits + 1 : 1;
-  showNotice("refused", `Not saved: ${plural(refusedEdits, "edit")}. ${error.message}`, { isError: true });
+  const text = `Not saved: ${plural(refusedEdits, "edit")}, which you will have to make again. ${error.message}`;
+  showNotice("refused", text, { isError: true });
 }
 
 // Add to the notice of the objects that were left alone, because they did not have the expected value.
@@ -111,8 +112,8 @@ function showConflicts(column, newConflicts) {
   const all = [...conflicts[column].values()];
   const [first] = all;
   const text =
-    `Conflict: ${plural(all.length, "object")} had been changed meanwhile, and ${all.length === 1 ? "is" : "are"} ` +
-    `left alone. ${first.id} has ${valueText(column, first.found)}, where you gave ${valueText(column, first.value)}.`;
+    `Conflict: ${plural(all.length, "object")} left alone, so as not to lose another ${column}. ` +
+    `${first.id} has ${valueText(column, first.found)}, where you gave ${valueText(column, first.value)}.`;
   const changes = all.map(({ id, value, asked, found }) => ({ id, value, asked, expected: found }));
   const actions = {
     "List them": async () => {

@@ -3,14 +3,14 @@
 import { $ } from "../core/dom.js";
 import { emit } from "../core/events.js";
 import { closeNotice, showNotice } from "../core/notices.js";
-import { UserError, runTask } from "../core/server.js";
+import { UserError, runTask, state } from "../core/server.js";
 import { showNewList } from "../list/navigation.js";
 import { allSent } from "./outbox.js";
 
 const NONE_YET = JSON.stringify(null);
 
 // The settings of the list with which labelling begins, and goes on after a fit.
-export const PROPOSALS = { sort: "proposal", direction: "up", label: NONE_YET };
+export const PROPOSALS = { sort: "label_next", direction: "up", label: NONE_YET };
 
 // Run a task once all edits are saved, and then say how it went and offer the list with these `settings`.
 async function learn(task, query, offer, settings) {
@@ -34,7 +34,8 @@ export const rerank = () => learn("rerank", {}, "List the most interesting", { s
 
 export function findClusters() {
   const k = $("#cluster-count").value;
-  return learn("cluster", k ? { k } : {}, "List the first", { cluster: "1", sort: "typicality", colour: "cluster" });
+  const firstCluster = { cluster: "1", sort: "typicality", colour: state.cluster_column };
+  return learn("cluster", k ? { k } : {}, "List the first", firstCluster);
 }
 
 export function takeOffer() {

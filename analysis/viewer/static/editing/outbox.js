@@ -4,9 +4,11 @@
 //   key, time   Its name and when it was made. The server makes an edit with the same key only once.
 //   column      "label" or "mark".
 //   changes     Each object's { id, value, expected }, and perhaps `asked` and `detail`.
-//   wholeList   For an edit of a whole list, the { view, value } that is sent instead.
+//   wholeList   For an edit of a very long list, the { view, value, replace } that is sent instead.
 //   reverses    The key of an edit that this one takes back.
-//   made        Once it is saved, the changes that the server made.
+//   undoes      That edit's number in the store's history.
+//   attempts    How often it has been sent.
+//   made, number   Once it is saved, the changes that the server made, and its own number.
 
 import { $, pause, plural } from "../core/dom.js";
 import { closeNotice, showNotice } from "../core/notices.js";
@@ -25,8 +27,9 @@ const queue = [];
 let sending = null;
 let problem = null;
 let patienceTimer = null;
+let wasRefused = false;
 
-// `saved(edit, reply)` and `refused(edit, error)` are called when an edit leaves the queue.
+// `saved(edit, reply)` and `refused(error)` are called when an edit leaves the queue.
 const handlers = {};
 
 // Start sending, with any edits that an earlier page has left unsaved.
@@ -39,17 +42,18 @@ export function openOutbox({ saved, refused }) {
 // Queue a new edit, and return it.
 export function submit(edit) {
   const time = Math.max(Date.now(), (queue.at(-1)?.time ?? 0) + 1);
-  return enqueue({ changes: [], ...edit, time, key: `${time}-${Math.random()}` });
+  return enqueue({ changes: [], attempts: 0, ...edit, time, key: `${time}-${Math.random()}` });
 }
 
 // Queue the edit that takes back another, and return it. If that is not saved yet, it is corrected once it is.
 export function submitReverse(edit) {
-  const planned = edit.changes.map(({ id, value, expected }) => ({ id, value, before: expected }));
-  return submit({ column: edit.column, changes: reversed(edit.made ?? planned), reverses: edit.key });
+  return submit({ column: edit.column, changes: reversed(edit.made ?? planned(edit)), reverses: edit.key, undoes: edit.number });
 }
 
 // Resolve when every edit so far has been saved or refused.
 export const allSent = () => sending;
+
+const planned = (edit) => edit.changes.map(({ id, value, expected }) => ({ id, value, before: expected }));
 
 function reversed(made) {
   return made.map(({ id, value, before, detail_before }) => ({ id, value: before, expected: value, detail: detail_before }));
@@ -72,9 +76,10 @@ async function sendAll() {
     const outcome = await sendUntilAnswered(edit).catch((error) => ({ error, changes: [], conflicts: [] }));
     clearTimeout(patienceTimer);
     problem = null;
+    wasRefused = Boolean(outcome.error);
     takeOut(edit, outcome);
     try {
-      if (outcome.error) handlers.refused(edit, outcome.error);
+      if (outcome.error) handlers.refused(outcome.error);
       else handlers.saved(edit, outcome);
     } catch (error) {
       reportError(error); // The other edits must still be sent.
@@ -83,10 +88,14 @@ async function sendAll() {
   sending = null;
 }
 
-async function sendUntilAnswered({ key, column, changes, wholeList }) {
+async function sendUntilAnswered(edit) {
+  const { key, column, changes, wholeList, undoes } = edit;
   for (;;) {
+    edit.attempts++;
+    if (edit.attempts === 1) store(edit);
     try {
-      return await post(`edits/${column}`, { key, ...(wholeList ?? { changes }) }, {}, AbortSignal.timeout(TIMEOUT_MS));
+      const body = { key, undoes, ...(wholeList ?? { changes }) };
+      return await post(`edits/${column}`, body, {}, AbortSignal.timeout(TIMEOUT_MS));
     } catch (error) {
       if (!(error instanceof Unanswered)) throw error;
       showProblem(error.message);
@@ -96,11 +105,15 @@ async function sendUntilAnswered({ key, column, changes, wholeList }) {
 }
 
 // Take the first edit out of the queue, now that its `changes` and `conflicts` are known.
-function takeOut(edit, { changes, conflicts, error }) {
+function takeOut(edit, { changes, conflicts, error, edit: number }) {
   queue.shift();
-  edit.made = changes;
+  edit.number = number;
+  // A viewer that was started again finds nothing to change in an edit that the one before it had saved.
+  const wasSavedBefore = edit.attempts > 1 && !changes.length && !error;
+  const inConflict = new Set(conflicts.map(({ id }) => id));
+  edit.made = wasSavedBefore ? planned(edit).filter(({ id }) => !inConflict.has(id)) : changes;
   for (const later of queue.filter(({ reverses }) => reverses === edit.key)) {
-    later.changes = reversed(changes);
+    Object.assign(later, { changes: reversed(edit.made), undoes: number });
     store(later);
   }
   removeStored(STORAGE_PREFIX + edit.key);
@@ -118,7 +131,7 @@ function showProblem(text) {
 
 function showQueue() {
   const count = plural(queue.length, "edit");
-  $("#saving").textContent = queue.length ? `${count} unsaved` : "All saved";
+  $("#saving").textContent = queue.length ? `${count} unsaved` : wasRefused ? "Last edit not saved" : "All saved";
   $("#saving").classList.toggle("warning", problem !== null);
   if (problem === null) {
     closeNotice("unsaved");

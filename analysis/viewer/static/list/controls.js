@@ -13,10 +13,10 @@ import { FILTERS, TASK_BY_COLUMN, changeList, shown } from "./navigation.js";
 const UNCERTAINTY_KINDS = ["model", "data", "modality", "boundary"];
 // These columns come first in the Sort menu.
 const FIRST_SORTS = [
-  ...["proposal", "confidence", "novelty", "interest", "label_doubt", "error_risk"],
+  ...["label_next", "confidence", "novelty", "interest", "label_doubt", "error_risk"],
   ...UNCERTAINTY_KINDS.map((kind) => `u_${kind}`),
 ];
-const LOW_FIRST = ["proposal", "confidence"];
+const LOW_FIRST = ["label_next", "confidence"];
 // Each of these settings has a control with the same id.
 const CONTROLS = ["sort", "direction", "low", "high", ...FILTERS, "where"];
 const REVOKE_MS = 60000;

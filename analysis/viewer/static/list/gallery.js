@@ -20,6 +20,7 @@ export const list = {
   start: 0, // The index in the list of the first object that is loaded.
   objects: [], // The objects that are loaded.
   sort: null,
+  asMade: null, // Every object's [id, label, mark] when the list was made, unless it is long.
   distances: new Map(), // In a search, each id's distance from the query.
   isAllSelected: false,
   isWaiting: false, // While this is true, the list is about to be replaced, so edits are not taken.
@@ -36,6 +37,8 @@ let anchor = 0;
 let isOnCursor = false;
 let isPastEnd = false;
 let loadingPage = null;
+// The objects that a model has put under the cursor. They stay picked if they are then labelled in another list.
+const pickedIds = new Set();
 
 const end = () => list.start + list.objects.length;
 const objectAt = (index) => list.objects[index - list.start];
@@ -55,7 +58,8 @@ export function setWaiting(isWaiting) {
 // Show the first page of a new list, with the cursor at the page's `place`.
 export function showList(page, sort, distances) {
   const { view, asked, total, start } = page;
-  Object.assign(list, { view, asked, total, start, sort, distances, objects: [] });
+  Object.assign(list, { view, asked, total, start, sort, distances, asMade: page.as_made, objects: [] });
+  $("#outdated").hidden = true;
   loadingPage = null;
   tiles.replaceChildren();
   $("#gallery").scrollTop = 0;
@@ -117,6 +121,7 @@ async function reloadTiles() {
   const start = Math.max(cursor - LARGEST_PAGE / 2, list.start);
   const page = await noting(get(`views/${list.view}`, { start, count: Math.min(end() - start, LARGEST_PAGE) }));
   if (page.view !== list.view) return;
+  $("#outdated").hidden = !page.outdated;
   page.objects.forEach((values, offset) => (objectAt(start + offset).values = values));
   await emit("annotations");
 }
@@ -124,11 +129,9 @@ async function reloadTiles() {
 // Return the { id, asked } of each object that an edit applies to, unless the whole list is selected.
 export function targets() {
   if (!isOnCursor) return focusedId === null ? [] : [{ id: focusedId, asked: list.asked }];
-  return list.objects.slice(Math.min(anchor, cursor) - list.start, Math.max(anchor, cursor) - list.start + 1);
+  const selected = list.objects.slice(Math.min(anchor, cursor) - list.start, Math.max(anchor, cursor) - list.start + 1);
+  return selected.map(({ id, asked }) => ({ id, asked: asked || pickedIds.has(id) }));
 }
-
-// Return what the list knows of an object, which is at least its id.
-export const valuesOf = (id) => list.objects.find((object) => object.id === id)?.values ?? { id };
 
 export const hasSelection = () => list.isAllSelected || targets().length > 1;
 
@@ -151,7 +154,8 @@ function setFocus(id) {
   focusedId = id;
   list.isAllSelected = false;
   highlightSelection();
-  updateAddress({ object: id, place: cursor || null, end: isPastEnd ? "1" : null });
+  const object = objectAt(cursor)?.id;
+  updateAddress({ object, place: cursor || null, aside: isOnCursor ? null : id, end: isPastEnd ? "1" : null });
   emit("focus", id);
 }
 
@@ -161,6 +165,7 @@ export function moveTo(index, extend = false) {
   if (!extend) anchor = cursor;
   isOnCursor = list.total > 0;
   isPastEnd = false;
+  if (objectAt(cursor)?.asked) pickedIds.add(objectAt(cursor).id);
   setFocus(objectAt(cursor)?.id ?? null);
   tiles.children[cursor - list.start]?.scrollIntoView({ block: "nearest" });
   if (cursor > end() - PREFETCH_TILES) loadNextPage();
@@ -174,7 +179,7 @@ export function moveBy(right, down, extend = false) {
 }
 
 // Focus on an object, or on none, and leave the cursor where it is. A key then labels that object alone.
-export function focusOn(id, pastEnd = false) {
+export function focusOn(id, pastEnd = isPastEnd) {
   anchor = cursor;
   isOnCursor = false;
   isPastEnd = pastEnd;
@@ -188,9 +193,10 @@ export function bringIntoFocus(id) {
   else focusOn(id);
 }
 
-// Move on after an edit. The focus never stays on the edited tile, where the next key would overwrite the edit.
+// Move on after an edit. The focus never stays on the edited object, where the next key would overwrite the edit.
 export async function advance() {
-  if (!isOnCursor && !list.isAllSelected) return;
+  if (!isOnCursor && isPastEnd) return focusOn(null);
+  if (!isOnCursor && focusedId !== objectAt(cursor)?.id) return moveTo(cursor);
   const next = list.isAllSelected ? list.total : Math.max(anchor, cursor) + 1;
   if (next < end()) return moveTo(next);
   focusOn(null, next === list.total);

@@ -4,21 +4,23 @@
 //   mistakes, where              Further filters.
 //   search or selection          The text of a search, or the server's key for a lasso or an upload.
 //   from                         The settings of the list before that search.
-//   object, place, end           The object in focus, the cursor's index, and whether it has passed the end.
+//   object, place, end           The cursor's object, its index, and whether it has passed the end.
+//   aside                        An object in focus that is not the cursor's.
 
 import { address, parseSettings, setAddress, settingsText } from "../core/address.js";
 import { isPercent } from "../core/columns.js";
+import { $, onClick } from "../core/dom.js";
 import { emit, on } from "../core/events.js";
 import { closeNotice, showNotice } from "../core/notices.js";
 import { Unanswered, UserError, get, isRunning, post, runTask, state, waitForTask } from "../core/server.js";
 import { noting } from "../editing/annotations.js";
-import { focusOn, focusedId, list, setWaiting, showList } from "./gallery.js";
+import { focusOn, list, setWaiting, showList } from "./gallery.js";
 
 export const FILTERS = ["label", "prediction", "dominant", "mark", "cluster"];
 
 // These columns are computed by a task when they are first sorted by.
 export const TASK_BY_COLUMN = {
-  proposal: "propose",
+  label_next: "propose",
   novelty: "novelty",
   interest: "rerank",
   label_doubt: "audit",
@@ -26,6 +28,8 @@ export const TASK_BY_COLUMN = {
 
 // These settings are about the page and not about its list, so a new list keeps them.
 const PAGE_SETTINGS = ["map", "colour", "large"];
+
+const FROM_THE_TOP = { object: null, place: null, end: null, aside: null };
 
 // The settings of the list that is shown, and the { ids, title, distances, picture } of its search, if any.
 export const shown = { settings: {}, scope: null };
@@ -41,7 +45,7 @@ async function findScope({ search, selection }) {
 // Wait until the server has the computed columns that the settings use.
 async function prepareColumns({ sort, prediction, dominant, mistakes, where }) {
   const task = TASK_BY_COLUMN[sort];
-  if (task && !state.numbers.includes(sort)) await runTask(task);
+  if (task && !state.scores.includes(sort)) await runTask(task);
   const mayUseHead = prediction || dominant || mistakes || where || (sort && !state.numbers.includes(sort));
   if (mayUseHead && isRunning("head")) await waitForTask("head");
 }
@@ -55,12 +59,14 @@ function queryOf(settings, scope) {
     descending: settings.direction !== "up",
     low: bound(settings.low) ?? (sort === "label_doubt" ? 0 : null), // Only a label can be in doubt.
     high: bound(settings.high),
-    equal: Object.fromEntries(filters.map((name) => [name, filterValue(settings[name])])),
+    equal: Object.fromEntries(filters.map((name) => [columnOf(name), filterValue(settings[name])])),
     mistakes: Boolean(settings.mistakes),
     where: settings.where ?? "",
     ids: scope?.ids,
   };
 }
+
+const columnOf = (filter) => (filter === "cluster" ? state.cluster_column : filter);
 
 function filterValue(json) {
   try {
@@ -87,8 +93,7 @@ async function navigate(wanted, isNewStep) {
     setAddress(settings, isNewStep);
     closeNotice("expired");
     showList(page, settings.sort ?? null, new Map(scope?.distances.map((distance, index) => [scope.ids[index], distance])));
-    if (settings.end) focusOn(null, true);
-    else if (settings.object && settings.object !== focusedId) focusOn(settings.object);
+    if (settings.end || settings.aside) focusOn(settings.aside ?? null, Boolean(settings.end));
   } catch (error) {
     if (request === latestRequest) throw error;
   } finally {
@@ -103,7 +108,7 @@ const pageSettings = () => Object.fromEntries(PAGE_SETTINGS.map((name) => [name,
 export const showNewList = (settings) => navigate({ ...pageSettings(), ...settings }, true);
 
 // Show the present list from its top, with some settings changed.
-export const changeList = (changes) => navigate({ ...address, object: null, place: null, end: null, ...changes }, true);
+export const changeList = (changes) => navigate({ ...address, ...FROM_THE_TOP, ...changes }, true);
 
 // Ask the server for the present list again, and stay at the same object.
 export const reloadList = () => navigate(address, false);
@@ -129,5 +134,7 @@ on("address", async () => {
 
 on("expired", () => {
   const actions = { "Load it again": reloadList };
-  showNotice("expired", "The viewer no longer holds this list. Your edits are safe.", { isError: true, actions });
+  showNotice("expired", "The viewer no longer holds this list.", { isError: true, actions });
 });
+
+onClick($("#outdated"), () => changeList({}));

@@ -12,7 +12,8 @@ export const searchByText = (text) => showNewList({ search: text, from: listBefo
 // Keep some objects on the server, and resolve to the settings that limit a list to them.
 async function limitTo(ids, title) {
   const from = listBeforeSearch();
-  const { key } = await post("selections", { ids, title });
+  setWaiting(true); // The list is about to be replaced.
+  const { key } = await post("selections", { ids, title }).finally(() => setWaiting(false));
   return { selection: key, search: null, from };
 }
 

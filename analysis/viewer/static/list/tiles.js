@@ -1,6 +1,6 @@
 // The tile of one object: its picture, and under it lines that each say what they are.
 
-import { colourOf } from "../core/classes.js";
+import { colourOf, keyOf } from "../core/classes.js";
 import { formatIn, isFittedOn } from "../core/columns.js";
 import { $, clamp, dot, element, formatPercent, formatValue, idText } from "../core/dom.js";
 import { apiUrl, state } from "../core/server.js";
@@ -12,7 +12,7 @@ const SIZE_KEY = "tile size";
 const LARGEST_SMALL_TILE = 190;
 const PICTURE_SIDES = [224, 512];
 // These columns give a list its order, and their values are not worth showing.
-const UNSHOWN_SORTS = [null, "confidence", "proposal"];
+const UNSHOWN_SORTS = [null, "confidence", "label_next"];
 
 const slider = $("#tile-size");
 const pictureUrl = (id) => apiUrl("picture", { id, side: PICTURE_SIDES[Number(slider.value > LARGEST_SMALL_TILE)] });
@@ -24,6 +24,13 @@ export function newTile(id, onclick) {
   return tile;
 }
 
+// Return a dot in a class's colour and with its key, which tells long names apart even where they are cut.
+function classDot(name) {
+  const node = dot(colourOf(name));
+  node.dataset.key = keyOf(name) ?? "";
+  return node;
+}
+
 function line(className, name, value, number = null) {
   const parts = [element("small", { className: "cut" }, name), " ", value && element("span", { className: "cut" }, value)];
   return element("p", { className }, parts, number !== null && element("b", {}, ` ${number}`));
@@ -33,16 +40,17 @@ function line(className, name, value, number = null) {
 export function drawCaption(tile, object, sort, distance) {
   const { id, prediction, confidence } = object;
   const [label, mark] = [valueOf("label", id), valueOf("mark", id)];
-  const drawn = JSON.stringify([object, label, mark, isUnsaved(id), state.keys]);
+  const drawn = JSON.stringify([object, label, mark, isUnsaved(id), state.keys, state.classes]);
   if (tile.drawn === drawn) return;
   tile.drawn = drawn;
 
   const lines = [element("p", { className: "id" }, idText(id))];
   if (label === null) lines.push(line("unlabelled", "no label"));
-  else lines.push(line("label", "label", [dot(colourOf(label)), label]));
+  else lines.push(line("label", "label", [classDot(label), label]));
   if (prediction != null) {
     const name = isFittedOn(object.split) ? "fitted" : "pred.";
-    const text = object.rejected ? "rejected" : formatValue(prediction);
+    const value = state.classes.includes(prediction) ? [classDot(prediction), prediction] : formatValue(prediction);
+    const text = object.rejected ? "rejected" : value;
     lines.push(line("prediction", name, text, confidence == null ? null : formatPercent(confidence)));
   }
   if (object.suggested != null) lines.push(line("suggested", "suggested", object.suggested));

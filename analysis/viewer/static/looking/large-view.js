@@ -6,7 +6,7 @@ import { address, updateAddress } from "../core/address.js";
 import { $, clamp, element, onClick, setOptions } from "../core/dom.js";
 import { on } from "../core/events.js";
 import { apiUrl, get, state } from "../core/server.js";
-import { focusedId, valuesOf } from "../list/gallery.js";
+import { focusedId } from "../list/gallery.js";
 import { heatKey, heatUrl } from "./heat.js";
 
 const MOST_ZOOM = 32;
@@ -21,6 +21,7 @@ let zoom = 1;
 let centre = [0.5, 0.5];
 // The server's { bands, stretches, pixels, arcsec } for the object in focus, once it has come.
 let image = null;
+let prediction = null;
 
 export const isLargeViewOpen = () => !$("#large").hidden;
 
@@ -44,12 +45,12 @@ export function showHeatMap() {
 async function showObject() {
   if (!isLargeViewOpen()) return;
   const id = focusedId;
-  image = null;
+  [image, prediction] = [null, null];
   showPicture();
   if (id === null) return;
-  const reply = await get("image", { id });
+  const [reply, { scores }] = await Promise.all([get("image", { id }), get("object", { id })]);
   if (id !== focusedId) return;
-  image = reply;
+  [image, prediction] = [reply, scores.prediction];
   if (image.bands.length) {
     // A band goes by its name, since the next image may have its bands in another order.
     setOptions($("#band"), [["", "all"], ...image.bands.map((name) => [name, name])]);
@@ -62,11 +63,13 @@ function showPicture() {
   const hasClasses = state.classes.length > 0;
   setOptions($("#heat-class"), [["", "the prediction"], ...state.classes.map((name) => [name, name])]);
   $("#heat-tools").hidden = !hasClasses;
-  const heatClass = hasClasses && $("#show-heat").checked && ($("#heat-class").value || valuesOf(focusedId).prediction);
-  $("#band").disabled = $("#stretch").disabled = Boolean(heatClass);
+  const wantsHeat = hasClasses && $("#show-heat").checked;
+  const heatClass = wantsHeat && ($("#heat-class").value || prediction);
+  $("#band").disabled = $("#stretch").disabled = wantsHeat;
   $("#large-key").replaceChildren(...(heatClass ? [heatKey(heatClass)] : []));
 
-  const src = focusedId === null ? null : heatClass ? heatUrl(focusedId, heatClass) : pictureUrl(focusedId);
+  let src = null;
+  if (focusedId !== null) src = wantsHeat ? heatClass && heatUrl(focusedId, heatClass) : pictureUrl(focusedId);
   // A new element is blank until it has loaded, where the old one would go on showing another object.
   if (src !== frame.firstChild?.getAttribute("src")) {
     frame.replaceChildren(...(src ? [element("img", { src, alt: focusedId, draggable: false })] : []));
@@ -143,5 +146,5 @@ onClick($("#large-out"), () => zoomLargeView(-1));
 onClick($("#large-fit"), () => zoomBy(1 / zoom));
 
 on("focus", showObject);
-on("refresh", () => isLargeViewOpen() && showPicture());
+on("refresh", () => $("#show-heat").checked && showObject());
 on("list", () => setOpen(Boolean(address.large)));

@@ -39,7 +39,7 @@ async function showMap() {
   $("#map").hidden = !address.map;
   $("#show-map").ariaPressed = Boolean(address.map);
   if (!address.map) return;
-  const usual = state.clusters && !state.labels.length ? "cluster" : "label";
+  const usual = state.clusters && !state.labels.length ? state.cluster_column : "label";
   $("#colour").value = address.colour ?? usual;
   $("#colour").value ||= usual; // The address may name a column that is not there now.
   loadingPoints ??= loadPoints().catch((error) => {
@@ -65,7 +65,7 @@ const gradient = (position) => `oklch(${48 + 44 * position}% 0.15 ${290 - 190 * 
 
 // Return a function that gives the `colour` of a column's value, and the `legendValues` to show.
 function colourScale(column, values) {
-  if (column === "cluster" && state.clusters) {
+  if (column === state.cluster_column && state.clusters) {
     const numbers = Array.from({ length: Math.min(state.clusters, MOST_IN_LEGEND) }, (_, place) => place + 1);
     return { colour: (number) => colourAt(number - 1), legendValues: numbers };
   }
@@ -82,7 +82,7 @@ function colourScale(column, values) {
 
 function legendText(column, value) {
   if (column === "mark") return value ? "yes" : "no";
-  return column === "cluster" ? `cluster ${value}` : formatIn(column, value);
+  return column === state.cluster_column ? `cluster ${value}` : formatIn(column, value);
 }
 
 // Colour the points by the chosen column, and dim those that are not in the current list.
@@ -107,7 +107,7 @@ on("focus", (id) => {
   plot.draw();
 });
 on("state", () => {
-  const categories = ["label", state.classes.length && "prediction", state.clusters && "cluster", "mark"];
+  const categories = ["label", state.classes.length && "prediction", state.clusters && state.cluster_column, "mark"];
   const names = new Set([...categories.filter(Boolean), ...state.numbers]);
   setOptions($("#colour"), [...names].map((name) => [name, name]));
 });

@@ -53,10 +53,14 @@ def test_a_cluster_colours_the_map_and_is_labelled_at_once_and_a_lasso_outlasts_
     page.select_option("#cluster", "3")
     expect(page.locator("#count")).to_have_text("10 objects")
     page.keyboard.type("a1m")
+    page.get_by_role("button", name="Overwrite").click()
     expect(page.locator("#legend")).to_have_text("cluster 1cluster 2cluster 3")
     expect(page.locator("#saving")).to_have_text("All saved")
     assert store.info()["labels"] == {"a": 40, "b": 20}
 
+    page.fill("#cluster-count", "2")
+    page.keyboard.press("Enter")
+    expect(page.locator("#outdated")).to_be_visible()
     page.select_option("#cluster", "")
     expect(page.locator("#count")).to_have_text("60 objects")
     box = page.locator("#map canvas").bounding_box()

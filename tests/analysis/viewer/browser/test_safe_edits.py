@@ -184,7 +184,7 @@ def test_classes_keep_their_keys_through_a_restart_a_renaming_and_a_removal(labe
 
 
 def test_labelling_a_proposed_list_and_undoing_it_bars_nothing_from_the_test_sets(labels, page, view):
-    view("sort=proposal&direction=up&label=null")
+    view("sort=label_next&direction=up&label=null")
     page.keyboard.type("a1")
     wait_until_saved(page)
     assert len(picked_ids(locate_store())) == 4
@@ -239,3 +239,67 @@ def test_no_key_or_click_lands_twice_and_undo_and_redo_say_what_they_did(labels,
     expect(page.locator("#toast")).to_have_text("Redone: v2 now has the label a.")
     wait_until_saved(page)
     assert labels() == "baa-"
+
+
+def test_a_key_never_stays_on_an_object_that_is_outside_the_list(labels, page, view):
+    view(UNLABELLED)
+    page.keyboard.type("1s")
+    expect(page.locator("#scope")).to_have_text("Like v1")
+    page.keyboard.press("2")
+    wait_until_saved(page)
+    page.keyboard.press("Escape")
+    expect(page.locator("#count")).to_have_text("2 objects")
+    page.keyboard.type("z")
+    expect(page.locator("#panel h2")).to_have_text("v1")
+    page.keyboard.type("21")
+    wait_until_saved(page)
+    assert labels() in ("aba-", "ab-a")
+
+
+def test_a_whole_list_and_an_undo_whose_edit_was_saved_unheard_reach_the_next_server(labels, page, view):
+    viewer = view(UNLABELLED)
+    page.route("**/api/edits/*", lambda route: (route.fetch(), route.abort()), times=1)
+    page.route("**/api/edits/*", lambda route: route.abort() if labels() != "----" else route.fallback())
+    page.keyboard.type("1z")
+    expect(page.locator("#notice-unsaved")).to_be_visible()
+    viewer.close()
+    assert labels() == "a---"
+    page.keyboard.type("a2")
+    page.unroute_all()
+    with skyembed.serve(port=viewer.port) as again:
+        page.context.new_page().goto(again.url)
+        wait_until_saved(page)
+    assert labels() == "bbbb"
+
+
+def test_an_idle_key_is_what_is_undone_and_an_undo_follows_a_renamed_class(labels, page, view):
+    view(f"{IN_ORDER}&place=4")
+    page.locator("#mark").focus()
+    page.keyboard.type("21")
+    wait_until_saved(page)
+    store = skyembed.open()
+    store.rename_class("a", "spiral")
+    page.keyboard.press("z")
+    expect(page.locator("#toast")).to_contain_text("had changed nothing")
+    assert store.info()["labels"] == {"b": 7, "spiral": 5}
+    page.keyboard.press("z")
+    wait_until_saved(page)
+    assert store.info()["labels"] == {"b": 6, "spiral": 6}
+
+
+def test_removing_a_label_and_undoing_that_leaves_it_as_picked_or_as_fair_as_it_was(labels, page, view):
+    view("sort=label_next&direction=up")
+    expect(page.locator(".tile.current")).to_be_visible()
+    picked = page.inner_text("#panel h2")
+    page.keyboard.press("s")
+    expect(page.locator("#scope")).to_be_visible()
+    for key in ("1", "ArrowLeft", "2", "ArrowLeft", "x", "z", "Shift+Z", "z"):
+        page.keyboard.press(key)
+    wait_until_saved(page)
+    assert picked_ids(locate_store()).to_list() == [picked]
+
+    view("sort=label_doubt")
+    for key in ("1", "ArrowLeft", "2", "ArrowLeft", "x", "z"):
+        page.keyboard.press(key)
+    wait_until_saved(page)
+    assert picked_ids(locate_store()).to_list() == [picked]

@@ -40,7 +40,7 @@ def test_from_no_labels_to_a_classifier_and_a_ranking_which_outlive_the_server(
     server, url = serve_apart()
     page.goto(url)
     expect(page.locator("#count")).to_have_text("72 objects")
-    expect(page.locator("#sort")).to_have_value("proposal")
+    expect(page.locator("#sort")).to_have_value("label_next")
     for key, kind in (("1", "ring"), ("2", "bar")):
         press("c")
         page.keyboard.type(f"{kind}\n")
@@ -136,7 +136,7 @@ def test_a_doubtful_label_is_listed_first_and_a_grader_has_keys_for_the_others_g
     opened_store.label(pl.DataFrame({"id": ["bar/0", "bar/1"], "label": ["A", "B"]}), grader="ann")
     with skyembed.serve(port=0, grader="bob") as viewer:
         page.goto(viewer.url)
-        expect(page.locator("#store")).to_contain_text("Grading as bob")
+        expect(page.locator("#grader")).to_contain_text("Grading as bob")
         expect(page.locator("#panel h2")).to_be_visible()
         expect(page.locator(".tile .label")).to_have_count(0)
         page.keyboard.press("2")
