@@ -1,8 +1,7 @@
 """`pick`: choosing the objects that are most useful to label next.
 
-The method is uncertainty herding (Bae, Oliveira and Sutherland 2024). A labelled object *covers* another as
-far as the two look alike. Each pick is the object that adds most to the cover of all, doubtful ones above
-all.
+The method is uncertainty herding (Bae, Oliveira and Sutherland 2024). A labelled object *covers* another by
+their cosine similarity. Each pick is the object that adds most to the cover of all, doubtful ones above all.
 """
 
 from collections.abc import Sequence
@@ -27,8 +26,6 @@ _MOST_PICKS = 2000
 _SAMPLE_SIZE = 4000
 _MOST_DOUBTFUL = 1000
 _MOST_LABELLED = 20_000
-# Cover falls by a factor of e over the distance within which this share of all pairs lie.
-_REACH = 0.1
 _MEANINGS = {"rank": "Place in the order of usefulness, counting from 1"}
 
 
@@ -123,16 +120,14 @@ def pick_rows(
         most_doubtful = unlabelled[np.argsort(-doubt[unlabelled], kind="stable")[:_MOST_DOUBTFUL]]
         candidates, vectors = space.read(np.union1d(candidates, most_doubtful))
     vectors = whiten(vectors)
-    distances = 1 - vectors @ vectors.T
-    reach = max(float(np.quantile(distances[:: len(vectors) // 500 + 1], _REACH)), 1e-3)
 
     cover = np.zeros(len(candidates), np.float32)
     labelled = np.intersect1d(np.flatnonzero(is_labelled), space.features.done_rows())
     if len(labelled):
         to_labelled, _ = ExactIndex(whiten(space.sample(labelled, _MOST_LABELLED)[1])).search(vectors, 1)
-        cover = np.exp(-to_labelled[:, 0] / reach)
+        cover = (1 - to_labelled[:, 0]).clip(min=0)
     weights = np.ones_like(cover) if doubt is None else doubt[candidates].astype(np.float32)
-    return candidates[_greatest_gains(np.exp(-distances / reach), cover, weights, count)]
+    return candidates[_greatest_gains(vectors @ vectors.T, cover, weights, count)]
 
 
 def _greatest_gains(likeness: np.ndarray, cover: np.ndarray, weights: np.ndarray, count: int) -> list[int]:

@@ -66,7 +66,8 @@ function keyName({ key, shiftKey, ctrlKey, metaKey, altKey }) {
 addEventListener("keydown", (event) => {
   if ($("dialog[open]")) return;
   const key = keyName(event);
-  if (event.target.matches("input, select")) {
+  // A field of a dialog that has just been closed keeps the focus for a moment.
+  if (event.target.matches(":is(input, select):not(dialog *)")) {
     // A menu, a box or a slider may keep the focus unnoticed. It needs no letters or digits, so they pass.
     const passes = event.target.matches("select, [type=checkbox], [type=range]") && /^\w$/.test(key);
     if (passes || key === "escape") event.target.blur();

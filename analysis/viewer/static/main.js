@@ -16,7 +16,8 @@ const POLL_WHILE_PREDICTING_MS = 300;
 addEventListener("unhandledrejection", (event) => {
   if (!(event.reason instanceof UserError)) return;
   event.preventDefault();
-  showToast(event.reason.message, true);
+  const isKnown = event.reason instanceof Unanswered && $("#notice-offline, #notice-unsaved");
+  if (!isKnown) showToast(event.reason.message, true);
 });
 
 on("state", () => {
@@ -61,6 +62,7 @@ async function pollForChanges() {
 }
 
 function showOffline(error) {
+  versionShown = null; // Whatever could not be loaded meanwhile is loaded once the server answers again.
   if (!(error instanceof UserError)) reportError(error);
   // The notice of unsaved edits says the same, and more.
   else if (error instanceof Unanswered && !hasUnsaved()) showNotice("offline", error.message, { isError: true });

@@ -51,7 +51,7 @@ export function drawCaption(tile, object, sort, distance) {
     const name = isFittedOn(object.split) ? "fitted" : "pred.";
     const value = state.classes.includes(prediction) ? [classDot(prediction), prediction] : formatValue(prediction);
     const text = object.rejected ? "rejected" : value;
-    lines.push(line("prediction", name, text, confidence == null ? null : formatPercent(confidence)));
+    lines.push(line("prediction", name, text, confidence == null || object.rejected ? null : formatPercent(confidence)));
   }
   if (object.suggested != null) lines.push(line("suggested", "suggested", object.suggested));
   if (!UNSHOWN_SORTS.includes(sort) && object[sort] != null) lines.push(line("sorted", sort, null, formatIn(sort, object[sort])));
