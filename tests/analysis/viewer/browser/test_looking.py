@@ -11,6 +11,8 @@ from samples import clusters, flux, quick_fit, wcs_header
 
 import skyembed
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_large_view_zooms_shows_one_band_and_has_a_true_scale_bar(embed, page, view):
     Path("cubes").mkdir()

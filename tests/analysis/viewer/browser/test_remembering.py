@@ -4,10 +4,13 @@ import re
 
 import numpy as np
 import polars as pl
+import pytest
 from playwright.sync_api import expect
 from samples import clusters
 
 import skyembed
+
+pytestmark = pytest.mark.slow
 
 
 def test_reload_back_forward_and_a_bookmark_keep_the_list_and_the_place(page, view):
