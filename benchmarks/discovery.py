@@ -5,14 +5,12 @@
 DATA holds the sets that docs/benchmarks.md describes. With --work, stores are kept and reused.
 """
 
-import argparse
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from measuring import in_new_process, peak_gigabytes, seconds
+from measuring import in_new_process, peak_gigabytes, run_checks, seconds
 from publishing import embedded
 from search import write_store
 from sklearn.cluster import KMeans
@@ -138,21 +136,5 @@ def check_scale(data: Path, work: Path) -> bool:
     return results["cluster"][1] < MOST_GIGABYTES
 
 
-def main() -> None:
-    checks = {"cluster": check_clusters, "pick": check_picks, "scale": check_scale}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--work", type=Path)
-    parser.add_argument("--only", default=",".join(checks))
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        results = [
-            checks[name](options.data, options.work or Path(scratch)) for name in options.only.split(",")
-        ]
-    raise SystemExit(not all(results))
-
-
 if __name__ == "__main__":
-    main()
+    run_checks({"cluster": check_clusters, "pick": check_picks, "scale": check_scale}, __doc__)

@@ -5,7 +5,6 @@
 DATA holds the sets that docs/benchmarks.md describes. With --work, stores are kept and reused.
 """
 
-import argparse
 import shutil
 import tempfile
 from functools import partial
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from measuring import median_ratio, seconds
+from measuring import median_ratio, run_checks, seconds
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import StandardScaler
@@ -137,21 +136,5 @@ def check_audit(data: Path, work: Path) -> bool:
     return min(means) >= REQUIRED_FOUND
 
 
-def main() -> None:
-    checks = {"final": check_final, "votes": check_votes, "audit": check_audit}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--work", type=Path)
-    parser.add_argument("--only", default=",".join(checks))
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        results = [
-            checks[name](options.data, options.work or Path(scratch)) for name in options.only.split(",")
-        ]
-    raise SystemExit(not all(results))
-
-
 if __name__ == "__main__":
-    main()
+    run_checks({"final": check_final, "votes": check_votes, "audit": check_audit}, __doc__)

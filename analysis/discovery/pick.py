@@ -1,6 +1,6 @@
 """`pick`: choosing the objects that are most useful to label next.
 
-The method is uncertainty herding (Bae, Oliveira and Sutherland 2024). A labelled object *covers* another by
+The method is a form of uncertainty herding (arXiv:2412.20644). A labelled object *covers* another by
 their cosine similarity. Each pick is the object that adds most to the cover of all, doubtful ones above all.
 """
 
