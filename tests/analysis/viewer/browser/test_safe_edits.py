@@ -303,3 +303,22 @@ def test_removing_a_label_and_undoing_that_leaves_it_as_picked_or_as_fair_as_it_
         page.keyboard.press(key)
     wait_until_saved(page)
     assert picked_ids(locate_store()).to_list() == [picked]
+
+
+def test_no_key_lands_on_the_old_list_while_a_lasso_is_on_its_way(labels, page, view):
+    view("map=1")
+    expect(page.locator("#legend span")).to_have_count(2)
+    held = []
+    page.route("**/api/selections*", lambda route: held.append(route))
+    box = page.locator("#map canvas").bounding_box()
+    middle, top, bottom = box["width"] / 2, box["y"] + 40, box["y"] + box["height"]
+    page.mouse.move(2, top)
+    page.mouse.down()
+    for place in ((middle, top), (middle, bottom), (2, bottom)):
+        page.mouse.move(*place)
+    page.mouse.up()
+    page.keyboard.type("a1")
+    expect(page.locator("#toast")).to_contain_text("still loading")
+    page.unroute("**/api/selections*")
+    expect(page.locator("#scope")).to_have_text("Lasso")
+    assert labels() == "----"
