@@ -30,7 +30,7 @@ from store.head_folder.folder import find_head, store_of
 from store.messages.errors import UserError, check_choice, list_names
 from store.messages.log import log
 from store.messages.notebook import as_html
-from store.objects.labels import class_key, picked_ids
+from store.objects.labels import picked_ids, spelt_as_in
 from store.objects.table import find_columns, indices_of
 from store.operations.outputs import guard_output
 from store.options.types import Location
@@ -209,7 +209,7 @@ def _class_named(name: str | None, classes: list[str]) -> str:
     """Return the head's spelling of the class that is to be selected."""
     if name is None:
         raise UserError(f"Say which class to select, as in --positive {classes[0]}.")
-    name = {class_key(known): known for known in classes}.get(class_key(name), name)
+    name = spelt_as_in(classes, name)
     check_choice("--positive", name, classes)
     return name
 
@@ -226,8 +226,7 @@ def _held_out_in(root: UPath, head: Head, name: str) -> pl.DataFrame:
         if is_picked.any():
             raise UserError(
                 f"{name} was tested on {is_picked.sum():,} candidate(s) that have since been kept to "
-                "training. "
-                "Fit it again."
+                "training. Fit it again."
             )
     if untested := [known for known in head.card["classes"] if known not in held_out["label"]]:
         log.warning(

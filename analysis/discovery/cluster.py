@@ -11,6 +11,7 @@ from analysis.search.filters import searchable_rows
 from analysis.search.results import Output
 from analysis.search.space import SearchSpace
 from analysis.search.whitening import whitener
+from embedder.images.contact_sheet import MOST_TILES
 from embedder.notebook import with_pictures
 from store.disk.files import read_parquet, write_parquet
 from store.features.search_vector import unit_length
@@ -29,7 +30,6 @@ _FILE = "clusters.parquet"
 _SAMPLE_SIZE = 6000
 _VOTERS = 5
 _FEWEST_OBJECTS = 4
-_MOST_TILES = 400
 _MOST_TILES_PER_CLUSTER = 8
 _PICTURES_IN_A_NOTEBOOK = 36
 
@@ -127,8 +127,8 @@ def _clusters_of(space: SearchSpace, rows: np.ndarray, count: int | None) -> pl.
     whiten = whitener(sample)
     sample = np.unique(sample, axis=0)  # Copies count as one object, so that they are never parted.
     distinct = whiten(sample)
-    # Whitening brings out detail, but in vectors that are not adapted also noise, which the plain ones
-    # offset.
+    # Whitening brings out detail, but in vectors that are not adapted also noise.
+    # The plain vectors offset that.
     versions = [distinct] if space.is_adapted else [distinct, sample]
     if len(distinct) > max(count or 0, _FEWEST_OBJECTS - 1):
         of_distinct = np.unique(spectral_clusters(versions, count), return_inverse=True)[1]
@@ -157,7 +157,7 @@ def _clusters_of(space: SearchSpace, rows: np.ndarray, count: int | None) -> pl.
 def _draw(table: pl.DataFrame, output: Output) -> None:
     """Write a contact sheet with a row of typical members for each cluster."""
     clusters = table.partition_by("cluster")
-    per_cluster = min(_MOST_TILES_PER_CLUSTER, _MOST_TILES // len(clusters))
+    per_cluster = min(_MOST_TILES_PER_CLUSTER, MOST_TILES // len(clusters))
     captions: list[tuple[str | None, str]] = []
     for members in clusters:
         title = f"cluster {members['cluster'][0]}: {len(members):,} objects"

@@ -1,6 +1,5 @@
 """The building blocks of a report: sections, and the tables, figures and galleries in them."""
 
-import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,9 +11,10 @@ from PIL import Image
 from embedder.images.render import resize
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import map_pictures
+from store.disk.figures import data_url
 from store.disk.files import WRITTEN_BY
 
-__all__ = ["Gallery", "Plot", "Section", "Table", "data_url", "gallery"]
+__all__ = ["Gallery", "Plot", "Section", "Table", "gallery"]
 
 _GALLERY_SIDE = 192
 # A wider figure gets a row of the page to itself.
@@ -97,11 +97,6 @@ class Section:
     plots: Sequence[Plot] = ()
     gallery: Gallery = field(default_factory=list)
     commands: Sequence[str] = ()
-
-
-def data_url(content: bytes, format: str) -> str:
-    """Return a URL that contains a picture, so that the page needs no other file."""
-    return f"data:image/{format};base64,{base64.b64encode(content).decode()}"
 
 
 def gallery(dataset: Dataset | None, captions: Sequence[tuple[str, str]]) -> Gallery:

@@ -12,10 +12,11 @@ import matplotlib
 from upath import UPath
 
 from analysis.diagnostics.examined_head import ExaminedHead, features_to_show, heads_latest_first
-from analysis.reporting.blocks import Section, data_url
+from analysis.reporting.blocks import Section
 from analysis.reporting.contents import make_sections
 from heads.saved.provenance import command_line
 from heads.stats import plots
+from store.disk.figures import data_url
 from store.disk.files import write_bytes
 from store.disk.layout import as_path, locate_store
 from store.messages.errors import UserError, check_choice

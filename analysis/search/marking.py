@@ -156,7 +156,7 @@ def _combined(catalog: "Catalog", marks: pl.DataFrame, grades: pl.DataFrame) -> 
 def _refuse(catalog: "Catalog", words: pl.Series, unreadable: pl.Series) -> None:
     if unreadable.any():
         raise UserError(
-            f'{catalog.raw.where(unreadable)} has the mark "{words.filter(unreadable)[0]}". Write yes or '
-            "no, or "
-            f"leave it blank. A grade from 0 to {TOP_GRADE} goes in a column called grade."
+            f'{catalog.raw.where(unreadable)} has the mark "{words.filter(unreadable)[0]}". '
+            "Write yes or no, or leave it blank. "
+            f"A grade from 0 to {TOP_GRADE} goes in a column called grade."
         )

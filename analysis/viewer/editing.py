@@ -140,7 +140,7 @@ class Editor:
             self._remove_class(edit.old or "")
             return None
         if edit.old is None:
-            name = self._spelt(pl.Series([edit.new])).item()
+            name = _spelt(pl.Series([edit.new]), self.classes()).item()
             change_classes(self._root, self._list_name, lambda old: with_classes(old, [name]))
             return name
         if self._grader:
@@ -161,9 +161,11 @@ class Editor:
             if column == "mark":
                 applied, conflicts = self._objects.marks.change(changes, _mark_rows)
             else:
+                classes = self.classes()
                 if edit.key is not None:
-                    changes = changes.with_columns(pl.col("value", "expected").replace(self._present_names()))
-                changes = changes.with_columns(self._spelt(changes["value"]))
+                    present_names = self._present_names(classes)
+                    changes = changes.with_columns(pl.col("value", "expected").replace(present_names))
+                changes = changes.with_columns(_spelt(changes["value"], classes))
                 applied, conflicts = self._objects.labels.change(
                     changes, partial(self._label_rows, edit.undoes)
                 )
@@ -181,9 +183,8 @@ class Editor:
         counts = labels.counts()
         return [*(name for name in self.grade_names if name not in labels.renamed), *counts]
 
-    def _present_names(self) -> dict[str, str]:
+    def _present_names(self, classes: ClassList) -> dict[str, str]:
         """Return the name that each renamed class has now, unless its old name is a class again."""
-        classes = self.classes()
         renamed = self._objects.labels.renamed
         present = {}
         for old in renamed.keys() - classes:
@@ -192,9 +193,6 @@ class Editor:
                 name = name if name in classes else renamed.get(name, name)
             present[old] = name
         return present
-
-    def _spelt(self, names: pl.Series) -> pl.Series:
-        return unify_spelling(names, pl.Series(self.classes(), dtype=pl.String))
 
     def _remove_class(self, name: str) -> None:
         if name in self._names_in_use():
@@ -250,6 +248,10 @@ class Editor:
         origin = pl.coalesce("detail", pl.when("asked").then(pl.lit(ASKED)), pl.lit(_ORIGIN))
         rows = label_rows(changes.select("id", label="value", origin=origin), self._grader)
         return rows if undoes is None else rows.with_columns(undoes=pl.lit(undoes, pl.Int64))
+
+
+def _spelt(names: pl.Series, classes: ClassList) -> pl.Series:
+    return unify_spelling(names, pl.Series(classes, dtype=pl.String))
 
 
 def _mark_rows(changes: pl.DataFrame) -> pl.DataFrame:

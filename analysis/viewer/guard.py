@@ -11,8 +11,8 @@ __all__ = ["MOST_BYTES", "Guard"]
 
 MOST_BYTES = 64_000_000
 
-# A bookmark has the token of an earlier start. If this browser has been given the new one, it goes on with
-# that.
+# A bookmark has the token of an earlier start.
+# If this browser has been given the new one, it goes on with that.
 _REFUSAL_PAGE = """<!doctype html><meta charset="utf-8"><title>skyembed</title>
 <p>Open the whole address that `analyze serve` printed, with its token. Then your bookmarks work again.
 <script nonce="{nonce}">

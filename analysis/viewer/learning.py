@@ -124,8 +124,7 @@ class Learner:
         if fair["label"].is_unique().all():
             raise UserError(
                 "There is nothing to test a probe on, since a model picked nearly all of these objects. "
-                "Label "
-                "about a dozen proposals in their order, or a few objects of a shuffled list."
+                "Label about a dozen proposals in their order, or a few objects of a shuffled list."
             )
         if too_small:
             log.warning("Too few labels yet for %s, which the head leaves out.", list_names(too_small))
@@ -142,8 +141,8 @@ class Learner:
         accuracy = wilson_interval(is_right)
         return (
             f"Saved the head “{_REFIT_HEAD_NAME}”: {accuracy['value']:.0%} right, which is "
-            f"{is_right.sum():,} of "
-            f"{len(tested):,} test objects (95% interval: {accuracy['low']:.0%} to {accuracy['high']:.0%})."
+            f"{is_right.sum():,} of {len(tested):,} test objects "
+            f"(95% interval: {accuracy['low']:.0%} to {accuracy['high']:.0%})."
         )
 
     def audit_labels(self) -> str:

@@ -16,12 +16,14 @@ from store.options.types import Location
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["SIDE", "Tile", "check_sheet_size", "is_sheet", "write_sheet"]
+__all__ = ["MOST_TILES", "SIDE", "Tile", "check_sheet_size", "is_sheet", "write_sheet"]
 
 SIDE = 224
 """The side of one picture. This and the other lengths are in pixels of the sheet."""
 
-_MOST_TILES = 400
+MOST_TILES = 400
+"""The most pictures that one sheet holds."""
+
 _CAPTION_HEIGHT = 38
 _LINE_HEIGHT = 16
 _MOST_SUBTITLE_LINES = 2
@@ -78,8 +80,8 @@ def is_sheet(out: Location | None) -> bool:
 
 def check_sheet_size(tiles: int) -> None:
     """Refuse more pictures than one sheet can show."""
-    if tiles > _MOST_TILES:
-        raise UserError(f"A sheet holds {_MOST_TILES} pictures. Ask for fewer, or write a table.")
+    if tiles > MOST_TILES:
+        raise UserError(f"A sheet holds {MOST_TILES} pictures. Ask for fewer, or write a table.")
 
 
 def write_sheet(

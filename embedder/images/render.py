@@ -1,6 +1,5 @@
 """Rendering: turning pixels as they were read into the picture that a backbone sees."""
 
-import base64
 import hashlib
 import io
 
@@ -10,6 +9,7 @@ from PIL import Image
 
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels
 from embedder.images.stretch import STRETCHES, is_noise, signed_asinh
+from store.disk.figures import data_url
 from store.features.recipe import Rendering
 from store.features.thumbnails import THUMBNAIL_SIDE
 from store.messages.errors import list_names
@@ -142,7 +142,7 @@ def jpeg(pixels: np.ndarray) -> bytes:
 
 def jpeg_url(pixels: np.ndarray) -> str:
     """Return pixels as a data URL, for a page that must hold its own pictures."""
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg(pixels)).decode()}"
+    return data_url(jpeg(pixels), "jpeg")
 
 
 def pixel_hash(pixels: Pixels) -> int:

@@ -1,6 +1,5 @@
 """The plots with which a notebook displays a fit."""
 
-import base64
 import io
 from collections.abc import Iterator
 from html import escape
@@ -14,6 +13,7 @@ from heads.predictors.classifier import Classifier
 from heads.saved.head import Head, load_head
 from heads.saved.held_out import describe_held_out, held_out_once
 from heads.stats import plots
+from store.disk.figures import data_url
 from store.disk.layout import as_path
 from store.messages.errors import DamageError, UserError
 
@@ -57,5 +57,5 @@ def _figures(head: Head, held_out: pl.DataFrame) -> Iterator[Figure]:
 
 def _image_html(figure: Figure) -> str:
     figure.savefig(file := io.BytesIO(), format="png", dpi=_DPI)
-    content = base64.b64encode(file.getvalue()).decode()
-    return f'<img alt="" style="{_SIDE_BY_SIDE}" src="data:image/png;base64,{content}">'
+    url = data_url(file.getvalue(), "png")
+    return f'<img alt="" style="{_SIDE_BY_SIDE}" src="{url}">'

@@ -6,7 +6,7 @@ import numpy as np
 
 from heads.options import Prior
 from store.messages.errors import UserError, list_names
-from store.objects.labels import class_key
+from store.objects.labels import spelt_as_in
 
 __all__ = ["true_shares"]
 
@@ -21,11 +21,7 @@ def true_shares(prior: Prior, classes: Sequence[str], shares: Sequence[float]) -
     remainder in those proportions. A bare number is the share of the rarest class.
     """
     named = _parse_prior(prior, rarest=classes[int(np.argmin(shares))])
-    spelling = {class_key(name): name for name in classes}
-    named = {
-        name if name in classes else spelling.get(class_key(name), name): share
-        for name, share in named.items()
-    }
+    named = {spelt_as_in(classes, name): share for name, share in named.items()}
     given = np.array([named.get(name, 0) for name in classes])
     unnamed = np.array(shares) * (given == 0)
     remainder = 1 - given.sum()

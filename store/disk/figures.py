@@ -1,5 +1,6 @@
-"""Writing a matplotlib figure in the format that its file name asks for."""
+"""Writing a figure to a file, in the format that its name asks for, or into a page."""
 
+import base64
 import warnings
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
@@ -11,7 +12,7 @@ from store.options.types import Location
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["FIGURE_FORMATS", "PALETTE", "check_figure_path", "write_figure"]
+__all__ = ["FIGURE_FORMATS", "PALETTE", "check_figure_path", "data_url", "write_figure"]
 
 FIGURE_FORMATS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 
@@ -50,3 +51,8 @@ def write_figure(figure: "Figure", out: Location) -> None:
     with atomic_write(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(cast(BinaryIO, file), format=format, dpi="figure", **signature)
+
+
+def data_url(content: bytes, format: str) -> str:
+    """Return a URL that contains a picture, so that the page needs no other file."""
+    return f"data:image/{format};base64,{base64.b64encode(content).decode()}"

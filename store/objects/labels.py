@@ -6,6 +6,7 @@ that person's own opinion, which no head learns until `store consensus` has made
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -27,11 +28,13 @@ __all__ = [
     "formerly_picked_ids",
     "label_rows",
     "latest_entries",
+    "picked_among",
     "picked_ids",
     "read_grades",
     "read_label_log",
     "read_labels",
     "record_edit",
+    "spelt_as_in",
     "unbroken_entries",
     "unify_spelling",
     "with_labels",
@@ -158,7 +161,11 @@ def picked_ids(root: UPath, *, in_viewer: bool = True) -> pl.Series:
     with --train-only. An object stays picked if it is relabelled, but not if its label is removed or undone.
     Correcting a label in a model's list does not make an object picked, since it was in the sample before.
     """
-    entries = unbroken_entries(read_label_log(root, with_grades=True))
+    return picked_among(unbroken_entries(read_label_log(root, with_grades=True)), in_viewer=in_viewer)
+
+
+def picked_among(entries: pl.DataFrame, *, in_viewer: bool = True) -> pl.Series:
+    """Return `picked_ids` from the `unbroken_entries` of a log that has been read with its grades."""
     is_asked = pl.col("id").is_first_distinct() & (pl.col("origin") == ASKED) & in_viewer
     return entries.filter(is_asked | pl.col("origin").str.starts_with(TRAIN_ONLY))["id"].unique()
 
@@ -169,11 +176,10 @@ def formerly_picked_ids(root: UPath) -> pl.Series:
     was_unlabelled = pl.col("label").shift().over(_keys(entries)).is_null()
     is_picked = pl.col("origin").str.starts_with(TRAIN_ONLY) | (was_unlabelled & (pl.col("origin") == ASKED))
     ever_picked = entries.filter(is_picked, pl.col("undoes").is_null())["id"].unique()
-    return (
-        ever_picked.filter(~ever_picked.is_in(picked_ids(root).implode()))
-        if len(ever_picked)
-        else ever_picked
-    )
+    if ever_picked.is_empty():
+        return ever_picked
+    still_picked = picked_among(unbroken_entries(entries))
+    return ever_picked.filter(~ever_picked.is_in(still_picked.implode()))
 
 
 def with_labels(root: UPath, table: pl.DataFrame) -> pl.DataFrame:
@@ -274,6 +280,13 @@ def class_key(name: str) -> str:
     """Return a key that is equal for all the spellings of one class."""
     name = _WHOLE_NUMBER_WITH_POINT.sub(r"\1", _tidy(name))
     return name if _HUBBLE_TYPE.fullmatch(name) else name.casefold()
+
+
+def spelt_as_in(classes: Sequence[str], name: str) -> str:
+    """Return the one of the `classes` that `name` is a spelling of, or `name` itself if there is none."""
+    if name in classes:
+        return name
+    return {class_key(known): known for known in classes}.get(class_key(name), name)
 
 
 def class_keys(labels: pl.Series) -> pl.Series:

@@ -24,6 +24,7 @@ from store.objects.labels import (
     read_label_log,
     read_labels,
     record_edit,
+    spelt_as_in,
     unify_spelling,
     without_undone,
 )
@@ -160,8 +161,7 @@ def _grade_names(grades: pl.DataFrame, order: Sequence[str] | None) -> list[str]
             f"{first['grader']} gave {first['id']} the unknown grade {first['label']}. Add it to --order, or "
             "mend it with `store rename-class`."
         )
-    spelling = {class_key(name): name for name in names}
-    return [spelling.get(key, name) for key, name in zip(keys, order, strict=True)]
+    return [spelt_as_in(names, name) for name in order]
 
 
 def _consensus(counts: np.ndarray, names: list[str], *, ordered: bool) -> pl.DataFrame:
@@ -197,16 +197,14 @@ def _with_classes(
         pairs = [part.partition("=")[::2] for part in classes.split(",")]
     else:
         pairs = [(str(grade), name) for grade, name in classes.items()]
-    spelling = {class_key(name): name for name in names}
-    grades = [spelling.get(class_key(grade)) for grade, _ in pairs]
+    grades = [spelt_as_in(names, grade) for grade, _ in pairs]
     labels = unify_spelling(
         pl.Series([name for _, name in pairs], dtype=pl.String), read_labels(root)["label"]
     )
-    if None in grades or len(set(grades)) < max(len(grades), 1) or labels.has_nulls():
+    if set(grades) - set(names) or len(set(grades)) < max(len(grades), 1) or labels.has_nulls():
         raise UserError(
             "--classes gives grades their classes, each grade once, as in "
-            f"{names[0]}=lens,{names[-1]}=other. "
-            f"The grades are: {list_names(names, 40)}."
+            f"{names[0]}=lens,{names[-1]}=other. The grades are: {list_names(names, 40)}."
         )
     label = pl.col("label").replace_strict(grades, labels, default=None)
     return table.with_columns(label=label, grade="label")
@@ -218,9 +216,8 @@ def _warn_of_new_classes(root: UPath, table: pl.DataFrame) -> None:
     new = [name for name in class_counts(table["label"]) if name not in others]
     if others and new:
         log.warning(
-            "The grade(s) %s become classes beside %s, and a head would learn to tell them all apart. If "
-            "they "
-            "stand for those classes, repeat this with --classes, as in --classes %s=%s.",
+            "The grade(s) %s become classes beside %s, and a head would learn to tell them all apart. "
+            "If they stand for those classes, repeat this with --classes, as in --classes %s=%s.",
             list_names(new),
             list_names(others),
             new[0],

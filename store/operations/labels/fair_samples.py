@@ -7,7 +7,7 @@ from upath import UPath
 
 from store.head_folder.folder import head_names
 from store.messages.log import log
-from store.objects.labels import TRAIN_ONLY, picked_ids, read_label_log, unbroken_entries
+from store.objects.labels import TRAIN_ONLY, picked_among, picked_ids, read_label_log, unbroken_entries
 
 __all__ = ["warn_of_top_ranks", "with_origins"]
 
@@ -21,17 +21,18 @@ def with_origins(root: UPath, entries: pl.DataFrame, table_name: str, *, train_o
     origin = f"table:{table_name}"
     if not train_only:
         return entries.with_columns(origin=pl.lit(origin))
-    is_picked = entries["id"].is_in(picked_ids(root).implode())
     earlier = unbroken_entries(read_label_log(root, with_grades=True))
+    is_picked = entries["id"].is_in(picked_among(earlier).implode())
     # Two tables may have one name, so an edit is this table's only if the table has all of its objects too.
     is_own = ((pl.col("origin") == origin) & pl.col("id").is_in(entries["id"].implode())).all().over("edit")
     from_elsewhere = earlier.filter(pl.col("id").is_first_distinct() & ~is_own)["id"]
     keeps_sides = entries["id"].is_in(from_elsewhere.implode()) & ~is_picked
     if keeps_sides.any():
         log.warning(
-            "%s object(s) had a label or grade from elsewhere, so they stay in any test set that they are "
-            "in. If that "
-            "label was a candidate's too, undo its edit with `store history --undo`, and repeat this.",
+            "%s object(s) had a label or grade from elsewhere, "
+            "so they stay in any test set that they are in. "
+            "If that label was a candidate's too, undo its edit with `store history --undo`, "
+            "and repeat this.",
             f"{entries['id'].filter(keeps_sides).n_unique():,}",
         )
     return entries.with_columns(

@@ -26,7 +26,6 @@ const SLOW = "The viewer is slow to answer.";
 const queue = [];
 let sending = null;
 let problem = null;
-let patienceTimer = null;
 let wasRefused = false;
 
 // `saved(edit, reply)` and `refused(error)` are called when an edit leaves the queue.
@@ -72,7 +71,7 @@ function enqueue(edit) {
 async function sendAll() {
   while (queue.length) {
     const [edit] = queue;
-    patienceTimer = setTimeout(() => showProblem(problem ?? SLOW), PATIENCE_MS);
+    const patienceTimer = setTimeout(() => showProblem(problem ?? SLOW), PATIENCE_MS);
     const outcome = await sendUntilAnswered(edit).catch((error) => ({ error, changes: [], conflicts: [] }));
     clearTimeout(patienceTimer);
     problem = null;

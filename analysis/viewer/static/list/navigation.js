@@ -111,7 +111,7 @@ export const showNewList = (settings) => navigate({ ...pageSettings(), ...settin
 export const changeList = (changes) => navigate({ ...address, ...FROM_THE_TOP, ...changes }, true);
 
 // Ask the server for the present list again, and stay at the same object.
-export const reloadList = () => navigate(address, false);
+const reloadList = () => navigate(address, false);
 
 // Return the `from` of a search that starts now. After several searches, it is the list before the first.
 export const listBeforeSearch = () => (shown.scope ? address.from : settingsText(address));

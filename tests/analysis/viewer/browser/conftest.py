@@ -26,12 +26,13 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
-    """A small laptop's window. An uncaught error, or anything that its policy blocks, fails the test."""
+def page(browser, request):
+    """A small laptop's window. Any error in it fails the test, unless that is marked `failing_requests`."""
     errors = []
+    allowed = ("Failed to load resource",) if request.node.get_closest_marker("failing_requests") else ()
 
     def note(message):
-        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+        if message.type == "error" and not message.text.startswith(allowed):
             errors.append(message.text)
 
     # Without a GPU, drawing the animations would take most of the time.
@@ -59,12 +60,28 @@ def view(page):
 
 
 @pytest.fixture
+def draw_lasso(page):
+    """`draw_lasso()` drags the mouse around the left half of the map."""
+
+    def draw():
+        box = page.locator("#map canvas").bounding_box()
+        middle, top, bottom = box["width"] / 2, box["y"] + 40, box["y"] + box["height"]
+        page.mouse.move(2, top)
+        page.mouse.down()
+        for place in ((middle, top), (middle, bottom), (2, bottom)):
+            page.mouse.move(*place)
+        page.mouse.up()
+
+    return draw
+
+
+@pytest.fixture
 def serve_apart():
     """Start the installed command, and return its process and its address. It is killed at the end."""
     with ExitStack() as stack:
 
-        def start(port=0):
-            command = [script("analyze"), "serve", "--port", str(port)]
+        def start():
+            command = [script("analyze"), "serve", "--port", "0"]
             server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
             stack.callback(server.kill)
             return server, server.stdout.readline().split()[1]

@@ -13,6 +13,7 @@ import skyembed
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.failing_requests
 def test_reload_back_forward_and_a_bookmark_keep_the_list_and_the_place(page, view):
     clusters(n=np.arange(300))
     count, title = page.locator("#count"), page.locator("#panel h2")
@@ -46,7 +47,9 @@ def test_reload_back_forward_and_a_bookmark_keep_the_list_and_the_place(page, vi
     expect(count).to_have_text("90 objects")
 
 
-def test_a_cluster_colours_the_map_and_is_labelled_at_once_and_a_lasso_outlasts_the_server(page, view):
+def test_a_cluster_colours_the_map_and_is_labelled_at_once_and_a_lasso_outlasts_the_server(
+    page, view, draw_lasso
+):
     store = skyembed.open(clusters(sizes=(30, 20, 10), apart=12))
     view()
     page.click("#find-clusters")
@@ -66,13 +69,7 @@ def test_a_cluster_colours_the_map_and_is_labelled_at_once_and_a_lasso_outlasts_
     expect(page.locator("#outdated")).to_be_visible()
     page.select_option("#cluster", "")
     expect(page.locator("#count")).to_have_text("60 objects")
-    box = page.locator("#map canvas").bounding_box()
-    middle, top, bottom = box["width"] / 2, box["y"] + 40, box["y"] + box["height"]
-    page.mouse.move(2, top)
-    page.mouse.down()
-    for place in ((middle, top), (middle, bottom), (2, bottom)):
-        page.mouse.move(*place)
-    page.mouse.up()
+    draw_lasso()
     expect(page.locator("#scope")).to_have_text("Lasso")
     lassoed = page.locator(".tile .id").all_inner_texts()
     assert 0 < len(lassoed) < 60
@@ -81,6 +78,7 @@ def test_a_cluster_colours_the_map_and_is_labelled_at_once_and_a_lasso_outlasts_
     expect(page.locator("#map")).to_be_visible()
 
 
+@pytest.mark.failing_requests
 def test_refused_sql_is_marked_and_a_download_has_what_is_shown_or_says_why_not(page, view):
     clusters(n=np.arange(300))
     viewer = view("where=n<150")

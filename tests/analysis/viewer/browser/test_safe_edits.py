@@ -34,6 +34,7 @@ def wait_until_saved(page):
     expect(page.locator("#saving")).to_have_text("All saved")
 
 
+@pytest.mark.failing_requests
 def test_edits_outlast_a_stopped_server_and_reach_the_next_one(labels, page, view):
     viewer = view(IN_ORDER)
     viewer.close()
@@ -57,6 +58,7 @@ def test_edits_outlast_a_stopped_server_and_reach_the_next_one(labels, page, vie
     assert len(skyembed.open().history()) == 1 + 4  # Though two tabs sent them.
 
 
+@pytest.mark.failing_requests
 def test_edits_outlast_their_tab_and_never_reach_another_store(labels, page, view):
     viewer = view(IN_ORDER)
     viewer.close()
@@ -115,6 +117,7 @@ def dropping_proxy(port):
         proxy.shutdown()
 
 
+@pytest.mark.failing_requests
 def test_an_edit_whose_reply_a_proxy_drops_is_made_once_and_can_be_undone(labels, page):
     with skyembed.serve(port=0) as viewer, dropping_proxy(viewer.port) as (port, is_dropping):
         page.goto(f"http://127.0.0.1:{port}/?{urlsplit(viewer.url).query}#{IN_ORDER}")
@@ -145,6 +148,7 @@ def test_a_whole_list_spares_the_labels_given_since_and_shows_the_conflict(label
     assert labels() == "aaaa"
 
 
+@pytest.mark.failing_requests
 def test_one_key_spares_a_label_that_the_page_has_not_seen_and_so_does_its_undo(labels, page, view):
     view(IN_ORDER)
     page.route("**/api/state*", lambda route: route.abort())  # So the page hears of no change.
@@ -156,6 +160,7 @@ def test_one_key_spares_a_label_that_the_page_has_not_seen_and_so_does_its_undo(
     assert labels() == "b---"
 
 
+@pytest.mark.failing_requests
 def test_classes_keep_their_keys_through_a_restart_a_renaming_and_a_removal(labels, page, view):
     buttons = page.locator("#classes button")
     view(IN_ORDER)
@@ -256,6 +261,7 @@ def test_a_key_never_stays_on_an_object_that_is_outside_the_list(labels, page, v
     assert labels() in ("aba-", "ab-a")
 
 
+@pytest.mark.failing_requests
 def test_a_whole_list_and_an_undo_whose_edit_was_saved_unheard_reach_the_next_server(labels, page, view):
     viewer = view(UNLABELLED)
     page.route("**/api/edits/*", lambda route: (route.fetch(), route.abort()), times=1)
@@ -305,18 +311,12 @@ def test_removing_a_label_and_undoing_that_leaves_it_as_picked_or_as_fair_as_it_
     assert picked_ids(locate_store()).to_list() == [picked]
 
 
-def test_no_key_lands_on_the_old_list_while_a_lasso_is_on_its_way(labels, page, view):
+def test_no_key_lands_on_the_old_list_while_a_lasso_is_on_its_way(labels, page, view, draw_lasso):
     view("map=1")
     expect(page.locator("#legend span")).to_have_count(2)
     held = []
     page.route("**/api/selections*", lambda route: held.append(route))
-    box = page.locator("#map canvas").bounding_box()
-    middle, top, bottom = box["width"] / 2, box["y"] + 40, box["y"] + box["height"]
-    page.mouse.move(2, top)
-    page.mouse.down()
-    for place in ((middle, top), (middle, bottom), (2, bottom)):
-        page.mouse.move(*place)
-    page.mouse.up()
+    draw_lasso()
     page.keyboard.type("a1")
     expect(page.locator("#toast")).to_contain_text("still loading")
     page.unroute("**/api/selections*")

@@ -32,6 +32,7 @@ def search(page, text, count):
 
 
 @pytest.mark.slow
+@pytest.mark.failing_requests
 def test_from_no_labels_to_a_classifier_and_a_ranking_which_outlive_the_server(
     embed, shapes, page, serve_apart
 ):
