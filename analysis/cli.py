@@ -8,6 +8,7 @@ from analysis.commands import (
     pick,
     rank,
     report,
+    send,
     serve,
     similar,
     stress,
@@ -28,4 +29,5 @@ app = App(
     explain,
     report,
     serve,
+    send,
 )

@@ -11,7 +11,7 @@ from cluster.actor_slots import ActorSlot, TaskAttempt
 from cluster.nodes import Node
 from cluster.shipping import with_our_packages
 from cluster.workers import Workers
-from store.messages.errors import DamageError, UserError, first_line, is_disk_full
+from store.messages.errors import DamageError, OutageError, UserError, first_line, is_disk_full
 from store.messages.log import log
 
 __all__ = ["TASKS_PER_WORKER", "ActorPool"]
@@ -198,6 +198,6 @@ def _describe_failure(error: Exception) -> str:
     if not isinstance(error, ray.exceptions.RayTaskError):
         return "ran out of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else "died"
     cause = error.cause
-    if isinstance(cause, UserError | DamageError) or is_disk_full(cause):
+    if isinstance(cause, UserError | DamageError | OutageError) or is_disk_full(cause):
         raise cause from error
     return f"failed ({type(cause).__name__}: {first_line(cause)})"

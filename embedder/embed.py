@@ -67,14 +67,16 @@ def embed(
     Parameters
     ----------
     dataset : str or path or array or list, optional
-        The images: a folder, file, glob or pattern, a name that ``embed datasets`` lists, or images in
-        memory. By default it is the dataset that the store was made from.
+        The images: a folder, file, glob or pattern, a name that ``embed datasets`` lists, a cutout service
+        such as "legacy:ls-dr10", or images in memory.
+        By default it is the dataset that the store was made from.
     backbone : str or path or torch.nn.Module, optional
         The network: a name that ``embed backbones`` lists, any timm name, a folder of weights, a fine-tuned
         head, or your own module. The default is 'dinov2', which is DINOv2 ViT-B/14.
     store : str or path, optional
         The store, which is created if need be. By default it is the one in ``SKYEMBED_STORE``, or else
-        ``DATASET.store``. Without a `dataset`, it is the only ``*.store`` in the working folder.
+        ``DATASET.store``, which for a service is named after the catalogue.
+        Without a `dataset`, it is the only ``*.store`` in the working folder.
     name : str, optional
         The name of the feature set. By default the set that already has this recipe is updated, or a new one
         is named after the backbone.

@@ -50,8 +50,9 @@ def preview(
     Parameters
     ----------
     dataset : str or path or array or list
-        A folder, file, glob or pattern, on this machine or at ``s3://``; the name of a known dataset, such as
-        "demo"; or images in memory, as an array or as a list of arrays or Pillow images.
+        A folder, file, glob or pattern, on this machine or at ``s3://`` or ``hf://``; the name of a known
+        dataset or a cutout service, such as "demo" or "ps1";
+        or images in memory, as an array or as a list of arrays or Pillow images.
     out : str or path, default 'preview.png'
         The contact sheet to write: a .png, .jpg, .pdf or .svg file.
     sample : int, default 24

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from analysis.discovery.pick import pick
     from analysis.duplicates.pairs import duplicates
     from analysis.reporting.report import report
+    from analysis.samp.sending import send
     from analysis.search.novelty import novelty
     from analysis.search.rank import rank
     from analysis.search.similar import similar
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from embedder.embed import embed
     from embedder.notebook import show
     from embedder.preview import preview
+    from embedder.sources.services.plugged_in import register_source
     from heads.audit import audit
     from heads.auto import auto
     from heads.bundle import bundle
@@ -58,8 +60,10 @@ __all__ = [
     "predict",
     "preview",
     "rank",
+    "register_source",
     "report",
     "selection",
+    "send",
     "serve",
     "show",
     "similar",
@@ -89,8 +93,10 @@ _HOMES = {
     "predict": "heads.predict",
     "preview": "embedder.preview",
     "rank": "analysis.search.rank",
+    "register_source": "embedder.sources.services.plugged_in",
     "report": "analysis.reporting.report",
     "selection": "heads.selection",
+    "send": "analysis.samp.sending",
     "serve": "analysis.viewer.serving",
     "show": "embedder.notebook",
     "similar": "analysis.search.similar",

@@ -32,6 +32,8 @@ if XDIST_WORKER and hasattr(os, "sched_setaffinity"):
 
 # Whatever a test does with an s3:// URL, it stays on this machine.
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_ENDPOINT_URL="http://127.0.0.1:9")
+# No viewer joins the SAMP hub of whoever runs the tests.
+os.environ["SAMP_HUB"] = "std-lockurl:file:///no/hub"
 
 DATA = Path(os.environ.get("SKYEMBED_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -213,3 +215,26 @@ def bucket(s3_server, monkeypatch):
     s3fs.S3FileSystem.clear_instance_cache()
     s3fs.S3FileSystem().mkdir(name := uuid.uuid4().hex)
     return f"s3://{name}"
+
+
+@pytest.fixture
+def sky(monkeypatch, tmp_path):
+    """Return a mock of all the cutout services. The test has its own cache, and backs off only briefly."""
+    from mock_services import MockSky
+
+    from embedder.sources.services import client
+
+    monkeypatch.setenv("SKYEMBED_CACHE", str(tmp_path / ".cache"))
+    monkeypatch.setattr(client, "FIRST_BACKOFF_SECONDS", 0.002)
+    with MockSky() as server:
+        yield server
+
+
+@pytest.fixture
+def topcat(monkeypatch, tmp_path):
+    """Return a stand-in for TOPCAT, on a SAMP hub on loopback."""
+    from mock_samp import running_topcat
+
+    monkeypatch.setenv("SAMP_HUB", f"std-lockurl:{(tmp_path / 'hub.lock').as_uri()}")
+    with running_topcat() as program:
+        yield program

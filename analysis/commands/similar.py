@@ -27,7 +27,10 @@ def command(
     json: JsonFlag = False,
     id: Annotated[list[str] | None, _example_option(help="An object of the store.")] = None,
     coord: Annotated[
-        list[str] | None, _example_option(help="The object at RA,DEC, in degrees or sexagesimal.")
+        list[str] | None,
+        _example_option(
+            help="The object at RA,DEC, in degrees or sexagesimal. A service's store fetches one that it lacks."
+        ),
     ] = None,
     image: Annotated[list[str] | None, _example_option(help="A picture or FITS file.")] = None,
     not_id: Annotated[list[str] | None, _example_option(help="A counter-example, by id.")] = None,

@@ -15,7 +15,14 @@ from store.options.lengths import parse_angle
 if TYPE_CHECKING:
     from astropy.coordinates import SkyCoord
 
-__all__ = ["ARCSEC_PER_DEGREE", "Coordinates", "nearest_object", "rows_at", "sky_position"]
+__all__ = [
+    "ARCSEC_PER_DEGREE",
+    "Coordinates",
+    "nearest_object",
+    "rows_at",
+    "split_by_presence",
+    "sky_position",
+]
 
 Position: TypeAlias = str | Sequence[float | str]
 """RA and Dec, in degrees or sexagesimal, as text such as "150.25,-2.5" or as a pair."""
@@ -39,8 +46,28 @@ def rows_at(objects: pl.DataFrame, coords: Coordinates, match: str | float) -> l
     return [_row_at(objects, position, parse_angle(match)) for position in _as_positions(coords)]
 
 
+def split_by_presence(
+    objects: pl.DataFrame, coords: Coordinates, match: str | float
+) -> tuple[list[Position], list[tuple[float, float]]]:
+    """Return the positions within the angle `match` of an object, and the RA and Dec of the others in degrees."""
+    present = []
+    absent = []
+    for position in _as_positions(coords):
+        _, separation = nearest_object(objects, sky_position(position))
+        if separation <= parse_angle(match):
+            present.append(position)
+        else:
+            absent.append(_in_degrees(position))
+    return present, absent
+
+
 def sky_position(position: Position) -> np.ndarray:
     """Return the unit vector that points to a position on the sky."""
+    ra, dec = _in_degrees(position)
+    return sky_vectors(np.array([ra]), np.array([dec]))
+
+
+def _in_degrees(position: Position) -> tuple[float, float]:
     from store.objects.catalogs.catalog import read_catalog
     from store.objects.catalogs.columns import ColumnNames
 
@@ -60,7 +87,7 @@ def sky_position(position: Position) -> np.ndarray:
         raise unreadable from error
     if len(table.drop_nulls()) != 1:
         raise unreadable
-    return sky_vectors(table["ra"].to_numpy(), table["dec"].to_numpy())
+    return table["ra"].item(), table["dec"].item()
 
 
 def _without_j_name(text: str) -> str:

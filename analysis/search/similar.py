@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from analysis.search.examples import Examples, Ids, Images, example_rows, load_examples
+from analysis.search.examples import Examples, Ids, Images, example_rows, fetch_absent, load_examples
 from analysis.search.filters import where_mask
 from analysis.search.positions import Coordinates
 from analysis.search.results import Output, caption
@@ -61,6 +61,7 @@ def similar(
         Examples, as pictures, FITS files or arrays. They are embedded with the store's recipe.
     coord : str or (float, float) or list of them or astropy.coordinates.SkyCoord, optional
         Examples, as the objects nearest to these positions. Give RA and Dec, in degrees or sexagesimal.
+        If the store was made from a cutout service and has no object there, that cutout is fetched.
     not_id : str or int or list of them, optional
         Counter-examples, given like `id`.
     not_image : str or path or numpy.ndarray or list of them, optional
@@ -117,13 +118,17 @@ def similar(
     objects = output.read_objects()
     mask = None if where is None else where_mask(space.features, where)
 
+    coord, fetched = fetch_absent(space, objects, coord, match)
+    not_coord, not_fetched = fetch_absent(space, objects, not_coord, match)
     positive_rows = example_rows(objects, id, coord, match)
     negative_rows = example_rows(objects, not_id, not_coord, match)
     if in_both := np.intersect1d(positive_rows, negative_rows).tolist():
         raise UserError(f"{objects['id'][in_both[0]]} is both an example and a counter-example. Keep one.")
     options = source_options(bands=bands, hdu=hdu)
-    examples = load_examples(space, objects, positive_rows, image, backbone, device, options)
-    counter_examples = load_examples(space, objects, negative_rows, not_image, backbone, device, options)
+    examples = load_examples(space, objects, positive_rows, image, backbone, device, options, fetched)
+    counter_examples = load_examples(
+        space, objects, negative_rows, not_image, backbone, device, options, not_fetched
+    )
     query = _query_vector(examples, counter_examples)
 
     excluded = np.concatenate([positive_rows, negative_rows])

@@ -13,6 +13,7 @@ from analysis.viewer.editing import Editor
 from analysis.viewer.learning import Learner
 from analysis.viewer.objects import Objects
 from analysis.viewer.pictures import Pictures
+from analysis.viewer.samp_link import SampLink
 from analysis.viewer.searches import Searcher
 from analysis.viewer.selections import Selections
 from analysis.viewer.tasks import Tasks
@@ -24,6 +25,7 @@ from store.disk.column_forms import Descriptions, Provenance
 from store.disk.figures import PALETTE
 from store.disk.layout import read_manifest
 from store.disk.meanings import meaning
+from store.disk.tables import tidy_positions
 from store.features.measured_objects import MeasuredObjects
 from store.features.stored import FeatureSet
 from store.messages.errors import UserError
@@ -67,6 +69,7 @@ class Explorer:
         self._catalog = MeasuredObjects(root, features.name).descriptions()
         self.views = Views(self.objects)
         self.selections = Selections(root)
+        self.samp = SampLink(root, self.objects, self.selections)
         self.editor = Editor(root, self.objects, self.views, grader)
         self.pictures = Pictures(features, self.objects)
         self.tasks = Tasks()
@@ -123,6 +126,7 @@ class Explorer:
             ],
             "units": {name: entry["unit"] for name, entry in self._catalog.items() if "unit" in entry},
             "tasks": tasks,
+            "samp": self.samp.state(),
             "palette": PALETTE,
         }
 
@@ -192,6 +196,10 @@ class Explorer:
         values = [record.get(column) for record in self.objects.records(rows, ["id", column])]
         inside = np.isin(rows, self.views[view_key].rows, kind="table")
         return {"values": values, "inside": inside.astype(int).tolist()}
+
+    def table_of(self, view_key: str) -> pl.DataFrame:
+        """Return all columns of a view's objects, for a download or for another program."""
+        return tidy_positions(self.objects.table(self.views[view_key].rows), also=["label", "mark"])
 
     def describe_download(self) -> tuple[Descriptions, Provenance]:
         """Return the descriptions of all the viewer's columns, and where they come from."""

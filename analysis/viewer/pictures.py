@@ -16,7 +16,7 @@ from embedder.sources.dataset import Dataset
 from embedder.sources.pictures import Picture
 from embedder.sources.stored import stored_dataset
 from store.features.stored import FeatureSet
-from store.messages.errors import RELOCATE_ADVICE, UserError
+from store.messages.errors import RELOCATE_ADVICE, OutageError, UserError
 from store.objects.table import indices_of
 
 __all__ = ["Pictures", "placeholder"]
@@ -51,6 +51,8 @@ class Pictures:
             raise BadImage(f"The image is no longer in the dataset. {RELOCATE_ADVICE}")
         try:
             return draw(dataset.picture(locations.row(int(index_by_row[row]), named=True)), row)
+        except OutageError as error:
+            raise BadImage("No picture: it is not in the cache, and its service does not answer.") from error
         except BadImage as error:
             raise BadImage(f"No picture: {error}.") from error
 

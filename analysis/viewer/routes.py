@@ -27,7 +27,7 @@ from analysis.viewer.views import ExpiredView, Query
 from embedder.images.pixels import BadImage
 from embedder.images.render import jpeg, resize
 from embedder.sources.pictures import Picture
-from store.disk.tables import tidy_positions, write_table
+from store.disk.tables import write_table
 from store.head_folder.folder import head_path
 from store.messages.errors import DamageError, UserError, check_choice
 from store.objects.kept_pictures import keeps_pictures
@@ -87,10 +87,14 @@ def _add_list_routes(api: APIRouter, explorer: Explorer) -> None:
 
     @api.get("/views/{key}/catalogue")
     def catalogue(key: str, format: Literal["csv", "fits", "parquet", "ecsv", "vot"] = "csv") -> Response:
-        table = tidy_positions(explorer.objects.table(explorer.views[key].rows), also=["label", "mark"])
+        table = explorer.table_of(key)
         path = Path(tempfile.mkdtemp(), f"selection.{format}")
         write_table(table, path, *explorer.describe_download())
         return FileResponse(path, filename=path.name, background=BackgroundTask(shutil.rmtree, path.parent))
+
+    @api.post("/views/{key}/send")
+    def send(key: str) -> dict[str, Any]:
+        return {"programs": explorer.samp.send(explorer.table_of(key), explorer.describe_download())}
 
     @api.get("/search")
     def search(text: Annotated[str, QueryParameter(min_length=1, max_length=4096)]) -> dict[str, Any]:

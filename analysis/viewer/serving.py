@@ -61,6 +61,8 @@ class Viewer:
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
+        self._samp = explorer.samp
+        self._samp.start()
 
     def wait(self) -> None:
         """Block until the viewer is closed. A script needs this, since the viewer stops when Python exits.
@@ -93,6 +95,7 @@ class Viewer:
         >>> viewer.close()
         """
         self._server.should_exit = True
+        self._samp.close()
         self._thread.join()
 
     def __enter__(self) -> Self:

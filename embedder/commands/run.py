@@ -136,4 +136,16 @@ def _print_estimate(objects: int, estimate: dict[str, Any]) -> None:
         speed = "{rate:,.1f} images/s with {workers} worker(s) on {device} in {precision}".format(**estimate)
         print(f"Time: about {timedelta(seconds=round(estimate['seconds']))}, at {speed}")
         print("Trial: {tried:,} images, of which {failed:,} failed".format(**estimate))
-    print("Nothing was written.")
+    if fetching := estimate.get("fetching"):
+        print(
+            "To fetch: {cutouts:,} cutouts in {requests:,} requests, about {hours:,.2f} hours on {connections} "
+            "connection(s)".format(**fetching)
+        )
+        print(f"Cache: about {decimal(fetching['cache_bytes'])} more")
+        if fetching["advice"]:
+            print(fetching["advice"])
+    print(
+        "Nothing was written, but for the trial's cutouts in the cache."
+        if fetching
+        else "Nothing was written."
+    )

@@ -1,5 +1,6 @@
 """Reading picture files: JPEG, PNG, TIFF, WebP and the like."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import BinaryIO
@@ -34,15 +35,18 @@ _MOST_ROWS_SAMPLED = 512
 _FIRST_FRAME = "Some files hold several pictures, of which only the first is used."
 
 
-def read_picture(path: str, side: int | None = None, bands: Sequence[str] = ()) -> Pixels:
+def read_picture(file: str | bytes, side: int | None = None, bands: Sequence[str] = ()) -> Pixels:
     """Return the central square of a picture file, with its EXIF rotation applied and transparency black.
 
-    The square has `side` pixels, or is the largest that fits. `bands` is the value of `--bands`, which
-    applies to a TIFF whose pages or samples are bands.
+    `file` is a path, or the content of a file. The square has `side` pixels, or is the largest that fits.
+    `bands` is the value of `--bands`, which applies to a TIFF whose pages or samples are bands.
     """
-    # Given a name and not an open file, Pillow scrambles an uncompressed TIFF that is stored on its side.
-    with open(path, "rb") as file:
-        decoded = _decode(file, may_be_tiff=path.lower().endswith((".tif", ".tiff")))
+    if isinstance(file, bytes):
+        decoded = _decode(io.BytesIO(file), may_be_tiff=file.startswith((b"II", b"MM")))
+    else:
+        # Given a name and not an open file, Pillow scrambles an uncompressed TIFF that is stored on its side.
+        with open(file, "rb") as opened:
+            decoded = _decode(opened, may_be_tiff=file.lower().endswith((".tif", ".tiff")))
     if decoded.holds_bands:
         values, names = choose_channels(centre_square(decoded.values, side), bands)
         return Pixels(

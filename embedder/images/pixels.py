@@ -70,6 +70,8 @@ class Pixels:
         then a guess, and the channels run from red to blue in either case.
     is_corrected : bool
         Whether version 1 of the rendering may have read these pixels differently.
+    bands_vary : bool
+        Whether the bands are whichever a service had for this position. They must then be the recipe's.
     doubts : tuple of str
         What had to be guessed or could not be done, in sentences for the user.
     """
@@ -86,6 +88,7 @@ class Pixels:
     jansky: float | None = None
     is_deep_picture: bool = False
     is_corrected: bool = False
+    bands_vary: bool = False
     doubts: tuple[str, ...] = ()
 
     def with_deep_pictures_as(self, kind: str | None) -> "Pixels":

@@ -1,5 +1,6 @@
 """From objects to their vectors, with decoding running ahead of the network."""
 
+import threading
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +18,7 @@ from embedder.inference.hardware import Hardware
 from embedder.inference.views import by_view
 from embedder.models.network import Network
 from embedder.sources.base import Reader
+from embedder.sources.waiting import stop_pauses_at
 from store.features.measuring import MEASURED, dtype_of
 from store.features.spec import FeatureSpec, split_columns
 
@@ -98,11 +100,13 @@ class Pipeline:
             job.network, job.hardware, cores, pictures * job.expected_pictures, pictures * job.max_batch_size
         )
         threads = max(cores, _REMOTE_READ_THREADS) if job.reader.is_remote else cores
-        self._decoders = ThreadPoolExecutor(threads)
+        self._closing = threading.Event()
+        self._decoders = ThreadPoolExecutor(threads, initializer=stop_pauses_at, initargs=(self._closing,))
         self._prefetch = max(self._engine.batch_size * self._engine.lanes, threads)
 
     def close(self) -> None:
         """Cancel unfinished work, and stop the threads."""
+        self._closing.set()
         self._decoders.shutdown(cancel_futures=True)
         self._engine.close()
 

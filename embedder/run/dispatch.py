@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 from upath import UPath
@@ -16,6 +17,8 @@ from embedder.inference.pipeline import EmbeddingJob
 from embedder.run.resume import ShardTask
 from embedder.run.worker import ShardReport, ShardWorker
 from embedder.sources.base import PROBLEM, Reader, Source
+from embedder.sources.cache import cache_identity_file
+from embedder.sources.services.reader import ServiceReader
 from store.disk.activity import report_progress
 from store.features.shards import Shard
 from store.features.stored import FeatureSet
@@ -26,11 +29,18 @@ __all__ = ["embed_shards", "require_images", "verified_records"]
 
 # The most files that each node is asked to look for.
 _SAMPLED_FILES = 8
+_SHARED_CACHE_ADVICE = (
+    "Set SKYEMBED_CACHE to a folder that all nodes share. It holds the cutouts, and keeps the workers within "
+    "the service's limit."
+)
 
 
 def require_images(cluster: Cluster | None, source: Source) -> None:
     """Refuse a cluster with a node that does not see a sample of the dataset's files."""
     if cluster is None or source.path is None:
+        return
+    if isinstance(source.reader, ServiceReader):
+        cluster.require({"the cache": partial(_cache_identity, cache_identity_file())}, _SHARED_CACHE_ADVICE)
         return
     listing = source.locations
     if PROBLEM in listing:
@@ -38,6 +48,10 @@ def require_images(cluster: Cluster | None, source: Source) -> None:
     sample = listing.gather_every(len(listing) // _SAMPLED_FILES + 1)
     probe = partial(_total_size, source.reader, sample)
     cluster.require({f"a sample of {source.path}": probe}, SHARED_STORAGE_ADVICE)
+
+
+def _cache_identity(file: Path) -> str:
+    return f"cache {file.read_text()}" if file.exists() else "missing"
 
 
 def _total_size(reader: Reader, sample: pl.DataFrame) -> str:

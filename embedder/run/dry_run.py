@@ -11,6 +11,8 @@ from embedder.run.estimate import estimate_cost
 from embedder.run.result import EmbedResult
 from embedder.run.settings import RunSettings
 from embedder.sources.base import Source
+from embedder.sources.services.estimate import estimate_fetching
+from embedder.sources.services.reader import ServiceReader
 from store.features.stored import FeatureSet, feature_names
 from store.objects.labels import read_labels
 from store.objects.table import read_objects
@@ -31,10 +33,20 @@ def dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings:
     if settings.labelled_only:
         pending = pending.filter(pl.col("id").is_in(_labelled_ids(root, source).implode()))
     indices = pending["_index"].head(math.ceil(len(pending) / settings.part.count))
-    estimate = estimate_cost(job, source.locations[indices], len(source.objects), settings.workers)
+    locations = source.locations[indices]
+    fetching = None
+    trial = locations
+    if isinstance(source.reader, ServiceReader):  # The backbone is timed on cutouts that are cached.
+        fetching, trial = estimate_fetching(source.reader, locations)
+    estimate = estimate_cost(job, len(locations), trial, len(source.objects), settings.workers)
     if job.spec.adaptation and must_learn(root, name, job.spec) and estimate["rate"]:
         sampled = min(job.spec.adaptation.sample, len(source.objects))
         estimate["seconds"] = round(estimate["seconds"] + sampled / estimate["rate"], 1)
+    if fetching:  # Fetching and embedding overlap, so the slower sets the time.
+        estimate |= {
+            "fetching": fetching,
+            "seconds": max(estimate["seconds"], round(3600 * fetching["hours"], 1)),
+        }
     return EmbedResult(
         store=str(root),
         features=name,

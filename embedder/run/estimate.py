@@ -34,21 +34,23 @@ _TABLE_BYTES = 40
 _CHECKSUM_BYTES = 4
 
 
-def estimate_cost(job: EmbeddingJob, where: pl.DataFrame, objects: int, workers: Workers) -> dict[str, Any]:
-    """Return the disk space and time that embedding the rows of the listing `where` would take.
+def estimate_cost(
+    job: EmbeddingJob, count: int, where: pl.DataFrame, objects: int, workers: Workers
+) -> dict[str, Any]:
+    """Return the disk space and time that embedding `count` objects like those of the listing `where` would take.
 
     `objects` is the size of the whole store, which decides the size of its shards.
     """
     widths = job.spec.arrays
     vector_bytes = _COMPRESSED_FRACTION * sum(dtype_of(name).itemsize * widths[name] for name in widths)
     bytes_per_object = vector_bytes + _CHECKSUM_BYTES * len(widths) + _TABLE_BYTES
-    shards = math.ceil(len(where) / shard_rows_for(objects))
+    shards = math.ceil(count / shard_rows_for(objects))
     rate, tried, failed = _measure_rate(job, where, workers) if len(where) else (0.0, 0, 0)
     return {
-        "to_embed": len(where),
-        "bytes": round(bytes_per_object * len(where)),
+        "to_embed": count,
+        "bytes": round(bytes_per_object * count),
         "files": shards * (len(widths) + 1),  # A shard has a file for each column, and its record.
-        "seconds": round(len(where) / rate, 1) if rate else 0,
+        "seconds": round(count / rate, 1) if rate else 0,
         "rate": round(rate, 2),
         "workers": workers.count,
         "device": job.hardware.device,

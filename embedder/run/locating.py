@@ -27,7 +27,9 @@ def locate_store_and_dataset(
     if dataset is None:
         root = _existing_store(store)
     else:
-        root = as_path(store or os.environ.get("SKYEMBED_STORE") or f"{dataset_name(path)}.store")
+        root = as_path(
+            store or os.environ.get("SKYEMBED_STORE") or f"{dataset_name(path, options['catalog'])}.store"
+        )
     saved = saved_source(root)
     if saved is None:
         return root, dataset, options

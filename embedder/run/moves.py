@@ -64,6 +64,8 @@ def _likeliest_moves(
         at_new_place.join(vanished, on="stem", how="semi", maintain_order="left"),
         arrived.join(vanished, on="size", how="semi", maintain_order="left"),
         at_new_place if len(vanished) else at_new_place.clear(),
+        # A file of many images may have been written again with its rows in another order.
+        arrived if "index" in location else arrived.clear(),
     ]
     candidates = pl.concat(likeliest_first).unique("listed", keep="first", maintain_order=True)
     return candidates.head(max(_FILES_ALWAYS_READ, 2 * len(departed)))

@@ -37,7 +37,9 @@ class EmbedResult:
     estimate : dict or None
         For a dry run, what the real run would cost: the objects `to_embed`, the `bytes` and `files` on disk,
         the `seconds`, and the `rate` in images per second with these `workers`, `device` and `precision`.
-        `tried` and `failed` count the images of the trial that measured the rate.
+        `tried` and `failed` count the images of the trial that measured the rate. For a cutout service,
+        `fetching` has the `cutouts` that the cache lacks, their `requests` over so many `connections`, the
+        `hours` and `cache_bytes` that those take, and any `advice` to download tiles.
     adaptation : dict or None
         For a call that adapts, how many `objects` the adaptation was learned from, their `typical_size` as a
         fraction of the width if they are posed, and the `digest` of the map. `accuracy_before` and

@@ -25,7 +25,7 @@ class Reader(Protocol):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The columns of `Source.objects` that `read` needs."""
+        """The columns of `Source.objects` that `read` needs. A store keeps none whose name starts with `_`."""
 
     @property
     def is_remote(self) -> bool:
@@ -83,6 +83,12 @@ class Source:
     may_be_mixed: bool = False
 
     @property
+    def values(self) -> pl.DataFrame:
+        """The columns of `objects` that a store keeps."""
+        private = [name for name in self.reader.columns if name.startswith("_")]
+        return self.objects.drop(PROBLEM, *private, strict=False)
+
+    @property
     def locations(self) -> pl.DataFrame:
         """The columns of `objects` that `load_picture` needs, which say where each object's pixels are."""
         optional = {PROBLEM, DEGRADATION} & set(self.objects.columns)
@@ -101,7 +107,10 @@ class SourceKind:
     name_of : callable, optional
         For a kind whose datasets have names and not paths. It takes what the user typed, and returns the name
         in the spelling that a store remembers, or None if the text is no such name.
+    covers_the_sky : bool
+        Whether its datasets have a cutout at any position, so that the catalogue alone lists their objects.
     """
 
     open: Callable[[Any, SourceOptions], Source | None]
     name_of: Callable[[str], str | None] | None = None
+    covers_the_sky: bool = False

@@ -10,10 +10,11 @@ import polars as pl
 from embedder.images.pixels import DISPLAY, FLUX, BadImage, Pixels
 from embedder.images.render import DEFAULT_STRETCH, VERSION
 from embedder.sources.base import PROBLEM, Source
-from embedder.sources.opening import open_source
+from embedder.sources.opening import covers_the_sky, dataset_path, open_source
 from embedder.sources.options import READING, SHOWING, SourceOptions, fill_unset, options_set
 from embedder.sources.pictures import Picture, load_picture, read_pixels
 from embedder.sources.sample import Sample, candidate_rows, take_sample
+from embedder.sources.services.reader import ServiceReader
 from store.features.recipe import Rendering
 from store.messages.errors import UserError, flag_name, list_names
 from store.messages.log import log
@@ -157,7 +158,9 @@ def open_dataset(
             if candidate.rendering.pixels == like.pixels:
                 return candidate
         except UserError:
-            pass  # The dataset is opened again below, with the user's options alone.
+            if covers_the_sky(dataset_path(dataset)) and not options["cutout"]:
+                raise
+            # The dataset is opened again below, with the user's options alone.
     return _open_and_check(dataset, options, like)
 
 
@@ -165,6 +168,9 @@ def _open_and_check(dataset: Any, options: SourceOptions, like: Rendering | None
     """List a dataset, and choose its rendering by a sample. Refuse it if no image seems to work."""
     source = open_source(dataset, options)
     rows = _rows_to_try(source.objects)
+    if isinstance(source.reader, ServiceReader):
+        # A catalogue that is sorted by position may begin with a long stretch outside the survey.
+        rows = np.r_[rows[:1], np.random.default_rng(0).permutation(rows[1:])]
     ids = source.objects["id"].gather(rows)
     failures = {}
     for object_id, location in zip(ids, source.locations[rows].to_dicts(), strict=True):

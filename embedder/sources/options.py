@@ -4,9 +4,11 @@ Commands import this module to build their flags, so it imports nothing heavy un
 """
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict, cast
+from urllib.parse import urlsplit
 
 from store.messages.errors import UserError, check_choice
 from store.options.declaration import Option, checked_options
@@ -14,21 +16,21 @@ from store.options.lengths import Length, parse_size
 from store.options.values import drop_unset, split_commas
 
 if TYPE_CHECKING:
-    from store.objects.catalogs.columns import ColumnNames
-
-if TYPE_CHECKING:
     from store.features.recipe import Rendering
+    from store.objects.catalogs.columns import ColumnNames
 
 __all__ = [
     "LISTING",
     "READING",
     "SHOWING",
     "SourceOptions",
+    "check_url",
     "column_names",
     "fill_unset",
     "options_set",
     "reads_same_pixels",
     "source_options",
+    "token_variable",
 ]
 
 _source = partial(Option, "Source")
@@ -40,6 +42,28 @@ def _absolute_if_path(flag: str, catalog: Any) -> Any:
     from store.disk.layout import absolute_location
 
     return absolute_location(catalog) if isinstance(catalog, str | os.PathLike | UPath) else catalog
+
+
+def check_url(flag: str, url: str) -> str:
+    """Return a service's address, and refuse one that is no HTTP address or that holds a secret."""
+    try:
+        parts = urlsplit(url.strip())
+        is_http = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_http = False
+    if not is_http:
+        raise UserError(f"{flag} takes an address that starts with https:// or http://.")
+    if parts.username or re.search(r"(?i)token|password|secret|key=", parts.query):
+        raise UserError(
+            f"The address of {flag} holds a secret, which the store would remember. "
+            f"Take it out, and put a token in the environment variable {token_variable(url)}."
+        )
+    return parts._replace(path=parts.path.rstrip("/"), fragment="").geturl()
+
+
+def token_variable(url: str) -> str:
+    """Return the name of the environment variable that holds the token for the host of an address."""
+    return "SKYEMBED_TOKEN_" + re.sub(r"[^A-Z0-9]", "_", (urlsplit(url.strip()).hostname or "").upper())
 
 
 def _joined_by_commas(flag: str, items: Any) -> str | None:
@@ -73,7 +97,7 @@ class _ListingOptions(TypedDict, total=False):
     catalog: Annotated[
         Any,
         _source(
-            "A table of the objects: a CSV, FITS, Parquet, VOTable, .xlsx or other table file, "
+            "A table of the objects: a CSV, FITS, Parquet, VOTable, .xlsx or other table file, a HATS folder, "
             "or in Python a polars, pandas or astropy table.",
             check=_absolute_if_path,
         ),
@@ -86,6 +110,9 @@ class _ListingOptions(TypedDict, total=False):
     no_labels: Annotated[bool | None, _source("Take no labels from folder names or from columns.")]
     ra_column: Annotated[str | None, _source("The catalogue's column of right ascensions.")]
     dec_column: Annotated[str | None, _source("The catalogue's column of declinations.")]
+    service_url: Annotated[
+        str | None, _source("The address of a mirror of the dataset's cutout service.", check=check_url)
+    ]
 
 
 class _ReadingOptions(TypedDict, total=False):
@@ -102,7 +129,7 @@ class _ReadingOptions(TypedDict, total=False):
         str | int | Sequence[str | int] | None,
         _source(
             "The FITS extensions to read, by name or by number from 0, as in SCI or 1,3,5; "
-            "or the name of the image stack in an HDF5 file.",
+            "or the name of the stack, column or field that holds the images of a file with several.",
             check=_joined_by_commas,
         ),
     ]

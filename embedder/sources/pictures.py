@@ -5,6 +5,7 @@ get a `BadImage` that says why if there is none.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +19,7 @@ from embedder.images.pixels import DISPLAY, BadImage, Pixels
 from embedder.images.render import pixel_hash, render
 from embedder.sources.base import DEGRADATION, PROBLEM, Reader
 from store.features.recipe import BandGroups, Rendering
-from store.messages.errors import first_line, is_disk_full
+from store.messages.errors import OutageError, UserError, first_line, is_disk_full
 
 __all__ = ["Picture", "failure_reason", "load_picture", "read_pixels"]
 
@@ -54,6 +55,11 @@ class Picture:
 def load_picture(reader: Reader, row: dict[str, Any], rendering: Rendering) -> Picture:
     """Read the object in a `row` of `Source.locations`."""
     pixels = read_pixels(reader, row).with_deep_pictures_as(rendering.deep_pictures)
+    if pixels.bands_vary and rendering.found_bands not in (None, pixels.band_names):
+        raise BadImage(
+            f"has the bands {pixels.band_names}, where the others have {rendering.found_bands}. "
+            "--bands says which are needed"
+        )
     return Picture(pixels, rendering, row.get(DEGRADATION))
 
 
@@ -76,9 +82,10 @@ def _failing_as_bad_image() -> Iterator[None]:
 def failure_reason(error: Exception) -> str:
     """Say why an image failed. Decoders raise all kinds of error on a bad file, and none should end a run.
 
-    Running out of memory or disk is the machine's fault and not the file's, so that error is raised again.
+    An error that is not this image's fault is raised again: the machine has run out of memory or disk, a
+    server is down or refuses the user, or the run is being stopped.
     """
-    if isinstance(error, MemoryError) or is_disk_full(error):
+    if isinstance(error, MemoryError | OutageError | UserError | CancelledError) or is_disk_full(error):
         raise error
     if isinstance(error, BadImage):
         return str(error)

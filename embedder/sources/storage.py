@@ -2,6 +2,8 @@
 
 import glob
 import os
+import re
+import struct
 import tempfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
@@ -15,17 +17,24 @@ from upath import UPath
 from store.disk.files import is_local
 from store.disk.layout import as_path
 from store.messages.errors import UserError
+from store.messages.log import log
 
 __all__ = [
+    "ZIP_HEADER_BYTES",
     "FileState",
     "RemoteArray",
     "Root",
+    "all_names",
     "file_states",
+    "folder_state",
     "glob_names",
     "is_ignored",
     "local_file",
+    "natural_sort_key",
+    "open_file",
     "parse_location",
     "split_root_and_pattern",
+    "zip_header_length",
 ]
 
 Root = Path | UPath
@@ -34,10 +43,14 @@ Root = Path | UPath
 FileState = tuple[int, int]
 """A file's size in bytes and its modification time. For a remote file, the time is a hash of its version."""
 
+ZIP_HEADER_BYTES = 30
+
 # For more remote files than this, the whole folder is listed instead of asking about each file.
 _MOST_SINGLE_REQUESTS = 32
 # The fields of a remote file's metadata that change when the file does. The first that is present is used.
-_VERSION_FIELDS = ("ETag", "etag", "mtime", "created")
+_VERSION_FIELDS = ("ETag", "etag", "blob_id", "mtime", "created")
+_PADDED_DIGITS = 24  # Numbers in names are padded to this length, so that they sort by value.
+_REMOTE_BUFFER_BYTES = 1 << 20
 
 
 def parse_location(dataset: str) -> Root:
@@ -65,6 +78,42 @@ def glob_names(root: Root, pattern: str) -> Iterator[str]:
     else:
         names = _remote_glob(root, pattern)
     return (name for name in names if not any(map(is_ignored, name.split("/"))))
+
+
+def all_names(root: Root) -> Iterator[str]:
+    """Return the name of every file under a folder, except for hidden files and those inside stores."""
+    return _walk(str(root), "", frozenset()) if isinstance(root, Path) else glob_names(root, "**")
+
+
+def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+    """Yield the name of every file under a folder, with `prefix` before it.
+
+    Symbolic links are followed, unless they lead to one of the `ancestors`: the real paths of the folders
+    that are being walked.
+    """
+    real_path = os.path.realpath(folder)
+    if real_path in ancestors:
+        return
+    try:
+        entries = list(os.scandir(folder))
+    except PermissionError as error:
+        if not ancestors:
+            raise UserError(f"You may not read {folder}. Check its permissions.") from error
+        log.warning("Leaving out %s, which you may not read.", folder)
+        return
+    for entry in entries:
+        if is_ignored(entry.name):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real_path})
+        else:
+            yield prefix + entry.name
+
+
+def natural_sort_key(name: str) -> tuple[str, str]:
+    """Return a key that sorts `img2` before `img10`."""
+    padded = re.sub(r"\d+", lambda digits: digits[0].rjust(_PADDED_DIGITS, "0"), name)
+    return padded, name
 
 
 def is_ignored(name: str) -> bool:
@@ -104,9 +153,22 @@ def file_states(root: Root, names: Collection[str]) -> dict[str, FileState]:
     return {name: _remote_state(entries[key]) for name, key in keys.items() if key in entries}
 
 
+def folder_state(folder: Root) -> FileState | None:
+    """Return a state that changes with any file in a folder, such as a Zarr array, or None if it has none."""
+    states = file_states(folder, list(all_names(folder))) if folder.is_dir() else {}
+    if not states:
+        return None
+    return sum(size for size, _ in states.values()), zlib.crc32(repr(sorted(states.items())).encode())
+
+
 def _remote_state(metadata: dict[str, Any]) -> FileState:
     version = next((metadata[field] for field in _VERSION_FIELDS if field in metadata), "")
     return metadata["size"], zlib.crc32(str(version).encode())
+
+
+def open_file(path: Root) -> IO[bytes]:
+    """Open a file for reading. Of a remote file, only the parts that are read are fetched."""
+    return path.open("rb") if isinstance(path, Path) else path.open("rb", block_size=_REMOTE_BUFFER_BYTES)
 
 
 @contextmanager
@@ -127,8 +189,14 @@ def local_file(root: Root, name: str) -> Iterator[str]:
         yield copy
 
 
+def zip_header_length(start: bytes) -> int:
+    """Return the bytes between the start of a zip member and its data, from its first `ZIP_HEADER_BYTES`."""
+    name_bytes, extra_bytes = struct.unpack_from("<HH", start, ZIP_HEADER_BYTES - 4)
+    return ZIP_HEADER_BYTES + name_bytes + extra_bytes
+
+
 class RemoteArray:
-    """A remote `.npy` file, of which only the rows that are sliced are fetched."""
+    """A `.npy` file that cannot be mapped into memory, of which only the rows that are sliced are read."""
 
     def __init__(self, file: IO[bytes]) -> None:
         if np.lib.format.read_magic(file) == (1, 0):
@@ -136,6 +204,7 @@ class RemoteArray:
         else:
             header = np.lib.format.read_array_header_2_0(file)
         self.shape, is_fortran_order, self.dtype = header
+        self.ndim = len(self.shape)
         if is_fortran_order or self.dtype.hasobject:
             raise ValueError("it must hold numbers, in C order")
         self._file = file

@@ -12,9 +12,11 @@ from cluster.local import cores
 from embedder.images.contact_sheet import SIDE, Tile
 from embedder.images.pixels import BadImage
 from embedder.images.render import resize
+from embedder.sources.base import PROBLEM
 from embedder.sources.dataset import Dataset, open_dataset
 from embedder.sources.identity import COMPARED, has_same_pixels, with_store_ids
 from embedder.sources.kept import kept_dataset
+from embedder.sources.opening import covers_the_sky
 from embedder.sources.options import LISTING, fill_unset, source_options
 from embedder.sources.pictures import Picture
 from store.disk.layout import read_manifest
@@ -22,12 +24,16 @@ from store.features.base import Features
 from store.features.recipe import IMPORTED
 from store.features.stored import FeatureSet, picture_sets
 from store.messages.errors import RELOCATE_ADVICE, UserError
+from store.objects.catalogs.raw_table import RawTable
+from store.objects.descriptions import read_descriptions
 from store.objects.kept_pictures import keeps_pictures
-from store.objects.table import indices_of, read_objects
+from store.objects.table import find_column, indices_of, object_columns, read_objects
+from store.options.lengths import parse_size
 
 __all__ = [
     "check_has_images",
     "compare_images",
+    "dataset_at",
     "map_pictures",
     "stored_dataset",
     "stored_subset",
@@ -73,9 +79,40 @@ def stored_dataset(features: Features) -> Dataset:
 
 def _open_images(features: Features, source: dict[str, Any]) -> Dataset:
     """Open the dataset that a manifest's `source` describes, under the ids of the feature set's store."""
+    if covers_the_sky(source["path"]):
+        return _open_stored_positions(features)
     options = fill_unset(source_options(), source, LISTING)
     data = open_dataset(source["path"], options, features.spec.recipe.rendering, same_dataset=True)
     return replace(data, source=with_store_ids(features.root, data.source))
+
+
+def dataset_at(features: Features, positions: pl.DataFrame) -> Dataset:
+    """Open the cutouts at some `positions` of a store's dataset, which must cover the sky.
+
+    The table has `id`, `ra`, `dec` and any column of sizes.
+    """
+    source = read_manifest(features.root)["source"]
+    units = {
+        name: entry["unit"] for name, entry in read_descriptions(features.root).items() if "unit" in entry
+    }
+    catalog = RawTable.of_rows(str(features.root), positions, units)
+    options = source_options(catalog=catalog, service_url=source.get("service_url"))
+    return open_dataset(source["path"], options, features.spec.recipe.rendering, same_dataset=True)
+
+
+def _open_stored_positions(features: Features) -> Dataset:
+    """Open the cutouts at the store's own positions, whatever has become of its catalogue.
+
+    An object that has failed gives its reason again, so that the service is not asked for it.
+    """
+    column = parse_size(features.spec.recipe.rendering.cutout or 1).column
+    size_columns = [find_column(column, object_columns(features.root)) or column] if column else []
+    data = dataset_at(features, read_objects(features.root, size_columns))
+    objects = data.source.objects
+    reasons = features.records()["reason"].head(len(objects))
+    reasons = reasons.extend_constant(None, len(objects) - len(reasons))
+    objects = objects.with_columns(pl.col(PROBLEM).fill_null(reasons))
+    return replace(data, source=replace(data.source, objects=objects))
 
 
 def compare_images(features: FeatureSet, source: dict[str, Any]) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Atomic writes, Parquet files that carry their own checksum, and locks."""
 
+import errno
 import io
 import json
 import os
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 from upath import UPath
 
 from store.disk.leases import leased
@@ -21,6 +22,7 @@ __all__ = [
     "WRITTEN_BY",
     "append_part",
     "atomic_write",
+    "file_lock",
     "is_local",
     "list_parts",
     "locked",
@@ -42,6 +44,7 @@ WRITTEN_BY = "written by skyembed"
 # The checksum is computed with those digits set to zero.
 _CHECKSUM_TAG = b"skyembed-crc32:"
 _ZERO_DIGITS = b"00000000"
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def is_local(path: UPath) -> bool:
@@ -195,14 +198,28 @@ def locked(root: UPath, name: str, *, busy: str | None = None) -> Iterator[None]
         with leased(root / "locks" / name):
             yield
         return
-    timeout = 0 if busy else -1  # A negative timeout waits for ever.
     try:
-        held = FileLock(Path(root.path, "locks", name), fallback_to_soft=False).acquire(timeout)
+        held = file_lock(Path(root.path, "locks", name), wait=not busy)
     except Timeout:
         raise UserError(busy) from None
-    except NotImplementedError:
-        raise UserError(
-            f"The file system of {root} has no locks (flock). Choose a --store on another, or on S3."
-        ) from None
     with held:
         yield
+
+
+def file_lock(path: Path, *, wait: bool = True) -> AcquireReturnProxy:
+    """Take the operating system's lock on a file, and return the context manager that releases it.
+
+    Without `wait`, a lock that is taken raises filelock's `Timeout`.
+    """
+    try:
+        # A soft lock would outlive a holder that dies.
+        return FileLock(path, fallback_to_soft=False).acquire(blocking=wait)
+    except Timeout:
+        raise
+    except (NotImplementedError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+            raise
+        raise UserError(
+            f"The file system of {path.parent} has no locks (flock). Put the --store and SKYEMBED_CACHE on "
+            "another, or have Lustre mounted with -o flock. A store can also be on S3."
+        ) from None

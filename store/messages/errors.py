@@ -7,6 +7,7 @@ from difflib import get_close_matches
 __all__ = [
     "RELOCATE_ADVICE",
     "DamageError",
+    "OutageError",
     "UserError",
     "check_choice",
     "check_range",
@@ -35,6 +36,13 @@ class DamageError(Exception):
 
     The message names the damaged part and says how to repair it. `Store.verify` lists all the damage in a
     store. A command prints the message without a traceback, and exits with code 1.
+    """
+
+
+class OutageError(ConnectionError):
+    """Raised when a server that holds the images fails for all of them, and not only for one.
+
+    Finished work is kept. A command prints the message without a traceback, and exits with code 1.
     """
 
 

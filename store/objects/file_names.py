@@ -5,14 +5,30 @@ import unicodedata
 
 import polars as pl
 
-__all__ = ["BAND", "FITS_SUFFIX", "IMAGE_SUFFIX", "STACK_SUFFIX", "match_names", "without_suffix"]
+__all__ = [
+    "ARCHIVE_PREFIX",
+    "ARCHIVE_SUFFIX",
+    "BAND",
+    "FITS_SUFFIX",
+    "IMAGE_SUFFIX",
+    "PARQUET_SUFFIX",
+    "STACK_SUFFIX",
+    "match_names",
+    "without_suffix",
+]
 
 BAND = "{band}"
 """In an object's `file`, this stands for each of its bands."""
 
 FITS_SUFFIX = re.compile(r"(?i)(\.(fits|fit|fts)(\.(gz|bz2|fz))?|\.fz)$")
 IMAGE_SUFFIX = re.compile(FITS_SUFFIX.pattern + r"|\.(jpe?g|png|tiff?|webp|bmp|npy)$")
-STACK_SUFFIX = re.compile(r"(?i)\.(h5|hdf5?|npy)$")
+STACK_SUFFIX = re.compile(r"(?i)\.(h5|hdf5?|npy|npz|zarr)$")
+PARQUET_SUFFIX = re.compile(r"(?i)\.(parquet|pq)$")
+_ARCHIVE = r"\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz))?)"
+ARCHIVE_SUFFIX = re.compile(f"(?i){_ARCHIVE}$")
+
+ARCHIVE_PREFIX = f"(?i)^(.*?{_ARCHIVE})/"
+"""The start of the `file` of an image in an archive, such as `cutouts.zip/spiral/1.jpg`."""
 
 
 def without_suffix(name: str) -> str:
@@ -61,6 +77,8 @@ def _matching_rules(known: pl.DataFrame, folder: str) -> list[tuple[pl.Expr, pl.
         (path, _base_name(known_file)),
         (path, _base_name(known_id)),
     ]
+    if "file" in known and known["file"].str.contains(ARCHIVE_PREFIX).any():
+        rules.append((path, known_file.str.replace(ARCHIVE_PREFIX, "")))
     if "file" in known and not known["file"].str.contains("/", literal=True).any():
         # The dataset has no subfolders, so a name's folders can be ignored if what is left is unique.
         unique_base_name = pl.when(_base_name(path).is_unique()).then(_base_name(path))

@@ -4,8 +4,10 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
+import polars as pl
 from upath import UPath
 
 from store.disk.files import WRITTEN_BY, is_local, locked, read_json, write_json
@@ -13,7 +15,7 @@ from store.disk.layout import STORE_PARTS, absolute_location, as_path, is_store,
 from store.head_folder.folder import is_part_of_head
 from store.messages.errors import UserError
 from store.messages.log import log
-from store.objects.file_names import FITS_SUFFIX, IMAGE_SUFFIX, STACK_SUFFIX
+from store.objects.file_names import ARCHIVE_SUFFIX, FITS_SUFFIX, IMAGE_SUFFIX, PARQUET_SUFFIX, STACK_SUFFIX
 from store.objects.table import read_objects
 from store.options.types import Location
 
@@ -52,7 +54,7 @@ def guard_output(out: Location | None, *inputs: object, catalog: object = None) 
         if _lies_in_dataset(path, location) or any(
             _is_same_file(path, file) for file in _image_files(location)
         ):
-            raise UserError(f"{out} is an image of {location}. Write to another file.")
+            raise UserError(f"{out} is an image, or another part, of {location}. Write to another file.")
 
 
 def imported_files(root: UPath) -> list[str]:
@@ -133,9 +135,23 @@ def _is_same_file(path: UPath, location: str) -> bool:
 
 def _is_users_image(path: UPath) -> bool:
     """Return whether an existing file may be an image or a stack, and is not an earlier output."""
-    if not (IMAGE_SUFFIX.search(path.name) or STACK_SUFFIX.search(path.name)):
+    if PARQUET_SUFFIX.search(path.name):
+        return _is_users_parquet(path)
+    if not any(suffix.search(path.name) for suffix in (IMAGE_SUFFIX, STACK_SUFFIX, ARCHIVE_SUFFIX)):
         return False
     return WRITTEN_BY.encode() not in path.fs.head(path.path, _BYTES_SEARCHED_FOR_SIGNATURE)
+
+
+def _is_users_parquet(path: UPath) -> bool:
+    """Return whether a Parquet file is part of a HATS catalogue, or has columns that may hold images."""
+    if "Npix=" in path.path:
+        return True
+    with path.open("rb") as file, suppress(pl.exceptions.PolarsError):
+        kinds = pl.read_parquet_schema(file).values()
+        return any(
+            kind in (pl.Struct, pl.Binary) or getattr(kind, "inner", pl.Null).is_nested() for kind in kinds
+        )
+    return False
 
 
 def _lies_in_dataset(path: UPath, dataset: str) -> bool:
@@ -143,7 +159,7 @@ def _lies_in_dataset(path: UPath, dataset: str) -> bool:
     if _is_local_store(dataset):
         return False
     places = {dataset} if "://" in dataset else {dataset, os.path.realpath(dataset)}
-    patterns = [re.sub(r"\{\w+\}|\*\*/", "*", place) for place in places]
+    patterns = [re.sub(r"\{[\w.,]+\}|\*\*/", "*", place) for place in places]
     for name in map(str, _spellings(path)):
         in_folder = any(name.startswith(f"{place.rstrip('/')}/") for place in places)
         if in_folder or any(fnmatchcase(name, pattern) for pattern in patterns):

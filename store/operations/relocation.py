@@ -13,7 +13,7 @@ from store.disk.layout import absolute_location, as_path, read_manifest, set_sou
 from store.features.stored import FeatureSet, feature_names, picture_sets
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
-from store.objects.file_names import BAND
+from store.objects.file_names import ARCHIVE_PREFIX, BAND
 from store.objects.table import merge_objects, read_objects
 
 __all__ = ["relocate"]
@@ -32,7 +32,11 @@ def relocate(root: UPath, path: str, catalog: str | None) -> dict[str, Any]:
         raise UserError(f"{root} was not made from files, so there is nothing to relocate.")
     old_folder = source["root"]
     objects = read_objects(root, ["file"]).with_row_index("row").drop_nulls("file")
-    is_single_file = as_path(path).is_file() and objects["file"].n_unique() == 1
+    members = pl.repeat("", len(objects), eager=True)
+    if objects["file"].str.contains(ARCHIVE_PREFIX).all():  # It is the archives that have moved.
+        members = objects["file"].str.replace(ARCHIVE_PREFIX, "/")
+        objects = objects.with_columns(pl.col("file").str.extract(ARCHIVE_PREFIX))
+    is_single_file = _is_one_file(as_path(path)) and objects["file"].n_unique() == 1
     if is_single_file:
         objects = objects.with_columns(file=pl.lit(os.path.basename(path)))
         source |= {"root": os.path.dirname(path), "path": path}
@@ -46,21 +50,26 @@ def relocate(root: UPath, path: str, catalog: str | None) -> dict[str, Any]:
 
     if catalog is not None:
         source["catalog"] = absolute_location(catalog)
-        if not as_path(source["catalog"]).is_file():
+        if not as_path(source["catalog"]).exists():
             raise UserError(f"There is no catalogue {catalog}. Check --catalog.")
     elif "catalog" in source and not as_path(source["catalog"]).exists():
         source["catalog"] = _follow_catalog(source["catalog"], old_folder, source["root"])
     _check_pixels(root, source)
     if is_single_file:
-        merge_objects(root, objects.select("id", "file"))
+        merge_objects(root, objects.select("id", pl.col("file") + members))
     set_source(root, source)
     return source
+
+
+def _is_one_file(path: UPath) -> bool:
+    """Return whether a path is a file, or a Zarr stack, which is a folder that stands for one."""
+    return path.is_file() or (path.suffix.lower() == ".zarr" and path.is_dir())
 
 
 def _follow_catalog(catalog: str, old_folder: str, new_folder: str) -> str:
     """Return the new path of a catalogue that moved with the images. If it did not, warn and keep the old."""
     moved = absolute_location(os.path.join(new_folder, os.path.relpath(catalog, old_folder)))
-    if as_path(moved).is_file():
+    if as_path(moved).exists():
         return moved
     log.warning("The catalogue %s has gone too. Say where to with --catalog.", catalog)
     return catalog
@@ -130,4 +139,6 @@ def _is_there(folder: str, file: str, size: int | None) -> bool:
     path = as_path(folder) / file
     if BAND in file:
         return bool(path.fs.glob(glob.escape(path.path).replace(BAND, "*")))
+    if path.is_dir():  # The pixels of a Zarr stack are compared afterwards.
+        return True
     return path.is_file() and size in (None, path.stat().st_size)

@@ -9,9 +9,11 @@ import { Unanswered, UserError, get, isRunning, refreshState, runTask, state } f
 import { PROPOSALS } from "./editing/learning.js";
 import { hasUnsaved } from "./editing/outbox.js";
 import "./list/controls.js";
+import "./list/samp.js";
 
 const POLL_MS = 2000;
 const POLL_WHILE_PREDICTING_MS = 300;
+const POLL_WITH_SAMP_MS = 700;
 
 addEventListener("unhandledrejection", (event) => {
   if (!(event.reason instanceof UserError)) return;
@@ -81,6 +83,7 @@ if (!state.labels.length && !state.grader && !state.head && !isRunning("head") &
 }
 await Promise.all([showHeads(), emit("address")]);
 for (;;) {
-  await pause(isRunning("head") ? POLL_WHILE_PREDICTING_MS : POLL_MS);
+  const idleMs = state.samp.joined ? POLL_WITH_SAMP_MS : POLL_MS;
+  await pause(isRunning("head") ? POLL_WHILE_PREDICTING_MS : idleMs);
   if (!document.hidden) await pollForChanges().catch(showOffline);
 }

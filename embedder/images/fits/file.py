@@ -1,5 +1,6 @@
 """An open FITS file, from which squares are read without loading the rest."""
 
+import io
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -20,15 +21,19 @@ from embedder.images.pixels import BadImage
 __all__ = ["FilePlane", "FitsFile"]
 
 _SCALING_KEYWORDS = ("BSCALE", "BZERO", "BLANK", "BSOFTEN", "BOFFSET")
+_COMPRESSED_SIGNATURES = (b"\x1f\x8b", b"BZh")
 
 
 class FitsFile:
-    """An open FITS file. Its memory map, and any decompressed copy on disk, last as long as this object."""
+    """A FITS file that was opened from its path or from its content.
 
-    def __init__(self, path: str) -> None:
-        with open(path, "rb") as file, quiet_astropy():
+    Its memory map, and any decompressed copy on disk, last as long as this object.
+    """
+
+    def __init__(self, file: str | bytes) -> None:
+        with quiet_astropy():
             try:
-                self._hdus = self._open(path, file)
+                self._hdus = self._open(file)
             except OSError as error:
                 if error.errno is not None:  # The error is the system's, and not about the content.
                     raise
@@ -36,16 +41,22 @@ class FitsFile:
         self._wcs_by_hdu: dict[int, CelestialWcs | None] = {}
         self._calibrations: dict[Plane, Calibration] = {}
 
-    def _open(self, path: str, file: object) -> fits.HDUList:
-        if Path(path).suffix.lower() in (".gz", ".bz2"):
+    def _open(self, file: str | bytes) -> fits.HDUList:
+        source = io.BytesIO(file) if isinstance(file, bytes) else file
+        is_compressed = (
+            file.startswith(_COMPRESSED_SIGNATURES)
+            if isinstance(file, bytes)
+            else Path(file).suffix.lower() in (".gz", ".bz2")
+        )
+        if is_compressed:
             # A compressed stream cannot be read from the middle, so it is decompressed to disk once.
             self._decompressed = tempfile.NamedTemporaryFile(prefix="skyembed-")  # noqa: SIM115
-            with get_readable_fileobj(file, encoding="binary") as stream:
+            with get_readable_fileobj(source, encoding="binary") as stream:
                 shutil.copyfileobj(stream, self._decompressed)
             self._decompressed.flush()
-            path = self._decompressed.name
+            source = self._decompressed.name
         # Scaled data cannot be memory-mapped, so `read_square` scales what it reads.
-        return fits.open(path, do_not_scale_image_data=True, lazy_load_hdus=False)
+        return fits.open(source, do_not_scale_image_data=True, lazy_load_hdus=False)
 
     def __del__(self) -> None:
         if hasattr(self, "_hdus"):
@@ -55,6 +66,19 @@ class FitsFile:
         """Return the planes to show, from blue to red. `hdu` and `bands` hold the values of those flags."""
         with quiet_astropy():
             return choose_planes(self._hdus, hdu, bands)
+
+    def has_whole_image(self) -> bool:
+        """Return whether the file holds an image, and all of its last one is there."""
+        images = [hdu for hdu in self._hdus if hdu.is_image and len(hdu.shape) >= 2 and min(hdu.shape)]
+        try:
+            with quiet_astropy():
+                return bool(images) and images[-1].data is not None
+        except (TypeError, ValueError, OSError):
+            return False
+
+    def header(self, plane: Plane) -> fits.Header:
+        """Return the header of the HDU that holds a plane."""
+        return self._hdus[plane.hdu].header
 
     def shape(self, plane: Plane) -> tuple[int, int]:
         """Return a plane's numbers of rows and columns."""

@@ -5,7 +5,7 @@ import shlex
 import polars as pl
 
 from embedder.sources.base import PROBLEM
-from embedder.sources.files.folders import check_unique_files, with_folder_labels
+from embedder.sources.files.folders import check_unique_files
 from embedder.sources.files.listing import Listing
 from store.messages.errors import UserError, list_names
 from store.objects.catalogs.catalog import Catalog
@@ -34,13 +34,14 @@ def join_to_files(
 ) -> tuple[pl.DataFrame, list[str]]:
     """Return the catalogue's rows as objects with their files, and notes for the user.
 
+    The listing's further columns, such as its folders' labels, fill those that the catalogue lacks.
     `file_indices` comes from `match_files`. A row without an image is kept, and will be recorded as failed.
     """
     table = catalog.table
     names = _image_names(table)
     if names is None or file_indices.is_null().all():
         raise UserError(_no_match_message(catalog, listing))
-    matched = with_folder_labels(listing.files).select(pl.all().gather(file_indices))
+    matched = listing.files.select(pl.all().gather(file_indices))
     if "id" not in table:
         check_unique_files(listing.files[file_indices.drop_nulls().unique()])
         fallback_ids = pl.Series([name and without_suffix(name) for name in names], dtype=pl.String)

@@ -1,15 +1,19 @@
 """Finding the image files of a folder, a glob or a pattern, and naming the objects in them."""
 
 import glob
-import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
-from embedder.sources.storage import Root, glob_names, is_ignored, parse_location, split_root_and_pattern
+from embedder.sources.storage import (
+    Root,
+    all_names,
+    glob_names,
+    natural_sort_key,
+    parse_location,
+    split_root_and_pattern,
+)
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
 from store.objects.file_names import BAND, IMAGE_SUFFIX, without_suffix
@@ -24,7 +28,9 @@ _WILDCARD_REGEXES = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
 # Python puts surrogates in place of the bytes of a file name that are not UTF-8.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
-_PADDED_DIGITS = 24  # Numbers in names are padded to this length, so that they sort by value.
+# A repository of Parquet shards may show a few pictures in its README.
+_MOST_ILLUSTRATIONS = 10
+_PARQUET_SHARD = re.compile(r"(^|/)(data/.*|.*-\d+-of-\d+[^/]*)\.parquet$")
 
 
 @dataclass(frozen=True)
@@ -50,19 +56,16 @@ class Listing:
 def list_files(dataset: str, bands: tuple[str, ...]) -> Listing:
     """List the images at an absolute path or a URL, in natural order. `bands` is the value of `--bands`.
 
-    A path that is no pattern and does not exist raises `FileNotFoundError`.
+    A path that is no pattern, and has no images of its own, raises `FileNotFoundError`.
     """
     path = parse_location(dataset)
     if path.is_file():
         return _make_listing(path.parent, [path.name])
     if path.is_dir():
-        all_names = _walk(dataset, "", frozenset()) if isinstance(path, Path) else glob_names(path, "**")
-        names = [name for name in all_names if IMAGE_SUFFIX.search(name)]
-        if not names:
-            raise UserError(
-                f"There are no images in {dataset}. Give --dataset a folder of JPEG, PNG, TIFF, WebP or FITS "
-                "files, an HDF5 file by its own name, or try --dataset demo."
-            )
+        everything = list(all_names(path))
+        names = [name for name in everything if IMAGE_SUFFIX.search(name)]
+        if not names or (len(names) <= _MOST_ILLUSTRATIONS and any(map(_PARQUET_SHARD.search, everything))):
+            raise FileNotFoundError(dataset)
         return _make_listing(path, names)
     root, pattern = split_root_and_pattern(path)
     has_fields = bool(_FIELD.search(pattern))
@@ -75,37 +78,6 @@ def list_files(dataset: str, bands: tuple[str, ...]) -> Listing:
     return listing
 
 
-def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
-    """Yield the name of every file under a folder, with `prefix` before it.
-
-    Symbolic links are followed, unless they lead to one of the `ancestors`: the real paths of the folders
-    that are being walked.
-    """
-    real_path = os.path.realpath(folder)
-    if real_path in ancestors:
-        return
-    try:
-        entries = list(os.scandir(folder))
-    except PermissionError as error:
-        if not ancestors:
-            raise UserError(f"You may not read {folder}. Check its permissions.") from error
-        log.warning("Leaving out %s, which you may not read.", folder)
-        return
-    for entry in entries:
-        if is_ignored(entry.name):
-            continue
-        if entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real_path})
-        else:
-            yield prefix + entry.name
-
-
-def _natural_sort_key(name: str) -> tuple[str, str]:
-    """Return a key that sorts `img2` before `img10`."""
-    padded = re.sub(r"\d+", lambda digits: digits[0].rjust(_PADDED_DIGITS, "0"), name)
-    return padded, name
-
-
 def _make_listing(root: Root, names: list[str], id_by_name: dict[str, str] | None = None) -> Listing:
     """Return the listing of the named files. By default, an id is the file's name without its extension."""
     undecodable = {name for name in names if _SURROGATE.search(name)}
@@ -113,7 +85,7 @@ def _make_listing(root: Root, names: list[str], id_by_name: dict[str, str] | Non
         log.warning(
             "Leaving out files whose names are not UTF-8: %s.", list_names(map(ascii, sorted(undecodable)))
         )
-    names = sorted(set(names) - undecodable, key=_natural_sort_key)
+    names = sorted(set(names) - undecodable, key=natural_sort_key)
     ids = [id_by_name[name] if id_by_name else without_suffix(name) for name in names]
     files = pl.DataFrame({"id": ids, "file": names}, schema={"id": pl.String, "file": pl.String})
     return Listing(root, files)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from embedder.sources.public.downloads import cache_folder
+from embedder.sources.cache import cache_folder
 from store.messages.log import log
 
 __all__ = ["CATALOG", "DEMOS", "demo_folder"]

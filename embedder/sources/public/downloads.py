@@ -15,7 +15,7 @@ from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
 
-__all__ = ["Download", "cache_folder", "fetch_file"]
+__all__ = ["Download", "fetch_file"]
 
 _MEGABYTE = 10**6
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS)
@@ -27,13 +27,6 @@ class Download:
 
     url: str
     checksum: str
-
-
-def cache_folder() -> Path:
-    """Return where named datasets are kept: `SKYEMBED_CACHE`, or else the system's cache folder."""
-    import pooch
-
-    return Path(os.environ.get("SKYEMBED_CACHE") or pooch.os_cache("skyembed")).expanduser().absolute()
 
 
 class _ProgressBar:

@@ -5,11 +5,12 @@ from dataclasses import replace
 import polars as pl
 
 from embedder.sources.base import Source, SourceKind
+from embedder.sources.cache import cache_folder
 from embedder.sources.files.source import file_source
 from embedder.sources.options import SourceOptions
 from embedder.sources.public.datasets import PUBLIC_DATASETS
 from embedder.sources.public.demo import CATALOG, DEMOS, demo_folder
-from embedder.sources.public.downloads import cache_folder, fetch_file
+from embedder.sources.public.downloads import fetch_file
 from embedder.sources.stacks.source import stack_source
 from store.objects.sides import FIXED_SPLIT
 

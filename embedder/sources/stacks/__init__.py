@@ -1,1 +1,1 @@
-"""Datasets that hold many images in one array: in memory, in HDF5 or in `.npy` files."""
+"""Datasets that hold many images in one array: in memory, or in HDF5, Zarr, `.npy` or `.npz` files."""

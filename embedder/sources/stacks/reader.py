@@ -1,65 +1,49 @@
-"""Reading stacks of images from HDF5 and `.npy` files."""
+"""Reading stacks of images from HDF5, Zarr, `.npy` and `.npz` files."""
 
 import math
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
 from cachetools import LRUCache
 
 from embedder.images.pixels import MAX_BANDS, MAX_PIXELS, BadImage, Pixels, check_size
+from embedder.sources.container_files import container_stamps
 from embedder.sources.stacks.arrays import INDEX
 from embedder.sources.stacks.decoding import ArrayDecoder
-from embedder.sources.storage import RemoteArray, Root, file_states
+from embedder.sources.stacks.formats import array_names, open_arrays
+from embedder.sources.storage import Root
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
-from store.objects.file_names import STACK_SUFFIX
 
 __all__ = ["StackReader", "describe_stack", "is_stack"]
 
 
-# Of several stacks in one HDF5 file, that with one of these names is taken by default.
-_USUAL_NAMES = ("images", "image", "data", "x")
+# Of several stacks in one file, that with one of these names is taken by default.
+_USUAL_NAMES = ("images", "image", "data", "x", "arr_0")
 # A lone 3-D `.npy` file with no more planes than this is one multi-band image.
 _MOST_BANDS_OF_ONE_IMAGE = 5
 
-_REMOTE_BUFFER_BYTES = 1 << 20
 _USUAL_BLOCK_BYTES = 8 << 20
 _MOST_BLOCK_BYTES = 1 << 30
 # A worker's two shards may each straddle a boundary between blocks.
 _BLOCKS_CACHED = 3
 
 
-@contextmanager
-def _open_stack_file(path: Root) -> Iterator[Any]:
-    """Yield an HDF5 file, or a `.npy` array that is read as it is sliced. Nothing is ever unpickled."""
-    opened = nullcontext(path) if isinstance(path, Path) else path.open("rb", block_size=_REMOTE_BUFFER_BYTES)
-    with opened as source:
-        if path.suffix.lower() == ".npy":
-            yield np.load(source, mmap_mode="r") if isinstance(source, Path) else RemoteArray(source)
-            return
-        import h5py
-
-        with h5py.File(source, "r", locking=False) as file:
-            yield file
-
-
 def is_stack(path: Root, *, alone: bool) -> bool:
-    """Return whether a file holds many images.
+    """Return whether a file with the suffix of a stack holds many images.
 
     A 3-D `.npy` file is one multi-band image, unless it was given `alone` and has more than five planes.
     """
     if path.suffix.lower() != ".npy":
-        return bool(STACK_SUFFIX.search(path.name))
+        return True
     try:
-        with _open_stack_file(path) as array:
-            shape = array.shape
+        with open_arrays(path) as arrays:
+            shape = arrays[""].shape
     except (OSError, ValueError, EOFError):
         return False
     if len(shape) == 3:
@@ -73,26 +57,23 @@ def describe_stack(path: Root, wanted: str | None) -> tuple[str, int, pl.DataFra
     `wanted` is the name that the user gave with `--hdu`. A `.npy` file has an empty name and no columns.
     """
     try:
-        with _open_stack_file(path) as file:
-            if isinstance(file, np.ndarray | RemoteArray):
-                return "", len(file), pl.DataFrame()
-            names: list[str] = []
-            file.visit(names.append)
-            arrays = {name: file[name] for name in names if getattr(file[name], "shape", None)}
+        with open_arrays(path) as file:
+            everything = {name: file[name] for name in array_names(file)}
+            arrays = {name: array for name, array in everything.items() if getattr(array, "shape", None)}
             stack_name = _choose_stack(path, arrays, wanted)
-            return stack_name, len(arrays[stack_name]), _columns_beside(stack_name, arrays)
-    except (OSError, ValueError) as error:
+            return stack_name, arrays[stack_name].shape[0], _columns_beside(stack_name, arrays)
+    except (OSError, ValueError, BadZipFile) as error:
         raise UserError(
             f"Cannot read {path} ({error}). If it is a download, it may be incomplete."
         ) from error
 
 
 def _choose_stack(path: Root, arrays: dict[str, Any], wanted: str | None) -> str:
-    """Return the name of the HDF5 array that holds the images, and refuse to guess between several."""
+    """Return the name of the array that holds the images, and refuse to guess between several."""
     stacks = [name for name, array in arrays.items() if array.ndim in (3, 4) and array.dtype.kind in "uif"]
     if not stacks:
         raise UserError(f"{path.name} holds no stack of images. It has: {list_names(arrays) or 'nothing'}.")
-    if wanted is None:
+    if wanted is None or stacks == [""]:
         candidates = [name for name in stacks if name.lower() in _USUAL_NAMES] or stacks
     else:
         candidates = [name for name in stacks if name == wanted.strip("/")]
@@ -102,13 +83,13 @@ def _choose_stack(path: Root, arrays: dict[str, Any], wanted: str | None) -> str
 
 
 def _columns_beside(stack_name: str, arrays: dict[str, Any]) -> pl.DataFrame:
-    """Return the arrays in the stack's HDF5 group that have one number or text for each image."""
-    count = len(arrays[stack_name])
+    """Return the arrays in the stack's group that have one number or text for each image."""
+    count = arrays[stack_name].shape[0]
     group = os.path.dirname(stack_name)
     columns = {}
     for name, array in arrays.items():
         has_value_per_image = array.shape in ((count,), (count, 1))
-        if os.path.dirname(name) == group and has_value_per_image and array.dtype.kind in "biufSO":
+        if os.path.dirname(name) == group and has_value_per_image and array.dtype.kind in "biufSOUT":
             columns[os.path.basename(name)] = _read_column(array)
     for name in {"label", "labels"} & (arrays.keys() - columns.keys()):
         log.warning("Leaving out %s, which is not one value for each image. Use `store label`.", name)
@@ -116,10 +97,15 @@ def _columns_beside(stack_name: str, arrays: dict[str, Any]) -> pl.DataFrame:
 
 
 def _read_column(array: Any) -> pl.Series:
-    """Return an HDF5 array as text, or as numbers in this machine's byte order."""
-    if array.dtype.kind in "SO":
-        return pl.Series(array.asstr("utf-8", "replace")[:].ravel().tolist(), dtype=pl.String)
-    return pl.Series(array[:].ravel().astype(array.dtype.newbyteorder("=")))
+    """Return an array as text, or as numbers in this machine's byte order."""
+    values = array[:].ravel()
+    if values.dtype.kind in "SOUT":
+        texts = (
+            text.decode(errors="replace") if isinstance(text, bytes) else str(text)
+            for text in values.tolist()
+        )
+        return pl.Series(texts, dtype=pl.String)
+    return pl.Series(values.astype(values.dtype.newbyteorder("=")))
 
 
 class _Block(NamedTuple):
@@ -142,7 +128,7 @@ class StackReader:
     root : path
         The folder to which the files' names are relative.
     stack_name : str
-        The name of the stack in every HDF5 file. It is empty for `.npy` files.
+        The name of the stack in every file. It is empty for a file that is one array.
     decoder : ArrayDecoder
         Makes `Pixels` of an image's array.
     """
@@ -160,14 +146,7 @@ class StackReader:
         return StackReader, (self.root, self.stack_name, self.decoder)
 
     def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
-        states = file_states(self.root, objects["file"].unique().to_list())
-        sizes = {file: size for file, (size, _) in states.items()}
-        times = {file: time for file, (_, time) in states.items()}
-        return objects.select(
-            size=pl.col("file").replace_strict(sizes, default=None, return_dtype=pl.Int64),
-            mtime=pl.col("file").replace_strict(times, default=None, return_dtype=pl.Int64),
-            place=pl.col(INDEX).cast(pl.Int64),
-        )
+        return container_stamps(self.root, objects["file"], objects[INDEX])
 
     def read(self, location: dict[str, Any]) -> Pixels:
         return self.decoder.decode(self.read_array(location["file"], location[INDEX]))
@@ -188,8 +167,8 @@ class StackReader:
         """Read the block that holds an image into the cache, and return its key."""
         if len(self._cache) == _BLOCKS_CACHED:
             self._cache.popitem()  # A block can be a gigabyte, so the oldest goes before the next is read.
-        with _open_stack_file(self.root / file) as opened:
-            stack = opened[self.stack_name] if self.stack_name else opened
+        with open_arrays(self.root / file) as arrays:
+            stack = arrays[self.stack_name]
             # The channels may come first or last, so the two longest axes are taken for the image's sides.
             check_size(*sorted(stack.shape[1:])[-2:])
             if math.prod(stack.shape[1:]) > MAX_BANDS * MAX_PIXELS:

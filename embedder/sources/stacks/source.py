@@ -3,36 +3,39 @@
 import polars as pl
 
 from embedder.sources.base import Source, SourceKind
+from embedder.sources.container_files import find_containers
 from embedder.sources.options import SourceOptions, column_names
 from embedder.sources.stacks.arrays import INDEX
 from embedder.sources.stacks.catalogued import join_catalog
 from embedder.sources.stacks.decoding import ArrayDecoder
+from embedder.sources.stacks.formats import is_zarr
 from embedder.sources.stacks.galaxy10 import GALAXY10_CLASS_COLUMN, GALAXY10_CLASSES, GALAXY10_NUMBER_COLUMNS
 from embedder.sources.stacks.reader import StackReader, describe_stack, is_stack
-from embedder.sources.storage import Root, glob_names, parse_location, split_root_and_pattern
+from embedder.sources.storage import Root, parse_location
 from store.messages.errors import UserError
 from store.objects.catalogs.catalog import read_catalog
 from store.objects.catalogs.columns import ColumnNames
 from store.objects.file_names import STACK_SUFFIX
 
-__all__ = ["STACKS", "stack_source"]
+__all__ = ["STACKS", "find_stacks", "stack_source"]
+
+
+def find_stacks(path: str) -> tuple[Root, list[str]] | None:
+    """Return a folder and the names of a dataset's stacks in it, or None if the dataset is of another kind."""
+    location = parse_location(path)
+    if location.is_dir() and is_zarr(location):
+        return location.parent, [location.name]
+    found = find_containers(path, STACK_SUFFIX)
+    if found is None:
+        return None
+    root, files = found[0], sorted(found[1])
+    return (root, files) if is_stack(root / files[0], alone=location.is_file()) else None
 
 
 def open_stacks(path: str, options: SourceOptions) -> Source | None:
-    """List an HDF5 or `.npy` stack, or the stacks that a glob matches. Return None for other datasets."""
-    location = parse_location(path)
-    is_file = location.is_file()
-    if is_file:
-        root = location.parent
-        files = [location.name]
-    elif STACK_SUFFIX.search(path) and not location.is_dir():
-        root, pattern = split_root_and_pattern(location)
-        files = sorted(glob_names(root, pattern))
-    else:
-        return None
-    if not files or not is_stack(root / files[0], alone=is_file):
-        return None
-    return stack_source(path, root, files, options)
+    """List a stack, or the stacks of a folder or a glob. Return None for other datasets."""
+    found = find_stacks(path)
+    return found and stack_source(path, *found, options)
 
 
 STACKS = SourceKind(open_stacks)
@@ -78,7 +81,7 @@ def _list_images(
     """Return the stack's name, each image's id, file and index, and the columns stored beside the images."""
     wanted_name = None if options["hdu"] is None else str(options["hdu"])
     # A glob that matches one file today may match more later, and the ids must not change then.
-    ids_include_file = len(files) > 1 or not parse_location(path).is_file()
+    ids_include_file = len(files) > 1 or parse_location(path).name != files[0]
     stack_names = set()
     objects_by_file = []
     columns_by_file = []

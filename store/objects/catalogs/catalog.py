@@ -133,7 +133,8 @@ def read_catalog(catalog: Any, requested: ColumnNames, *, bare: bool = False) ->
     if raw.table.is_empty():
         raise UserError(f"{raw.name} has no rows. Add a line for each object.")
     names = [name for name in raw.table.columns if name != LINE]
-    found = requested.find(names, raw.name)
+    ra, dec = raw.position or (None, None)
+    found = replace(requested, ra=requested.ra or ra, dec=requested.dec or dec).find(names, raw.name)
     columns = [_standard_column(raw, name, role) for role, name in found.by_role().items()]
     columns += _other_columns(raw, names, found)
     table = pl.DataFrame(columns)

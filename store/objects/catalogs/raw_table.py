@@ -29,6 +29,8 @@ class RawTable:
         What the numbers in `LINE` count: "line" or "row".
     separator : str or None
         The character between the columns of delimited text.
+    position : tuple of str, optional
+        The columns of RA and Dec, if the format itself says which they are.
     """
 
     name: str
@@ -39,6 +41,7 @@ class RawTable:
     ucds: dict[str, str] = field(default_factory=dict)
     row_word: str = "row"
     separator: str | None = None
+    position: tuple[str, str] | None = None
 
     @classmethod
     def of_rows(

@@ -2,6 +2,7 @@ import io
 import re
 import shutil
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -272,3 +273,24 @@ def test_a_catalogues_own_cluster_and_a_long_lists_labels_are_left_alone(served)
     view = client.ask("views", {})["view"]
     reply = client.ask("edits/label", {"view": view, "value": "a", "replace": False})
     assert (len(reply["changes"]), len(reply["conflicts"])) == (0, 200)
+
+
+def test_rows_that_are_chosen_over_samp_are_the_objects_that_were_sent(store, topcat, served):
+    client = served()
+
+    def chosen_after(*rows):
+        before = client.ask("state")["samp"]["chosen"]
+        topcat.choose(*rows)
+        for _ in range(600):
+            if (chosen := client.ask("state")["samp"]["chosen"]) != before:
+                return chosen
+            time.sleep(0.05)
+        pytest.fail("The viewer did not follow.")
+
+    view = client.ask("views", {"ids": ["ring/3", "bar/1", "blob/2"]})["view"]
+    assert client.ask(f"views/{view}/send", {}) == {"programs": ["topcat"]}
+    assert list(topcat.loaded[0]["table"]["label"]) == ["ring", "bar", "blob"]
+    topcat.choose(0, table_id="../../another-program")
+    assert chosen_after(1)["id"] == "bar/1"
+    skyembed.send(pl.DataFrame({"id": ["blob/9", "unknown", "ring/0"]}))
+    assert client.ask(f"selections/{chosen_after(2, 1, 0, 99)['selection']}")["ids"] == ["ring/0", "blob/9"]

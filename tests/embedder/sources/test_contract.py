@@ -5,9 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
-from samples import picture, write_classes
+from containers import multimodal_rows, png, write_hdf5, write_hips, write_hugging_face, write_tar
+from mock_services import targets
+from ray import cloudpickle
+from samples import flux, picture, write_classes
 
+import skyembed
 from embedder.images.render import pixel_hash
 from embedder.sources.dataset import open_dataset
 from embedder.sources.opening import SOURCES, dataset_path
@@ -25,11 +30,29 @@ def stack_file():
     return "stack.npy"
 
 
+def function():
+    return skyembed.register_source("own", lambda ra, dec, arcsec: flux(int(ra)))
+
+
+def multimodal():
+    write_hdf5("survey/healpix=1/001.hdf5", multimodal_rows(range(6)))
+    return "survey"
+
+
 EXAMPLES = {
     "arrays": stack,
     "public": lambda: "Demo",
-    "stacks": stack_file,
+    "legacy": lambda: "legacy:ls-dr10",
+    "ps1": lambda: "PS1",
+    "hips folder": lambda: f"hips:{write_hips('hips')}",
+    "hips": lambda: "hips:CDS/P/X/g",
+    "sia": lambda: "sia:https://archive.invalid/sia",
+    "python": function,
     "files": lambda: write_classes(Path("shapes"), 2),
+    "multimodal": multimodal,
+    "stacks": stack_file,
+    "parquet": lambda: write_hugging_face("train.parquet", range(6)),
+    "archives": lambda: write_tar("a.tar", {f"{number}.png": png(number) for number in range(6)}),
 }
 
 
@@ -44,17 +67,30 @@ def given(kind):
 
 
 @pytest.fixture
-def dataset(given):
-    return open_dataset(given, source_options())
+def options(kind, request):
+    if kind == "hips folder":
+        return source_options(
+            catalog=targets(6).with_columns(ra=150.0, dec=2 + pl.col("dec") / 99), cutout=16
+        )
+    if SOURCES[kind].covers_the_sky:
+        mirror = request.getfixturevalue("sky").url
+        bands = "r" if kind == "sia" else None
+        return source_options(catalog=targets(6), cutout="8arcsec", service_url=mirror, bands=bands)
+    return source_options()
+
+
+@pytest.fixture
+def dataset(given, options):
+    return open_dataset(given, options)
 
 
 def hashes(reader, source):
     return [pixel_hash(read_pixels(reader, row)) for row in source.locations.head(6).to_dicts()]
 
 
-def test_no_earlier_kind_takes_its_datasets(kind, given):
+def test_no_earlier_kind_takes_its_datasets(kind, given, options):
     path = dataset_path(given)
-    opened = (name for name, one in SOURCES.items() if one.open(path or given, source_options()) is not None)
+    opened = (name for name, one in SOURCES.items() if one.open(path or given, options) is not None)
     assert next(opened) == kind
 
 
@@ -65,9 +101,11 @@ def test_every_object_has_an_id_of_its_own_and_a_picture(dataset):
     assert dataset.picture(dataset.source.locations.row(-1, named=True)).image().mode == "RGB"
 
 
-def test_opening_it_again_by_what_the_store_remembers_gives_the_same_objects_and_stamps(dataset, given):
+def test_opening_it_again_by_what_the_store_remembers_gives_the_same_objects_and_stamps(
+    dataset, given, options
+):
     source = dataset.source
-    again = open_dataset(source.path or given, source_options()).source
+    again = open_dataset(source.path or given, options).source
     assert again.objects.equals(source.objects)
     stamps = source.reader.stamps(source.objects).select(STAMP)
     assert stamps.equals(again.reader.stamps(again.objects).select(STAMP))
@@ -78,6 +116,6 @@ def test_its_reader_can_be_sent_to_a_worker_and_shared_by_threads(dataset):
     source = dataset.source
     expected = hashes(source.reader, source)
     assert len(set(expected)) == 6
-    sent = pickle.loads(pickle.dumps(source.reader))
+    sent = pickle.loads(cloudpickle.dumps(source.reader))
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(hashes, [sent] * 4, [source] * 4)) == [expected] * 4

@@ -13,6 +13,7 @@ from store.messages.errors import UserError, first_line
 from store.messages.log import log
 from store.objects.catalogs.columns import ColumnNames
 from store.objects.catalogs.formats import astropy_tables
+from store.objects.catalogs.formats.hats import is_hats, read_hats
 from store.objects.catalogs.formats.parquet import read_parquet_table
 from store.objects.catalogs.formats.spreadsheets import read_spreadsheet
 from store.objects.catalogs.formats.text import read_text
@@ -48,6 +49,8 @@ def load_table(catalog: Any, requested: ColumnNames, *, bare: bool = False) -> R
 def _load_file(path: UPath, requested: ColumnNames, bare: bool) -> RawTable:
     from astropy.utils.data import get_readable_fileobj
 
+    if path.is_dir() and is_hats(path):
+        return read_hats(path, _MAX_BYTES)
     if not path.is_file():
         raise UserError(f"There is no catalogue {path}. Check its path, or give --catalog where it is now.")
     if path.stat().st_size > _MAX_BYTES:

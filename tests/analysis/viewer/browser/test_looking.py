@@ -142,3 +142,12 @@ def test_the_outside_links_have_the_forms_that_their_sites_read(page, view, dec,
     # Not every site reads a plus as a space, and none gets the viewer's token as the referrer.
     assert not any("+" in link.query for link in links)
     assert page.locator(".links a[rel=noreferrer]").count() == 3
+
+
+@pytest.mark.slow
+def test_the_list_goes_to_topcat_and_a_row_chosen_there_opens(store, topcat, view, page):
+    view()
+    page.click("#send")
+    expect(page.locator("#toast")).to_contain_text("Sent 72 rows to topcat")
+    topcat.choose(40)
+    expect(page.locator("#scope")).to_contain_text(f"Like {topcat.loaded[0]['table']['id'][40]}")

@@ -1,0 +1,1 @@
+"""Exchanging lists of objects with TOPCAT, Aladin and other programs, over SAMP."""

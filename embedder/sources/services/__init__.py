@@ -1,0 +1,1 @@
+"""Datasets whose images a service cuts out at the positions of a catalogue."""
