@@ -16,6 +16,8 @@ from hypothesis import settings
 
 sys.path.insert(0, str(Path(__file__).parent))
 
+import socket
+
 from samples import COMMANDS, write_classes, write_survey
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -126,6 +128,20 @@ def embed(tiny):
 
 
 @pytest.fixture
+def loopback_only(monkeypatch):
+    """Fail a test that looks up any other host, before it connects, and use no proxy."""
+    look_up = socket.getaddrinfo
+
+    def checked(host, *arguments, **options):
+        if host not in ("127.0.0.1", "localhost", None):
+            pytest.fail(f"The test asked for {host}.")
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", checked)
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture
 def shapes(copy_of, tmp_path):
     """Return a folder of three classes, with 24 pictures each."""
     copy_of("shapes", lambda: write_classes(Path("shapes"), 24))
@@ -218,7 +234,7 @@ def bucket(s3_server, monkeypatch):
 
 
 @pytest.fixture
-def sky(monkeypatch, tmp_path):
+def sky(loopback_only, monkeypatch, tmp_path):
     """Return a mock of all the cutout services. The test has its own cache, and backs off only briefly."""
     from mock_services import MockSky
 

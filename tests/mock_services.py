@@ -34,7 +34,7 @@ def targets(count, **columns):
 
 
 def band_image(ra, dec, band, side):
-    """Return the sky at a position: noise, and a source north-west of the centre that is long if the RA is odd."""
+    """Return noise, and a source north-west of the centre that is long if the RA is odd."""
     rng = np.random.default_rng([int(ra * 1e4), int((dec + 90) * 1e4), ord(band[0])])
     y, x = np.mgrid[:side, :side] / side
     light = np.exp(-(((x - 0.55) / (0.25 if int(ra) % 2 else 0.06)) ** 2) - ((y - 0.6) / 0.06) ** 2)
@@ -149,9 +149,11 @@ class MockSky(ThreadingHTTPServer):
     def _capabilities(self, query):
         return Reply(
             200,
-            b'<?xml version="1.0"?><vosi:capabilities xmlns:vosi="http://www.ivoa.net/xml/VOSICapabilities/v1.0" '
+            b'<?xml version="1.0"?>'
+            b'<vosi:capabilities xmlns:vosi="http://www.ivoa.net/xml/VOSICapabilities/v1.0" '
             b'xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xmlns:vs="http://www.ivoa.net/xml/VODataService/v1.1">'
-            b'<capability standardID="ivo://ivoa.net/std/SIA#query-2.0"><interface xsi:type="vs:ParamHTTP" role="std">'
+            b'<capability standardID="ivo://ivoa.net/std/SIA#query-2.0">'
+            b'<interface xsi:type="vs:ParamHTTP" role="std">'
             b"<accessURL>%s/sia/query</accessURL></interface></capability></vosi:capabilities>"
             % self.url.encode(),
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from astropy.table import Table
+from mock_services import targets
 from PIL import Image
 
 import skyembed
@@ -61,6 +62,18 @@ def test_find_oddities(demo, follow):
     assert follow("find-oddities")[0].partition("Wrote oddities.png")[0].count("oddity_") >= 4
     assert pl.read_csv("ranked.csv")["id"][0] == "oddity_ring"
     assert all(Image.open(f"{name}.png").width > 900 for name in ("oddities", "next", "rings"))
+
+
+@pytest.mark.slow
+def test_start_from_positions(follow, sky, monkeypatch):
+    monkeypatch.setattr("embedder.sources.services.legacy._URL", sky.url)
+    catalog = targets(42, label=["round", "long"] * 20 + [None, None])
+    catalog.with_columns(dec=pl.Series([0.0] * 41 + [-80])).write_csv("targets.csv")
+    printed = follow("start-from-positions")[0]
+    assert "To fetch:" in printed
+    assert "t41: is outside the survey" in printed
+    assert Table.read("classes.fits")["prediction"][40] == "round"
+    assert all(Image.open(f"{name}.png").width > 900 for name in ("sheet", "like"))
 
 
 @pytest.mark.slow

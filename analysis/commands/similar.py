@@ -29,7 +29,8 @@ def command(
     coord: Annotated[
         list[str] | None,
         _example_option(
-            help="The object at RA,DEC, in degrees or sexagesimal. A service's store fetches one that it lacks."
+            help="The object at RA,DEC, in degrees or sexagesimal. "
+            "A service's store fetches one that it lacks."
         ),
     ] = None,
     image: Annotated[list[str] | None, _example_option(help="A picture or FITS file.")] = None,

@@ -87,7 +87,7 @@ class Hub:
         """Leave the hub, which may already have stopped."""
         with suppress(Exception):
             self._client.disconnect()
-        if server := self._client.client.client:
+        if server := getattr(self._client.client, "client", None):
             server.server_close()
 
     def load_table(

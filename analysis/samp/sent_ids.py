@@ -1,4 +1,4 @@
-"""The ids of the rows of each table that was sent, by which a viewer knows the object that is chosen in it."""
+"""The ids in each table that was sent, by which a viewer knows the object that is chosen in it."""
 
 import re
 import uuid
@@ -18,7 +18,7 @@ _ANY_STORE = "any"
 
 
 def remember_table(ids: pl.Series, root: UPath | None) -> str:
-    """Keep a table's `ids`, and return an id for the table. With a `root`, only that store's viewers follow it."""
+    """Keep a table's `ids`, and return an id for the table. Only viewers of `root` follow it, if given."""
     table_id = f"skyembed-{_tag_of(root) if root else _ANY_STORE}-{uuid.uuid4().hex}"
     make_cache_folder(_path_of(table_id).parent)
     write_parquet(UPath(_path_of(table_id)), ids.to_frame("id"))

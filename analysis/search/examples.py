@@ -102,7 +102,7 @@ def load_examples(
     options: SourceOptions,
     cutouts: Sequence["Dataset"] = (),
 ) -> Examples:
-    """Read the vectors of the store's `rows`, and embed the `images` and `cutouts` with the store's recipe."""
+    """Read the vectors of the store's `rows`, and embed the `images` and `cutouts` with its recipe."""
     embedded_rows, stored_vectors = space.read(rows)
     if missing := np.setdiff1d(rows, embedded_rows).tolist():
         raise UserError(

@@ -20,8 +20,8 @@ __all__ = [
     "Coordinates",
     "nearest_object",
     "rows_at",
-    "split_by_presence",
     "sky_position",
+    "split_by_presence",
 ]
 
 Position: TypeAlias = str | Sequence[float | str]
@@ -49,7 +49,7 @@ def rows_at(objects: pl.DataFrame, coords: Coordinates, match: str | float) -> l
 def split_by_presence(
     objects: pl.DataFrame, coords: Coordinates, match: str | float
 ) -> tuple[list[Position], list[tuple[float, float]]]:
-    """Return the positions within the angle `match` of an object, and the RA and Dec of the others in degrees."""
+    """Return the positions within the angle `match` of an object, and the others' RA and Dec in degrees."""
     present = []
     absent = []
     for position in _as_positions(coords):

@@ -44,7 +44,10 @@ class SampLink:
             self._leave()
 
     def state(self) -> dict[str, Any]:
-        """Return whether the hub is `joined`, and what was last `chosen`: an `id` or a `selection`, with a `key`."""
+        """Return whether the hub is `joined`, and what was last `chosen`.
+
+        A choice is an `id` or a `selection`, with a `key`.
+        """
         return {"joined": self._hub is not None, "chosen": self._chosen}
 
     def send(self, table: pl.DataFrame, described: tuple[Descriptions, Provenance]) -> list[str]:

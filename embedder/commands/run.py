@@ -138,7 +138,8 @@ def _print_estimate(objects: int, estimate: dict[str, Any]) -> None:
         print("Trial: {tried:,} images, of which {failed:,} failed".format(**estimate))
     if fetching := estimate.get("fetching"):
         print(
-            "To fetch: {cutouts:,} cutouts in {requests:,} requests, about {hours:,.2f} hours on {connections} "
+            "To fetch: {cutouts:,} cutouts in {requests:,} requests, about {hours:,.2f} hours "
+            "on {connections} "
             "connection(s)".format(**fetching)
         )
         print(f"Cache: about {decimal(fetching['cache_bytes'])} more")

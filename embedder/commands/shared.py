@@ -14,7 +14,10 @@ __all__ = [
     "recipe_switch",
 ]
 
-DATASET_HELP = "A folder, file, glob or pattern, here or at s3:// or hf://; a cutout service, such as legacy:ls-dr10; or another name from `embed datasets`."
+DATASET_HELP = (
+    "A folder, file, glob or pattern, here or at s3:// or hf://; a cutout service, such as "
+    "legacy:ls-dr10; or another name from `embed datasets`."
+)
 
 
 def recipe_option(text: str, default: str | bool = False) -> Any:

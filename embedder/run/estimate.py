@@ -37,7 +37,7 @@ _CHECKSUM_BYTES = 4
 def estimate_cost(
     job: EmbeddingJob, count: int, where: pl.DataFrame, objects: int, workers: Workers
 ) -> dict[str, Any]:
-    """Return the disk space and time that embedding `count` objects like those of the listing `where` would take.
+    """Return the disk space and time for embedding `count` objects like those of the listing `where`.
 
     `objects` is the size of the whole store, which decides the size of its shards.
     """

@@ -9,7 +9,6 @@ from upath import UPath
 
 from embedder.sources.base import Source
 from embedder.sources.options import LISTING, SourceOptions, options_set
-from embedder.sources.services.cutout_cache import share_with_mirror
 from store.disk.layout import create_store, is_store, read_manifest, set_source
 from store.features.recipe import IMPORTED
 from store.features.shards import DONE
@@ -66,9 +65,6 @@ def register_dataset(root: UPath, source: Source, options: SourceOptions) -> int
     description = _describe_source(source, options)
     manifest = create_store(root, description)
     check_same_dataset(root, manifest["source"], source.path)
-    earlier_url = manifest["source"].get("service_url")
-    if source.path and earlier_url != options["service_url"]:
-        share_with_mirror(source.path, earlier_url, options["service_url"])
     take_listing(root, _listing_of(source, options))
     set_source(root, description)
     return len(read_objects(root, []))

@@ -6,10 +6,11 @@ from typing import Any
 from upath import UPath
 
 from embedder.run.intake import check_same_dataset, saved_source
-from embedder.sources.opening import dataset_name, dataset_path
-from embedder.sources.options import LISTING, SourceOptions, fill_unset
+from embedder.sources.opening import covers_the_sky, dataset_name, dataset_path
+from embedder.sources.options import LISTING, READING, SourceOptions, fill_unset
+from embedder.sources.services.cutout_cache import share_with_mirror
 from store.disk.layout import as_path, locate_store
-from store.features.stored import default_feature_name, feature_names
+from store.features.stored import default_feature_name, feature_names, picture_sets
 from store.messages.errors import UserError, list_names
 from store.options.types import Location
 
@@ -43,7 +44,20 @@ def locate_store_and_dataset(
         check_same_dataset(root, saved, path)
         # The switch has no opposite, so naming the dataset again without it is the way to turn it off.
         remembered.remove("no_labels")
-    return root, dataset, fill_unset(options, saved, remembered)
+    options = fill_unset(options, saved, remembered)
+    if covers_the_sky(saved["path"]):
+        if saved.get("service_url") != options["service_url"]:
+            share_with_mirror(saved["path"], saved.get("service_url"), options["service_url"])
+        if not options["cutout"]:
+            options = _with_stored_cutouts(root, options)
+    return root, dataset, options
+
+
+def _with_stored_cutouts(root: UPath, options: SourceOptions) -> SourceOptions:
+    """Return the options with the store's own size and bands, so that its cached cutouts serve again."""
+    default = default_feature_name(root)
+    features = min(picture_sets(root), key=lambda features: features.name != default, default=None)
+    return fill_unset(options, vars(features.spec.recipe.rendering), READING) if features else options
 
 
 def only_feature_set(store: Location | None) -> str | None:

@@ -25,7 +25,7 @@ class Reader(Protocol):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The columns of `Source.objects` that `read` needs. A store keeps none whose name starts with `_`."""
+        """The columns of `Source.objects` that `read` needs. Those that start with `_` are not stored."""
 
     @property
     def is_remote(self) -> bool:

@@ -40,7 +40,7 @@ class CutoutSizes:
         return (self.rule.column,) if self.rule and self.rule.column else ()
 
     def resolved_in(self, catalog: Catalog) -> tuple[Self, Catalog]:
-        """Find the column of sizes in any letter case, and take its unit from the catalogue unless one was given.
+        """Find the column of sizes in any letter case, and take the catalogue's unit unless one was given.
 
         Return the sizes with the column's true name and unit, and the catalogue with that column as numbers.
         """

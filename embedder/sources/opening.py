@@ -65,7 +65,8 @@ def dataset_path(dataset: Any) -> str | None:
     text = str(dataset) if isinstance(dataset, UPath) else os.fspath(dataset)
     if not text or re.match(r"(?i)(https?|ftp|file)://", text):
         raise UserError(
-            "Give --dataset a folder or file, on this machine or at s3:// or hf://, or a name from `embed datasets`."
+            "Give --dataset a folder or file, on this machine or at s3:// or hf://, "
+            "or a name from `embed datasets`."
         )
     for kind in SOURCES.values():
         if kind.name_of and not os.path.exists(text) and (name := kind.name_of(text)):

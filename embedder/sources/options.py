@@ -97,8 +97,8 @@ class _ListingOptions(TypedDict, total=False):
     catalog: Annotated[
         Any,
         _source(
-            "A table of the objects: a CSV, FITS, Parquet, VOTable, .xlsx or other table file, a HATS folder, "
-            "or in Python a polars, pandas or astropy table.",
+            "A table of the objects: a CSV, FITS, Parquet, VOTable, .xlsx or other table file, "
+            "a HATS folder, or in Python a polars, pandas or astropy table.",
             check=_absolute_if_path,
         ),
     ]

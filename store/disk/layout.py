@@ -65,8 +65,8 @@ def as_path(location: Location) -> UPath:
             return UPath(os.path.expanduser(path.path))
         # Other processes write there too, so directory listings must not be cached.
         path = UPath(str(path), **{**path.storage_options, "use_listings_cache": False})
-        bucket = path.path.lstrip("/").partition("/")[0]
-        _reach(path.fs, bucket)
+        if path.protocol != "hf":  # The Hugging Face Hub has no buckets.
+            _reach(path.fs, path.path.lstrip("/").partition("/")[0])
     except (ValueError, ImportError) as error:
         raise UserError(
             f"Cannot open {location} ({error}). Give a folder, or a URL that fsspec can open."

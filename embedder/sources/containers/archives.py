@@ -70,7 +70,7 @@ def _open(path: str, options: SourceOptions) -> Source | None:
         root, Members(root), FileDecoder.from_options(options), CutoutSizes.from_options(options)
     )
     is_tar = members["_method"].is_null().all()
-    if is_tar and (samples := samples_of(members, options["hdu"] and str(options["hdu"]))):
+    if is_tar and (samples := samples_of(members, str(options["hdu"] or "") or None)):
         return _webdataset(path, reader, *samples, options)
     return _packed_folder(path, reader, images, options)
 
@@ -119,8 +119,11 @@ def _packed_folder(path: str, reader: _ArchiveReader, images: pl.DataFrame, opti
         return source
 
     sizes, catalog = reader.sizes.resolved_in(read_catalog(options["catalog"], column_names(options)))
+    # A catalogue names a member by its path inside the archive, which it may begin with the archive's name.
     listing = Listing(reader.root, files)
-    objects, notes = join_to_files(catalog, listing, match_files(catalog, listing))
+    unpacked = Listing(reader.root, files.with_columns(file=inside))
+    indices = match_files(catalog, unpacked).fill_null(match_files(catalog, listing))
+    objects, notes = join_to_files(catalog, listing, indices)
     position = ("ra", "dec") if sizes.rule and "ra" in objects else ()
     return replace(
         source,

@@ -41,7 +41,8 @@ class CubeDecoder:
     ) -> Pixels:
         """Return the central square of `flux`, whose axes are band, row from the bottom, and column.
 
-        `stated` names the bands. `is_good` is one mask for all bands or one for each. `scale` is in arcseconds.
+        `stated` names the bands. `is_good` is one mask for all bands or one for each.
+        `scale` is in arcseconds.
         """
         flux = flux.reshape(-1, *flux.shape[-2:])
         check_size(*flux.shape[1:])
@@ -83,8 +84,10 @@ class CubeDecoder:
         return [index_by_name[band.casefold()] for band in self.bands]
 
     def _side_in_pixels(self, scale: float | None) -> int | None:
-        if self.side is None or not self.side.angular:
-            return self.side and round(self.side.value)
+        if self.side is None:
+            return None
+        if not self.side.angular:
+            return round(self.side.value)
         if not scale:
             raise BadImage("has no pixel scale to measure an angle by. Give --cutout in pixels")
         return round(self.side.value / scale)

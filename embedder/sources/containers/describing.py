@@ -76,7 +76,7 @@ def _with_catalog(source: Source, catalog: Catalog, names: pl.Series | None) -> 
     _check_matches(catalog, table[key], rows, known["id"])
     table = table.rename({"file": "file_catalog", "id": "id_catalog"}, strict=False)
     table = table.drop("id_catalog") if key == "id" else table
-    by_object = pl.DataFrame({"_row": pl.int_range(len(known), dtype=rows.dtype, eager=True)}).join(
+    by_object = pl.DataFrame({"_row": pl.Series(range(len(known)), dtype=rows.dtype)}).join(
         table.with_columns(_row=rows), on="_row", how="left", maintain_order="left"
     )
     columns = by_object.drop("_row")
@@ -91,7 +91,8 @@ def _check_matches(catalog: Catalog, names: pl.Series, rows: pl.Series, ids: pl.
     """Refuse a catalogue that names no image, or one twice, and warn of its rows that name none."""
     if rows.is_null().all():
         raise UserError(
-            f"No row of {catalog.raw.name} names an image. It has {list_names(names.head(3))}, and the images "
+            f"No row of {catalog.raw.name} names an image. "
+            f"It has {list_names(names.head(3))}, and the images "
             f"are {list_names(ids.head(3))}. Choose a column with --id-column or --file-column."
         )
     is_repeated = rows.is_duplicated() & rows.is_not_null()

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ _GROUP = "_row_group"
 _ROW = "_row_in_group"
 _NAME = "_name"
 _MOST_TEXT_BYTES = 100
+_ACCESS_ADVICE = "Check the connection and your keys. A gated dataset on the Hub needs HF_TOKEN."
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def _open(path: str, options: SourceOptions) -> Source | None:
     if found is None:
         return None
     root, files = found
-    shards = _read_shards(root, files, options["hdu"] and str(options["hdu"]))
+    shards = _read_shards(root, files, str(options["hdu"] or "") or None)
     if not shards:
         return None
     first = shards[0]
@@ -118,16 +120,17 @@ def _read_shards(root: Root, files: list[str], wanted: str | None) -> list[_Shar
                     if column := _image_column(parquet.schema_arrow, file, wanted):
                         shards[file] = _read_shard(parquet, file, column)
             except (pyarrow.ArrowException, OSError) as error:
-                raise UserError(
-                    f"Cannot read {root / file} ({first_line(error)}). If it is a download, it may be incomplete."
-                ) from error
+                is_damaged = isinstance(error, pyarrow.ArrowException) or isinstance(root, Path)
+                advice = "If it is a download, it may be incomplete." if is_damaged else _ACCESS_ADVICE
+                raise UserError(f"Cannot read {root / file} ({first_line(error)}). {advice}") from error
             advance(1)
     if shards and (others := [file for file in files if file not in shards]):
         log.warning("Leaving out %s, with no column of images.", list_names(others, 3))
     file_by_layout = {tuple(shard.leaves): file for file, shard in shards.items()}
     if len(file_by_layout) > 1:
         raise UserError(
-            f"{list_names(file_by_layout.values(), 2)} hold their images differently. Choose one kind with a glob."
+            f"{list_names(file_by_layout.values(), 2)} hold their images differently. "
+            "Choose one kind with a glob."
         )
     return list(shards.values())
 
@@ -143,7 +146,7 @@ def _image_column(schema: Any, file: str, wanted: str | None) -> Any:
         usual = [field for field in fields if field.name.lower() in _USUAL_NAMES]
         chosen = usual or [field for field in fields if types.is_nested(field.type)] or fields
     if fields and len(chosen) != 1:
-        names = list_names(field.name for field in fields)
+        names = list_names(field.name for field in chosen or fields)
         raise UserError(f"{file} may have images in the columns {names}. Choose one with --hdu NAME.")
     return chosen[0] if chosen else None
 

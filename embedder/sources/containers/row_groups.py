@@ -60,7 +60,7 @@ class RowGroups:
         return self._block(file, group, None)[row]
 
     def _read_metadata(self, file: str) -> tuple[Any, set[int]]:
-        """Return a file's metadata, and the numbers of its row groups that are too large to hold in memory."""
+        """Return a file's metadata, and the numbers of its row groups that are too large for memory."""
         with open_parquet(self._root / file) as parquet:
             metadata = parquet.metadata
         wanted = [

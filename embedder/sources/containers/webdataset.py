@@ -24,7 +24,8 @@ def samples_of(members: pl.DataFrame, wanted: str | None) -> tuple[pl.DataFrame,
     """Return the member that is each sample's image, with its `KEY`, and the columns of its sidecars.
 
     The result is None if the members are plain files, whose names may have more dots. `wanted` is the value
-    of `--hdu`, which chooses among several fields that hold images. A sample without an image has a null place.
+    of `--hdu`, which chooses among several fields that hold images.
+    A sample without an image has a null place.
     """
     parts = members["member"].str.extract_groups(r"^(?<key>(?:.*/)?[^./]*)\.(?<field>[^/]*)$").struct.unnest()
     members = members.hstack(parts).drop_nulls(KEY)
@@ -85,7 +86,7 @@ def _json_columns(texts: pl.Series, keys: pl.Series) -> dict[str, pl.Series]:
 
 
 def _typed(values: list[Any]) -> pl.Series:
-    """Return JSON values as numbers or booleans if all are, and otherwise as text, so that no id is rounded."""
+    """Return JSON values as numbers or booleans if all are, and else as text, so no id is rounded."""
     kinds = {type(value) for value in values if value is not None}
     if kinds == {bool} or (kinds == {int} and all(abs(value or 0) < 2**63 for value in values)):
         return pl.Series(values)

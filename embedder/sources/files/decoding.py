@@ -66,7 +66,7 @@ class FileDecoder:
         return self.picture_or_array(content, sides, is_array=content.startswith(_NPY_SIGNATURE))
 
     def fits_planes(self, file: str | bytes) -> "list[FilePlane]":
-        """Open a FITS file by its path or its content, and return the plane of each band, from blue to red."""
+        """Open a FITS file by its path or content, and return the plane of each band, from blue to red."""
         from embedder.images.fits.file import FitsFile
 
         fits_file = FitsFile(file)

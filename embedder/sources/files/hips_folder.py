@@ -58,7 +58,8 @@ class _Survey:
             )
         except (KeyError, ValueError, StopIteration) as error:
             raise UserError(
-                f"Cannot use {folder}/properties ({error!r}). It must describe FITS, PNG or JPEG images in the "
+                f"Cannot use {folder}/properties ({error!r}). "
+                "It must describe FITS, PNG or JPEG images in the "
                 "equatorial or galactic frame."
             ) from error
 
@@ -97,7 +98,7 @@ def _places_in_tile(width: int) -> np.ndarray:
 
 @lru_cache(_TILES_CACHED)
 def _tile(path: Path, modified: int, width: int) -> np.ndarray:
-    """Return a tile with its top row first, and NaN where it is transparent. `modified` is part of the key."""
+    """Return a tile with its top row first, and NaN where it is transparent. `modified` keys the cache."""
     from astropy.io import fits
 
     if path.suffix == ".fits":

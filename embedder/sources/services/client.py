@@ -166,7 +166,10 @@ class Client:
         if not _is_private(self.url):
             return f"{self.host} refuses access ({status}), and a token is sent only to an https:// address."
         if os.environ.get(variable, "").strip():
-            return f"{self.host} refuses the token in {variable} ({status}). It may have expired, or lack a scope."
+            return (
+                f"{self.host} refuses the token in {variable} ({status}). "
+                "It may have expired, or lack a scope."
+            )
         return f"{self.host} refuses access ({status}). If it needs a token, put that in {variable}."
 
     def _add_token(self, request: requests.PreparedRequest) -> requests.PreparedRequest:

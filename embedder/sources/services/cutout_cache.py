@@ -21,7 +21,7 @@ _LAST_GOOD = "last-good.json"
 
 
 class CutoutCache:
-    """The cutouts in some `bands` of the `dataset`, as the service at `service_url` or its usual one sent them.
+    """The cutouts in some `bands` of the `dataset`, as sent by its usual service or by `service_url`.
 
     Each cutout is a zip file without compression, which gives every FITS file in it a checksum.
     """

@@ -25,7 +25,7 @@ _LEAST_SECONDS_FOR_ADVICE = 600
 
 
 def estimate_fetching(reader: ServiceReader, locations: pl.DataFrame) -> tuple[dict[str, Any], pl.DataFrame]:
-    """Return the cost of fetching the cutouts that the cache lacks, and some rows that it has after the trial."""
+    """Return the cost of fetching what the cache lacks, and some rows that it has after the trial."""
     locations = locations.filter(pl.col(PROBLEM).is_null())
     rows = np.random.default_rng(0).permutation(len(locations))[:_ROWS_LOOKED_UP]
     cutouts = {}
@@ -75,6 +75,7 @@ def _advice_on_tiles(reader: ServiceReader, locations: pl.DataFrame, seconds: fl
     ):
         return None
     return (
-        f"The positions lie on about {tiles:,} {terms.tiles} of {side:g}°. Downloading those in bulk would be far "
-        f"quicker, at about {tile_seconds / 3600:.2g} hours. Then give --dataset 'tiles/{{tile}}_{{band}}.fits'."
+        f"The positions lie on about {tiles:,} {terms.tiles} of {side:g}°. "
+        f"Downloading those in bulk would be far quicker, at about {tile_seconds / 3600:.2g} hours. "
+        "Then give --dataset 'tiles/{tile}_{band}.fits'."
     )

@@ -106,7 +106,8 @@ def _survey_ids(text: str) -> str:
         if not _WHOLE_ID.fullmatch(survey):
             raise UserError(
                 f'"{survey}" is neither a HiPS folder nor the whole id of a survey. Give one as in '
-                "--dataset hips:CDS/P/DSS2/red, since the service picks at random among those that match part of an id."
+                "--dataset hips:CDS/P/DSS2/red, since the service picks at random "
+                "among those that match part of an id."
             )
     return ",".join(surveys)
 

@@ -63,7 +63,8 @@ class LegacySurveys:
             self.bands = tuple(self.bands[0])
         if not all(len(band) == 1 and band.isalnum() for band in self.bands):
             raise UserError(
-                f"The viewer's bands have one letter each, as in --bands g,r,i,z. Not {list_names(self.bands)}."
+                f"The viewer's bands have one letter each, as in --bands g,r,i,z. "
+                f"Not {list_names(self.bands)}."
             )
         self._decoder = replace(decoder, hdus=(), bands=())
         rate = _THROTTLED_RATE if self.url == _URL else math.inf
@@ -95,7 +96,8 @@ class LegacySurveys:
         """Return whether the service sends a JPEG of one colour for a query."""
         with suppress(NoAnswer, OSError):
             body = self._client.get(f"{self.url}/cutout.jpg", query, retry_server_errors=False)
-            return not np.ptp(Image.open(io.BytesIO(body), formats=["JPEG"]), axis=(0, 1)).any()
+            picture = np.asarray(Image.open(io.BytesIO(body), formats=["JPEG"]))
+            return not np.ptp(picture, axis=(0, 1)).any()
         return False
 
     def decode(self, files: dict[str, bytes], cutout: Cutout) -> Pixels:

@@ -77,6 +77,7 @@ class PluggedIn:
 
     def __init__(self, name: str, options: SourceOptions) -> None:
         self._name = name
+        self._fetch: Fetch | None
         self._fetch, threads = _registered.get(name, (None, 1))
         self.politeness = Politeness(cache_folder() / "servers" / digest_of("python", name), threads)
         self._decoder = FileDecoder.from_options(options)

@@ -41,7 +41,7 @@ class ServiceReader:
         return ServiceReader, (self.name, self.service, self.cache, self._sizes)
 
     def stamps(self, objects: pl.DataFrame) -> pl.DataFrame:
-        """Return stamps that change only with a position or a size, since a survey's release does not change."""
+        """Return stamps that change only with a position or a size, since a data release is fixed."""
         constant = pl.lit(0, pl.Int64)
         return place_stamps(objects, self.columns).to_frame().select("place", size=constant, mtime=constant)
 

@@ -151,7 +151,7 @@ def square_of(planes: list[FilePlane], cutout: Cutout, side: int, decoder: FileD
     pixels = decoder.cut_out(planes, (Length(side, angular=False),))
     if pixels.pixel_scale:
         centre, wanted = sky_vectors(np.array([pixels.ra, cutout.ra]), np.array([pixels.dec, cutout.dec]))
-        offset = float(arcseconds(np.linalg.norm(centre - wanted)))
+        offset = float(arcseconds(np.asarray(np.linalg.norm(centre - wanted))))
         if offset > _MOST_PIXELS_OFF_CENTRE * pixels.pixel_scale:
             raise BadImage(f"the service sent an image that lies {offset:,.1f} arcsec from the position")
     return pixels

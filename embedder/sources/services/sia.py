@@ -146,7 +146,7 @@ def _check_not_clamped(band: FilePlane, cutout: Cutout) -> None:
 
 
 def _call_of(results: Any, standard: str, rows: list[Row]) -> tuple[str, dict[str, Any]] | None:
-    """Return the address and the `ID` of a service of some `standard` that a reply describes for its `rows`."""
+    """Return the address and `ID` of the service of a `standard` that a reply describes for its `rows`."""
     for descriptor in results.iter_adhocservices():
         settings = {parameter.name: parameter.value for parameter in descriptor.params}
         if not str(settings.get("standardID")).lower().startswith(standard) or "accessURL" not in settings:

@@ -38,7 +38,7 @@ def open_arrays(path: Root) -> Iterator[Any]:
         elif suffix == ".npy":
             is_local = isinstance(path, Path)
             yield {
-                "": np.load(path, mmap_mode="r")
+                "": np.load(str(path), mmap_mode="r")
                 if is_local
                 else RemoteArray(stack.enter_context(open_file(path)))
             }

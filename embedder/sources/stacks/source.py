@@ -21,7 +21,7 @@ __all__ = ["STACKS", "find_stacks", "stack_source"]
 
 
 def find_stacks(path: str) -> tuple[Root, list[str]] | None:
-    """Return a folder and the names of a dataset's stacks in it, or None if the dataset is of another kind."""
+    """Return a folder and the names of a dataset's stacks in it, or None for a dataset of another kind."""
     location = parse_location(path)
     if location.is_dir() and is_zarr(location):
         return location.parent, [location.name]

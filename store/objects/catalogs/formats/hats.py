@@ -49,7 +49,8 @@ def read_hats(folder: UPath, most_bytes: int) -> RawTable:
         ) from error
     if stated.get("hats_nrows", str(len(table))) != str(len(table)):
         raise UserError(
-            f"{folder} has {len(table):,} rows, and its hats_nrows says {stated['hats_nrows']}. Check that it is whole."
+            f"{folder} has {len(table):,} rows, and its hats_nrows says {stated['hats_nrows']}. "
+            "Check that it is whole."
         )
     first = parts[0]
     raw = RawTable.of_rows(folder.name, table, first.units, first.descriptions, first.ucds)
@@ -58,7 +59,7 @@ def read_hats(folder: UPath, most_bytes: int) -> RawTable:
 
 
 def _partition_files(folder: UPath, suffix: str) -> list[UPath]:
-    """Return the files of the partitions that the catalogue lists. A partition is one file, or a folder of them."""
+    """Return the files of the partitions that the catalogue lists, each a file or a folder of them."""
     partitions = pl.read_csv((folder / "partition_info.csv").read_bytes(), columns=["Norder", "Npix"])
     files = []
     for order, pixel in partitions.select("Norder", "Npix").cast(pl.Int64).iter_rows():

@@ -118,7 +118,7 @@ def test_webdataset_shards_give_keys_classes_columns_and_splits():
 def test_a_sample_with_several_images_needs_a_choice_and_one_with_none_fails(embed):
     members = {f"{key}.{field}": png(ord(key) + len(field)) for key in "ab" for field in ("png", "mask.png")}
     write_tar("a.tar", members | {"a.cls": b"1", "b.cls": b"-1", "c.cls": b"2"})
-    with pytest.raises(skyembed.UserError, match="png, mask.png. Choose one with --hdu"):
+    with pytest.raises(skyembed.UserError, match=r"png, mask.png. Choose one with --hdu"):
         embed("a.tar")
     result = embed("a.tar", hdu="png")
     assert result.failures == [{"id": "c", "reason": "its sample has no image"}]

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from containers import png, write_hugging_face
+from huggingface_hub import constants
 from PIL import Image
 from samples import CLASSES, flux, save
 
@@ -112,7 +113,7 @@ def test_plain_bytes_and_nested_lists_are_images_too_and_several_columns_need_a_
     cubes = [flux(seed, side=8) for seed in range(2)]
     table = {"name": [b"a", b"b"], "cube": [cube.tolist() for cube in cubes], "psf": [[[0.0]]] * 2}
     pq.write_table(pa.table(table | {"png": [png(0), png(1)]}), "a.parquet")
-    with pytest.raises(skyembed.UserError, match="cube, psf. Choose one with --hdu"):
+    with pytest.raises(skyembed.UserError, match=r"cube, psf. Choose one with --hdu"):
         opened("a.parquet")
     assert np.array_equal(images_of(opened("a.parquet", hdu="cube"))[1], cubes[1].transpose(1, 2, 0)[::-1])
     data = opened("a.parquet", hdu="png")
@@ -129,7 +130,7 @@ def test_a_bad_file_is_named_and_a_shard_is_never_overwritten(embed):
     with pytest.raises(skyembed.UserError, match="part"):
         skyembed.similar("0", store=embed("repo"), out=shard)
     shard.write_bytes(shard.read_bytes()[:-99])
-    with pytest.raises(skyembed.UserError, match="train-00000.*incomplete"):
+    with pytest.raises(skyembed.UserError, match=r"train-00000.*incomplete"):
         opened("repo")
 
 
@@ -179,11 +180,15 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
-def test_a_dataset_is_streamed_from_the_hub(embed, monkeypatch):
+def test_a_dataset_is_streamed_from_the_hub(embed, monkeypatch, loopback_only):
     write_repository()
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        # The library derives its addresses from HF_ENDPOINT when it is imported.
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", endpoint)
         monkeypatch.setattr("huggingface_hub.hf_file_system.HfFileSystem.cachable", False)
         try:
             remote = embed("hf://datasets/me/galaxies")

@@ -174,11 +174,11 @@ def test_a_dry_run_counts_requests_and_advises_tiles_only_for_dense_positions(sk
     wide = targets(20_000).with_columns(dec=pl.col("dec") * 30)
     wide.write_csv("targets.csv")
     fetching = run("embed", *command(sky, tiny, "--dry-run", "--json")).json["estimate"]["fetching"]
-    assert (fetching["requests"], fetching["advice"]) == (20_000, None)
-    assert fetching["hours"] >= 20_000 * 0.1 / 2 / 3600
+    assert (fetching["requests"], fetching["advice"]) == (19_999, None)  # Opening the dataset fetched one.
+    assert fetching["hours"] >= 19_999 * 0.1 / 2 / 3600
     wide.with_columns(pl.col("ra", "dec") / 500).write_csv("targets.csv")
     printed = run("embed", *command(sky, tiny, "--dry-run")).out
-    assert "20,000 requests" in printed
+    assert "19,999 requests" in printed
     assert "bricks" in printed
     assert len(sky.requests) < 20
     assert not Path("targets.store").exists()
