@@ -14,6 +14,8 @@ _TOLERANCE = 0.005
 _LEAST_VARIANCE = 0.4  # In square bins. A narrower window would see only one of them.
 _LEAST_SIGNAL_TO_NOISE = 3
 
+_Covariance = tuple[float, float, float]  # Its xx, xy and yy.
+
 
 @dataclass(frozen=True)
 class Ellipse:
@@ -63,42 +65,73 @@ def fit_ellipse(
     `most_shift` pixels.
     """
     first = start.in_bins_of(stamp)
-    ys = np.arange(light.shape[0], dtype=np.float32)
-    xs = np.arange(light.shape[1], dtype=np.float32)
-    centre = np.array([first.x, first.y])
-    covariance = _covariance(first)
+    farthest = most_shift / stamp.binning
+    most_variance = (max(light.shape) / 3) ** 2
+    # The algebra of 2 × 2 matrices is done on plain floats, where NumPy's overhead would be most of the time.
+    x, y = first.x, first.y
+    major, minor = (max(sigma**2, _LEAST_VARIANCE) for sigma in (first.major, first.minor))
+    covariance = _covariance(major, minor, first.angle)
     for _ in range(_MOST_ROUNDS):
-        dx, dy = xs - float(centre[0]), ys - float(centre[1])
-        (xx, xy), (_, yy) = (-0.5 * np.linalg.inv(covariance)).tolist()
-        window = np.exp(np.maximum(xx * dx**2 + dy[:, None] * (2 * xy * dx + yy * dy[:, None]), -30))
-        weighted = window * light
-        by_column, by_row = weighted.sum(axis=0), weighted.sum(axis=1)
-        total = float(by_row.sum())
-        if total <= 0:
+        window, sums = _windowed_sums(light, x, y, covariance)
+        (total, sum_x, sum_xx), (sum_y, sum_xy, _), (sum_yy, _, _) = sums
+        # Values near the largest float may have overflowed.
+        if total <= 0 or not math.isfinite(total + sum_xx + sum_xy + sum_yy):
             return None
-        shift = np.array([by_column @ dx, by_row @ dy]) / total
-        cross = dy @ (weighted * dx).sum(axis=1)
-        moments = np.array([[by_column @ dx**2, cross], [cross, by_row @ dy**2]]) / total - np.outer(
-            shift, shift
-        )
-        if not np.isfinite(moments).all():  # Values near the largest float have overflowed.
-            return None
+        shift_x, shift_y = sum_x / total, sum_y / total
         # A Gaussian seen through a window of its own shape has half its variance, and half its offset.
-        variances, axes = np.linalg.eigh(2 * moments)
-        variances = variances.clip(_LEAST_VARIANCE, (max(light.shape) / 3) ** 2)
-        previous, covariance = covariance, (axes * variances) @ axes.T
-        offset = centre + 1.5 * shift - [first.x, first.y]
-        centre = [first.x, first.y] + offset * min(1, most_shift / stamp.binning / (np.hypot(*offset) + 1e-9))
-        if max(np.abs(covariance - previous).max(), shift @ shift) < _TOLERANCE * variances[0]:
+        major, minor, angle = _principal_axes(
+            2 * (sum_xx / total - shift_x**2),
+            2 * (sum_xy / total - shift_x * shift_y),
+            2 * (sum_yy / total - shift_y**2),
+        )
+        major, minor = (min(max(variance, _LEAST_VARIANCE), most_variance) for variance in (major, minor))
+        previous, covariance = covariance, _covariance(major, minor, angle)
+        offset_x, offset_y = x + 1.5 * shift_x - first.x, y + 1.5 * shift_y - first.y
+        allowed = min(1, farthest / (math.hypot(offset_x, offset_y) + 1e-9))
+        x, y = first.x + allowed * offset_x, first.y + allowed * offset_y
+        change = max(abs(now - before) for now, before in zip(covariance, previous, strict=True))
+        if max(change, shift_x**2 + shift_y**2) < _TOLERANCE * minor:
             break
     if total < _LEAST_SIGNAL_TO_NOISE * noise * math.sqrt(float((window**2).sum())):
         return None
-    x, y = (centre * stamp.binning + [stamp.left, stamp.top]).tolist()
-    minor, major = (np.sqrt(variances) * stamp.binning).tolist()
-    return Ellipse(x, y, major, minor, math.atan2(axes[1, 1], axes[0, 1]) % math.pi)
+    binning = stamp.binning
+    return Ellipse(
+        x * binning + stamp.left,
+        y * binning + stamp.top,
+        math.sqrt(major) * binning,
+        math.sqrt(minor) * binning,
+        angle % math.pi,
+    )
 
 
-def _covariance(ellipse: Ellipse) -> np.ndarray:
-    cos, sin = math.cos(ellipse.angle), math.sin(ellipse.angle)
-    axes = np.array([[cos, -sin], [sin, cos]])
-    return (axes * np.maximum([ellipse.major**2, ellipse.minor**2], _LEAST_VARIANCE)) @ axes.T
+def _windowed_sums(
+    light: np.ndarray, x: float, y: float, covariance: _Covariance
+) -> tuple[np.ndarray, list[list[float]]]:
+    """Return a Gaussian window about (x, y), and the light's sums through it.
+
+    Entry [i][j] of the sums is weighted by the offset in y to the power i, and that in x to the power j.
+    """
+    xx, xy, yy = covariance
+    scale = -0.5 / (xx * yy - xy**2)
+    rows, columns = _powers(light.shape[0], y), _powers(light.shape[1], x)
+    exponent = np.array([[0, 0, yy * scale], [0, -2 * xy * scale, 0], [xx * scale, 0, 0]], np.float32)
+    window = np.exp(np.maximum(rows.T @ exponent @ columns, -30))
+    return window, (rows @ (window * light) @ columns.T).tolist()
+
+
+def _powers(count: int, centre: float) -> np.ndarray:
+    """Return the offsets of so many bins from a `centre`, to the powers 0, 1 and 2."""
+    offsets = np.arange(count, dtype=np.float32) - centre
+    return np.array([np.ones_like(offsets), offsets, offsets * offsets])
+
+
+def _principal_axes(xx: float, xy: float, yy: float) -> tuple[float, float, float]:
+    """Return the larger and the smaller variance of a covariance, and the angle of the larger."""
+    spread = math.hypot((xx - yy) / 2, xy)
+    return (xx + yy) / 2 + spread, (xx + yy) / 2 - spread, math.atan2(2 * xy, xx - yy) / 2
+
+
+def _covariance(major: float, minor: float, angle: float) -> _Covariance:
+    """Return the covariance with these variances along and across the `angle`."""
+    cos, sin = math.cos(angle), math.sin(angle)
+    return major * cos**2 + minor * sin**2, (major - minor) * cos * sin, major * sin**2 + minor * cos**2

@@ -124,10 +124,6 @@ def _not_found(path: str) -> UserError:
         )
     if glob.has_magic(path):
         return UserError(f"No file with images matches {path}. Check the pattern, and keep it in quotes.")
-    if path.startswith("hf://"):
-        return UserError(
-            f"The Hub has no {path}. Write it as hf://datasets/OWNER/NAME. A gated one needs HF_TOKEN."
-        )
     folder, name = os.path.split(path)
     neighbours = os.listdir(folder) if os.path.isdir(folder) else []
     suggestion = did_you_mean(name, [*PUBLIC_DATASETS, *neighbours])

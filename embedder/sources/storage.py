@@ -55,11 +55,22 @@ _REMOTE_BUFFER_BYTES = 1 << 20
 
 def parse_location(dataset: str) -> Root:
     """Return the path or URL of a folder, a file or a pattern, as a `Root`."""
+    if dataset.startswith("hf://"):
+        _check_hub_repository(dataset)
     if "://" in dataset:
         path = as_path(dataset)
         if not is_local(path):
             return path
     return Path(dataset)
+
+
+def _check_hub_repository(url: str) -> None:
+    """Refuse an address on the Hugging Face Hub that lies in no repository. The Hub has no outer folders."""
+    repository = re.match(r"hf://(datasets/)?(?!datasets/)[\w.-]+/[\w.@%-]+(?=/|$)", url)
+    if repository is None or not as_path(repository[0]).is_dir():
+        raise UserError(
+            f"The Hub has no {url}. Write it as hf://datasets/OWNER/NAME. A gated one needs HF_TOKEN."
+        )
 
 
 def split_root_and_pattern(path: Root) -> tuple[Root, str]:

@@ -39,7 +39,7 @@ def reason_of(data, row):
 
 
 @pytest.mark.parametrize(
-    ("service", "sent", "kept"), [("legacy", 31, 31), ("ps1", 32, 32), ("hips", 224, 224), ("sia", 45, 40)]
+    ("service", "sent", "kept"), [("legacy", 31, 31), ("ps1", 32, 32), ("hips", 224, 224), ("sia", 43, 40)]
 )
 def test_the_bands_run_from_blue_to_red_with_north_up_at_the_position(opened, service, sent, kept):
     dataset, bands = SERVICES[service]
@@ -50,8 +50,7 @@ def test_the_bands_run_from_blue_to_red_with_north_up_at_the_position(opened, se
     whole = np.dstack([band_image(11, 0.5, band, sent) for band in "gri"])
     starts = range(sent - kept + 1)
     crops = (whole[row : row + kept, column : column + kept][::-1] for row in starts for column in starts)
-    # The unit may differ.
-    assert any(np.allclose(pixels.data / pixels.data.max(), crop / crop.max()) for crop in crops)
+    assert any(np.array_equal(pixels.data, crop) for crop in crops)
 
 
 @pytest.mark.parametrize("service", SERVICES)
