@@ -1,7 +1,10 @@
 """Checking workers and nodes, before a long job depends on them."""
 
 import os
+import tempfile
+import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from cluster.connection import connect
@@ -15,16 +18,28 @@ __all__ = ["SHARED_STORAGE_ADVICE", "check_nodes", "check_workers", "require_sto
 
 SHARED_STORAGE_ADVICE = "Put it on a file system that all nodes share, at the same path, or on S3."
 
+_SECONDS_FOR_WORKERS = 120
+_SECONDS_BETWEEN_POLLS = 0.05
+
 
 class _Reporter:
-    """A worker that only reports where it runs."""
+    """A worker that only reports where it runs.
 
-    def __init__(self, cores: int) -> None:
+    It holds its task until all the `workers` have left a file in the `folder`, so that none gets two tasks.
+    """
+
+    def __init__(self, folder: str, workers: int, cores: int) -> None:
+        self._folder = folder
+        self._workers = workers
         self._cores = cores
 
     def __call__(self, task: int) -> dict[str, Any]:
         import ray
 
+        Path(self._folder, str(task)).touch()
+        deadline = time.monotonic() + _SECONDS_FOR_WORKERS
+        while len(os.listdir(self._folder)) < self._workers and time.monotonic() < deadline:
+            time.sleep(_SECONDS_BETWEEN_POLLS)
         address = ray.util.get_node_ip_address()
         return {"worker": task, "address": address, "pid": os.getpid(), "cores": self._cores}
 
@@ -38,8 +53,18 @@ def check_workers(workers: int = 2) -> list[dict[str, Any]]:
         raise UserError(
             "One worker runs without Ray, so there is nothing to check. Give --workers 2 or more."
         )
-    with worker_pool(_Reporter, Workers(workers), workers, tasks_per_worker=1) as pool:
-        return sorted(pool.run(range(1, workers + 1)), key=lambda report: report["worker"])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        worker_pool(
+            partial(_Reporter, folder, workers), Workers(workers), workers, tasks_per_worker=1
+        ) as pool,
+    ):
+        reports = sorted(pool.run(range(1, workers + 1)), key=lambda report: report["worker"])
+    if (started := len({report["pid"] for report in reports})) < workers:
+        raise UserError(
+            f"Only {started} of {workers} workers started within {_SECONDS_FOR_WORKERS} s. Lower --workers."
+        )
+    return reports
 
 
 def check_nodes(address: str) -> list[dict[str, Any]]:

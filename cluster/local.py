@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import site
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,7 +50,8 @@ def private_home() -> Iterator[dict[str, str]]:
     """
     with tempfile.TemporaryDirectory(prefix="skyembed-ray-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        yield {"HOME": home, USERS_HOME: os.path.expanduser("~")}
+        # Python would otherwise look under that folder for what `pip install --user` has installed.
+        yield {"HOME": home, USERS_HOME: os.path.expanduser("~"), "PYTHONUSERBASE": site.getuserbase()}
 
 
 @contextmanager

@@ -45,6 +45,7 @@ def embed(
     all_bands: bool = False,
     measure: bool = False,
     adapt: bool = False,
+    fast: bool = False,
     labelled_only: bool = False,
     renew: bool = False,
     thumbnails: bool = False,
@@ -106,6 +107,10 @@ def embed(
         First learn from up to 1,000 of the images, without their labels, what tells objects apart. Then also
         show the backbone each object turned level and cropped to its size, and save an `adapted` column,
         which heads and searches use. It needs at least 50 objects.
+    fast : bool, default False
+        Show the backbone one small picture of each object, turned level and cropped to its size, and stop
+        after about half of its blocks. For objects that are centred in their cutouts, that is about as
+        accurate as the default, and many times as fast. The default `backbone` is then 'dinov2-small'.
     labelled_only : bool, default False
         Embed only the objects that have a label, and leave the others pending for a later run.
     renew : bool, default False
@@ -133,7 +138,8 @@ def embed(
         Do only one of N shares of the work, as in "3/10". The calls for the other shares can run at the same
         time, and need no Ray.
     dry_run : bool, default False
-        Write nothing, and only estimate the time and disk space from a short trial.
+        Write nothing, and only estimate the time and disk space from a short trial. The estimate also
+        compares the rates with and without `fast`.
 
     Returns
     -------
@@ -156,7 +162,7 @@ def embed(
     if batch_size is not None and batch_size < 1:
         raise UserError(f"--batch-size must be at least 1, not {batch_size}.")
     selection = ShardSelection.parse(part)
-    request = ModelRequest(backbone, size, crop, views, _parse_layers(layers), split_commas(pools))
+    request = ModelRequest(backbone, size, crop, views, _parse_layers(layers), split_commas(pools), fast=fast)
     if precision.lower() == INT8:
         # int8 belongs to the recipe. What is not quantised still runs in the device's best precision.
         request = replace(request, quantisation=INT8)

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from embedder.adaptation.posing import framed, frames_of
+from embedder.adaptation.posing import framed, frames_of, level_frame
 from embedder.images.contact_sheet import Tile, write_sheet
 from embedder.inference.adaptations import DEFAULT_SAMPLE
 from embedder.inference.additions import announce_bands
+from embedder.inference.fast import FAST_SIZE
 from embedder.inference.recipes import POSED_SIZE, check_framing, specs_of
 from embedder.run.adapting import choose_sample, measure_typical_size
 from embedder.sources.base import PROBLEM
@@ -40,6 +41,7 @@ def preview(
     crop: float | None = None,
     like: Location | None = None,
     adapt: bool = False,
+    fast: bool = False,
     **source: Unpack[SourceOptions],
 ) -> list[str]:
     """Draw a sample of a dataset as the backbone will see it, without loading the backbone.
@@ -66,6 +68,8 @@ def preview(
     adapt : bool, default False
         Draw each object's three posed views beside it, as ``embed(adapt=True)`` makes them. That is also done
         if `like` has such views. The default `size` is then 112.
+    fast : bool, default False
+        Draw each object as ``embed(fast=True)`` shows it. The default `size` is then 70.
 
     Returns
     -------
@@ -83,8 +87,8 @@ def preview(
     guard_output(out, dataset, like, catalog=source.get("catalog"))
     spec = specs_of(like)[0] if like else None
     recipe = spec.recipe if spec else None
-    if adapt and size is None and spec is None:
-        size = POSED_SIZE
+    if size is None and (fast or (adapt and spec is None)):
+        size = FAST_SIZE if fast else POSED_SIZE
     size, crop = check_framing(size, crop, recipe.model if recipe else None)
     data = open_dataset(dataset, source_options(**source), recipe.rendering if recipe else None)
     data.announce()
@@ -99,6 +103,12 @@ def preview(
     ids = objects["id"].gather(rows).to_list()
     tiles = tiles_of(data, ids, crop, size)
     tiles = [replace(tile, subtitle=labels[row]) for tile, row in zip(tiles, rows, strict=True)]
+    if fast or (recipe and recipe.model.posed):
+        levelled = map_pictures(data, ids, lambda image, _: framed(image, level_frame(image, crop), size))
+        tiles = [
+            tile if isinstance(picture, str) else Tile(tile.title, tile.subtitle, picture)
+            for tile, picture in zip(tiles, levelled, strict=True)
+        ]
     typical = spec.adaptation.typical_size if spec and spec.adaptation else None
     if adapt and typical is None:
         typical = measure_typical_size(choose_sample(data, DEFAULT_SAMPLE))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from analysis.search.similar import similar
     from analysis.viewer.serving import serve
     from embedder.adapt import adapt
+    from embedder.distil import distil
     from embedder.embed import embed
     from embedder.notebook import show
     from embedder.preview import preview
@@ -47,6 +48,7 @@ __all__ = [
     "bundle",
     "cluster",
     "compare",
+    "distil",
     "duplicates",
     "embed",
     "explain",
@@ -80,6 +82,7 @@ _HOMES = {
     "bundle": "heads.bundle",
     "cluster": "analysis.discovery.cluster",
     "compare": "heads.compare",
+    "distil": "embedder.distil",
     "duplicates": "analysis.duplicates.pairs",
     "embed": "embedder.embed",
     "explain": "analysis.diagnostics.explain",

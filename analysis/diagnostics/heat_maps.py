@@ -7,11 +7,11 @@ import torch
 from PIL import Image
 
 from analysis.diagnostics.examined_head import ExaminedHead
-from embedder.adaptation.posing import Frame, unframed
+from embedder.adaptation.posing import unframed
 from embedder.images.render import resize
 from embedder.inference.hardware import choose_hardware
 from embedder.inference.recipes import rebuild_network
-from embedder.inference.views import backbone_pictures, posed_frames
+from embedder.inference.views import backbone_pictures, main_frame, posed_frames
 from embedder.models.grad_cam import GradCam
 from embedder.models.names import Weights
 from embedder.sources.pictures import Picture
@@ -68,7 +68,7 @@ class HeatMapper:
             for name, by_picture in grad_cams.items():
                 spec = self._specs[name]
                 model = spec.recipe.model
-                frames = [Frame(model.crop, 0, is_mirrored=False), *posed_frames(image, spec)]
+                frames = [main_frame(image, model), *posed_frames(image, spec)]
                 for number, grad_cam in enumerate(by_picture):
                     gradients = {
                         column: values.grad[number].to(self._device)

@@ -29,10 +29,11 @@ def command(
     spot: Annotated[bool, typer.Option("--spot", help="Cheaper workers, which may be taken back.")] = False,
     project: Annotated[str | None, plain_option("The Google Cloud project.")] = None,
     disk_image: Annotated[
-        str | None, plain_option("A machine image with Docker and the GPU's driver.")
+        str | None,
+        plain_option("A machine image with Docker, the GPU's driver and NVIDIA's container toolkit."),
     ] = None,
     identity: Annotated[
-        str | None, plain_option("The instance profile or service account of the nodes.")
+        str | None, plain_option("The instance profile or service account of the workers.")
     ] = None,
     name: NameFlag = "skyembed",
     out: OutFlag = None,
@@ -48,7 +49,7 @@ def command(
     path = write_yaml(out or f"{name}.cluster.yaml", job.config(), command)
     file = shlex.quote(str(path))
     steps = {
-        "Start": f"ray up {file}",
+        "Start": " && ".join(filter(None, [f"ray up {file}", job.permission_line])),
         "Run": f"ray exec {file} --tmux '{job.command_line}'",
         "Watch": f"ray attach {file} --tmux",
         "Stop paying": f"ray down {file}",

@@ -30,7 +30,13 @@ __all__ = [
     "write_yaml",
 ]
 
-_CLUSTER_COMMANDS = (("embed", "run"), ("heads", "sweep"), ("heads", "finetune"), ("heads", "auto"))
+_CLUSTER_COMMANDS = (
+    ("embed", "run"),
+    ("embed", "distil"),
+    ("heads", "sweep"),
+    ("heads", "finetune"),
+    ("heads", "auto"),
+)
 _USAGE_ERROR_EXIT_CODE = 2
 _SAFE_BYTE = re.compile(rb"[\w ./-]")
 # Wide enough that PyYAML never folds a command over several lines.

@@ -21,6 +21,8 @@ _JOB_NAME_PATTERN = r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?"
 _RESOURCE_NAME_PATTERN = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
 _MOUNT_PATH = "/data"
 _RETRIES = 3
+# GKE mounts the driver here, and adds it to no path.
+_DRIVER_FOLDERS = "/usr/local/nvidia/lib64:/usr/local/nvidia/lib"
 # The head only runs the command and takes no work, so it needs few cores.
 _MAX_HEAD_CPUS = 4
 
@@ -105,12 +107,14 @@ class RayJob:
 
     def _pod_template(self, role: str, cpus: int, gpus: int) -> dict[str, Any]:
         resources = {"cpu": str(cpus), "memory": self.memory}
+        variables = dict(QUIET)
         if gpus:
             resources["nvidia.com/gpu"] = str(gpus)
+            variables["LD_LIBRARY_PATH"] = _DRIVER_FOLDERS
         container: dict[str, Any] = {
             "name": f"ray-{role}",
             "image": self.image,
-            "env": [{"name": name, "value": value} for name, value in QUIET.items()],
+            "env": [{"name": name, "value": value} for name, value in variables.items()],
             # With the same dict in both places, PyYAML would write an anchor and an alias.
             "resources": {"requests": resources, "limits": dict(resources)},
         }

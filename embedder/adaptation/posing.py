@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from embedder.images.render import resize
-from embedder.measuring.finding import find_object
+from embedder.measuring.ellipse import Ellipse
+from embedder.measuring.finding import find_object, find_roughly
 from embedder.measuring.stamp import measure_sky
 from store.features.adaptation import POSES
 
@@ -23,6 +24,7 @@ __all__ = [
     "Outline",
     "framed",
     "frames_of",
+    "level_frame",
     "outline_of",
     "typical_size",
     "unframed",
@@ -36,6 +38,10 @@ FILLS_THE_FRAME = 1 / min(width for width, _, _ in POSES)
 _LEAST_SHARE_OF_TYPICAL = 0.5
 _LEAST_WIDTH_IN_PIXELS = 16
 _NOISE_SIDE = 256
+# These make the frame of a posed recipe, and are part of the store's format.
+_LEVEL_SIGMAS = 8
+_LEAST_LEVEL_WIDTH = 0.25
+_ROUGH_BINS = 64
 
 
 @dataclass(frozen=True)
@@ -78,12 +84,12 @@ def outline_of(image: Image.Image) -> Outline | None:
     """Measure the object in the middle of an RGB picture, or return None if nothing stands out there."""
     with np.errstate(all="ignore"):
         found = find_object(np.asarray(image), np.ones(3, bool))
-    if not found.is_detected:
-        return None
-    ellipse = found.ellipse
-    middle = (image.width - 1) / 2
-    size = math.hypot(ellipse.major, ellipse.x - middle, ellipse.y - middle)
-    return Outline(size / image.width, ellipse.angle)
+    return _outline(found.ellipse, image.width) if found.is_detected else None
+
+
+def _outline(ellipse: Ellipse, width: int) -> Outline:
+    middle = (width - 1) / 2
+    return Outline(math.hypot(ellipse.major, ellipse.x - middle, ellipse.y - middle) / width, ellipse.angle)
 
 
 def typical_size(outlines: Iterable[Outline | None]) -> float:
@@ -104,6 +110,27 @@ def frames_of(image: Image.Image, typical: float, crop: float) -> list[Frame]:
         Frame(min(max(sigmas * size, least_width), crop), outline.angle + math.pi * is_turned, is_mirrored)
         for sigmas, is_turned, is_mirrored in POSES
     ]
+
+
+def level_frame(image: Image.Image, crop: float) -> Frame:
+    """Return the one frame of a posed recipe, which is no wider than the fraction `crop` of the image.
+
+    It depends on nothing but the image, so no sample has to be measured first.
+    """
+    outline = _rough_outline(image) or Outline(FILLS_THE_FRAME, 0)
+    width = max(_LEVEL_SIGMAS * outline.size, _LEAST_LEVEL_WIDTH, _LEAST_WIDTH_IN_PIXELS / image.width)
+    return Frame(min(width, crop), outline.angle, is_mirrored=False)
+
+
+def _rough_outline(image: Image.Image) -> Outline | None:
+    """Return about what `outline_of` does, in a third of the time, from a small grey copy of the picture."""
+    binning = math.ceil(image.width / _ROUGH_BINS)
+    start = image.width % binning // 2
+    stop = start + image.width // binning * binning
+    grey = np.asarray(image.convert("L").reduce(binning, (start, start, stop, stop)), np.float32)
+    with np.errstate(all="ignore"):
+        ellipse = find_roughly(grey)
+    return ellipse and _outline(ellipse, len(grey))
 
 
 def framed(image: Image.Image, frame: Frame, side: int) -> np.ndarray:

@@ -21,13 +21,16 @@ def command(
     size: SizeFlag = None,
     crop: CropFlag = None,
     adapt: Annotated[bool, recipe_switch("--adapt", "Also draw the posed views that --adapt adds.")] = False,
+    fast: Annotated[bool, recipe_switch("--fast", "Draw each object as --fast shows it.")] = False,
     json: JsonFlag = False,
     **source: Any,
 ) -> None:
     """Draw what the backbone will see, without loading it."""
     from embedder.preview import preview
 
-    ids = preview(dataset, out, sample=sample, size=size, crop=crop, like=like, adapt=adapt, **source)
+    ids = preview(
+        dataset, out, sample=sample, size=size, crop=crop, like=like, adapt=adapt, fast=fast, **source
+    )
     if json:
         return print_json({"out": out, "ids": ids})
     print(f"Wrote {len(ids)} object(s) to {out}")

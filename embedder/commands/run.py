@@ -56,6 +56,9 @@ def command(
     adapt: Annotated[
         bool, recipe_switch("--adapt", "Learn from a sample, without labels, to embed this survey better.")
     ] = False,
+    fast: Annotated[
+        bool, recipe_switch("--fast", "One small picture cropped to each object, and half the backbone.")
+    ] = False,
     labelled_only: Annotated[
         bool, _speed_option("Leave unlabelled objects pending.", "--labelled-only")
     ] = False,
@@ -100,6 +103,7 @@ def command(
         all_bands=all_bands,
         measure=measure,
         adapt=adapt,
+        fast=fast,
         labelled_only=labelled_only,
         renew=renew,
         device=device,
@@ -135,12 +139,16 @@ def _print_estimate(objects: int, estimate: dict[str, Any]) -> None:
         print(f"Disk: about {decimal(estimate['bytes'])}, in {estimate['files']:,} files")
         speed = "{rate:,.1f} images/s with {workers} worker(s) on {device} in {precision}".format(**estimate)
         print(f"Time: about {timedelta(seconds=round(estimate['seconds']))}, at {speed}")
+        if comparison := estimate["comparison"]:
+            print(
+                "With --fast: {fast:,.1f} images/s, against {default:,.1f} with the default recipe, "
+                "or {speed_up:.1f} times as fast".format(**comparison)
+            )
         print("Trial: {tried:,} images, of which {failed:,} failed".format(**estimate))
     if fetching := estimate.get("fetching"):
         print(
             "To fetch: {cutouts:,} cutouts in {requests:,} requests, about {hours:,.2f} hours "
-            "on {connections} "
-            "connection(s)".format(**fetching)
+            "on {connections} connection(s)".format(**fetching)
         )
         print(f"Cache: about {decimal(fetching['cache_bytes'])} more")
         if fetching["advice"]:

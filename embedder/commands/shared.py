@@ -44,7 +44,9 @@ def print_adaptation(adaptation: dict[str, Any] | None) -> None:
 
 SizeFlag = Annotated[
     int | None,
-    recipe_option("Side of the picture that the backbone sees, in pixels.", "224, or 112 with --adapt"),
+    recipe_option(
+        "Side of the picture that the backbone sees, in pixels.", "224; less with --adapt or --fast"
+    ),
 ]
 
 CropFlag = Annotated[float | None, recipe_option("Share of the width to keep, about the centre.", "1.0")]

@@ -10,13 +10,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 
 import numpy as np
 import torch
 
 from embedder.inference.cpu_kernels import use_cpu_kernels
-from embedder.inference.hardware import PRECISIONS, Hardware
+from embedder.inference.hardware import PRECISIONS, Hardware, is_out_of_memory, without_tf32
 from embedder.models.int8 import use_int8
 from embedder.models.network import Network
 from store.messages.errors import UserError, first_line
@@ -76,6 +76,8 @@ class Engine:
         self._forward: Callable[[torch.Tensor], torch.Tensor] = self._network
 
         self._lane = threading.local()
+        self._settings = ExitStack()
+        self._settings.enter_context(without_tf32(hardware))
         self._threads_before = torch.get_num_threads()
         self._cudnn_benchmark_before = torch.backends.cudnn.benchmark
         threads_per_lane = max(1, cores // self.lanes) if hardware.kind == "cpu" else 1
@@ -99,6 +101,7 @@ class Engine:
     def close(self) -> None:
         """Cancel the batches that are waiting, and restore torch's global settings."""
         self._pool.shutdown(cancel_futures=True)
+        self._settings.close()
         torch.set_num_threads(self._threads_before)
         torch.backends.cudnn.benchmark = self._cudnn_benchmark_before
 
@@ -118,7 +121,7 @@ class Engine:
                 start += batch_size
                 continue
             except RuntimeError as error:
-                if batch_size == 1 or not _is_out_of_memory(error):
+                if batch_size == 1 or not is_out_of_memory(error):
                     raise _explain_out_of_memory(error, "One picture", self._device) from None
             # This is outside the handler, whose traceback holds the tensors that must be freed.
             self._halve_batch_size(batch_size)
@@ -205,14 +208,9 @@ def _convert_network(network: Network, hardware: Hardware, batch_size: int) -> b
     return False
 
 
-def _is_out_of_memory(error: RuntimeError) -> bool:
-    """Return whether memory ran out. MPS has no exception type for that, so the message is read too."""
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
-
-
 def _explain_out_of_memory(error: RuntimeError, what: str, device: torch.device) -> Exception:
     """Return an error that says how to make `what` fit, or `error` itself if memory was not the cause."""
-    if not _is_out_of_memory(error):
+    if not is_out_of_memory(error):
         return error
     return UserError(
         f"{what} does not fit in the memory of {device}. Choose a smaller --backbone, --size or --views, "

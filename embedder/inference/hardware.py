@@ -1,13 +1,19 @@
 """The device and the precision that suit this machine."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
+from embedder.inference.cuda_support import cuda_problem
 from store.messages.errors import UserError, check_choice
+from store.messages.log import log
 
-__all__ = ["PRECISIONS", "Hardware", "choose_hardware"]
+__all__ = ["PRECISIONS", "Hardware", "choose_hardware", "is_out_of_memory", "without_tf32"]
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _LONG_NAMES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
@@ -61,17 +67,61 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
 
 
 def _choose_device(device: str) -> str:
+    device = device.strip().lower()
+    if not re.fullmatch(r"cuda:\d+", device):
+        check_choice("--device", device, ["auto", "cuda", "mps", "cpu", "cuda:N"])
+    if device == "auto" or device.startswith("cuda"):
+        _check_cuda(is_required=device != "auto")
     # These are in order of preference.
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if device == "auto":
         return next(kind for kind in available if available[kind])
-    device = device.lower()
-    if not re.fullmatch(r"cuda:\d+", device):
-        check_choice("--device", device, ["auto", *available, "cuda:N"])
     kind, _, index = device.partition(":")
     if not available[kind] or (index and int(index) >= torch.cuda.device_count()):
         raise UserError(f"PyTorch finds no {device} device here. Leave --device at auto, or use cpu.")
     return device
+
+
+def _check_cuda(*, is_required: bool) -> None:
+    """Refuse a GPU that cannot be used, or only warn of it if nobody has asked for it and the CPU takes over.
+
+    A job to which Slurm has granted a GPU would otherwise spend its whole allocation on the CPU.
+    """
+    problem = cuda_problem()
+    is_granted = (
+        os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0" and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+    )
+    if is_granted and not torch.cuda.is_available():
+        problem = problem or "Slurm has granted a GPU, and PyTorch finds no driver for it."
+    if problem is None:
+        return
+    if is_required or is_granted or torch.cuda.is_available():
+        raise UserError(f"{problem} To do without the GPU, give --device cpu.")
+    _warn_once(f"Running on the CPU. {problem}")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
+@contextmanager
+def without_tf32(hardware: Hardware) -> Iterator[None]:
+    """Make fp32 on CUDA mean fp32 while the block runs. Otherwise convolutions would round to TF32."""
+    if (hardware.kind, hardware.precision) != ("cuda", "fp32"):
+        yield
+        return
+    before = torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = before
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Return whether memory ran out. MPS has no exception type for that, so the message is read too."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
 def _best_precision(device: str) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from upath import UPath
 
 from embedder.inference.adaptations import copied_adaptation
+from embedder.inference.fast import FAST_BACKBONE, fast_settings
 from embedder.models import names
 from embedder.models.names import Weights
 from store.disk.layout import as_path, is_store, locate_store
@@ -69,6 +70,10 @@ class ModelRequest:
         The ways in which each layer is pooled.
     quantisation : str, optional
         "int8" to run the linear layers in 8-bit integers.
+    posed : bool, optional
+        Whether each object is turned level and cropped to its size.
+    fast : bool
+        Whether what is unset here comes from the settings of `--fast`, and not from the defaults.
     """
 
     backbone: Weights = None
@@ -78,6 +83,8 @@ class ModelRequest:
     layers: Sequence[int] | None = None
     pools: Sequence[str] | None = None
     quantisation: str | None = None
+    posed: bool | None = None
+    fast: bool = False
 
 
 def check_framing(size: int | None, crop: float | None, like: ModelRecipe | None = None) -> tuple[int, float]:
@@ -107,7 +114,10 @@ def build_network(
     copied = like.recipe.model if like else None
     if copied and copied.backbone == IMPORTED:
         raise UserError("These vectors were made elsewhere, so no image can be embedded to match them.")
+    if request.fast:
+        request = _with_fast_settings(request, copied)
     size, crop = check_framing(request.size, request.crop, copied)
+    posed = bool(copied and copied.posed) if request.posed is None else request.posed
     views = request.views
     if views is None:
         views = copied.views if copied else 1
@@ -124,11 +134,20 @@ def build_network(
         like = None
     if like:
         request = _with_columns_and_quantisation_of(like, request)
+        backbone = backbone.normalised_as(like.recipe.model.normalisation)
 
     quantisation = request.quantisation
     network = Network(backbone, size, views, request.layers, request.pools, int8=quantisation == INT8)
     model = ModelRecipe(
-        backbone.name, backbone.architecture, backbone.weights, size, crop, views, quantisation
+        backbone.name,
+        backbone.architecture,
+        backbone.weights,
+        size,
+        crop,
+        views,
+        quantisation,
+        posed=posed,
+        normalisation=backbone.normalisation,
     )
     spec = FeatureSpec(Recipe(rendering, model), network.columns, SearchVector.default(list(network.columns)))
     spec = spec.with_band_groups(copied.band_groups if copied else None).with_measuring(measuring)
@@ -152,6 +171,22 @@ def posed_size_for(stored: FeatureSpec) -> int:
         return model.size
     spec, _ = build_small_network(ModelRequest(model.backbone), stored.recipe.rendering)
     return min(spec.recipe.model.size, model.size)
+
+
+def _with_fast_settings(request: ModelRequest, copied: ModelRecipe | None) -> ModelRequest:
+    """Return `request` with whatever it leaves unset as `--fast` has it."""
+    from embedder.models.backbone import load_backbone
+    from embedder.models.exporting import framing_of
+
+    if request.backbone is None and copied is None:
+        request = replace(request, backbone=FAST_BACKBONE)
+    backbone = load_backbone(_backbone_to_load(request, copied), _DEFAULT_SIZE)
+    if framing_of(backbone.name):
+        raise UserError(f"{backbone.name} was trained at a size and framing of its own. Leave out --fast.")
+    settings = fast_settings(backbone)
+    return replace(
+        request, **{key: value for key, value in settings.items() if getattr(request, key) is None}
+    )
 
 
 def _backbone_to_load(request: ModelRequest, copied: ModelRecipe | None) -> "str | nn.Module":
@@ -217,7 +252,7 @@ def with_finetuned_backbone(request: ModelRequest, root: UPath) -> ModelRequest:
     """Return `request` with a fine-tuned backbone resolved.
 
     A head's folder, or its name in the store at `root`, is replaced by the folder of the head's backbone.
-    For a fine-tuned backbone, the size and crop default to those at which it was trained.
+    For a fine-tuned or distilled backbone, the framing defaults to that with which it was trained.
     """
     from embedder.models.exporting import framing_of
 

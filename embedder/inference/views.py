@@ -1,14 +1,30 @@
 """Every picture of an object that the backbone sees, and sorting their features out again."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from PIL import Image
 
-from embedder.adaptation.posing import Frame, framed, frames_of
+from embedder.adaptation.posing import Frame, framed, frames_of, level_frame
 from embedder.images.render import resize
 from embedder.sources.pictures import Picture
+from store.features.recipe import ModelRecipe
 from store.features.spec import FeatureSpec
 
-__all__ = ["backbone_pictures", "by_view", "posed_frames"]
+__all__ = ["backbone_pictures", "by_view", "main_frame", "main_pictures", "posed_frames"]
+
+
+def main_frame(image: Image.Image, model: ModelRecipe) -> Frame:
+    """Return the part of an image from which the unadapted columns are computed."""
+    return level_frame(image, model.crop) if model.posed else Frame(model.crop, 0, is_mirrored=False)
+
+
+def main_pictures(image: Image.Image, groups: Sequence[Image.Image], model: ModelRecipe) -> list[np.ndarray]:
+    """Return what the `main_frame` of an `image` shows of each of the pictures of its `groups` of bands."""
+    if not model.posed:
+        return [resize(group, model.size, model.crop) for group in groups]
+    frame = main_frame(image, model)
+    return [framed(group, frame, model.size) for group in groups]
 
 
 def posed_frames(image: Image.Image, spec: FeatureSpec) -> list[Frame]:
@@ -24,8 +40,7 @@ def backbone_pictures(picture: Picture, image: Image.Image, spec: FeatureSpec) -
     """
     model = spec.recipe.model
     groups = picture.of_band_groups(model.band_groups) if model.band_groups else [image]
-    plain = [resize(group, model.size, model.crop) for group in groups]
-    return plain + [
+    return main_pictures(image, groups, model) + [
         framed(group, frame, model.size) for frame in posed_frames(image, spec) for group in groups
     ]
 

@@ -7,7 +7,7 @@ import numpy as np
 from embedder.measuring.ellipse import Ellipse, fit_ellipse
 from embedder.measuring.stamp import Stamp, cut_stamp, measure_sky
 
-__all__ = ["Found", "find_object"]
+__all__ = ["Found", "find_object", "find_roughly"]
 
 _COARSE_BINS = 48
 _FINE_BINS = 96
@@ -55,8 +55,7 @@ def find_object(image: np.ndarray, is_used: np.ndarray) -> Found:
     middle = (side - 1) / 2
     sky = measure_sky(image)
     coarse = cut_stamp(image, sky, middle, middle, side, _COARSE_BINS)
-    reach = max(1, round(_CENTRE_REACH * len(coarse.bands)))
-    near_middle = slice(max(0, len(coarse.bands) // 2 - reach), (len(coarse.bands) + 1) // 2 + reach)
+    near_middle = _near_middle(len(coarse.bands))
     is_observed = np.isfinite(coarse.bands[near_middle, near_middle]).mean(axis=(0, 1)) > _LEAST_OBSERVED
     if (is_used & is_observed).any():
         is_used = is_used & is_observed
@@ -65,14 +64,9 @@ def find_object(image: np.ndarray, is_used: np.ndarray) -> Found:
     weights = (weights / weights.sum()).astype(np.float32)
 
     light = np.nan_to_num(coarse.bands) @ weights
-    noise = float(np.linalg.norm(coarse.noise * weights))
-    peak = light[near_middle, near_middle].max()
-    if peak > _CLEAR_SIGMAS * noise:  # A neighbour that is far brighter would pull the window to itself.
-        light = np.minimum(light, peak)
-    start = Ellipse(middle, middle, _FIRST_WINDOW * side, _FIRST_WINDOW * side, 0)
-    rough = fit_ellipse(light, noise, coarse, start, _MOST_SHIFT * side)
+    rough = _fit_from_middle(light, float(np.linalg.norm(coarse.noise * weights)), coarse, side)
 
-    about = rough or start
+    about = rough or _first_window(side)
     reach_in_pixels = max(_REACH_IN_SIGMAS * about.major, _LEAST_REACH)
     stamp = cut_stamp(image, sky, about.x, about.y, reach_in_pixels, _FINE_BINS)
     ellipse = None
@@ -80,3 +74,31 @@ def find_object(image: np.ndarray, is_used: np.ndarray) -> Found:
         light = np.nan_to_num(stamp.bands) @ weights
         ellipse = fit_ellipse(light, float(np.linalg.norm(stamp.noise * weights)), stamp, rough, rough.major)
     return Found(stamp, ellipse or about, rough is not None, weights)
+
+
+def find_roughly(grey: np.ndarray) -> Ellipse | None:
+    """Return the ellipse of the object in the middle of a small grey picture, or None if there is none."""
+    sky = measure_sky(grey[..., None])
+    light = grey - sky.level[0]
+    return _fit_from_middle(
+        light, float(sky.noise[0]), Stamp(light[..., None], sky.noise, 1, 0, 0), len(grey)
+    )
+
+
+def _fit_from_middle(light: np.ndarray, noise: float, stamp: Stamp, side: int) -> Ellipse | None:
+    """Fit an ellipse to the `light` of a `stamp` that covers the whole of an image, `side` pixels wide."""
+    near_middle = _near_middle(len(light))
+    peak = light[near_middle, near_middle].max()
+    if peak > _CLEAR_SIGMAS * noise:  # A neighbour that is far brighter would pull the window to itself.
+        light = np.minimum(light, peak)
+    return fit_ellipse(light, noise, stamp, _first_window(side), _MOST_SHIFT * side)
+
+
+def _first_window(side: int) -> Ellipse:
+    middle = (side - 1) / 2
+    return Ellipse(middle, middle, _FIRST_WINDOW * side, _FIRST_WINDOW * side, 0)
+
+
+def _near_middle(bins: int) -> slice:
+    reach = max(1, round(_CENTRE_REACH * bins))
+    return slice(max(0, bins // 2 - reach), (bins + 1) // 2 + reach)

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import json
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import timm
@@ -16,8 +16,12 @@ from torch import nn
 from embedder.models.clip import ClipImageEncoder
 from embedder.models.cvt import Cvt
 from embedder.models.dinov2 import build_dinov2, timm_architecture
+from embedder.models.student import STUDENT, Student
 from embedder.models.weights import Checkpoint, find_checkpoint
+from embedder.models.zoobot import is_zoobot, takes_one_channel, widen_to_colour
+from store.features.normalisation import UNNORMALISED, Normalisation
 from store.messages.errors import UserError, first_line
+from store.messages.log import log
 
 __all__ = ["OWN_MODULE", "Backbone", "load_backbone"]
 
@@ -57,11 +61,12 @@ class Backbone:
     name : str
         The name or folder from which it is loaded.
     architecture : str
-        timm's name for the architecture, or "clip", "cvt", or the class name of a caller's own module.
+        timm's name for the architecture, or "clip", "cvt", "student", or the class name of a caller's own
+        module.
     weights : str
         The SHA-256 that identifies the weights.
-    mean, std : tuple of float
-        The normalisation of each colour channel, for pixel values from 0 to 1.
+    normalisation : Normalisation
+        How the colour channels are scaled for it.
     config : dict or None
         The contents of a `config.json` that would build the network again, if there can be one.
     """
@@ -70,9 +75,26 @@ class Backbone:
     name: str
     architecture: str
     weights: str
-    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
-    std: tuple[float, ...] = (1.0, 1.0, 1.0)
+    normalisation: Normalisation = UNNORMALISED
     config: dict[str, Any] | None = None
+
+    @property
+    def patch_size(self) -> int | None:
+        """The side of the patches that the network cuts a picture into, if it does."""
+        patch = getattr(getattr(self.module, "patch_embed", None), "patch_size", None)
+        patch = patch[0] if isinstance(patch, tuple) else patch
+        return patch if isinstance(patch, int) else None
+
+    def normalised_as(self, recorded: Normalisation) -> "Backbone":
+        """Return the backbone with the normalisation that a recipe has `recorded` for these same weights."""
+        normalisation = recorded or _declared_normalisation(self.module)
+        if not recorded and normalisation != self.normalisation:
+            log.warning(
+                "These features were made with ImageNet's statistics, which do not suit Zoobot. "
+                "They stay so. For better ones, run `embed run --backbone %s` with a new --name.",
+                self.name,
+            )
+        return replace(self, normalisation=normalisation)
 
 
 def load_backbone(backbone: str | nn.Module, size: int, drop_path: float = 0) -> Backbone:
@@ -84,7 +106,11 @@ def load_backbone(backbone: str | nn.Module, size: int, drop_path: float = 0) ->
         class_name = type(backbone).__name__
         module = copy.deepcopy(backbone).cpu().float()
         return Backbone(
-            module, OWN_MODULE + class_name, class_name, _hash_weights(module), **_normalisation(module)
+            module,
+            OWN_MODULE + class_name,
+            class_name,
+            _hash_weights(module),
+            _declared_normalisation(module),
         )
     if backbone.startswith(OWN_MODULE):
         raise UserError(
@@ -99,11 +125,8 @@ def load_backbone(backbone: str | nn.Module, size: int, drop_path: float = 0) ->
             f"Cannot load {checkpoint.name} for --size {size} ({first_line(error)}). If it takes one size "
             f"only, give that. If {checkpoint.file} is damaged, delete or replace it."
         ) from error
-    # Zoobot was trained on pixels that were not normalised, whatever its configuration says.
-    normalisation = {} if "zoobot" in checkpoint.name.lower() else _normalisation(module)
-    return Backbone(
-        module, checkpoint.name, architecture, checkpoint.digest(), config=config, **normalisation
-    )
+    normalisation = UNNORMALISED if is_zoobot(checkpoint) else _declared_normalisation(module)
+    return Backbone(module, checkpoint.name, architecture, checkpoint.digest(), normalisation, config)
 
 
 def _build(
@@ -128,6 +151,10 @@ def _build(
         architecture = timm_architecture(config)
         model_args = {"depth": config["num_hidden_layers"]}
         return module, architecture, _timm_config(module, architecture, size, model_args)
+    if model_type == STUDENT:
+        module = Student(config, size)
+        module.load_state_dict(load_state_dict(str(checkpoint.file)))
+        return module, STUDENT, config
     if model_type == "clip":
         return ClipImageEncoder(checkpoint), "clip", None
     if model_type == "cvt":
@@ -137,8 +164,14 @@ def _build(
             f"{checkpoint.name} is not a timm model, DINOv2, CvT or CLIP. `embed backbones` has the choices."
         )
     architecture = config["architecture"]
+    model_args = config.get("model_args", {})
+    if is_grey := takes_one_channel(checkpoint, architecture):
+        options["in_chans"] = 1
     module = _create_timm_model(f"local-dir:{checkpoint.config.parent}", architecture, size, **options)
-    return module, architecture, _timm_config(module, architecture, size, config.get("model_args", {}))
+    if is_grey:
+        widen_to_colour(module)
+        model_args |= {"in_chans": 3}
+    return module, architecture, _timm_config(module, architecture, size, model_args)
 
 
 def _timm_config(module: Any, architecture: str, size: int, model_args: dict[str, Any]) -> dict[str, Any]:
@@ -160,10 +193,9 @@ def _create_timm_model(name: str, architecture: str, size: int, **options: Any) 
     return timm.create_model(name, pretrained=True, num_classes=0, **options)
 
 
-def _normalisation(module: nn.Module) -> dict[str, Any]:
-    """Return the `mean` and `std` that a module declares for its input, if it does."""
-    pretrained_cfg = getattr(module, "pretrained_cfg", {})
-    return {key: tuple(pretrained_cfg[key]) for key in ("mean", "std") if key in pretrained_cfg}
+def _declared_normalisation(module: nn.Module) -> Normalisation:
+    """Return the normalisation that a module declares for its input. Without one, pixels run from 0 to 1."""
+    return Normalisation.from_json(UNNORMALISED.to_json() | dict(getattr(module, "pretrained_cfg", {})))
 
 
 def _hash_weights(module: nn.Module) -> str:

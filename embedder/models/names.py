@@ -11,6 +11,7 @@ __all__ = [
     "CLIP",
     "DEFAULT",
     "DINOV2",
+    "HUB_PREFIX",
     "ON_HUB",
     "SUGGESTED",
     "Weights",
@@ -23,6 +24,7 @@ Weights: TypeAlias = "str | os.PathLike[str] | nn.Module | None"
 """What `backbone=` takes: a name, a folder or a module."""
 
 DEFAULT = "dinov2"
+HUB_PREFIX = "hf-hub:"
 
 DINOV2 = {name: f"facebook/{name}" for name in ("dinov2-small", "dinov2-base", "dinov2-large")}
 CLIP = {"clip": "openai/clip-vit-base-patch32"}
@@ -38,6 +40,7 @@ SUGGESTED = {
     "cvt-21": "Microsoft's CvT-21, which timm lacks",
     "hf-hub:OWNER/NAME": "a timm model on the Hub, such as mwalmsley/zoobot-encoder-convnext_nano",
     "FOLDER": "config.json and model.safetensors of a timm model, DINOv2 or CvT",
+    "STUDENT": "the folder that `embed distil` has written",
     "HEAD": "a fine-tuned head, by its name or folder",
 }
 """The table that `embed backbones` prints."""
@@ -57,7 +60,9 @@ def short_name(backbone: str) -> str:
 
 
 def canonical(backbone: str) -> str:
-    """Return the standard spelling of one of skyembed's short names. Any other name is left as it is."""
+    """Return the standard spelling of a short name or of a Hub repository. Any other is left as it is."""
+    if on_hub := re.fullmatch(r"(?i)hf[-_]hub:(.*)", backbone.strip()):
+        return HUB_PREFIX + on_hub[1]
     name = backbone.strip().lower().replace("_", "-")
     if name == DEFAULT:
         name = "dinov2-base"

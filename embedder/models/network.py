@@ -10,7 +10,7 @@ from embedder.models.int8 import linear_layers
 from embedder.models.layer_outputs import IntermediateOutputs, LayerOutput
 from store.messages.errors import UserError, check_choice, first_line, list_names
 
-__all__ = ["POOLS", "VIEWS", "Network", "undo_view", "view_of"]
+__all__ = ["POOLS", "VIEWS", "Network", "pooled_map", "undo_view", "view_of"]
 
 # The σ of each Gaussian-weighted mean, as a fraction of the picture's width.
 _SIGMAS = {"mean": float("inf"), "wide": 0.15, "core": 0.07}
@@ -67,8 +67,8 @@ class Network(nn.Module):
         self.views = views
         self.dtype = torch.float32
         self.int8 = int8
-        self.register_buffer("mean", 255 * torch.tensor(backbone.mean).view(-1, 1, 1))
-        self.register_buffer("std", 255 * torch.tensor(backbone.std).view(-1, 1, 1))
+        self.register_buffer("mean", 255 * torch.tensor(backbone.normalisation.mean).view(-1, 1, 1))
+        self.register_buffer("std", 255 * torch.tensor(backbone.normalisation.std).view(-1, 1, 1))
 
         # A blank picture shows which columns the backbone gives, and how wide they are.
         blank = torch.zeros(1, 3, size, size)
@@ -135,6 +135,12 @@ def undo_view(pictures: torch.Tensor, view: int) -> torch.Tensor:
     return flipped_back.mT if view >= 4 else flipped_back
 
 
+def pooled_map(grid: torch.Tensor, pool: str) -> torch.Tensor:
+    """Return one of the Gaussian pools of a feature map (batch, width, rows, columns), in float32."""
+    weights = _pool_weights(grid.shape[2], grid.shape[3], grid.device)
+    return grid.flatten(2).float() @ weights[:, list(_SIGMAS).index(pool)]
+
+
 def _pool_of(column: str) -> str:
     return column.split(".")[1]
 
@@ -158,11 +164,8 @@ def _check_whole_patches(backbone: Backbone, size: int) -> None:
 
     A ViT drops the pixels past its last whole patch, which would move the object off the centre.
     """
-    patch_embedding = getattr(backbone.module, "patch_embed", None)
-    patch = getattr(patch_embedding, "patch_size", None)
-    if isinstance(patch, tuple):
-        patch = patch[0]
-    if isinstance(patch, int) and size % patch:
+    patch = backbone.patch_size
+    if patch and size % patch:
         below = max(size // patch, 1) * patch
         raise UserError(
             f"{backbone.name} needs a --size that is a multiple of {patch}, "

@@ -10,13 +10,12 @@ from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from timm.models._hub import download_cached_file
 
-from embedder.models.names import DINOV2, ON_HUB, canonical
+from embedder.models.names import DINOV2, HUB_PREFIX, ON_HUB, canonical
 from store.messages.errors import UserError, did_you_mean, first_line, is_disk_full
 
 __all__ = ["Checkpoint", "download", "find_checkpoint"]
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
-_HUB_PREFIX = "hf-hub:"
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,8 @@ class Checkpoint:
 def find_checkpoint(backbone: str) -> Checkpoint:
     """Return the checkpoint for a short name, a timm name, `hf-hub:OWNER/NAME` or a folder."""
     name = canonical(backbone)
-    if name in ON_HUB or name.startswith(_HUB_PREFIX):
-        repository = ON_HUB.get(name, name.removeprefix(_HUB_PREFIX))
+    if name in ON_HUB or name.startswith(HUB_PREFIX):
+        repository = ON_HUB.get(name, name.removeprefix(HUB_PREFIX))
         config = download(name, repository, ["config.json"])
         weights = download(name, repository, list(_WEIGHT_FILES))
         return Checkpoint(name, weights, config)

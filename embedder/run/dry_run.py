@@ -1,26 +1,32 @@
 """`--dry-run`: which objects a run would embed, and what that would cost."""
 
 import math
+from dataclasses import replace
 
 import polars as pl
 from upath import UPath
 
+from cluster.workers import Workers
 from embedder.inference.pipeline import EmbeddingJob
+from embedder.inference.recipes import ModelRequest, build_network
 from embedder.run.adapting import must_learn
-from embedder.run.estimate import estimate_cost
+from embedder.run.estimate import estimate_cost, measure_rate
 from embedder.run.result import EmbedResult
 from embedder.run.settings import RunSettings
 from embedder.sources.base import Source
 from embedder.sources.services.estimate import estimate_fetching
 from embedder.sources.services.reader import ServiceReader
 from store.features.stored import FeatureSet, feature_names
+from store.messages.errors import UserError
 from store.objects.labels import read_labels
 from store.objects.table import read_objects
 
 __all__ = ["dry_run"]
 
 
-def dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings: RunSettings) -> EmbedResult:
+def dry_run(
+    root: UPath, name: str, source: Source, job: EmbeddingJob, request: ModelRequest, settings: RunSettings
+) -> EmbedResult:
     """Return an estimate of the run's cost. Rows that are recorded as done are trusted, and not verified."""
     pending = source.objects.with_row_index("_index")
     if name in feature_names(root):
@@ -39,6 +45,7 @@ def dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings:
     if isinstance(source.reader, ServiceReader):  # The backbone is timed on cutouts that are cached.
         fetching, trial = estimate_fetching(source.reader, locations)
     estimate = estimate_cost(job, len(locations), trial, len(source.objects), settings.workers)
+    estimate["comparison"] = _comparison(job, request, estimate["rate"], trial, settings.workers)
     if job.spec.adaptation and must_learn(root, name, job.spec) and estimate["rate"]:
         sampled = min(job.spec.adaptation.sample, len(source.objects))
         estimate["seconds"] = round(estimate["seconds"] + sampled / estimate["rate"], 1)
@@ -58,6 +65,28 @@ def dry_run(root: UPath, name: str, source: Source, job: EmbeddingJob, settings:
         failures=[],
         estimate=estimate,
     )
+
+
+def _comparison(
+    job: EmbeddingJob, request: ModelRequest, rate: float, trial: pl.DataFrame, workers: Workers
+) -> dict[str, float] | None:
+    """Return the rates of the default recipe and of `--fast`, of which the `job` may be one with this `rate`.
+
+    It is None if there is nothing to embed, or if the backbone cannot run both.
+    """
+    if not rate:
+        return None
+    model = job.spec.recipe.model
+    rates = {}
+    for name in ("default", "fast"):
+        asked = ModelRequest(request.backbone or model.backbone, fast=name == "fast")
+        try:
+            spec, network = build_network(asked, job.spec.recipe.rendering, None)
+        except UserError:
+            return None
+        other = replace(job, spec=spec, network=network)
+        rates[name] = rate if spec == job.spec else round(measure_rate(other, trial, workers)[0], 2)
+    return rates | {"speed_up": round(rates["fast"] / rates["default"], 2)}
 
 
 def _labelled_ids(root: UPath, source: Source) -> pl.Series:

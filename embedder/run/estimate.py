@@ -19,7 +19,7 @@ from store.features.measuring import dtype_of
 from store.features.shards import FAILED
 from store.features.stored import shard_rows_for
 
-__all__ = ["estimate_cost"]
+__all__ = ["estimate_cost", "measure_rate"]
 
 # The trial reads a few slices of consecutive objects, since tiles and stacks are slow to read at random.
 _SLICES = 4
@@ -45,7 +45,7 @@ def estimate_cost(
     vector_bytes = _COMPRESSED_FRACTION * sum(dtype_of(name).itemsize * widths[name] for name in widths)
     bytes_per_object = vector_bytes + _CHECKSUM_BYTES * len(widths) + _TABLE_BYTES
     shards = math.ceil(count / shard_rows_for(objects))
-    rate, tried, failed = _measure_rate(job, where, workers) if len(where) else (0.0, 0, 0)
+    rate, tried, failed = measure_rate(job, where, workers) if len(where) else (0.0, 0, 0)
     return {
         "to_embed": count,
         "bytes": round(bytes_per_object * count),
@@ -60,7 +60,7 @@ def estimate_cost(
     }
 
 
-def _measure_rate(job: EmbeddingJob, where: pl.DataFrame, workers: Workers) -> tuple[float, int, int]:
+def measure_rate(job: EmbeddingJob, where: pl.DataFrame, workers: Workers) -> tuple[float, int, int]:
     """Return the images per second of all workers together, and how many images were tried and failed.
 
     The trial runs on one GPU or one machine, and its rate is multiplied by the number of those in use.

@@ -19,6 +19,7 @@ __all__ = ["announce_second_feature_set", "choose_name"]
 
 # How each setting of a recipe is spelt in a feature set's name, in the order in which they appear there.
 _SUFFIX_FORMATS = {
+    "posed": "posed",
     "size": "{}px",
     "crop": "crop{:g}",
     "views": "{}views",
@@ -134,6 +135,8 @@ def _distinguishing_suffixes(spec: FeatureSpec, other: FeatureSpec) -> list[str]
         suffixes.append("measured")
     if spec.adaptation and spec.adaptation != other.adaptation:
         suffixes.append("adapted")
+    if other_settings["posed"] and not settings["posed"]:
+        suffixes.append("whole")
     if other_settings["band_groups"] and not settings["band_groups"]:
         suffixes.append("averaged")
     if other_settings["quantisation"] and not settings["quantisation"]:

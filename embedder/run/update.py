@@ -14,7 +14,7 @@ from embedder.images.render import VERSION
 from embedder.inference.additions import check_images_suit
 from embedder.inference.pipeline import EmbeddingJob
 from embedder.inference.recipes import ModelRequest, build_network, build_small_network
-from embedder.models.exporting import trained_on
+from embedder.models.exporting import trained_on, warn_if_taught_otherwise
 from embedder.run.adapting import (
     adaptation_summary,
     check_enough_objects,
@@ -46,6 +46,7 @@ from embedder.sources.options import SourceOptions
 from embedder.sources.sample import take_sample
 from store.disk.files import locked
 from store.disk.layout import check_name
+from store.features.normalisation import UNNORMALISED
 from store.features.shards import DONE, FAILED, STAMP
 from store.features.spec import FeatureSpec
 from store.features.stored import (
@@ -89,7 +90,7 @@ def update_feature_set(
     require_images(settings.workers.cluster, data.source)
     if settings.dry_run:
         log_classes(data.source.objects)
-        return dry_run(root, name, data.source, job, settings)
+        return dry_run(root, name, data.source, job, request, settings)
 
     # Stamps are taken before any file is read, so the next run catches a file that changes after this.
     stamps = data.source.reader.stamps(data.source.objects).select(STAMP)
@@ -102,8 +103,7 @@ def update_feature_set(
     features = _open_feature_set(root, name, job.spec, object_count)
     _settle_deep_pictures(features, data)
     network = job.network
-    if features.spec.columns != job.spec.columns:
-        # The feature set has more columns than were asked for, and all of them must be filled.
+    if _needs_own_network(features.spec, job.spec):
         _, network = build_network(ModelRequest(request.backbone), data.rendering, features.spec)
     job = replace(job, spec=features.spec, network=network, max_batch_size=features.shard_rows)
     reports = _embed_rows(features, data.source, stamps, job, settings)
@@ -150,12 +150,13 @@ def _prepare_job(
         data = replace(data, source=with_store_ids(root, data.source))
         check_catalog(root, data.source, options)
 
-    if settings.additions.adapt and request.size is None and copied is None:
+    if settings.additions.adapt and request.size is None and not request.fast and copied is None:
         spec, network = build_small_network(request, data.rendering)
     else:
         spec, network = build_network(request, data.rendering, copied)
     spec = settings.additions.added_to(spec, data)
     check_images_suit(spec, data)
+    warn_if_taught_otherwise(spec.recipe)
     if spec.recipe.model.quantisation and settings.float_precision_given:
         raise UserError(
             "The recipe is in int8, so leave out --precision. For features in floats, give --backbone and "
@@ -173,6 +174,17 @@ def _prepare_job(
         max_batch_size=shard_rows_for(len(data.source.objects)),
     )
     return data, job
+
+
+def _needs_own_network(stored: FeatureSpec, asked: FeatureSpec) -> bool:
+    """Return whether a feature set that matches what was `asked` for is still computed in another way.
+
+    It may have more columns, or be from a release that gave Zoobot the statistics of its configuration.
+    """
+    is_unrecorded = not stored.recipe.model.normalisation
+    return stored.columns != asked.columns or (
+        is_unrecorded and asked.recipe.model.normalisation == UNNORMALISED
+    )
 
 
 def _log_store_classes(root: UPath, source: Source) -> None:

@@ -96,6 +96,8 @@ def _features(spec: FeatureSpec) -> str:
     cited = papers[0] if papers else "please add its paper"
     rendering = spec.recipe.rendering
     steps = [f"resized to {model.size} pixels"]
+    if model.posed:
+        steps.insert(0, "turned so that the object's major axis is level, cropped to eight times its σ")
     if model.crop < 1:
         steps.insert(0, f"cropped to the central {model.crop:.0%}")
     if rendering.stretch != "none":

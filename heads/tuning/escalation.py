@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
+from embedder.training.checkpoints import Diverged
 from heads.fitting.validation import Validation
 from heads.tuning.context import TuningContext
 from heads.tuning.outcome import FinetunedModel
@@ -16,7 +17,6 @@ from heads.tuning.starting_point import supports_framing
 from heads.tuning.timing import estimate_seconds
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.running import lock_job, run_job
-from heads.tuning.training.trainer import Diverged
 from store.messages.log import log
 
 __all__ = ["Escalation"]

@@ -13,6 +13,7 @@ from upath import UPath
 from cluster.pool import worker_pool
 from cluster.workers import Workers
 from embedder.inference.placement import Placement
+from embedder.training.checkpoints import Diverged
 from heads.fitting.result import FitResult
 from heads.tuning.context import TuningContext, request_for
 from heads.tuning.options import AXES, ResourceOptions
@@ -21,7 +22,6 @@ from heads.tuning.plans import Plan, plan_of
 from heads.tuning.preparing import prepare_job
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.running import delete_job, delete_unless_running, lock_job, run_job
-from heads.tuning.training.trainer import Diverged
 from store.disk.files import read_json, write_json
 from store.messages.errors import DamageError, UserError
 from store.messages.log import log

@@ -9,6 +9,7 @@ import polars as pl
 from embedder.models.backbone import Backbone
 from embedder.models.exporting import export_backbone, trained_on
 from embedder.models.names import short_name
+from embedder.training.checkpoints import Progress, load_checkpoint
 from heads.data.labelled import LabelledData, take_rows
 from heads.fitting.assessment import Assessment, assess, assess_splits
 from heads.fitting.loading import load_ood_examples, load_test_stores
@@ -22,7 +23,6 @@ from heads.predictors.cascade import SHARE, Cascade, cascade_scores, merged
 from heads.predictors.classifier import Classifier
 from heads.stats.calibration import fit_temperature
 from heads.tuning.context import TuningContext
-from heads.tuning.training.checkpoints import Progress, load_checkpoint
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.model import TrainableNetwork
 from heads.tuning.training.schedules import peak_rate
@@ -116,10 +116,11 @@ def _export(
 ) -> FeatureSpec:
     """Write the fine-tuned backbone into the job's folder, and return the description of its features."""
     folder = job.folder / "backbone"
-    views = job.plan.views
-    finetuned_on = _objects_finetuned_on(context.data, job)
-    weights = export_backbone(backbone, folder, job.model.size, job.model.crop, views, finetuned_on)
-    model = replace(job.model, backbone=str(folder), weights=weights, views=views)
+    model = replace(
+        job.model, backbone=str(folder), views=job.plan.views, normalisation=backbone.normalisation
+    )
+    weights = export_backbone(backbone, folder, model, _objects_finetuned_on(context.data, job))
+    model = replace(model, weights=weights)
     recipe = Recipe(context.base.spec.recipe.rendering, model)
     widths = {name: network.network.columns[name] for name in job.columns}
     return FeatureSpec(recipe, widths, SearchVector.default(job.columns), own_backbone=True)

@@ -46,7 +46,7 @@ def prepare_job(context: TuningContext, plan: Plan, changes: Mapping[str, Any]) 
     check_tunable(context, changes.get("backbone"))
     spec = starting_features(context, plan, changes)
     model = spec.recipe.model
-    pictures = replace(context.pictures, size=model.size, crop=model.crop)
+    pictures = replace(context.pictures, model=model)
     if (earlier_training := trained_on(model.backbone)) is not None:
         _check_no_leakage(context.data, earlier_training)
     columns, head = starting_head(context, plan, spec)

@@ -83,7 +83,7 @@ def _with_columns(spec: FeatureSpec, names: list[str]) -> FeatureSpec:
     pools = [pool for _, _, pool in parts]
     model = spec.recipe.model
     asked = ModelRequest(model.backbone, model.size, model.crop, model.views, layers, pools)
-    whole, _ = build_network(asked, spec.recipe.rendering, None)
+    whole, _ = build_network(asked, spec.recipe.rendering, spec)
     if missing := [name for name in names if name not in whole.columns]:
         raise UserError(f"{model.backbone} has no column {missing[0]}. Leave it out of --columns.")
     columns = {name: whole.columns[name] for name in names}

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from embedder.inference.hardware import PRECISIONS, choose_hardware
+from embedder.training.distributed import is_distributed
 from heads.tuning.context import TuningContext
 from heads.tuning.plans import Plan
 from heads.tuning.preparing import prepare_job
 from heads.tuning.training.batches import MAX_CACHED_VIEWS
 from heads.tuning.training.jobs import FinetuneJob
-from heads.tuning.training.running import is_distributed
 
 __all__ = ["estimate_seconds"]
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
+from store.features.normalisation import UNNORMALISED, Normalisation
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.options.values import drop_unset
@@ -97,6 +98,10 @@ class ModelRecipe:
     band_groups : tuple of tuple of int, or None
         With `--all-bands`, the bands that make each picture, counted from 0. A column then holds the vectors
         of all an object's pictures, end to end. Otherwise there is one picture, of all the bands.
+    posed : bool
+        Whether the picture shows the object turned level and cropped to its size, and not the whole `crop`.
+    normalisation : Normalisation
+        How the picture's values are scaled for the backbone.
     """
 
     backbone: str = field(compare=False)
@@ -107,6 +112,8 @@ class ModelRecipe:
     views: int
     quantisation: str | None = None
     band_groups: BandGroups | None = None
+    posed: bool = False
+    normalisation: Normalisation = field(default_factory=Normalisation)
 
     @property
     def pictures(self) -> int:
@@ -153,7 +160,8 @@ class Recipe:
                 "crop": model.crop,
                 "views": model.views,
                 "quantisation": model.quantisation,
-                **drop_unset({"band_groups": model.band_groups}),
+                **model.normalisation.to_json(),
+                **drop_unset({"band_groups": model.band_groups, "posed": model.posed}),
             },
         }
 
@@ -187,6 +195,8 @@ class Recipe:
                 views=model["views"],
                 quantisation=model["quantisation"],
                 band_groups=tuple(map(tuple, model.get("band_groups") or ())) or None,
+                posed=model.get("posed", False),
+                normalisation=_normalisation_in(model),
             ),
         )
 
@@ -204,6 +214,13 @@ class Recipe:
             log.warning(
                 "%s and %s were rendered differently (%s). Results may suffer.", name, other_name, how
             )
+
+
+def _normalisation_in(model: dict[str, Any]) -> Normalisation:
+    """Return the normalisation of a saved model, or else what the release that saved it applied."""
+    if "mean" not in model and "zoobot" in model["backbone"].lower():
+        return UNNORMALISED
+    return Normalisation.from_json(model)
 
 
 def differences(first: ModelRecipe | Rendering, second: ModelRecipe | Rendering) -> str:

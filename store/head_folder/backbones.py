@@ -9,11 +9,14 @@ import hashlib
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from upath import UPath
 
 from store.disk.files import read_json, read_parquet
+from store.features.normalisation import Normalisation
 from store.features.recipe import ModelRecipe
 from store.features.spec import FeatureSpec
 from store.head_folder.card import CARD
@@ -26,6 +29,7 @@ __all__ = [
     "find_backbone",
     "own_backbones",
     "remove_old_backbones",
+    "with_own_backbone",
 ]
 
 BACKBONE = "backbone"
@@ -42,6 +46,16 @@ def find_backbone(folder: UPath, model: ModelRecipe) -> Path:
         if path.is_dir():
             return path.resolve()
     raise DamageError(f"The head in {folder} has lost {BACKBONE}/. Copy it whole, or fit it again.")
+
+
+def with_own_backbone(spec: FeatureSpec, folder: UPath) -> FeatureSpec:
+    """Return a head's features with their backbone where it is now, and normalised as it was trained."""
+    path = find_backbone(folder, spec.recipe.model)
+    model = replace(spec.recipe.model, backbone=str(path))
+    with suppress(FileNotFoundError, DamageError):  # `check_backbones` reports those.
+        config = read_json(UPath(path, "config.json"))
+        model = replace(model, normalisation=Normalisation.from_json(config.get("pretrained_cfg", {})))
+    return replace(spec, recipe=replace(spec.recipe, model=model))
 
 
 def check_backbones(specs: Mapping[str, FeatureSpec]) -> None:

@@ -12,7 +12,12 @@ from upath import UPath
 from store.disk.files import locked, read_json, remove_tree
 from store.disk.layout import as_path, is_store, locate_store
 from store.features.spec import FeatureSpec
-from store.head_folder.backbones import BACKBONE, copy_backbones, find_backbone, remove_old_backbones
+from store.head_folder.backbones import (
+    BACKBONE,
+    copy_backbones,
+    remove_old_backbones,
+    with_own_backbone,
+)
 from store.head_folder.card import CARD, has_hashed_name, path_of_content, read_head_files, write_head_files
 from store.messages.errors import DamageError, UserError, list_names
 from store.messages.log import log
@@ -139,7 +144,7 @@ def head_specs(folder: UPath, card: Mapping[str, Any]) -> dict[str, FeatureSpec]
     specs = with_adaptations_in(folder, card, decode_specs(card["features"]))
     for name, spec in specs.items():
         if spec.own_backbone:
-            specs[name] = spec.with_backbone_at(str(find_backbone(folder, spec.recipe.model)))
+            specs[name] = with_own_backbone(spec, folder)
     return specs
 
 

@@ -42,9 +42,11 @@ def augmented(name: str, pictures: Tensor, objects: np.ndarray, view: int, seed:
     if name == "flips":
         return pictures
     matrices = torch.tensor([_affine_matrix(seed, number, view) for number in objects])
-    grid = affine_grid(matrices.float().to(pictures.device), list(pictures.shape), align_corners=False)
+    device = "cpu" if pictures.is_mps else pictures.device  # Only the newest torch is bicubic on MPS.
+    grid = affine_grid(matrices.float().to(device), list(pictures.shape), align_corners=False)
     # Bicubic interpolation keeps the grain of the noise, and reflection fills the corners with sky.
-    return grid_sample(pictures.float(), grid, "bicubic", "reflection", align_corners=False).clamp(0, 255)
+    sampled = grid_sample(pictures.to(device).float(), grid, "bicubic", "reflection", align_corners=False)
+    return sampled.clamp(0, 255).to(pictures.device)
 
 
 def _orientation(seed: int, number: int, view: int) -> int:

@@ -13,6 +13,7 @@ from heads.stats.tensors import Tensors
 from heads.tuning.plans import Plan
 from heads.tuning.training.model import TrainableNetwork
 from heads.tuning.training.pictures import TrainingPictures
+from store.features.normalisation import Normalisation
 from store.features.recipe import ModelRecipe
 from store.objects.splits import Split
 
@@ -75,7 +76,9 @@ class FinetuneJob:
         """Return the network before any training, on the CPU, and the backbone whose weights it trains."""
         backbone = self._new_backbone()
         if self.plan.imagenet_statistics:
-            backbone = replace(backbone, mean=IMAGENET_DEFAULT_MEAN, std=IMAGENET_DEFAULT_STD)
+            backbone = replace(
+                backbone, normalisation=Normalisation(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+            )
         model = TrainableNetwork(backbone, self.model.size, self.columns, self.head, self.plan.unfreeze)
         return model, backbone
 
@@ -83,4 +86,5 @@ class FinetuneJob:
         """Return a copy of the starting backbone that training is free to change."""
         if self.backbone is not None:
             return deepcopy(self.backbone)
-        return load_backbone(self.model.backbone, self.model.size, self.plan.drop_path)
+        backbone = load_backbone(self.model.backbone, self.model.size, self.plan.drop_path)
+        return backbone.normalised_as(self.model.normalisation)

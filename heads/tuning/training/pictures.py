@@ -11,12 +11,14 @@ import polars as pl
 from cluster.local import cores
 from cluster.pulse import beat
 from embedder.images.pixels import BadImage
-from embedder.images.render import pixel_hash, resize
+from embedder.images.render import pixel_hash
+from embedder.inference.views import main_pictures
 from embedder.sources.dataset import Dataset
 from embedder.sources.stored import stored_dataset
 from heads.data.labelled import LabelledData
 from heads.tuning.training.record_cache import RecordCache
 from store.features.base import Features
+from store.features.recipe import ModelRecipe
 from store.messages.errors import RELOCATE_ADVICE, UserError, list_names
 from store.messages.progress import progress
 from store.objects.table import indices_of
@@ -38,18 +40,15 @@ class TrainingPictures:
     objects : polars.DataFrame
         For each labelled object, its `id` and `pixel_hash`, its `index` in its dataset, and the number
         of that dataset (`part`).
-    size : int
-        The side of a picture, in pixels.
-    crop : float
-        The fraction of each image's width that is kept.
+    model : ModelRecipe
+        The size and framing of the pictures.
     cache : RecordCache
         The pictures that have been read, by row of `objects`. By default nothing is cached.
     """
 
     datasets: list[Dataset]
     objects: pl.DataFrame
-    size: int
-    crop: float
+    model: ModelRecipe
     cache: RecordCache = field(default_factory=RecordCache)
 
     @classmethod
@@ -69,8 +68,7 @@ class TrainingPictures:
                     f"{list_names(missing, 3)}. {RELOCATE_ADVICE}"
                 )
             tables.append(table.with_columns(part=number))
-        model = feature_sets[0].spec.recipe.model
-        return cls(datasets, pl.concat(tables), model.size, model.crop)
+        return cls(datasets, pl.concat(tables), feature_sets[0].spec.recipe.model)
 
     def with_cache(self, path: Path, budget: float) -> Self:
         """Return these pictures with a cache in the file `path`, which holds as many as fit `budget` bytes.
@@ -78,7 +76,7 @@ class TrainingPictures:
         Every picture is read and checked now, and in order, which suits images that are stacked in one file.
         """
         count = len(self.objects)
-        picture_bytes = 3 * self.size**2
+        picture_bytes = 3 * self.model.size**2
         slots = min(RecordCache.slots_in(budget, picture_bytes), count)
         cached = replace(self, cache=RecordCache(path, picture_bytes, slots))
         with progress("Reading images", count) as advance:
@@ -92,7 +90,7 @@ class TrainingPictures:
         """Return the pictures of some `rows` of `objects`, as uint8 of shape (rows, 3, size, size)."""
         with ThreadPoolExecutor(cores()) as pool:
             records = bytearray().join(pool.map(self._read_bytes, rows.tolist()))
-        return np.frombuffer(records, np.uint8).reshape(-1, 3, self.size, self.size)
+        return np.frombuffer(records, np.uint8).reshape(-1, 3, self.model.size, self.model.size)
 
     def _read_bytes(self, row: int) -> bytes:
         """Return one picture, channels first, from the cache or else from its source."""
@@ -103,7 +101,8 @@ class TrainingPictures:
         dataset = self.datasets[part]
         try:
             picture = dataset.picture(dataset.source.objects.row(index, named=True))
-            resized = resize(picture.image(), self.size, self.crop)
+            image = picture.image()
+            [resized] = main_pictures(image, [image], self.model)
         except BadImage as error:
             raise UserError(f"Fine-tuning needs the images, and {name} {error}. {RELOCATE_ADVICE}") from None
         if pixel_hash(picture.pixels) != embedded_hash:

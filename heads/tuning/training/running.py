@@ -3,20 +3,23 @@
 import shutil
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import partial
 
 from rich.filesize import decimal
 from upath import UPath
 
 from cluster.workers import Workers
-from heads.tuning.training.checkpoints import Progress, load_checkpoint, read_progress
+from embedder.training.checkpoints import Progress, load_checkpoint, read_progress
+from embedder.training.distributed import Training, is_distributed, train_distributed
+from embedder.training.worker_group import WorkerGroup
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.model import TrainableNetwork
-from heads.tuning.training.trainer import Trainer
+from heads.tuning.training.trainer import Trainer, log_epoch
 from store.disk.files import locked
 from store.messages.errors import UserError, is_disk_full
 from store.messages.log import log
 
-__all__ = ["delete_job", "delete_unless_running", "is_distributed", "lock_job", "run_job"]
+__all__ = ["delete_job", "delete_unless_running", "lock_job", "run_job"]
 
 
 def lock_job(job: FinetuneJob, *, wait: bool = False) -> AbstractContextManager[None]:
@@ -27,14 +30,6 @@ def lock_job(job: FinetuneJob, *, wait: bool = False) -> AbstractContextManager[
     store = UPath(job.folder.parent.parent)
     busy = "Another process is running this very fine-tuning. Wait for it, or stop it."
     return locked(store, f"training-{job.folder.name}", busy=None if wait else busy)
-
-
-def is_distributed(workers: Workers) -> bool:
-    """Return whether Ray Train is used: on a cluster, or if the user asked for more than one worker.
-
-    Otherwise this process trains alone, however many GPUs the machine has.
-    """
-    return workers.cluster is not None or (workers.requested or 1) > 1
 
 
 def run_job(job: FinetuneJob, workers: Workers | None = None) -> Progress:
@@ -55,9 +50,8 @@ def run_job(job: FinetuneJob, workers: Workers | None = None) -> Progress:
         job = _with_cached_pictures(job)
         _log_start(job, model)
         if workers and is_distributed(workers):
-            from heads.tuning.training.distributed import train_distributed
-
-            train_distributed(job, workers)
+            run = partial(_train_in_group, job.with_backbone())
+            train_distributed(Training(run, log_epoch, job.folder, job.hardware), workers)
         else:
             _train_in_this_process(job, model)
     except OSError as error:
@@ -104,6 +98,10 @@ def _log_start(job: FinetuneJob, model: TrainableNetwork) -> None:
         job.hardware.device,
         job.hardware.precision,
     )
+
+
+def _train_in_group(job: FinetuneJob, group: WorkerGroup) -> None:
+    Trainer(job, group).run()
 
 
 def _train_in_this_process(job: FinetuneJob, model: TrainableNetwork) -> None:

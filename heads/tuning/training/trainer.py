@@ -14,19 +14,27 @@ from scipy.special import log_softmax
 from torch import Tensor, nn
 
 from embedder.inference.cpu_kernels import use_plain_attention
-from embedder.inference.hardware import PRECISIONS
+from embedder.inference.hardware import PRECISIONS, is_out_of_memory, without_tf32
+from embedder.training.checkpoints import (
+    Diverged,
+    Progress,
+    checksum,
+    load_checkpoint,
+    optimiser_groups,
+    restore_optimiser,
+    save_checkpoint,
+)
+from embedder.training.worker_group import WorkerGroup
 from heads.stats.calibration import fit_temperature
 from heads.tuning.training.batches import BatchLoader, LoadedBatch
-from heads.tuning.training.checkpoints import Progress, checksum, load_checkpoint, save_checkpoint
 from heads.tuning.training.jobs import FinetuneJob
 from heads.tuning.training.model import TrainableNetwork
 from heads.tuning.training.schedules import batches_of, best_epoch, is_over, losses, peak_rate, rate_at
-from heads.tuning.training.worker_group import WorkerGroup
 from store.messages.errors import UserError
 from store.messages.log import log
 from store.messages.progress import progress
 
-__all__ = ["Diverged", "Trainer", "log_epoch"]
+__all__ = ["Trainer", "log_epoch"]
 
 # A batch goes through the network in micro-batches, whose gradients are accumulated. These are their sizes
 # for pictures of `_REFERENCE_SIZE` pixels. On a CPU, only a few pictures fit in the processor's cache.
@@ -34,10 +42,6 @@ _MICRO_BATCH_SIZES = {"cpu": 4, "mps": 32, "cuda": 256}
 _REFERENCE_SIZE = 224
 _SECONDS_BETWEEN_CHECKPOINTS = 300
 _HEAD_PARAMETERS = ("weight", "bias")
-
-
-class Diverged(UserError):
-    """The loss has become NaN or infinite."""
 
 
 def log_epoch(row: dict[str, Any]) -> None:
@@ -87,7 +91,8 @@ class Trainer:
             name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad
         }
         self._peak_rate = peak_rate(job.plan, self.model.network.parameters())
-        self._optimiser = torch.optim.AdamW(self._parameter_groups(), fused=True)
+        # On MPS, only the newest torch can combine the fused optimiser with a scaler of gradients.
+        self._optimiser = torch.optim.AdamW(self._parameter_groups(), fused=hardware.kind != "mps")
         self._scaler = torch.amp.GradScaler(hardware.kind, enabled=hardware.precision == "fp16")
 
         batch_norms = self.model.unfrozen_batch_norms() if job.plan.batch_statistics else []
@@ -109,7 +114,7 @@ class Trainer:
         """Train until the plan is finished or the deadline passes, and `report` each epoch's scores."""
         state = self.progress
         gpus = [self.model.weight.device] if self.job.hardware.kind == "cuda" else []
-        with torch.random.fork_rng(gpus):
+        with torch.random.fork_rng(gpus), without_tf32(self.job.hardware):
             while not state.finished:
                 started = time.perf_counter()
                 if state.history:  # Epoch 0 only validates the starting point.
@@ -240,7 +245,9 @@ class Trainer:
             self._optimiser.zero_grad()
             try:
                 return self._accumulate_gradients(batch, y, batch_size)
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if self._micro_batch_size == 1:
                     raise UserError(
                         "One picture does not fit in memory. Lower --size or --unfreeze."
@@ -265,7 +272,7 @@ class Trainer:
     def _validate(self) -> dict[str, float]:
         """Return the validation set's log loss, after and before temperature scaling, and its accuracy."""
         self.model.learning(on=False)
-        self._average_running_statistics()
+        self.workers.average(self._running_statistics)
         logits = self._validation_logits()
         self._check_finite(logits.sum())
         y = self.job.y[self.job.split.val]
@@ -293,12 +300,6 @@ class Trainer:
         self.workers.all_reduce([summed])
         return summed.cpu().numpy().astype(float) / views
 
-    def _average_running_statistics(self) -> None:
-        """Give the batch norms of every worker the same running means and variances."""
-        self.workers.all_reduce(self._running_statistics)
-        for buffer in self._running_statistics:
-            buffer /= self.workers.size
-
     def _check_finite(self, value: float) -> None:
         """Raise `Diverged`, with advice, if a loss or a sum of logits is not finite."""
         if np.isfinite(value):
@@ -323,15 +324,13 @@ class Trainer:
         Its groups of tensors are "best" and, until training finishes, "now" and the optimiser's state.
         """
         state = self.progress
-        self._average_running_statistics()
+        self.workers.average(self._running_statistics)
         state.replicas = self.workers.all_gather(checksum(self.model.trainable_state()))
         state.cached_views = self.loader.views
         groups = {"best": self._best_tensors}
         if not state.finished:
             groups["now"] = self.model.trainable_state()
-            for name, parameter in self._parameters.items():
-                for key, tensor in self._optimiser.state.get(parameter, {}).items():
-                    groups.setdefault(key, {})[name] = tensor
+            groups |= optimiser_groups(self._optimiser, self._parameters)
         if self.workers.rank == 0:
             save_checkpoint(self.job.folder, state, groups)
         self._saved_at = time.monotonic()
@@ -344,7 +343,4 @@ class Trainer:
         self.progress, groups = checkpoint
         self._best_tensors = groups.pop("best")
         self.model.load_state_dict(groups.pop("now", {}), strict=False)
-        device = self.model.weight.device
-        for key, tensors in groups.items():
-            for name, tensor in tensors.items():
-                self._optimiser.state[self._parameters[name]][key] = tensor.to(device, copy=True)
+        restore_optimiser(self._optimiser, self._parameters, groups)

@@ -248,7 +248,7 @@ def _same_pictures(a: Features, b: Features) -> bool:
     model_b = b.spec.recipe.model
     return (
         abs(model_a.size - model_b.size) <= _SIZE_TOLERANCE
-        and model_a.crop == model_b.crop
+        and (model_a.crop, model_a.posed) == (model_b.crop, model_b.posed)
         and model_a.views == model_b.views
         and a.spec.recipe.rendering == b.spec.recipe.rendering
     )

@@ -13,7 +13,8 @@ import pytest
 from samples import picture, save, write_crowded
 
 import skyembed
-from heads.tuning.training import checkpoints, trainer
+from embedder.training import checkpoints
+from heads.tuning.training import trainer
 from heads.tuning.training.running import lock_job
 
 
@@ -94,7 +95,7 @@ def test_a_loss_that_turns_nan_leaves_the_checkpoint_and_the_heads(tuned, run):
 
 
 @pytest.mark.parametrize(
-    "place", ["heads.tuning.training.checkpoints", "embedder.models.exporting", "store.head_folder.card"]
+    "place", ["embedder.training.checkpoints", "embedder.models.exporting", "store.head_folder.card"]
 )
 @pytest.mark.slow
 def test_a_full_disk_leaves_the_checkpoint_and_the_heads(tuned, run, monkeypatch, place):

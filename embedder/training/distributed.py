@@ -1,4 +1,4 @@
-"""Data-parallel training of one fine-tuning on several workers, with Ray Train."""
+"""Data-parallel training on several workers, with Ray Train."""
 
 import json
 import logging
@@ -7,8 +7,9 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -22,14 +23,13 @@ from cluster.overrides import environment
 from cluster.pulse import stall_seconds
 from cluster.shipping import with_our_packages
 from cluster.workers import Workers
-from heads.tuning.training.checkpoints import read_progress
-from heads.tuning.training.jobs import FinetuneJob
-from heads.tuning.training.trainer import Diverged, Trainer, log_epoch
-from heads.tuning.training.worker_group import WorkerGroup
+from embedder.inference.hardware import Hardware
+from embedder.training.checkpoints import Diverged, read_progress
+from embedder.training.worker_group import WorkerGroup
 from store.messages.errors import UserError
 from store.messages.log import log
 
-__all__ = ["train_distributed"]
+__all__ = ["Training", "is_distributed", "train_distributed"]
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _MAX_ATTEMPTS = 3
@@ -37,7 +37,37 @@ _SECONDS_TO_WAIT_FOR_RESOURCES = 45
 _SECONDS_BETWEEN_POLLS = 1
 
 
-def train_distributed(job: FinetuneJob, workers: Workers) -> None:
+@dataclass(frozen=True)
+class Training:
+    """A training with any objective, which can be sent to workers.
+
+    Attributes
+    ----------
+    run : callable
+        Trains as one of a group of workers, from the checkpoint in `folder` if there is one.
+    log_epoch : callable
+        Logs one row of the checkpoint's history.
+    folder : Path
+        The folder of the checkpoint, which all workers must see.
+    hardware : Hardware
+        The device and precision of the training.
+    """
+
+    run: Callable[[WorkerGroup], object]
+    log_epoch: Callable[[dict[str, Any]], None]
+    folder: Path
+    hardware: Hardware
+
+
+def is_distributed(workers: Workers) -> bool:
+    """Return whether Ray Train is used: on a cluster, or if the user asked for more than one worker.
+
+    Otherwise this process trains alone, however many GPUs the machine has.
+    """
+    return workers.cluster is not None or (workers.requested or 1) > 1
+
+
+def train_distributed(job: Training, workers: Workers) -> None:
     """Train a job on several workers. Each takes its share of every batch, and all apply the summed gradient.
 
     If a worker dies, as many workers as the cluster still has room for resume from the checkpoint.
@@ -46,7 +76,6 @@ def train_distributed(job: FinetuneJob, workers: Workers) -> None:
         raise UserError(
             f"{workers.count} workers need --device cpu, or --device cuda and a GPU each. Lower --workers."
         )
-    job = job.with_backbone()
     local_cpus = max(1, cores() // workers.count) * workers.count
     with environment({"RAY_TRAIN_ENABLE_STATE_TRACKING": "0"}), local_ray(local_cpus, workers.gpus):
         for attempt in range(1, _MAX_ATTEMPTS + 1):
@@ -81,7 +110,7 @@ def _wait_for_resources(workers: Workers) -> tuple[int, int]:
     raise UserError("The cluster has no room for the workers: its nodes are gone, or other jobs hold them.")
 
 
-def _run_ray_train(job: FinetuneJob, count: int, cores_each: int) -> None:
+def _run_ray_train(job: Training, count: int, cores_each: int) -> None:
     """Make one attempt at training on `count` workers. A worker's death raises `ChildProcessError`."""
     from ray.train import RunConfig, ScalingConfig, TrainingFailedError
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
@@ -94,16 +123,16 @@ def _run_ray_train(job: FinetuneJob, count: int, cores_each: int) -> None:
         trainer = DataParallelTrainer(
             with_our_packages(partial(_train_on_worker, job, Path(scratch), cores_each)),
             scaling_config=scaling,
-            run_config=RunConfig(name="finetune", storage_path=scratch),
+            run_config=RunConfig(name="training", storage_path=scratch),
         )
-        with _logging_epochs(job.folder):
+        with _logging_epochs(job.folder, job.log_epoch):
             try:
                 trainer.fit()
             except TrainingFailedError as error:
                 raise _worker_error(Path(scratch), error) from error
 
 
-def _train_on_worker(job: FinetuneJob, scratch: Path, threads: int) -> None:
+def _train_on_worker(job: Training, scratch: Path, threads: int) -> None:
     """Join the other workers and train. An error that the user should see is left in a file in `scratch`."""
     import ray.train
 
@@ -123,7 +152,7 @@ def _train_on_worker(job: FinetuneJob, scratch: Path, threads: int) -> None:
         timeout=timedelta(seconds=stall_seconds()),
     )
     try:
-        Trainer(job, group).run()
+        job.run(group)
     except (UserError, OSError) as error:
         failure = [type(error).__name__, str(error), getattr(error, "errno", None)]
         (scratch / f"failure-{group.rank}.json").write_text(json.dumps(failure))
@@ -147,7 +176,7 @@ def _worker_error(scratch: Path, ray_error: Exception) -> Exception:
 
 
 @contextmanager
-def _logging_epochs(folder: Path) -> Iterator[None]:
+def _logging_epochs(folder: Path, log_epoch: Callable[[dict[str, Any]], None]) -> Iterator[None]:
     """Log each new epoch from a thread, as the workers add it to the checkpoint in `folder`."""
     stop = threading.Event()
 

@@ -1,4 +1,4 @@
-"""The workers of one fine-tuning, which share each batch. Usually there is only one."""
+"""The workers of one training, which share each batch. Usually there is only one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,6 +38,12 @@ class WorkerGroup:
         totals = joined.split([tensor.numel() for tensor in tensors])
         for tensor, total in zip(tensors, totals, strict=True):
             tensor.copy_(total.view_as(tensor))
+
+    def average(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each tensor, in place, by its mean over the workers."""
+        self.all_reduce(tensors)
+        for tensor in tensors:
+            tensor /= self.size
 
     def all_gather(self, value: int) -> list[int]:
         """Return the `value` of every worker, in the order of their ranks."""

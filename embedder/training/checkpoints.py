@@ -1,7 +1,8 @@
-"""The checkpoint of a fine-tuning: one safetensors file, which is replaced atomically."""
+"""The checkpoint of a training: one safetensors file, which is replaced atomically."""
 
 import json
 import zlib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,20 @@ from safetensors import SafetensorError, safe_open
 from upath import UPath
 
 from store.disk.files import write_bytes
+from store.messages.errors import UserError
 from store.messages.log import log
 
-__all__ = ["CHECKPOINT", "Progress", "checksum", "load_checkpoint", "read_progress", "save_checkpoint"]
+__all__ = [
+    "CHECKPOINT",
+    "Diverged",
+    "Progress",
+    "checksum",
+    "load_checkpoint",
+    "optimiser_groups",
+    "read_progress",
+    "restore_optimiser",
+    "save_checkpoint",
+]
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -22,14 +34,18 @@ Groups = dict[str, dict[str, torch.Tensor]]
 """Tensors by group and then by name. In the file, each is under the key "group/name"."""
 
 
+class Diverged(UserError):
+    """The loss has become NaN or infinite."""
+
+
 @dataclass
 class Progress:
-    """How far a fine-tuning has come. The fields are saved by name in the checkpoint's metadata.
+    """How far a training has come. The fields are saved by name in the checkpoint's metadata.
 
     Attributes
     ----------
     history : list of dict
-        The scores of each finished epoch. The first is epoch 0, before any training.
+        The scores of each finished epoch. Fine-tuning starts with epoch 0, before any training.
     best : int
         The epoch with the best validation score.
     step : int
@@ -60,6 +76,29 @@ def checksum(tensors: dict[str, torch.Tensor]) -> int:
         as_bytes = tensors[name].cpu().flatten().contiguous().view(torch.uint8)
         crc = zlib.crc32(as_bytes.numpy().data, crc)
     return crc
+
+
+def optimiser_groups(optimiser: torch.optim.Optimizer, parameters: Mapping[str, torch.Tensor]) -> Groups:
+    """Return an optimiser's state for the named `parameters`, with a group for each kind of moment."""
+    groups: Groups = {}
+    for name, parameter in parameters.items():
+        for key, tensor in optimiser.state.get(parameter, {}).items():
+            groups.setdefault(key, {})[name] = tensor
+    return groups
+
+
+def restore_optimiser(
+    optimiser: torch.optim.Optimizer, parameters: Mapping[str, torch.Tensor], groups: Groups
+) -> None:
+    """Give an optimiser the state that `optimiser_groups` returned."""
+    for key, tensors in groups.items():
+        for name, tensor in tensors.items():
+            parameter = parameters[name]
+            if key != "step":  # A moment must be laid out in memory as its parameter is.
+                tensor = torch.empty_like(parameter).copy_(tensor)
+            elif optimiser.defaults["fused"]:
+                tensor = tensor.to(parameter.device)
+            optimiser.state[parameter][key] = tensor
 
 
 def save_checkpoint(folder: Path, progress: Progress, groups: Groups) -> None:

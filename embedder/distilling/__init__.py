@@ -1,0 +1,1 @@
+"""The steps of `embed distil`: preparing lessons, training a student on them, and assessing it."""

@@ -1,0 +1,1 @@
+"""What fine-tuning and distilling share: checkpoints, and training on several workers."""
