@@ -104,7 +104,9 @@ def preview(
     tiles = tiles_of(data, ids, crop, size)
     tiles = [replace(tile, subtitle=labels[row]) for tile, row in zip(tiles, rows, strict=True)]
     if fast or (recipe and recipe.model.posed):
-        levelled = map_pictures(data, ids, lambda image, _: framed(image, level_frame(image, crop), size))
+        levelled = map_pictures(
+            data, ids, lambda image, _: framed(image, level_frame(image, crop), size, rough=True)
+        )
         tiles = [
             tile if isinstance(picture, str) else Tile(tile.title, tile.subtitle, picture)
             for tile, picture in zip(tiles, levelled, strict=True)

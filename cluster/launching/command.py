@@ -72,6 +72,8 @@ def check_shared_store(command: Sequence[str], alternative: str = "") -> None:
     """
     if command[1] in ("finetune", "auto"):
         raise UserError(f"Fine-tuning needs a disk that all nodes share. Use Slurm{alternative}.")
+    if command[1] == "distil":
+        raise UserError(f"Distilling needs a disk that all nodes share. Use Slurm{alternative}.")
     words = []
     for word in command:
         if word.startswith("--"):

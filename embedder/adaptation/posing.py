@@ -133,13 +133,16 @@ def _rough_outline(image: Image.Image) -> Outline | None:
     return ellipse and _outline(ellipse, len(grey))
 
 
-def framed(image: Image.Image, frame: Frame, side: int) -> np.ndarray:
-    """Return what a frame shows of a picture, `side` pixels wide, with sky where it leaves the picture."""
+def framed(image: Image.Image, frame: Frame, side: int, *, rough: bool = False) -> np.ndarray:
+    """Return what a frame shows of a picture, `side` pixels wide, with sky where it leaves the picture.
+
+    `rough` is as for `resize`.
+    """
     # The part that the frame covers is shrunk first, because an affine transform alone would alias.
     reach = float(np.abs(frame.axes).sum(axis=1).max())
     kept = min(reach, 1)
     kept_side = max(2, round(kept * min(image.width, side / frame.width)))
-    part = Image.fromarray(resize(image, kept_side, kept))
+    part = Image.fromarray(resize(image, kept_side, kept, rough=rough))
     pixels_per_width = kept_side / kept
     if reach > 1:
         part = _surrounded_by_sky(part, math.ceil((reach - 1) / 2 * pixels_per_width))

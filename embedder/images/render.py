@@ -34,6 +34,10 @@ VERSION = 2
 
 DEFAULT_STRETCH = {FLUX: "asinh", DISPLAY: "none"}
 
+# Before resampling, Pillow bins a picture down to no less than so many times the size that is wanted.
+_ROUGH_GAP = 1.3
+_THUMBNAIL_GAP = 3
+
 
 def stretch_for(kind: str, rendering: Rendering) -> str:
     """Return the name of the stretch for one `kind` of pixels, flux or display.
@@ -86,7 +90,7 @@ def _stretched(values: np.ndarray, stretch: str, per_band: bool) -> np.ndarray:
 
 def _as_picture(brightness: np.ndarray) -> Image.Image:
     """Return one or three channels of values from 0 to 1 as an 8-bit RGB picture."""
-    levels = np.rint(255 * np.clip(np.nan_to_num(brightness), 0, 1)).astype(np.uint8)
+    levels = np.rint(255 * np.fmin(np.fmax(brightness, 0), 1)).astype(np.uint8)  # NaN becomes 0.
     return Image.fromarray(np.broadcast_to(levels, (*levels.shape[:2], 3)))
 
 
@@ -98,9 +102,10 @@ def _varies(values: np.ndarray) -> bool:
 def _checked_flux(pixels: Pixels) -> np.ndarray:
     """Return the flux as float32 with NaN for infinities, and refuse an image that has a blank band."""
     values = pixels.blue_to_red
-    flux = np.where(np.isfinite(values), values, np.nan).astype(np.float32, copy=False)
-    if np.isnan(flux).all():
+    is_finite = np.isfinite(values)
+    if not is_finite.any():
         raise BadImage("every pixel is NaN")
+    flux = (values if is_finite.all() else np.where(is_finite, values, np.nan)).astype(np.float32, copy=False)
     blank = [band for band in range(flux.shape[2]) if not _varies(flux[..., band])]
     if len(blank) == flux.shape[2]:
         raise BadImage("every pixel has the same value")
@@ -126,11 +131,16 @@ def _colour_channels(flux: np.ndarray, stretch: str) -> np.ndarray:
     return flux[..., ::-1]
 
 
-def resize(picture: Image.Image, size: int, crop: float) -> np.ndarray:
-    """Return the centre of a picture, resized to `size` pixels. `crop` is the fraction of the width kept."""
+def resize(picture: Image.Image, size: int, crop: float, *, rough: bool = False) -> np.ndarray:
+    """Return the centre of a picture, resized to `size` pixels. `crop` is the fraction of the width kept.
+
+    With `rough`, a large picture is first binned, which is several times as fast and nearly the same.
+    """
     start = picture.width * (1 - crop) / 2
     stop = picture.width * (1 + crop) / 2
-    return np.asarray(picture.resize((size, size), Image.Resampling.BICUBIC, box=(start, start, stop, stop)))
+    box = (start, start, stop, stop)
+    gap = _ROUGH_GAP if rough else None
+    return np.asarray(picture.resize((size, size), Image.Resampling.BICUBIC, box, reducing_gap=gap))
 
 
 def jpeg(pixels: np.ndarray) -> bytes:
@@ -152,7 +162,9 @@ def pixel_hash(pixels: Pixels) -> int:
 
 def thumbnail(picture: Image.Image) -> Image.Image:
     """Return the small grey version of a picture by which its copies are found."""
-    return picture.convert("L").resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.LANCZOS)
+    return picture.convert("L").resize(
+        (THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.LANCZOS, reducing_gap=_THUMBNAIL_GAP
+    )
 
 
 def perceptual_hash(picture: Image.Image) -> int:

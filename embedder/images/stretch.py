@@ -5,7 +5,9 @@ Every stretch but `legacy` and `none` takes its levels from the image itself. Al
 scaled by the same factor, so that colours are preserved. NaN is shown as sky.
 """
 
+import math
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
@@ -33,21 +35,34 @@ _MOST_FRACTION_ABOVE_WHITE = 0.1  # With more of its values above 1, an image is
 
 def _finite_sample(values: np.ndarray) -> np.ndarray:
     """Return the finite values on a sparse grid, or all finite values if the grid meets none."""
-    step = int(np.sqrt(values.shape[0] * values.shape[1] / _MOST_SAMPLES)) + 1
+    step = int(math.sqrt(values.shape[0] * values.shape[1] / _MOST_SAMPLES)) + 1
     sample = values[::step, ::step]
     sample = sample[np.isfinite(sample)]
     return sample if sample.size else values[np.isfinite(values)]
 
 
+def _median(sample: np.ndarray) -> float:
+    """Return what `np.median` does for a flat array. Sorting is vectorised, and so several times as fast."""
+    ordered = np.sort(sample)
+    return (
+        float((ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2) if len(ordered) else np.nan
+    )
+
+
+def _over_bands(combine: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """Combine the bands of each pixel. NumPy's own reductions are slow along so short an axis."""
+    return reduce(combine, (values[..., band] for band in range(values.shape[2])))
+
+
 def _sky_subtracted(flux: np.ndarray) -> np.ndarray:
     """Subtract each band's sky, which is taken to be its median."""
-    sky = [np.median(_finite_sample(band)) for band in np.moveaxis(flux, 2, 0)]
+    sky = [_median(_finite_sample(flux[..., band])) for band in range(flux.shape[2])]
     return flux - np.array(sky, flux.dtype)
 
 
 def _noise_sigma(above_sky: np.ndarray) -> float:
     """Estimate the σ of the noise from the median absolute deviation."""
-    return _SIGMA_PER_MAD * float(np.median(np.abs(_finite_sample(above_sky))))
+    return _SIGMA_PER_MAD * _median(np.abs(_finite_sample(above_sky)))
 
 
 def is_noise(flux: np.ndarray, sigmas: float) -> np.ndarray:
@@ -60,7 +75,10 @@ def is_noise(flux: np.ndarray, sigmas: float) -> np.ndarray:
 def _central_peak(values: np.ndarray) -> float:
     """Return the peak of the image's central half, so that a bright neighbour does not dim the object."""
     centre = centre_square(values, len(values) // 2 + 1)
-    return float(np.percentile(_finite_sample(centre), _PEAK_PERCENTILE))
+    ordered = np.sort(_finite_sample(centre))
+    rank, between = divmod((len(ordered) - 1) * _PEAK_PERCENTILE / 100, 1)
+    below, above = ordered[int(rank)], ordered[min(int(rank) + 1, len(ordered) - 1)]
+    return float(below + (above - below) * between)
 
 
 def _stretch_preserving_colour(
@@ -70,9 +88,11 @@ def _stretch_preserving_colour(
 
     `make_curve` takes the noise, as a fraction of the white level, and returns an astropy stretch.
     """
-    blank = np.isnan(above_sky).all(axis=2)
-    above_sky = np.nan_to_num(above_sky)
-    intensity = above_sky.mean(axis=2)
+    blank: np.ndarray | bool = False
+    if not np.isfinite(above_sky).all():
+        blank = np.isnan(above_sky).all(axis=2)
+        above_sky = np.nan_to_num(above_sky)
+    intensity = _over_bands(np.add, above_sky) / above_sky.shape[2]
     noise = _noise_sigma(np.where(blank, np.nan, intensity))
     white = max(_central_peak(intensity), _LOWEST_WHITE_IN_SIGMAS * noise)
     if not white:  # A clipped map can be nearly all zero.
@@ -82,7 +102,7 @@ def _stretch_preserving_colour(
     gain = curve(level, clip=False) / level
     stretched = above_sky / white * gain[..., None]
     # A red object's red channel would saturate well before the mean does, and flatten its core.
-    brightest = stretched.max(axis=2, keepdims=True)
+    brightest = _over_bands(np.maximum, stretched)[..., None]
     return stretched / np.maximum(brightest, max(_central_peak(brightest), 1))
 
 

@@ -17,6 +17,7 @@ _PATCHES_ACROSS = 5
 _SIZE_WITHOUT_PATCHES = 96
 # The depths that are read, as fractions of a transformer's blocks.
 _DEPTHS = (3 / 12, 5 / 12, 6 / 12, 7 / 12)
+_POOLS = ("wide", "core")
 _LEAST_PATCH_SIZE = 8  # A network with smaller patches has stages, and shrinks its grid as it goes.
 
 
@@ -27,4 +28,4 @@ def fast_settings(backbone: "Backbone") -> dict[str, Any]:
     if blocks is None or patch < _LEAST_PATCH_SIZE:
         return {"posed": True, "size": _SIZE_WITHOUT_PATCHES}
     layers = sorted({math.ceil(round(depth * len(blocks), 6)) for depth in _DEPTHS})
-    return {"posed": True, "size": _PATCHES_ACROSS * patch, "layers": layers}
+    return {"posed": True, "size": _PATCHES_ACROSS * patch, "layers": layers, "pools": _POOLS}

@@ -24,7 +24,7 @@ def main_pictures(image: Image.Image, groups: Sequence[Image.Image], model: Mode
     if not model.posed:
         return [resize(group, model.size, model.crop) for group in groups]
     frame = main_frame(image, model)
-    return [framed(group, frame, model.size) for group in groups]
+    return [framed(group, frame, model.size, rough=True) for group in groups]
 
 
 def posed_frames(image: Image.Image, spec: FeatureSpec) -> list[Frame]:

@@ -121,8 +121,11 @@ def _windowed_sums(
 
 def _powers(count: int, centre: float) -> np.ndarray:
     """Return the offsets of so many bins from a `centre`, to the powers 0, 1 and 2."""
-    offsets = np.arange(count, dtype=np.float32) - centre
-    return np.array([np.ones_like(offsets), offsets, offsets * offsets])
+    powers = np.empty((3, count), np.float32)
+    powers[0] = 1
+    powers[1] = np.arange(count) - centre
+    powers[2] = powers[1] * powers[1]
+    return powers
 
 
 def _principal_axes(xx: float, xy: float, yy: float) -> tuple[float, float, float]:

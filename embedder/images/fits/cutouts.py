@@ -45,7 +45,8 @@ def make_cutout(planes: Sequence[FilePlane], request: CutoutRequest) -> Pixels:
 
     The first band that has a WCS sets the field of view, and the band with the smallest pixels sets the grid.
     """
-    grid, placements = _common_grid(planes, request)
+    with quiet_astropy():
+        grid, placements = _common_grid(planes, request)
     frame = grid.frame
     if request.north_up and frame is None:
         raise BadImage("has no WCS to find north by. Leave out --north-up")
@@ -157,6 +158,8 @@ def _has_blank_corner(data: np.ndarray) -> bool:
 
     Many mosaics end in a border of NaN or zeros inside their array, and such a cutout has reached it.
     """
+    if all(value and not math.isnan(value) for value in (data[0, 0], data[0, -1], data[-1, 0], data[-1, -1])):
+        return False
     outermost = [0, 1, -2, -1]
     # The axes are: top or bottom, row in the corner, left or right, column in the corner.
     corners = data[np.ix_(outermost, outermost)].reshape(2, 2, 2, 2)

@@ -4,6 +4,7 @@ import io
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,9 @@ class FitsFile:
                 if error.errno is not None:  # The error is the system's, and not about the content.
                     raise
                 raise BadImage("not a FITS file, or its header is damaged") from error
+        self._shapes: dict[int, tuple[int, int]] = {}
         self._wcs_by_hdu: dict[int, CelestialWcs | None] = {}
+        self._stored_by_hdu: dict[int, tuple[Any, dict[str, Any]]] = {}
         self._calibrations: dict[Plane, Calibration] = {}
 
     def _open(self, file: str | bytes) -> fits.HDUList:
@@ -82,7 +85,9 @@ class FitsFile:
 
     def shape(self, plane: Plane) -> tuple[int, int]:
         """Return a plane's numbers of rows and columns."""
-        return self._hdus[plane.hdu].shape[-2:]
+        if plane.hdu not in self._shapes:
+            self._shapes[plane.hdu] = self._hdus[plane.hdu].shape[-2:]
+        return self._shapes[plane.hdu]
 
     def wcs(self, plane: Plane) -> CelestialWcs | None:
         """Return a plane's WCS, if it has a celestial one. The planes of one HDU share the same object."""
@@ -103,13 +108,24 @@ class FitsFile:
                 )
         return self._calibrations[plane]
 
+    def _stored(self, plane: Plane) -> tuple[Any, dict[str, Any]]:
+        """Return the lazy array of a plane's HDU, and the header's values of the `_SCALING_KEYWORDS`."""
+        if plane.hdu not in self._stored_by_hdu:
+            hdu = self._hdus[plane.hdu]
+            with quiet_astropy():
+                array = _lazy_array(hdu)
+                self._stored_by_hdu[plane.hdu] = (
+                    array,
+                    {key: hdu.header.get(key) for key in _SCALING_KEYWORDS},
+                )
+        return self._stored_by_hdu[plane.hdu]
+
     def coverage(self, plane: Plane, step: int) -> np.ndarray:
         """Return a mask of where a plane holds data, for every `step`th pixel of every `step`th row."""
-        hdu = self._hdus[plane.hdu]
+        array, scaling = self._stored(plane)
         with quiet_astropy():
-            array = _lazy_array(hdu)
-            sample = np.array([array[(*plane.index, row)][::step] for row in range(0, hdu.shape[-2], step)])
-            scaling = {key: hdu.header.get(key) for key in _SCALING_KEYWORDS}
+            rows = range(0, self.shape(plane)[0], step)
+            sample = np.array([array[(*plane.index, row)][::step] for row in rows])
         values = _physical_values(sample, scaling)
         return np.isfinite(with_zero_fill_as_nan(values)) & values.any()
 
@@ -122,10 +138,9 @@ class FitsFile:
         columns = slice(max(first_column, 0), min(first_column + side, width))
         if rows.start >= rows.stop or columns.start >= columns.stop:
             raise BadImage("its position is outside the image")
-        hdu = self._hdus[plane.hdu]
-        with quiet_astropy():
-            stored = _lazy_array(hdu)[(*plane.index, rows, columns)]
-            scaling = {key: hdu.header.get(key) for key in _SCALING_KEYWORDS}
+        array, scaling = self._stored(plane)
+        with nullcontext() if isinstance(array, np.ndarray) else quiet_astropy():
+            stored = array[(*plane.index, rows, columns)]
         values = _physical_values(stored, scaling)
         square = np.full((side, side), np.nan, np.float32)
         rows_in_square = slice(rows.start - first_row, rows.stop - first_row)

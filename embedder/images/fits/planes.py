@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from astropy.io import fits
@@ -119,9 +120,11 @@ def name_planes(planes: Sequence[Plane], names: Sequence[str]) -> list[Plane]:
 
 def order_planes(planes: Sequence[Plane]) -> BandOrder | None:
     """Return the order and the wavelengths of some planes, or None if the band of any is not known."""
-    return order_bands(
-        [plane.filter or plane.band or "" for plane in planes], [plane.telescope for plane in planes]
-    )
+    names = tuple(plane.filter or plane.band or "" for plane in planes)
+    return _remembered_order(names, tuple(plane.telescope for plane in planes))
+
+
+_remembered_order = lru_cache(order_bands)  # Every cutout of a survey has the same bands.
 
 
 def _choose_hdus(hdus: fits.HDUList, wanted_hdus: Sequence[str]) -> list[int]:

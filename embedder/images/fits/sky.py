@@ -4,7 +4,9 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from astropy.coordinates import (
@@ -25,7 +27,9 @@ from store.objects.groups import sky_vectors
 
 __all__ = ["CelestialWcs", "LocalFrame", "quiet_astropy", "read_wcs", "tangent_wcs"]
 
-_ASTROPY_LOCK = threading.RLock()
+_ASTROPY_LOCK = threading.Lock()
+_IS_INSIDE = ContextVar("is_inside_quiet_astropy", default=False)
+_COMMENTARY = ("HISTORY", "COMMENT", "")
 _MOST_PIXEL_ELONGATION = 1.02
 _ESSENTIAL_KEYWORD = re.compile(
     r"(CTYPE|CRVAL|CRPIX|CDELT|CROTA)[12]|(CD|PC)0*[12]_?0*[12]|RADE(C)?SYS|EQUINOX|L(ON|AT)POLE"
@@ -38,8 +42,15 @@ def quiet_astropy() -> Iterator[None]:
 
     Only one thread enters at a time, since neither the warning filters nor wcslib are safe for several.
     """
-    with _ASTROPY_LOCK, silent_astropy(), iers.conf.set_temp("auto_download", False):
+    if _IS_INSIDE.get():
         yield
+        return
+    with _ASTROPY_LOCK, silent_astropy(), iers.conf.set_temp("auto_download", False):
+        token = _IS_INSIDE.set(True)
+        try:
+            yield
+        finally:
+            _IS_INSIDE.reset(token)
 
 
 @dataclass(frozen=True)
@@ -68,13 +79,13 @@ class LocalFrame:
         radians_per_step = np.linalg.inv(np.column_stack([self.east, self.north]))
         return np.degrees(np.linalg.norm(radians_per_step, axis=0)) * 3600
 
-    @property
+    @cached_property
     def has_square_pixels(self) -> bool:
         """Whether a circle on the sky is a circle on the pixel grid."""
         longest, shortest = np.linalg.svd(np.array([self.east, self.north]), compute_uv=False)
         return bool(longest < _MOST_PIXEL_ELONGATION * shortest)
 
-    @property
+    @cached_property
     def tilt(self) -> float:
         """The angle from up to north, counter-clockwise and in degrees, that `turn_north_up` leaves."""
         return self.turn_north_up(np.empty((0, 0)))[1]
@@ -134,8 +145,9 @@ class CelestialWcs:
         # The pixel itself, and its neighbours one step along x and one step along y.
         ra, dec = self.to_sky(np.array([x, x + 1, x]), np.array([y, y, y + 1]))
         points = sky_vectors(ra, dec)
-        east = np.array([-np.sin(np.radians(ra[0])), np.cos(np.radians(ra[0])), 0])
-        north = np.cross(points[0], east)
+        alpha, delta = np.radians([ra[0], dec[0]])
+        east = [-np.sin(alpha), np.cos(alpha), 0]
+        north = [-np.sin(delta) * east[1], np.sin(delta) * east[0], np.cos(delta)]
         # Radians towards east and north, for each step along x and y.
         jacobian = np.array([east, north]) @ (points[1:] - points[0]).T
         pixel_area = abs(np.linalg.det(jacobian))
@@ -186,11 +198,16 @@ def read_wcs(hdus: fits.HDUList, number: int) -> CelestialWcs | None:
         header = hdus[0].header
     if "CTYPE1" not in header:
         return None
+    # astropy verifies every card several times over, and a radio map may have thousands of history.
+    cards = [card for card in header.cards if card.keyword not in _COMMENTARY]
+    if len(cards) < len(header) / 2:
+        header = fits.Header(cards)
     for essentials_only in (False, True):
         try:
             if essentials_only:
-                cards = [(key, header[key]) for key in header if _ESSENTIAL_KEYWORD.fullmatch(key)]
-                header = fits.Header(cards)
+                header = fits.Header(
+                    [(key, header[key]) for key in header if _ESSENTIAL_KEYWORD.fullmatch(key)]
+                )
             wcs = WCS(header, hdus, naxis=2)
             if wcs.is_celestial:
                 if not str(header["CTYPE1"]).endswith("-SIP"):
