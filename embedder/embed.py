@@ -73,7 +73,8 @@ def embed(
         By default it is the dataset that the store was made from.
     backbone : str or path or torch.nn.Module, optional
         The network: a name that ``embed backbones`` lists, any timm name, a folder of weights, a fine-tuned
-        head, or your own module. The default is 'dinov2', which is DINOv2 ViT-B/14.
+        head, the result of `distil`, or your own module.
+        The default is 'dinov2', which is DINOv2 ViT-B/14.
     store : str or path, optional
         The store, which is created if need be. By default it is the one in ``SKYEMBED_STORE``, or else
         ``DATASET.store``, which for a service is named after the catalogue.
@@ -85,7 +86,8 @@ def embed(
         A store or a head whose recipe is copied, so that the new vectors can be compared with its own. If a
         head uses several feature sets, all of them are made.
     size : int, optional
-        The side, in pixels, to which each image is resized. The default is 224, or 112 with `adapt`.
+        The side, in pixels, to which each image is resized. The default is 224, 112 with `adapt`, or 70 with
+        `fast`.
     crop : float, optional
         The fraction of each image's width to keep, about its centre. The default is 1.0.
     layers : str or int or list of int, optional
@@ -109,7 +111,7 @@ def embed(
         which heads and searches use. It needs at least 50 objects.
     fast : bool, default False
         Show the backbone one small picture of each object, turned level and cropped to its size, and stop
-        after about half of its blocks. For objects that are centred in their cutouts, that is about as
+        after half of its blocks. For objects that are centred in their cutouts, that is about as
         accurate as the default, and many times as fast. The default `backbone` is then 'dinov2-small'.
     labelled_only : bool, default False
         Embed only the objects that have a label, and leave the others pending for a later run.

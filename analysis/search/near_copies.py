@@ -5,6 +5,7 @@ Many copies of one artefact would be each other's nearest neighbours, and so wou
 
 import numpy as np
 
+from analysis.search.exact_search import exact_index
 from store.indexes.exact import ExactIndex
 
 __all__ = ["copy_radius", "without_copies"]
@@ -61,7 +62,7 @@ def _find_clumps(sample: np.ndarray, k: int, largest: int) -> tuple[np.ndarray, 
 
     Return a mask of their members, and each centre's distance to the nearest object outside its clump.
     """
-    distances, neighbours = ExactIndex(sample).search(sample, largest + 1)
+    distances, neighbours = exact_index(sample, len(sample)).search(sample, largest + 1)
     # A clump ends where the distance jumps most from one neighbour to the next.
     ratios = (distances[:, k:-1] + _ROUNDING) / (distances[:, k + 1 :] + _ROUNDING)
     sizes = k + 1 + ratios.argmin(axis=1)

@@ -112,7 +112,9 @@ def novelty(
         reference_rows = searchable_rows(reference_space.features, None, padded=padded)
     if len(reference_rows) < 2:
         raise UserError("Novelty needs two objects to compare with, and there is only one. Embed more.")
-    scorer = NoveltyScorer(*reference_space.sample(reference_rows, sample), method, k, same_store=same_store)
+    scorer = NoveltyScorer(
+        *reference_space.sample(reference_rows, sample), method, k, same_store=same_store, objects=len(rows)
+    )
     rows, scored = _score_and_sort(space, rows, scorer)
 
     objects = output.read_objects()

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from analysis.search.exact_search import exact_index
 from analysis.search.near_copies import copy_radius, without_copies
-from store.indexes.exact import ExactIndex
 
 __all__ = ["METHODS", "NoveltyScorer", "NoveltyScores"]
 
@@ -56,10 +56,12 @@ class NoveltyScorer:
         How many neighbours the knn score averages over.
     same_store : bool
         Whether the vectors to be scored come from the sample's store. If so, none is its own neighbour.
+    objects : int, default 0
+        About how many vectors will be scored, which decides how their neighbours are searched for.
     """
 
     def __init__(
-        self, rows: np.ndarray, sample: np.ndarray, method: str, k: int, *, same_store: bool
+        self, rows: np.ndarray, sample: np.ndarray, method: str, k: int, *, same_store: bool, objects: int = 0
     ) -> None:
         self.copy_radius = copy_radius(sample)
         self._k = k
@@ -72,14 +74,14 @@ class NoveltyScorer:
         if self._detector:
             sample_scores = self._detector(sample)
         else:
-            distances, _ = ExactIndex(sample).search(sample, k + 1)
+            distances, _ = exact_index(sample, len(sample)).search(sample, k + 1)
             sample_scores = distances.mean(axis=1)
         is_ordinary = sample_scores <= np.quantile(sample_scores, _ORDINARY_SHARE)
 
         self._ordinary_rows = rows[is_ordinary]
-        self._ordinary_index = ExactIndex(sample[is_ordinary])
+        self._ordinary_index = exact_index(sample[is_ordinary], objects)
         self._ordinary_cover_radii = cover_radii[is_ordinary]
-        self._outlier_index = ExactIndex(sample[~is_ordinary])
+        self._outlier_index = exact_index(sample[~is_ordinary], objects)
         self._outlier_cover_radii = cover_radii[~is_ordinary]
 
     def __call__(self, vectors: np.ndarray) -> NoveltyScores:

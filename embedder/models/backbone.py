@@ -125,8 +125,9 @@ def load_backbone(backbone: str | nn.Module, size: int, drop_path: float = 0) ->
             f"Cannot load {checkpoint.name} for --size {size} ({first_line(error)}). If it takes one size "
             f"only, give that. If {checkpoint.file} is damaged, delete or replace it."
         ) from error
-    normalisation = UNNORMALISED if is_zoobot(checkpoint) else _declared_normalisation(module)
-    return Backbone(module, checkpoint.name, architecture, checkpoint.digest(), normalisation, config)
+    digest = checkpoint.digest()
+    normalisation = UNNORMALISED if is_zoobot(checkpoint, digest) else _declared_normalisation(module)
+    return Backbone(module, checkpoint.name, architecture, digest, normalisation, config)
 
 
 def _build(

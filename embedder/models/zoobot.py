@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 import timm
+from huggingface_hub import constants
 from timm.models import load_state_dict
 from torch import nn
 
@@ -21,11 +22,12 @@ _REPOSITORY = re.compile(r"(?i)(models--.+--)?zoobot[-_]encoder[-_].+")
 _MODEL_CARD = re.compile(r"(?im)^#.*\bzoobot-encoder-")
 
 
-def is_zoobot(checkpoint: Checkpoint) -> bool:
+def is_zoobot(checkpoint: Checkpoint, digest: str) -> bool:
     """Return whether these are the published files of a Zoobot encoder.
 
     Their configuration has ImageNet's statistics, and does not mention Zoobot. So they are known by the name
-    of their repository, which a copy has as its folder's name or in its model card.
+    of their repository, which a copy has as its folder's name or in its model card, or by the `digest` of
+    their weights, under which the Hugging Face cache keeps them.
     """
     if checkpoint.config is None or "skyembed" in json.loads(checkpoint.config.read_bytes()):
         return False
@@ -37,6 +39,8 @@ def is_zoobot(checkpoint: Checkpoint) -> bool:
     if _REPOSITORY.fullmatch(repository.name) or (
         card.is_file() and _MODEL_CARD.search(card.read_text(errors="replace"))
     ):
+        return True
+    if any(Path(constants.HF_HUB_CACHE).glob(f"models--*--zoobot-encoder-*/blobs/{digest}")):
         return True
     if "zoobot" in folder.name.lower():
         log.warning(

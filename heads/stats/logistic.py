@@ -18,6 +18,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from heads.stats.products import PackedMatrix
+
 __all__ = ["fit_logistic_path"]
 
 _MOST_STEPS = 500
@@ -93,19 +95,14 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
     return (a * b).sum((1, 2), keepdim=True)
 
 
-def _matmul(stack: Tensor, matrix: Tensor) -> Tensor:
-    """Return `stack @ matrix` as one matrix product, so that all strengths share a pass over `matrix`."""
-    return (stack.flatten(0, 1) @ matrix).unflatten(0, stack.shape[:2])
-
-
 class _Preconditioner:
     """An approximate inverse of the Hessian, which is taken to be curvature × covariance of x + penalty.
 
     That matrix is inverted exactly along the principal axes of the features. All other directions are taken
-    to have the variance of the least of those axes.
+    to have the variance of the least of those axes. `fits` is the number of gradients that come at a time.
     """
 
-    def __init__(self, x: Tensor) -> None:
+    def __init__(self, x: Tensor, fits: int) -> None:
         # Randomised PCA: a random sketch of the rows, one power iteration, then an exact small problem.
         sample = x[:: max(1, len(x) // _SAMPLE_ROWS)]
         rank = min(_RANK, *sample.shape)
@@ -115,14 +112,15 @@ class _Preconditioner:
         reduced = sample @ basis
         variances, eigenvectors = torch.linalg.eigh((reduced.T @ reduced).cpu() / len(sample))
         self._variances = variances.clamp(min=0).to(x.device)  # In ascending order.
-        self._axes = basis @ eigenvectors.to(x.device)
+        axes = basis @ eigenvectors.to(x.device)
+        self._onto_axes, self._from_axes = PackedMatrix(axes.T, fits), PackedMatrix(axes, fits)
 
     def __call__(self, gradient: Tensor, curvature: Tensor, penalty: Tensor) -> Tensor:
         # For axes V, H⁻¹ g = V diag(on_axes − off_axes) Vᵀ g + off_axes × g.
         on_axes = 1 / (curvature * self._variances + penalty)
         off_axes = on_axes[..., :1]
-        correction = _matmul(gradient[..., :-1], self._axes) * (on_axes - off_axes)
-        for_coefficients = _matmul(correction, self._axes.T) + gradient[..., :-1] * off_axes
+        correction = self._onto_axes.times(gradient[..., :-1]) * (on_axes - off_axes)
+        for_coefficients = self._from_axes.times(correction) + gradient[..., :-1] * off_axes
         for_bias = gradient[..., -1:] / curvature  # The bias has no penalty, and its feature is always 1.
         return torch.cat([for_coefficients, for_bias], dim=2)
 
@@ -134,8 +132,10 @@ def _minimise(
 
     If a `rotation` is given, the logits are `rotation` @ (W x + b).
     """
-    precondition = _Preconditioner(x)
     classes = len(one_hot)
+    fits = classes * len(penalties)
+    precondition = _Preconditioner(x, fits)
+    by_row, by_feature = PackedMatrix(x, fits), PackedMatrix(x.T, fits)
     solution = x.new_zeros(len(penalties), classes, x.shape[1] + 1)
 
     # The state of the strengths that have not converged yet. `active` has their indices in `solution`.
@@ -150,7 +150,7 @@ def _minimise(
         log_p = logits.log_softmax(1)
         p = log_p.exp()
         w = parameters[..., :-1]
-        gradient = _gradient(x, (p - one_hot) * row_weights, penalty * w, rotation)
+        gradient = _gradient(by_feature, (p - one_hot) * row_weights, penalty * w, rotation)
         if previous is not None:
             last_step, last_gradient = previous
             history = [*history, (last_step, gradient - last_gradient)][-_MEMORY:]
@@ -159,7 +159,7 @@ def _minimise(
         # the trace Σ p (1 − p) and the rank classes − 1.
         curvature = (_dot(p * (1 - p), row_weights) / (classes - 1)).clamp(min=_LEAST_CURVATURE)
         direction = _lbfgs_direction(gradient, history, precondition, curvature, penalty)
-        logit_change = _logit_change(x, direction, rotation)
+        logit_change = _logit_change(by_row, direction, rotation)
         slope = _dot(gradient, direction)
         length = _line_search(
             logits, p, logit_change, one_hot, row_weights, slope, penalty, w, direction[..., :-1]
@@ -186,11 +186,13 @@ def _minimise(
     return solution
 
 
-def _gradient(x: Tensor, errors: Tensor, penalty_gradient: Tensor, rotation: Tensor | None) -> Tensor:
+def _gradient(
+    by_feature: PackedMatrix, errors: Tensor, penalty_gradient: Tensor, rotation: Tensor | None
+) -> Tensor:
     """Return ∂L/∂W = Σᵢ eᵢ xᵢᵀ + λ W and ∂L/∂b = Σᵢ eᵢ, for the `errors` eᵢ = sᵢ (pᵢ − one-hot yᵢ)."""
     if rotation is not None:
         errors = rotation.T @ errors
-    return torch.cat([_matmul(errors, x) + penalty_gradient, errors.sum(2, keepdim=True)], dim=2)
+    return torch.cat([by_feature.times(errors) + penalty_gradient, errors.sum(2, keepdim=True)], dim=2)
 
 
 def _lbfgs_direction(
@@ -211,9 +213,9 @@ def _lbfgs_direction(
     return direction
 
 
-def _logit_change(x: Tensor, direction: Tensor, rotation: Tensor | None) -> Tensor:
+def _logit_change(by_row: PackedMatrix, direction: Tensor, rotation: Tensor | None) -> Tensor:
     """Return how much the logits change in a step of length 1 along `direction`."""
-    change = _matmul(direction[..., :-1], x.T) + direction[..., -1:]
+    change = by_row.times(direction[..., :-1]) + direction[..., -1:]
     return change if rotation is None else rotation @ change
 
 

@@ -8,6 +8,7 @@ import uuid
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,9 @@ __all__ = [
 
 WRITTEN_BY = "written by skyembed"
 """The signature that tells the pictures and FITS tables which commands write from a user's own images."""
+
+_FILES_REMEMBERED = 1024
+_MOST_BYTES_REMEMBERED = 16_000
 
 # A Parquet file's footer holds this tag, and then the CRC-32 of the whole file as eight hexadecimal digits.
 # The checksum is computed with those digits set to zero.
@@ -143,7 +147,15 @@ def read_parquet(path: UPath, columns: Sequence[str] | None = None, rows: int | 
     if columns is not None:
         present = pl.read_parquet_schema(io.BytesIO(data))
         columns = [name for name in columns if name in present]
+    if columns is None and rows is None and len(data) <= _MOST_BYTES_REMEMBERED:
+        return _parsed_parquet(data).clone()
     return pl.read_parquet(data, columns=columns, n_rows=rows)
+
+
+@lru_cache(_FILES_REMEMBERED)
+def _parsed_parquet(data: bytes) -> pl.DataFrame:
+    """Parse a small file once. One command may pass over the records of hundreds of shards many times."""
+    return pl.read_parquet(data)
 
 
 def remove_tree(path: UPath) -> None:

@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
 from importlib.resources import files
@@ -163,3 +164,33 @@ def test_a_launcher_file_passes_rays_schema(run, stand_in, cloud):
 def test_what_cannot_be_launched_is_refused(run, arguments, message):
     assert message in run("launch", "slurm", *arguments, code=2).err
     assert not Path("skyembed.sbatch").exists()
+
+
+@pytest.mark.parametrize(
+    ("cloud", "identity"), [("aws", "reader"), ("gcp", "ray-autoscaler-sa-v1@p.iam.gserviceaccount.com")]
+)
+def test_cloud_workers_get_their_gpus_and_an_identity_and_the_head_keeps_its_own(run, cloud, identity):
+    flags = ["--cloud", cloud, *CLOUDS[cloud], "--nodes", 2, "--json"]
+    start = run("launch", "vms", *IMAGE, *flags, "--", "embed", "run", *ON_S3).json["next"][0]
+    config = yaml.safe_load(Path("skyembed.cluster.yaml").read_text())
+    gpus = {"--env=NVIDIA_VISIBLE_DEVICES=all", "--env=NVIDIA_DRIVER_CAPABILITIES=compute,utility"}
+    assert gpus <= set(config["docker"]["run_options"])
+    head, worker = (config["available_node_types"][kind]["node_config"] for kind in ("head", "worker"))
+    assert not {"IamInstanceProfile", "serviceAccounts"} & head.keys()
+    if cloud == "gcp":
+        assert worker["serviceAccounts"][0]["email"] == identity
+    else:
+        assert worker["IamInstanceProfile"] == {"Name": identity}
+        [statement] = json.loads(shlex.split(start)[-1])["Statement"]
+        assert (statement["Action"], statement["Resource"]) == ("iam:PassRole", "arn:aws:iam::*:role/reader")
+
+
+def test_pods_with_gpus_look_for_the_driver_where_gke_puts_it(run):
+    run("launch", "kuberay", *IMAGE, "--gpus", 1, "--", "embed", "run", *ON_S3)
+    [workers] = yaml.safe_load(Path("skyembed.rayjob.yaml").read_text())["spec"]["rayClusterSpec"][
+        "workerGroupSpecs"
+    ]
+    variables = {
+        entry["name"]: entry["value"] for entry in workers["template"]["spec"]["containers"][0]["env"]
+    }
+    assert "/usr/local/nvidia/lib64" in variables["LD_LIBRARY_PATH"].split(":")

@@ -171,3 +171,18 @@ def test_imported_vectors_are_refused_and_auto_keeps_their_probe(run):
 def test_a_wrong_flag_is_refused_before_any_training(store, run, flags, message):
     assert message in run("heads", "finetune", *flags.split(), code=2).err
     assert not (store / "training").exists()
+
+
+def test_running_out_of_memory_as_mps_reports_it_halves_the_pictures_at_a_time(
+    embed, shapes, monkeypatch, caplog
+):
+    accumulate = trainer.Trainer._accumulate_gradients
+
+    def small_device(self, *arguments):
+        if self._micro_batch_size > 4:
+            raise RuntimeError("MPS backend out of memory")
+        return accumulate(self, *arguments)
+
+    monkeypatch.setattr(trainer.Trainer, "_accumulate_gradients", small_device)
+    assert skyembed.finetune(store=embed(shapes), unfreeze=1, epochs=1).training["finished"]
+    assert "Out of memory" in caplog.text
