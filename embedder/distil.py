@@ -31,7 +31,8 @@ from embedder.models.backbone import Backbone
 from embedder.models.exporting import REPORT, export_backbone, framing_of
 from embedder.models.onnx_export import export_onnx
 from embedder.run.dispatch import require_images
-from embedder.sources.stored import check_has_images, stored_dataset
+from embedder.sources.dataset import Dataset
+from embedder.sources.stored import check_has_images, stored_subset
 from embedder.training.checkpoints import read_progress
 from embedder.training.distributed import Training, is_distributed, train_distributed
 from embedder.training.worker_group import WorkerGroup
@@ -51,6 +52,7 @@ _DEFAULT_SAMPLE = 20_000
 _MOST_SAMPLED = 1_000_000
 _MOST_EPOCHS = 1000
 _ONNX = "model.onnx"
+_LEAST_USEFUL_R2 = 0.1
 
 
 @dataclass(frozen=True)
@@ -197,15 +199,20 @@ def distil(
     else:
         with connect(ray) as cluster:
             hardware, placed = choose_placement(cluster, workers, device, precision)
-            require_images(cluster, stored_dataset(teacher).source)
+            sample_images = stored_subset(teacher, objects.select("id"))
+            require_images(cluster, sample_images.source)
             with working_folder(folder, job, cluster) as work:
                 lessons = write_lessons(teacher, taught, objects, model, work)
                 course = Course(backbone.module, model, lessons, epochs, work, hardware)
                 reading_seconds = time.perf_counter() - started
                 _train(course, placed)
-                report = _export_and_assess(course, backbone, teacher, taught, placed, reading_seconds)
+                report = _export_and_assess(
+                    course, backbone, teacher, taught, sample_images, placed, reading_seconds
+                )
                 write_json(UPath(work, "backbone", REPORT), report | {"job": job})
                 (work / "backbone").replace(folder)
+    if report["result"]["agreement"]["r2"] < _LEAST_USEFUL_R2:
+        log.warning("The student has learned little. Give it a larger sample, or more --epochs.")
     seconds = round(time.perf_counter() - started, 2)
     return DistilResult(str(folder), str(folder / _ONNX), **report["result"], seconds=seconds)
 
@@ -246,15 +253,18 @@ def _export_and_assess(
     untrained: Backbone,
     teacher: FeatureSet,
     taught: list[str],
+    data: Dataset,
     workers: Workers,
     reading_seconds: float,
 ) -> dict[str, Any]:
-    """Write the trained student into `backbone` in the course's folder, and return its report."""
+    """Write the trained student into `backbone` in the course's folder, and return its report.
+
+    Both networks are timed on the sample's images in `data`.
+    """
     student, progress = trained_student(course)
     folder = course.folder / "backbone"
     # A teacher that was fine-tuned on labels passes on what it knows of them.
     export_backbone(replace(untrained, module=student), folder, course.model, teacher.trained_on())
-    data = stored_dataset(teacher)
     spec, network = build_network(ModelRequest(str(folder), **framing_of(str(folder))), data.rendering, None)
     export_onnx(network, folder / _ONNX)
 

@@ -59,8 +59,8 @@ def check_device(hardware: Hardware, backbone: str | None, dataset: str | None) 
     """Check a `backbone` on some `hardware`, with the files of a `dataset` or else with simulated JPEGs.
 
     The report has the least `cosine` between the device's vectors and the CPU's, whether that is `ok`, the
-    best `batch_size`, the images per second from `tensors`, from `files` and of `reading` alone, which of
-    those is the `limit`, and `advice`.
+    best `batch_size`, the images per second from `tensors`, from `files` and of `reading` alone, what
+    sets the `limit`, and `advice`.
     """
     with tempfile.TemporaryDirectory() as scratch:
         data = open_dataset(dataset or _write_jpegs(Path(scratch)), source_options())
@@ -78,7 +78,7 @@ def check_device(hardware: Hardware, backbone: str | None, dataset: str | None) 
         reading = _reading_rate(job, rows)
         files = measure_rate(job, rows, Workers(1, min(hardware.gpus, 1)))[0]
     is_ok = bool(cosine >= _LEAST_COSINE[hardware.precision])
-    limit = "device" if files >= _SHARE_THAT_IS_FED * tensors or reading >= 2 * tensors else "reading"
+    limit = _limit(tensors, files, reading)
     return {
         "device": torch.cuda.get_device_name(hardware.device) if hardware.kind == "cuda" else hardware.device,
         "backbone": spec.recipe.model.backbone,
@@ -94,9 +94,18 @@ def check_device(hardware: Hardware, backbone: str | None, dataset: str | None) 
     }
 
 
+def _limit(tensors: float, files: float, reading: float) -> str:
+    """Return what limits the rate: the `device`, the `reading`, or the `process` that does both."""
+    if files >= _SHARE_THAT_IS_FED * tensors:
+        return "device"
+    return "reading" if files >= _SHARE_THAT_IS_FED * reading or reading < tensors else "process"
+
+
 def _advice(is_ok: bool, limit: str, batch_size: int) -> str:
     if not is_ok:
         return "The vectors differ from the CPU's. Do not embed with this device, or try --precision fp32."
+    if limit == "process":
+        return "One process cannot both read and feed the GPU at this rate. Give the GPU several --workers."
     if limit == "reading":
         return (
             f"Reading on {cores()} core(s) limits the rate. Give the GPU more cores and several --workers, "

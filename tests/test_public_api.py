@@ -17,7 +17,7 @@ import skyembed
 ROOT = Path(__file__).parents[1]
 
 # These examples run the backbone again, or draw a whole report.
-SLOW_EXAMPLES = {"explain", "finetune", "report", "stress"}
+SLOW_EXAMPLES = {"distil", "explain", "finetune", "report", "stress"}
 
 
 def public_api():

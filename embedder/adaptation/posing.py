@@ -130,7 +130,7 @@ def _rough_outline(image: Image.Image) -> Outline | None:
     grey = np.asarray(image.convert("L").reduce(binning, (start, start, stop, stop)), np.float32)
     with np.errstate(all="ignore"):
         ellipse = find_roughly(grey)
-    return ellipse and _outline(ellipse, len(grey))
+    return None if ellipse is None else _outline(ellipse, len(grey))
 
 
 def framed(image: Image.Image, frame: Frame, side: int, *, rough: bool = False) -> np.ndarray:

@@ -59,6 +59,7 @@ def command(
         "Agreement on {objects:,} other objects: cosine {cosine:.3f}, R² {r2:.2f}, {neighbours:.0%} of ten "
         "neighbours, {rarest:.0%} of the rarest tenth".format(**result.agreement)
     )
+    print("Columns:", ", ".join(f"{ours} for {theirs}" for ours, theirs in result.columns.items()))
     if result.teacher_rate:
         print(
             f"Speed: {result.student_rate:,.1f} objects/s, against the teacher's {result.teacher_rate:,.1f}"

@@ -141,8 +141,8 @@ def _print_estimate(objects: int, estimate: dict[str, Any]) -> None:
         print(f"Time: about {timedelta(seconds=round(estimate['seconds']))}, at {speed}")
         if comparison := estimate["comparison"]:
             print(
-                "With --fast: {fast:,.1f} images/s, against {default:,.1f} with the default recipe, "
-                "or {speed_up:.1f} times as fast".format(**comparison)
+                "With --fast, {fast_backbone} does {fast:,.1f} images/s. That is {speed_up:.1f} times the "
+                "{default:,.1f} of {default_backbone} in its default recipe.".format(**comparison)
             )
         print("Trial: {tried:,} images, of which {failed:,} failed".format(**estimate))
     if fetching := estimate.get("fetching"):

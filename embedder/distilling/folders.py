@@ -27,7 +27,10 @@ def backbone_folder(name: str, root: UPath) -> Path:
         raise UserError("--name is the folder to write, on a file system, as in --name small.")
     if names.is_known(name) or name in head_names(root):
         raise UserError(f"{name} already names a backbone or a head. Give another --name.")
-    return Path(name).expanduser().resolve()
+    folder = Path(name).expanduser().resolve()
+    if file := next((parent for parent in folder.parents if parent.is_file()), None):
+        raise UserError(f"{file} is a file, so {name} cannot lie in it. Give another --name.")
+    return folder
 
 
 def finished_report(folder: Path, job: str) -> dict[str, Any] | None:

@@ -19,12 +19,16 @@ _WHEEL_FOR_NEW_SYSTEMS = "cu130"
 _FIRST_CAPABILITY_OF_CUDA_13 = (7, 5)
 
 
-def cuda_problem() -> str | None:
-    """Return why this process's GPUs cannot be used, with the remedy, or None if there is no obstacle."""
+def cuda_problem(index: int | None = None) -> str | None:
+    """Return why the GPU `index`, or else any that is visible, cannot be used, with the remedy, or None."""
     if torch.version.hip:
         return None
     if torch.cuda.is_available():
-        return next(filter(None, map(_missing_kernels, range(torch.cuda.device_count()))), None)
+        devices = [device for device in range(torch.cuda.device_count()) if index in (None, device)]
+        problems = [problem for device in devices if (problem := _missing_kernels(device))]
+        if 0 < len(problems) < len(devices):
+            return f"{problems[0]} Or hide that GPU with CUDA_VISIBLE_DEVICES."
+        return problems[0] if problems else None
     if os.environ.get("CUDA_VISIBLE_DEVICES", "all").strip() in ("", "-1"):
         return None
     driver = _driver_version()
@@ -36,7 +40,9 @@ def cuda_problem() -> str | None:
     least = _LEAST_DRIVERS.get(int(torch.version.cuda.partition(".")[0]), 0)
     if driver >= least:
         return "PyTorch cannot start CUDA, although nvidia-smi shows a GPU. Check CUDA_VISIBLE_DEVICES."
-    remedy = _INSTALL.format(_WHEEL_FOR_OLD_SYSTEMS) if driver >= _LEAST_DRIVERS[12] else "Update the driver"
+    remedy = "Update the driver"
+    if driver >= _LEAST_DRIVERS[12]:
+        remedy = f"{_INSTALL.format(_WHEEL_FOR_OLD_SYSTEMS)}, or update the driver, as a Blackwell GPU needs"
     return (
         f"This PyTorch is built for CUDA {torch.version.cuda}, which needs NVIDIA's driver {least}, "
         f"and this machine has {driver}. {remedy}."
@@ -52,11 +58,16 @@ def _missing_kernels(device: int) -> str | None:
         # Machine code runs within its major version, and PTX on anything newer.
         if built_for <= capability and (kind == "compute" or built_for[0] == capability[0]):
             return None
-    is_old = capability < _FIRST_CAPABILITY_OF_CUDA_13
+    if capability < _FIRST_CAPABILITY_OF_CUDA_13:
+        remedy = _INSTALL.format(_WHEEL_FOR_OLD_SYSTEMS)
+    else:
+        remedy = (
+            f"{_INSTALL.format(_WHEEL_FOR_NEW_SYSTEMS)}, and NVIDIA's driver {_LEAST_DRIVERS[13]} or later"
+        )
     return (
         f"This PyTorch, for CUDA {torch.version.cuda}, "
         f"has no kernels for the {torch.cuda.get_device_name(device)}. "
-        f"{_INSTALL.format(_WHEEL_FOR_OLD_SYSTEMS if is_old else _WHEEL_FOR_NEW_SYSTEMS)}."
+        f"{remedy}."
     )
 
 

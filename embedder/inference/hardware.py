@@ -70,24 +70,24 @@ def _choose_device(device: str) -> str:
     device = device.strip().lower()
     if not re.fullmatch(r"cuda:\d+", device):
         check_choice("--device", device, ["auto", "cuda", "mps", "cpu", "cuda:N"])
-    if device == "auto" or device.startswith("cuda"):
-        _check_cuda(is_required=device != "auto")
+    kind, _, index = device.partition(":")
+    if kind in ("auto", "cuda"):
+        _check_cuda(int(index) if index else None, is_required=kind == "cuda")
     # These are in order of preference.
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if device == "auto":
         return next(kind for kind in available if available[kind])
-    kind, _, index = device.partition(":")
     if not available[kind] or (index and int(index) >= torch.cuda.device_count()):
         raise UserError(f"PyTorch finds no {device} device here. Leave --device at auto, or use cpu.")
     return device
 
 
-def _check_cuda(*, is_required: bool) -> None:
+def _check_cuda(index: int | None, *, is_required: bool) -> None:
     """Refuse a GPU that cannot be used, or only warn of it if nobody has asked for it and the CPU takes over.
 
     A job to which Slurm has granted a GPU would otherwise spend its whole allocation on the CPU.
     """
-    problem = cuda_problem()
+    problem = cuda_problem(index)
     is_granted = (
         os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0" and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
     )

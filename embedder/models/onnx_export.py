@@ -10,6 +10,8 @@ from embedder.models.network import Network
 
 __all__ = ["export_onnx"]
 
+_OPSET = 18  # The exporter writes this one without converting, and every current runtime reads it.
+
 
 def export_onnx(network: Network, path: Path) -> None:
     """Write a float32 network that takes a batch of uint8 `pictures`, and gives their joined `features`."""
@@ -25,6 +27,7 @@ def export_onnx(network: Network, path: Path) -> None:
             output_names=["features"],
             dynamic_shapes=({0: "objects"},),
             dynamo=True,
+            opset_version=_OPSET,
             external_data=False,
             verbose=False,
         )

@@ -32,9 +32,10 @@ class Student(nn.Module):
         self._stage = config["stage"]
         has_fixed_size = getattr(timm.get_pretrained_cfg(trunk["architecture"]), "fixed_input_size", False)
         options = trunk["model_args"] | ({"img_size": size} if has_fixed_size else {})
-        self.trunk: Any = timm.create_model(trunk["architecture"], **options)
-        channels = self.trunk.feature_info[self._stage]["num_chs"]
-        self.trunk.prune_intermediate_layers([self._stage])
+        model: Any = timm.create_model(trunk["architecture"], **options)
+        channels = model.feature_info[self._stage]["num_chs"]
+        model.prune_intermediate_layers([self._stage])
+        self.trunk = model
         self.hidden = nn.Sequential(nn.Conv2d(channels, _HIDDEN_WIDTH, 1), nn.GELU())
         self.output = nn.Linear(_HIDDEN_WIDTH, sum(self._widths))
 

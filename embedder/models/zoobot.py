@@ -18,7 +18,7 @@ from store.messages.log import log
 __all__ = ["is_zoobot", "takes_one_channel", "widen_to_colour"]
 
 # A repository's own name, or that of its folder in the Hugging Face cache.
-_REPOSITORY = re.compile(r"(?i)(models--.+--)?zoobot[-_]encoder[-_].+")
+_REPOSITORY = re.compile(r"(?i)(models--.+--)?zoobot-encoder-.+")
 _MODEL_CARD = re.compile(r"(?im)^#.*\bzoobot-encoder-")
 
 

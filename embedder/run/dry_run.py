@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 from upath import UPath
@@ -9,6 +10,7 @@ from upath import UPath
 from cluster.workers import Workers
 from embedder.inference.pipeline import EmbeddingJob
 from embedder.inference.recipes import ModelRequest, build_network
+from embedder.models.names import DEFAULT, canonical, short_name
 from embedder.run.adapting import must_learn
 from embedder.run.estimate import estimate_cost, measure_rate
 from embedder.run.result import EmbedResult
@@ -69,24 +71,30 @@ def dry_run(
 
 def _comparison(
     job: EmbeddingJob, request: ModelRequest, rate: float, trial: pl.DataFrame, workers: Workers
-) -> dict[str, float] | None:
+) -> dict[str, Any] | None:
     """Return the rates of the default recipe and of `--fast`, of which the `job` may be one with this `rate`.
 
     It is None if there is nothing to embed, or if the backbone cannot run both.
     """
     if not rate:
         return None
-    model = job.spec.recipe.model
-    rates = {}
-    for name in ("default", "fast"):
-        asked = ModelRequest(request.backbone or model.backbone, fast=name == "fast")
+    backbone = request.backbone or job.spec.recipe.model.backbone
+    # Adding --fast to a command that names no backbone changes the backbone too.
+    is_unnamed = request.backbone is None and backbone == canonical(DEFAULT)
+    requests = {
+        "default": ModelRequest(backbone),
+        "fast": ModelRequest(None if is_unnamed else backbone, fast=True),
+    }
+    figures: dict[str, Any] = {}
+    for name, asked in requests.items():
         try:
             spec, network = build_network(asked, job.spec.recipe.rendering, None)
         except UserError:
             return None
         other = replace(job, spec=spec, network=network)
-        rates[name] = rate if spec == job.spec else round(measure_rate(other, trial, workers)[0], 2)
-    return rates | {"speed_up": round(rates["fast"] / rates["default"], 2)}
+        figures[name] = rate if spec == job.spec else round(measure_rate(other, trial, workers)[0], 2)
+        figures[f"{name}_backbone"] = short_name(spec.recipe.model.backbone)
+    return figures | {"speed_up": round(figures["fast"] / figures["default"], 2)}
 
 
 def _labelled_ids(root: UPath, source: Source) -> pl.Series:

@@ -38,7 +38,8 @@ class EmbedResult:
         For a dry run, what the real run would cost: the objects `to_embed`, the `bytes` and `files` on disk,
         the `seconds`, and the `rate` in images per second with these `workers`, `device` and `precision`.
         `tried` and `failed` count the images of the trial that measured the rate. `comparison` has the rates
-        of the backbone's `default` recipe and of its `fast` one, and the `speed_up`. For a cutout service,
+        of the `default` recipe and of the `fast` one, their `default_backbone` and `fast_backbone`, and the
+        `speed_up`. For a cutout service,
         `fetching` has the `cutouts` that the cache lacks, their `requests` over so many `connections`, the
         `hours` and `cache_bytes` that those take, and any `advice` to download tiles.
     adaptation : dict or None

@@ -123,6 +123,7 @@ def log_classes(objects: pl.DataFrame) -> None:
 def _possible_label_columns(objects: pl.DataFrame) -> list[str]:
     """Return the names of the text columns in which a few values repeat."""
     texts = objects.drop("id", "file", "label", PROBLEM, strict=False).select(pl.selectors.string())
+    texts = texts.drop(pl.selectors.starts_with("_"))
     most_classes = len(objects) / _LEAST_OBJECTS_PER_CLASS
     return [column.name for column in texts if 1 < column.drop_nulls().n_unique() <= most_classes]
 

@@ -10,6 +10,7 @@ from upath import UPath
 from store.features.adaptation import ADAPTED, ADAPTED_WIDTH, POSES, Adaptation
 from store.features.encodings import Encoding
 from store.features.measuring import MEASURED, Measuring
+from store.features.normalisation import Normalisation
 from store.features.recipe import BandGroups, Recipe
 from store.features.search_vector import SEARCH, SearchVector
 
@@ -194,9 +195,9 @@ class FeatureSpec:
         """Return the same description, with the file of any adaptation at `path`."""
         return replace(self, adaptation=replace(self.adaptation, file=path)) if self.adaptation else self
 
-    def with_backbone_at(self, location: str) -> Self:
-        """Return the same description, with the backbone's weights at another place."""
-        model = replace(self.recipe.model, backbone=location)
+    def with_backbone_at(self, location: str, normalisation: Normalisation) -> Self:
+        """Return the same description, with a head's own backbone at another place, and its normalisation."""
+        model = replace(self.recipe.model, backbone=location, normalisation=normalisation)
         return replace(self, recipe=replace(self.recipe, model=model))
 
 

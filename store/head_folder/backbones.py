@@ -10,7 +10,6 @@ import os
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from upath import UPath
@@ -51,11 +50,10 @@ def find_backbone(folder: UPath, model: ModelRecipe) -> Path:
 def with_own_backbone(spec: FeatureSpec, folder: UPath) -> FeatureSpec:
     """Return a head's features with their backbone where it is now, and normalised as it was trained."""
     path = find_backbone(folder, spec.recipe.model)
-    model = replace(spec.recipe.model, backbone=str(path))
+    config = {}
     with suppress(FileNotFoundError, DamageError):  # `check_backbones` reports those.
         config = read_json(UPath(path, "config.json"))
-        model = replace(model, normalisation=Normalisation.from_json(config.get("pretrained_cfg", {})))
-    return replace(spec, recipe=replace(spec.recipe, model=model))
+    return spec.with_backbone_at(str(path), Normalisation.from_json(config.get("pretrained_cfg", {})))
 
 
 def check_backbones(specs: Mapping[str, FeatureSpec]) -> None:

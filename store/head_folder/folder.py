@@ -11,6 +11,7 @@ from upath import UPath
 
 from store.disk.files import locked, read_json, remove_tree
 from store.disk.layout import as_path, is_store, locate_store
+from store.features.normalisation import Normalisation
 from store.features.spec import FeatureSpec
 from store.head_folder.backbones import (
     BACKBONE,
@@ -194,8 +195,10 @@ def _write(
     folder: UPath, card: dict[str, Any], files: dict[str, bytes], specs: Mapping[str, FeatureSpec]
 ) -> None:
     # A head's own backbone is wherever the head is, so the card must not hold its present path.
+    # Its normalisation is in its own configuration.
     portable = {
-        name: spec.with_backbone_at(BACKBONE) if spec.own_backbone else spec for name, spec in specs.items()
+        name: spec.with_backbone_at(BACKBONE, Normalisation()) if spec.own_backbone else spec
+        for name, spec in specs.items()
     }
     copy_backbones(folder, specs)
     write_head_files(folder, card | {"features": encode_specs(portable)}, files)

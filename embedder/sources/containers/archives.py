@@ -92,7 +92,7 @@ def _webdataset(
     problem = pl.when(pl.col("member").is_null()).then(pl.lit("its sample has no image"))
     ids = _unique_ids(samples[KEY], samples["_archive"])
     objects = samples.select(ids.alias("id"), _FILE.alias("file"), *PLACE, problem.alias(PROBLEM))
-    return described(
+    source = described(
         Source(path, objects, reader, reader.root, named_by_location=True, may_be_mixed=True),
         stored,
         options,
@@ -100,6 +100,14 @@ def _webdataset(
         names=samples["member"],
         label_column=CLASS_COLUMN if CLASS_COLUMN in stored else None,
     )
+    source = replace(source, notes=["The archives are read as a WebDataset", *source.notes])
+    if "label" in source.objects:
+        return source
+    keys = _without_own_folder(samples.with_columns(member=KEY))
+    from_folders = with_folder_labels(keys.to_frame("file")).drop(
+        "file", *source.objects.columns, strict=False
+    )
+    return replace(source, objects=source.objects.hstack(from_folders), folder_labels=True)
 
 
 def _packed_folder(path: str, reader: _ArchiveReader, images: pl.DataFrame, options: SourceOptions) -> Source:

@@ -62,17 +62,17 @@ def described(
 def _with_catalog(source: Source, catalog: Catalog, names: pl.Series | None) -> Source:
     """Add a catalogue's columns: by id or by file name if both have those, and otherwise row by row."""
     table = catalog.table
-    has_names = not source.named_by_location or names is not None
-    key = next((role for role in ("id", "file") if role in table), None)
     known = source.objects.select("id") if names is None else source.objects.select("id", file=names)
-    rows = match_names(table[key], known) if key else None
-    if key and rows is not None and has_names and rows.is_null().all() and "file" in table:
-        key, rows = "file", match_names(table["file"], known)
-    if key is None or rows is None or (rows.is_null().all() and not has_names):
+    rows_by_key = {key: match_names(table[key], known) for key in ("id", "file") if key in table}
+    # The first column that names any image is used. If none does, the first one explains the refusal.
+    key = max(rows_by_key, key=lambda key: rows_by_key[key].count() > 0, default=None)
+    images_have_names = not source.named_by_location or names is not None
+    if key is None or not (images_have_names or rows_by_key[key].count()):
         objects, _ = join_catalog(source.objects, catalog, numbered=False, match_by_id=False)
         source = replace(source, named_by_location=source.named_by_location and "id" not in table)
         return replace(source, objects=objects, notes=[catalog.note], catalog=catalog)
 
+    rows = rows_by_key[key]
     _check_matches(catalog, table[key], rows, known["id"])
     table = table.rename({"file": "file_catalog", "id": "id_catalog"}, strict=False)
     table = table.drop("id_catalog") if key == "id" else table

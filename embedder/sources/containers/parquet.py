@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -126,6 +126,7 @@ def _read_shards(root: Root, files: list[str], wanted: str | None) -> list[_Shar
             advance(1)
     if shards and (others := [file for file in files if file not in shards]):
         log.warning("Leaving out %s, with no column of images.", list_names(others, 3))
+    _warn_of_configurations(list(shards))
     file_by_layout = {tuple(shard.leaves): file for file, shard in shards.items()}
     if len(file_by_layout) > 1:
         raise UserError(
@@ -133,6 +134,16 @@ def _read_shards(root: Root, files: list[str], wanted: str | None) -> list[_Shar
             "Choose one kind with a glob."
         )
     return list(shards.values())
+
+
+def _warn_of_configurations(files: list[str]) -> None:
+    """Warn if several folders each have a training set, as a repository's configurations do."""
+    folders = {PurePosixPath(file).parent for file in files if PurePosixPath(file).name.startswith("train")}
+    if len(folders) > 1:
+        log.warning(
+            "%s are joined into one dataset. If they are versions of the same images, give only one of them.",
+            list_names(sorted(map(str, folders)), 4),
+        )
 
 
 def _image_column(schema: Any, file: str, wanted: str | None) -> Any:
@@ -166,7 +177,7 @@ def _read_shard(parquet: Any, file: str, column: Any) -> _Shard:
         )
     ]
     stored = pl.DataFrame(parquet.read(plain, use_pandas_metadata=False)) if plain else pl.DataFrame()
-    classes = {name: names for name, names in _class_names(schema).items() if name in stored}
+    classes = {name: names for name, names in _class_names(schema, file).items() if name in stored}
     stored = stored.with_columns(_named_classes(stored[name], names, file) for name, names in classes.items())
 
     lengths = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
@@ -198,9 +209,12 @@ def _is_large_binary(parquet: Any, field: Any) -> bool:
     return size > _MOST_TEXT_BYTES * (group.num_rows + 1)
 
 
-def _class_names(schema: Any) -> dict[str, list[str]]:
+def _class_names(schema: Any, file: str) -> dict[str, list[str]]:
     """Return the names of the classes in each column that Hugging Face describes as a `ClassLabel`."""
-    described = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
+    try:
+        described = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
+    except ValueError as error:
+        raise UserError(f"In {file}, the names of the classes are damaged ({error}).") from error
     features = described.get("info", described).get("features") or {}
     return {
         name: feature["names"]

@@ -11,13 +11,18 @@ from store.objects.file_names import IMAGE_SUFFIX
 __all__ = ["CLASS_COLUMN", "KEY", "samples_of"]
 
 KEY = "key"
-"""The column of a sample's name: its members' path, up to the first dot of the file's name."""
+"""The column of a sample's name: the path that its members share."""
 
 CLASS_COLUMN = "cls"
 
 _SAMPLE = ("_archive", KEY)
 _IS_IMAGE = ("." + pl.col("field")).str.contains(IMAGE_SUFFIX.pattern)
 _UNLABELLED = "-1"
+# A WebDataset's key ends at the first dot. Astronomers' names have dots, and then it ends at the extension.
+_NAMES = (
+    r"^(?<key>(?:.*/)?[^./]*)\.(?<field>[^/]*)$",
+    r"(?i)^(?<key>.*?)\.(?<field>[^./]*(?:\.(?:gz|bz2|fz))?)$",
+)
 
 
 def samples_of(members: pl.DataFrame, wanted: str | None) -> tuple[pl.DataFrame, pl.DataFrame] | None:
@@ -27,8 +32,8 @@ def samples_of(members: pl.DataFrame, wanted: str | None) -> tuple[pl.DataFrame,
     of `--hdu`, which chooses among several fields that hold images.
     A sample without an image has a null place.
     """
-    parts = members["member"].str.extract_groups(r"^(?<key>(?:.*/)?[^./]*)\.(?<field>[^/]*)$").struct.unnest()
-    members = members.hstack(parts).drop_nulls(KEY)
+    splits = (members.hstack(members["member"].str.extract_groups(name).struct.unnest()) for name in _NAMES)
+    members = max((split.drop_nulls(KEY) for split in splits), key=_count_described)
     if not _has_samples(members):
         return None
     images = members.filter(_IS_IMAGE)
@@ -52,18 +57,23 @@ def samples_of(members: pl.DataFrame, wanted: str | None) -> tuple[pl.DataFrame,
     return samples, pl.DataFrame(columns)
 
 
-def _has_samples(members: pl.DataFrame) -> bool:
-    """Return whether most images have a sidecar, or all of several names have the same several fields."""
-    by_sample = (
-        members.group_by(_SAMPLE)
-        .agg(
-            fields=pl.col("field").sort().str.join("/"),
-            count=pl.len(),
-            has_image=_IS_IMAGE.any(),
-            has_sidecar=pl.col("field").is_in([CLASS_COLUMN, "json"]).any(),
-        )
-        .filter("has_image")
+def _by_sample(members: pl.DataFrame) -> pl.DataFrame:
+    """Return, for each sample that has images, their `fields` and `count`, and whether it `has_sidecar`."""
+    samples = members.group_by(_SAMPLE).agg(
+        fields=pl.col("field").filter(_IS_IMAGE).sort().str.join("/"),
+        count=_IS_IMAGE.sum(),
+        has_sidecar=pl.col("field").is_in([CLASS_COLUMN, "json"]).any(),
     )
+    return samples.filter(pl.col("count") > 0)
+
+
+def _count_described(members: pl.DataFrame) -> int:
+    return int(_by_sample(members)["has_sidecar"].sum())
+
+
+def _has_samples(members: pl.DataFrame) -> bool:
+    """Return whether most images have a sidecar, or all of several names have the same several images."""
+    by_sample = _by_sample(members)
     if by_sample["has_sidecar"].sum() > len(by_sample) / 2:
         return True
     return len(by_sample) > 1 and by_sample["fields"].n_unique() == 1 and by_sample["count"][0] > 1

@@ -16,7 +16,7 @@ from embedder.sources.storage import (
 )
 from store.messages.errors import UserError, list_names
 from store.messages.log import log
-from store.objects.file_names import BAND, IMAGE_SUFFIX, without_suffix
+from store.objects.file_names import ARCHIVE_SUFFIX, BAND, IMAGE_SUFFIX, without_suffix
 
 __all__ = ["Listing", "list_files"]
 
@@ -66,6 +66,14 @@ def list_files(dataset: str, bands: tuple[str, ...]) -> Listing:
         names = [name for name in everything if IMAGE_SUFFIX.search(name)]
         if not names or (len(names) <= _MOST_ILLUSTRATIONS and any(map(_PARQUET_SHARD.search, everything))):
             raise FileNotFoundError(dataset)
+        if len(names) <= _MOST_ILLUSTRATIONS and (
+            archives := list(filter(ARCHIVE_SUFFIX.search, everything))
+        ):
+            log.warning(
+                "Leaving out %s, since the folder has images of its own. "
+                "To read archives, give a glob such as '*.tar'.",
+                list_names(archives, 3),
+            )
         return _make_listing(path, names)
     root, pattern = split_root_and_pattern(path)
     has_fields = bool(_FIELD.search(pattern))

@@ -13,9 +13,10 @@ from embedder.sources.services.service import Cutout, NotCovered
 from store.disk.files import write_bytes
 from store.options.lengths import Length
 
-__all__ = ["CutoutCache", "share_with_mirror"]
+__all__ = ["CutoutCache", "reason_as_files", "share_with_mirror"]
 
 _REASON = "not-covered.txt"
+_NO_DATA = "no-data"
 _MIRRORS = "mirrors.json"
 _LAST_GOOD = "last-good.json"
 
@@ -24,12 +25,14 @@ class CutoutCache:
     """The cutouts in some `bands` of the `dataset`, as sent by its usual service or by `service_url`.
 
     Each cutout is a zip file without compression, which gives every FITS file in it a checksum.
+    Answers without a usable image are in a folder of their own, which a user may delete to ask again.
     """
 
     def __init__(self, dataset: str, service_url: str | None, bands: tuple[str, ...]) -> None:
         self.folder = _folder_of(dataset, service_url)
         self._bands = bands
-        self._searched = [self.folder, *map(self.folder.with_name, _mirrors_of(self.folder))]
+        sources = [self.folder, *map(self.folder.with_name, _mirrors_of(self.folder))]
+        self._searched = [*sources, self.folder / _NO_DATA]
         self._has_noted_good = False
 
     def __contains__(self, cutout: Cutout) -> bool:
@@ -53,20 +56,20 @@ class CutoutCache:
     def save(self, cutout: Cutout, files: dict[str, bytes]) -> None:
         """Keep a cutout's files, and note the first of a run as one that the service is known to give."""
         name = self._name(cutout)
-        buffer = io.BytesIO()
-        with zipfile.ZipFile(buffer, "w") as archive:
-            archive.comment = _comment(name, len(files))
-            for member, content in files.items():
-                archive.writestr(member, content)
-        self._write(name, buffer.getvalue())
-        if not self._has_noted_good and _REASON not in files:
+        self._write(name, _packed(files, name))
+        if not self._has_noted_good:
             self._has_noted_good = True
             sides = [(side.value, side.angular) for side in cutout.sides]
             self._write(self._last_good_name, json.dumps([cutout.ra, cutout.dec, sides]).encode())
 
-    def save_not_covered(self, cutout: Cutout, reason: str) -> None:
-        """Keep the service's answer that it has no such cutout."""
-        self.save(cutout, {_REASON: reason.encode()})
+    def save_no_data(self, cutout: Cutout, files: dict[str, bytes]) -> None:
+        """Keep an answer that shows that the survey lacks data: a blank image, or `reason_as_files`."""
+        name = self._name(cutout)
+        self._write(f"{_NO_DATA}/{name}", _packed(files, name))
+
+    def forget_no_data(self, cutout: Cutout) -> None:
+        """Delete what `save_no_data` has kept."""
+        (self.folder / _NO_DATA / self._name(cutout)).unlink(missing_ok=True)
 
     def last_good(self) -> Cutout | None:
         """Return a cutout that the service has given before, if there is one."""
@@ -87,6 +90,11 @@ class CutoutCache:
     def _write(self, name: str, content: bytes) -> None:
         make_cache_folder((self.folder / name).parent)
         write_bytes(UPath(self.folder / name), content)
+
+
+def reason_as_files(answer: NotCovered) -> dict[str, bytes]:
+    """Return the files from which `CutoutCache.load` raises the same `answer` again."""
+    return {_REASON: str(answer).encode()}
 
 
 def share_with_mirror(dataset: str, earlier_url: str | None, url: str | None) -> None:
@@ -112,6 +120,15 @@ def _mirrors_of(folder: Path) -> list[str]:
 def _comment(name: str, count: int) -> bytes:
     """Return the comment of a zip file, which shows that it is the right one and that no member is lost."""
     return f"{name} {count}".encode()
+
+
+def _packed(files: dict[str, bytes], name: str) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.comment = _comment(name, len(files))
+        for member, content in files.items():
+            archive.writestr(member, content)
+    return buffer.getvalue()
 
 
 def _unpacked(content: bytes, name: str) -> dict[str, bytes] | None:

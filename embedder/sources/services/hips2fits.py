@@ -32,6 +32,7 @@ _CONNECTIONS = 4  # The service states no limit.
 _SIDE = 224  # The service resamples in any case, so it is asked for the size that a backbone sees by default.
 _MOST_PLANES = 4
 _WIDEST_DEGREES = 90
+_FLAT_DEGREES = 10
 # The service takes part of an id too, and then picks one of the surveys that match it at random.
 _WHOLE_ID = re.compile(r"[\w.-]{2,}/[A-Z]/[^\s,*]+")
 _SURVEY_IN_HISTORY = re.compile(r"From HiPS (\S+/\S+) ")
@@ -75,7 +76,7 @@ class Hips2Fits:
             if header["BITPIX"] == 8 and header["NAXIS"] == 3:
                 return self._colour_picture(content, cutout, survey)
             planes.append(only_plane(content, band))
-        return square_of(planes, cutout, _SIDE, self._decoder)
+        return square_of(planes, cutout, _SIDE, _scale_of(cutout), self._decoder)
 
     def _colour_picture(self, content: bytes, cutout: Cutout, survey: str) -> Pixels:
         """Return the finished picture that a survey in colour gives."""
@@ -84,9 +85,14 @@ class Hips2Fits:
         with quiet_astropy():
             picture = np.moveaxis(fits.getdata(io.BytesIO(content)), 0, 2)[::-1]
         first_plane = replace(self._decoder, hdus=(), bands=("1",)).fits_planes(content)
-        placed = square_of(first_plane, cutout, _SIDE, self._decoder)
+        placed = square_of(first_plane, cutout, _SIDE, _scale_of(cutout), self._decoder)
         colours = on_black(picture) if picture.shape[2] == 4 else picture
         return Pixels(colours, DISPLAY, ra=placed.ra, dec=placed.dec, field_of_view=placed.field_of_view)
+
+
+def _scale_of(cutout: Cutout) -> float | None:
+    """Return the arcseconds per pixel of a cutout, or None if it is too wide to have one scale."""
+    return cutout.arcsec / _SIDE if cutout.arcsec < 3600 * _FLAT_DEGREES else None
 
 
 def _file_name(survey: str) -> str:

@@ -115,7 +115,9 @@ class LegacySurveys:
             planes = [
                 (by_band[band][0], replace(by_band[band][1], band=band, doubt=None)) for band in self.bands
             ]
-        pixels = square_of(planes, cutout, cutout.pixels(self._scale, _LONGEST_SIDE), self._decoder)
+        pixels = square_of(
+            planes, cutout, cutout.pixels(self._scale, _LONGEST_SIDE), self._scale, self._decoder
+        )
         return replace(pixels, bands_vary=not self.bands)
 
 

@@ -69,7 +69,7 @@ class PanStarrs:
 
     def decode(self, files: dict[str, bytes], cutout: Cutout) -> Pixels:
         planes = [only_plane(files[f"{band}.fits"], band) for band in self.bands]
-        return square_of(planes, cutout, cutout.pixels(_SCALE, _LONGEST_SIDE), self._decoder)
+        return square_of(planes, cutout, cutout.pixels(_SCALE, _LONGEST_SIDE), _SCALE, self._decoder)
 
 
 def _no_survey(text: str) -> str:

@@ -2,14 +2,14 @@
 
 import threading
 import time
-from typing import Any
+from typing import Any, NoReturn
 
 import polars as pl
 
 from embedder.images.pixels import BadImage, Pixels
 from embedder.sources.cutout_sizes import CutoutSizes, place_stamps
 from embedder.sources.services.client import RESUME_ADVICE, NoAnswer, ServerError, Unavailable
-from embedder.sources.services.cutout_cache import CutoutCache
+from embedder.sources.services.cutout_cache import CutoutCache, reason_as_files
 from embedder.sources.services.service import Cutout, NotCovered, Service, check_covered
 from store.messages.errors import OutageError, UserError
 
@@ -19,6 +19,9 @@ __all__ = ["ServiceReader"]
 _MOST_FAILURES_AT_FIRST = 10
 # For this long after an outage is found, nothing is asked. The threads that were waiting then end at once.
 _SECONDS_AFTER_OUTAGE = 30
+# A service that has lost its disks may say that it has no data. So it is checked after so many
+# such answers in a row.
+_MOST_WITHOUT_DATA = 10
 
 
 class ServiceReader:
@@ -34,6 +37,8 @@ class ServiceReader:
         self.columns = ("ra", "dec", *sizes.columns)
         self._checking = threading.Lock()
         self._failures_at_first = 0
+        # The answers without data since the service was last seen to work.
+        self._doubtful: dict[Cutout, dict[str, bytes]] = {}
         self._outage: tuple[float, Exception] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -51,7 +56,10 @@ class ServiceReader:
 
     def read(self, location: dict[str, Any]) -> Pixels:
         cutout = self.cutout_at(location)
-        return check_covered(self.service.decode(self.files_of(cutout), cutout))
+        return self._pixels(self.files_of(cutout), cutout)
+
+    def _pixels(self, files: dict[str, bytes], cutout: Cutout) -> Pixels:
+        return check_covered(self.service.decode(files, cutout))
 
     def files_of(self, cutout: Cutout) -> dict[str, bytes]:
         """Return a cutout's files, which are fetched and cached if the cache lacks them."""
@@ -62,20 +70,62 @@ class ServiceReader:
             return self.cache.load(cutout) or self._fetch(cutout)
 
     def _fetch(self, cutout: Cutout) -> dict[str, bytes]:
+        """Return the files of a usable cutout. Answers without data are cached too, but no error is."""
         self._raise_recent_outage()
+        files = None
         try:
             files = self.service.fetch(cutout)
-        except NotCovered as answer:
-            self.cache.save_not_covered(cutout, str(answer))
-            raise
+            self._pixels(files, cutout)
         except NoAnswer as failure:
             self._check_service_works(failure)
+            raise
+        except BadImage as answer:
+            if isinstance(answer, NotCovered):
+                files = reason_as_files(answer)
+            if files is not None:
+                self._note_no_data(cutout, files)
             raise
         except (OutageError, UserError) as error:
             self._outage = time.monotonic(), error
             raise
         self.cache.save(cutout, files)
+        with self._checking:
+            self._trust_doubtful()
         return files
+
+    def _note_no_data(self, cutout: Cutout, files: dict[str, bytes]) -> None:
+        """Cache an answer without data, and stop the run if the service now gives no others.
+
+        Such answers are not cached before the service has given any cutout at all.
+        """
+        with self._checking:
+            self._raise_recent_outage()
+            self._doubtful[cutout] = files
+            known = self.cache.last_good()
+            if known is None:
+                return
+            self.cache.save_no_data(cutout, files)
+            if len(self._doubtful) < _MOST_WITHOUT_DATA:
+                return
+            if not self._gives(known):
+                self._stop(
+                    OutageError(f"{self.name} now has no data even where it had some. {RESUME_ADVICE}")
+                )
+            self._trust_doubtful()
+
+    def _trust_doubtful(self) -> None:
+        for cutout, files in self._doubtful.items():
+            if cutout not in self.cache:
+                self.cache.save_no_data(cutout, files)
+        self._doubtful.clear()
+
+    def _stop(self, error: Exception) -> NoReturn:
+        """Raise an error here and in the threads that follow, and forget the doubtful answers."""
+        for cutout in self._doubtful:
+            self.cache.forget_no_data(cutout)
+        self._doubtful.clear()
+        self._outage = time.monotonic(), error
+        raise error
 
     def _raise_recent_outage(self) -> None:
         if self._outage and time.monotonic() - self._outage[0] < _SECONDS_AFTER_OUTAGE:
@@ -105,12 +155,11 @@ class ServiceReader:
                     f"{self.name} gave none of the first {_MOST_FAILURES_AT_FIRST} cutouts: {failure}. "
                     "Check its name, and any --service-url."
                 )
-            self._outage = time.monotonic(), error
-            raise error
+            self._stop(error)
 
     def _gives(self, cutout: Cutout) -> bool:
         try:
-            self.service.fetch(cutout)
+            self._pixels(self.service.fetch(cutout), cutout)
         except BadImage:
             return False
         return True

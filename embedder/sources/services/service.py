@@ -36,6 +36,7 @@ NOT_COVERED = "is outside the survey"
 _HEADER_BYTES = 1_000_000
 _MOST_BYTES_PER_VALUE = 8
 _MOST_PIXELS_OFF_CENTRE = 2
+_SCALE_TOLERANCE = 0.05
 
 
 class NotCovered(BadImage):
@@ -108,7 +109,10 @@ class Service(Protocol):
         """Return the FITS files of a cutout, by any names. It may raise `NotCovered` or `NoAnswer`."""
 
     def decode(self, files: dict[str, bytes], cutout: Cutout) -> Pixels:
-        """Return the pixels of what `fetch` gave, or raise `BadImage` if that is not what was asked for."""
+        """Return the pixels of what `fetch` gave.
+
+        It raises `NoAnswer` if that is not what was asked for, or else `BadImage` if data are lacking.
+        """
 
 
 def client_for(url: str, connections: int) -> Client:
@@ -138,22 +142,28 @@ def only_plane(content: bytes, band: str | None) -> FilePlane:
     file = FitsFile(content)
     planes: list[Plane] = file.planes([], [])
     if len(planes) > 1:
-        raise BadImage(f"the service sent {len(planes)} planes for one band")
+        raise NoAnswer(f"the service sent {len(planes)} planes for one band")
     return file, replace(planes[0], band=band, doubt=None)
 
 
-def square_of(planes: list[FilePlane], cutout: Cutout, side: int, decoder: FileDecoder) -> Pixels:
-    """Return the pixels of planes that must be `side` pixels wide, and centred on the cutout's position."""
+def square_of(
+    planes: list[FilePlane], cutout: Cutout, side: int, scale: float | None, decoder: FileDecoder
+) -> Pixels:
+    """Return the pixels of planes that must be `side` pixels of `scale` arcseconds, about the position."""
     for file, plane in planes:
         rows, columns = file.shape(plane)
         if (rows, columns) != (side, side):
-            raise BadImage(f"the service sent {columns} × {rows} pixels in place of {side} × {side}")
+            raise NoAnswer(f"the service sent {columns} × {rows} pixels in place of {side} × {side}")
     pixels = decoder.cut_out(planes, (Length(side, angular=False),))
     if pixels.pixel_scale:
+        if scale and not math.isclose(pixels.pixel_scale, scale, rel_tol=_SCALE_TOLERANCE):
+            raise NoAnswer(
+                f"the service sent pixels of {pixels.pixel_scale:.3g} arcsec in place of {scale:.3g}"
+            )
         centre, wanted = sky_vectors(np.array([pixels.ra, cutout.ra]), np.array([pixels.dec, cutout.dec]))
         offset = float(arcseconds(np.asarray(np.linalg.norm(centre - wanted))))
         if offset > _MOST_PIXELS_OFF_CENTRE * pixels.pixel_scale:
-            raise BadImage(f"the service sent an image that lies {offset:,.1f} arcsec from the position")
+            raise NoAnswer(f"the service sent an image that lies {offset:,.1f} arcsec from the position")
     return pixels
 
 

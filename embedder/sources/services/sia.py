@@ -139,10 +139,10 @@ def _check_not_clamped(band: FilePlane, cutout: Cutout) -> None:
     with quiet_astropy():
         frame = wcs and wcs.local_frame((columns - 1) / 2, (rows - 1) / 2)
     if not frame:
-        raise BadImage("the service sent an image without a WCS")
+        raise NoAnswer("the service sent an image without a WCS")
     side = round(cutout.arcsec / frame.pixel_scale)
     if min(rows, columns) < side - 1:
-        raise BadImage(f"the service sent {columns} × {rows} pixels in place of {side} × {side}")
+        raise NoAnswer(f"the service sent {columns} × {rows} pixels in place of {side} × {side}")
 
 
 def _call_of(results: Any, standard: str, rows: list[Row]) -> tuple[str, dict[str, Any]] | None:

@@ -81,6 +81,22 @@ def test_fp32_on_cuda_is_not_tf32(precision, allowed):
     assert torch.backends.cudnn.allow_tf32
 
 
+@pytest.mark.parametrize(
+    ("files", "reading", "limit"), [(4500, 9000, "device"), (700, 900, "reading"), (800, 10_000, "process")]
+)
+def test_the_limit_of_a_gpu_that_does_5000_from_tensors(files, reading, limit):
+    assert gpu_check._limit(5000, files, reading) == limit
+
+
+def test_an_old_card_beside_the_chosen_one_does_not_matter(machine, monkeypatch):
+    machine((9, 0))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", [(9, 0), (6, 1)].__getitem__)
+    assert choose_hardware("cuda:0").device == "cuda:0"
+    with pytest.raises(skyembed.UserError, match="CUDA_VISIBLE_DEVICES"):
+        choose_hardware()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("is_broken", [False, True])
 def test_the_check_of_a_gpu_finds_wrong_vectors_and_a_batch_that_fits(

@@ -125,3 +125,26 @@ def test_a_sample_with_several_images_needs_a_choice_and_one_with_none_fails(emb
     assert skyembed.open(result).objects()["label"].to_list() == ["1", None, "2"]
     Path("a.png").write_bytes(members["a.png"])
     assert np.allclose(skyembed.similar(image="a.png", k=1).select("id", "distance").row(0)[1], 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("sidecar", ["json", "txt"])
+def test_sidecars_do_not_hide_the_classes_of_folders(sidecar):
+    names = [f"{kind}/g{number}" for kind in ("bar", "ring") for number in range(2)]
+    write_tar(
+        "a.tar", {f"{name}.png": png(0) for name in names} | {f"{name}.{sidecar}": b"{}" for name in names}
+    )
+    assert [row for row, _ in contents("a.tar")] == [(name, name.partition("/")[0]) for name in names]
+
+
+def test_names_with_dots_keep_their_sidecars():
+    names = ["J120.4+56.7", "J120.5+56.7", "plain"]
+    classes = {f"{name}.cls": b"%d" % number for number, name in enumerate(names)}
+    write_tar("a.tar", {f"{name}.png": png(0) for name in names} | classes)
+    assert [row for row, _ in contents("a.tar")] == list(zip(names, "012", strict=True))
+
+
+def test_archives_that_a_picture_hides_are_named(caplog):
+    write_shard("w-0.tar", [0, 1])
+    Path("preview.png").write_bytes(png(0))
+    assert len(contents(".", ["id"])) == 1
+    assert "w-0.tar" in caplog.text

@@ -199,3 +199,18 @@ def test_a_dataset_is_streamed_from_the_hub(embed, monkeypatch, loopback_only):
         finally:
             server.shutdown()
     assert np.array_equal(skyembed.open(remote).embeddings()[1], skyembed.open(embed("repo")).embeddings()[1])
+
+
+def test_rows_in_another_order_are_refused_if_their_positions_show_it():
+    write_hugging_face("a.parquet", range(3), named=False, ra=[1.0, 2, 3], dec=[0.0] * 3)
+    catalog = pl.DataFrame({"ra": [1.0, 2, 3], "dec": [0.0] * 3, "label": list("abc")})
+    assert opened("a.parquet", catalog=catalog).source.objects["label"].to_list() == list("abc")
+    with pytest.raises(skyembed.UserError, match="2 of them lie over 10 arcsec"):
+        opened("a.parquet", catalog=catalog.reverse())
+
+
+def test_joining_several_configurations_is_not_done_in_silence(caplog):
+    for name in ("default", "tiny"):
+        write_hugging_face(f"repo/{name}/train-0.parquet", range(3))
+    opened("repo")
+    assert "default, tiny are joined" in caplog.text

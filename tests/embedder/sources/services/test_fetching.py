@@ -211,3 +211,29 @@ def test_a_killed_run_resumes_and_two_workers_share_the_limit(sky, tiny):
     assert len(skyembed.open("targets.store").embeddings()[0]) == 300
     assert len(sky.requests) <= 302
     assert sky.most_at_once == 2
+
+
+def lose_the_data(sky, request):
+    """Answer as if every position were outside the survey."""
+    return getattr(sky, "_" + request.endpoint.replace(".", "_"))(request.query | {"dec": "-80"})
+
+
+@pytest.mark.parametrize("working_at_first", [0, 30])
+def test_an_outage_that_looks_like_empty_sky_is_not_remembered(sky, fetch, working_at_first):
+    sky.trap = lambda request: lose_the_data(sky, request) if len(sky.requests) > working_at_first else None
+    with pytest.raises((ConnectionError, skyembed.UserError), match=r"no data even where|outside the survey"):
+        fetch(80)
+    sky.trap = lambda request: None
+    assert fetch(80).failed == 0
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "reason"), [({"size": "10"}, "in place of 24"), ({"pixscale": "2.62"}, "in place of 0.262")]
+)
+def test_a_cutout_that_was_not_asked_for_is_not_kept(sky, fetch, spoilt, reason):
+    sky.trap = lambda request: (
+        sky._cutout_fits(request.query | spoilt) if request.query["ra"] == "11.0" else None
+    )
+    assert reason in fetch(4).failures[0]["reason"]
+    sky.trap = lambda request: None
+    assert fetch(4).embedded == 1

@@ -13,6 +13,7 @@ from embedder.models.cvt import Cvt
 from embedder.models.exporting import export_backbone
 from embedder.models.network import Network
 from heads.tuning.training.model import TrainableNetwork
+from store.features.recipe import ModelRecipe
 
 CVT_21 = {"model_type": "cvt", "depth": [1, 4, 16], "embed_dim": [8, 24, 48]}
 
@@ -191,7 +192,9 @@ def test_an_exported_backbone_loads_again_with_the_same_features(name):
             assert torch.allclose(ours, theirs(pixels).logits, atol=1e-5)
         for weight in backbone.module.parameters():
             weight += 0.01 * torch.randn_like(weight)
-    weights = export_backbone(backbone, Path("tuned"), size, 1.0, 1, pl.DataFrame({"id": ["a"]}))
+    weights = export_backbone(
+        backbone, Path("tuned"), ModelRecipe(name, name, "", size, 1.0, 1), pl.DataFrame({"id": ["a"]})
+    )
     again, pictures = load_backbone("tuned", size), torch.randint(255, (2, size, size, 3), dtype=torch.uint8)
     assert again.weights == weights
     assert torch.equal(Network(again, size)(pictures), Network(backbone, size)(pictures))
