@@ -72,6 +72,7 @@ class ServiceReader:
     def _fetch(self, cutout: Cutout) -> dict[str, bytes]:
         """Return the files of a usable cutout. Answers without data are cached too, but no error is."""
         self._raise_recent_outage()
+        earlier = list(self._doubtful)  # A good cutout vouches only for answers from before its request.
         files = None
         try:
             files = self.service.fetch(cutout)
@@ -90,7 +91,7 @@ class ServiceReader:
             raise
         self.cache.save(cutout, files)
         with self._checking:
-            self._trust_doubtful()
+            self._trust(earlier)
         return files
 
     def _note_no_data(self, cutout: Cutout, files: dict[str, bytes]) -> None:
@@ -111,13 +112,14 @@ class ServiceReader:
                 self._stop(
                     OutageError(f"{self.name} now has no data even where it had some. {RESUME_ADVICE}")
                 )
-            self._trust_doubtful()
+            self._trust(list(self._doubtful))
 
-    def _trust_doubtful(self) -> None:
-        for cutout, files in self._doubtful.items():
-            if cutout not in self.cache:
+    def _trust(self, cutouts: list[Cutout]) -> None:
+        """Take the doubtful answers for some `cutouts` as true, and cache any that are not cached yet."""
+        for cutout in cutouts:
+            files = self._doubtful.pop(cutout, None)
+            if files is not None and cutout not in self.cache:
                 self.cache.save_no_data(cutout, files)
-        self._doubtful.clear()
 
     def _stop(self, error: Exception) -> NoReturn:
         """Raise an error here and in the threads that follow, and forget the doubtful answers."""
