@@ -111,7 +111,7 @@ def embed(
         which heads and searches use. It needs at least 50 objects.
     fast : bool, default False
         Show the backbone one small picture of each object, turned level and cropped to its size, and stop
-        after half of its blocks. For objects that are centred in their cutouts, that is about as
+        after about half of its blocks. For objects that are centred in their cutouts, that is about as
         accurate as the default, and many times as fast. The default `backbone` is then 'dinov2-small'.
     labelled_only : bool, default False
         Embed only the objects that have a label, and leave the others pending for a later run.

@@ -73,7 +73,7 @@ def rate_of(spec: FeatureSpec, data: Dataset, hardware: Hardware, workers: Worke
         log.warning("The teacher could not be timed. %s", error)
         return None
     job = EmbeddingJob(
-        data.source.reader, spec, network, hardware, 0, shard_rows_for(len(data.source.objects))
+        data.source.reader, spec, network, hardware, 0, shard_rows_for(len(data.source.objects), spec)
     )
     return round(measure_rate(job, data.source.locations, workers)[0], 2)
 

@@ -7,8 +7,8 @@ import torch
 from embedder.inference.fast import fast_settings
 from embedder.inference.recipes import check_framing
 from embedder.models.backbone import Backbone, load_backbone
-from embedder.models.student import STUDENT, Student, student_config
-from store.features.recipe import ModelRecipe
+from embedder.models.student import Student, student_config
+from store.features.recipe import STUDENT, ModelRecipe
 from store.features.spec import FeatureSpec
 from store.messages.errors import UserError, first_line
 

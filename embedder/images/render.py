@@ -52,7 +52,8 @@ def render(pixels: Pixels, rendering: Rendering) -> Image.Image:
     data = pixels.data
     stretch = stretch_for(pixels.kind, rendering)
     if pixels.kind == DISPLAY:
-        if data.min() == data.max():
+        # Most pictures show that they vary in their middle row alone.
+        if all(part.min() == part.max() for part in (data[len(data) // 2], data)):
             raise BadImage("every pixel has the same value")
         if data.dtype == np.uint8 and stretch == "none" and data.shape[2] == 3:
             return Image.fromarray(data)

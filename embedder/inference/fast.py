@@ -1,4 +1,4 @@
-"""The settings of `--fast`: one small posed picture of each object, through half of the backbone."""
+"""The settings of `--fast`: one small posed picture of each object, through half a backbone."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,7 @@ FAST_SIZE = 70
 _PATCHES_ACROSS = 5
 _SIZE_WITHOUT_PATCHES = 96
 # The depths that are read, as fractions of a transformer's blocks.
-_DEPTHS = (3 / 12, 4 / 12, 5 / 12, 6 / 12)
+_DEPTHS = (3 / 12, 5 / 12, 6 / 12, 7 / 12)
 _POOLS = ("wide", "core")
 _LEAST_PATCH_SIZE = 8  # A network with smaller patches has stages, and shrinks its grid as it goes.
 

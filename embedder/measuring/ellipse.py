@@ -115,7 +115,8 @@ def _windowed_sums(
     scale = -0.5 / (xx * yy - xy**2)
     rows, columns = _powers(light.shape[0], y), _powers(light.shape[1], x)
     exponent = np.array([[0, 0, yy * scale], [0, -2 * xy * scale, 0], [xx * scale, 0, 0]], np.float32)
-    window = np.exp(np.maximum(rows.T @ exponent @ columns, -30))
+    window = rows.T @ (exponent @ columns)
+    np.exp(np.maximum(window, -30, out=window), out=window)
     return window, (rows @ (window * light) @ columns.T).tolist()
 
 

@@ -16,10 +16,11 @@ from torch import nn
 from embedder.models.clip import ClipImageEncoder
 from embedder.models.cvt import Cvt
 from embedder.models.dinov2 import build_dinov2, timm_architecture
-from embedder.models.student import STUDENT, Student
+from embedder.models.student import Student
 from embedder.models.weights import Checkpoint, find_checkpoint
 from embedder.models.zoobot import is_zoobot, takes_one_channel, widen_to_colour
 from store.features.normalisation import UNNORMALISED, Normalisation
+from store.features.recipe import STUDENT
 from store.messages.errors import UserError, first_line
 from store.messages.log import log
 

@@ -6,10 +6,9 @@ import timm
 import torch
 from torch import nn
 
-__all__ = ["STUDENT", "STUDENT_POOL", "Student", "student_config"]
+from store.features.recipe import STUDENT
 
-STUDENT = "student"
-"""The `model_type` in the configuration of such a network."""
+__all__ = ["STUDENT_POOL", "Student", "student_config"]
 
 STUDENT_POOL = "wide"
 """The pool that is trained. A student's picture is cropped, so this covers what the teacher's `core` does."""

@@ -44,7 +44,7 @@ def estimate_cost(
     widths = job.spec.arrays
     vector_bytes = _COMPRESSED_FRACTION * sum(dtype_of(name).itemsize * widths[name] for name in widths)
     bytes_per_object = vector_bytes + _CHECKSUM_BYTES * len(widths) + _TABLE_BYTES
-    shards = math.ceil(count / shard_rows_for(objects))
+    shards = math.ceil(count / shard_rows_for(objects, job.spec))
     rate, tried, failed = measure_rate(job, where, workers) if len(where) else (0.0, 0, 0)
     return {
         "to_embed": count,

@@ -171,7 +171,7 @@ def _prepare_job(
         network,
         settings.hardware,
         expected_pictures=0,  # This is known only once the tasks are planned.
-        max_batch_size=shard_rows_for(len(data.source.objects)),
+        max_batch_size=shard_rows_for(len(data.source.objects), spec),
     )
     return data, job
 

@@ -12,6 +12,7 @@ from store.options.values import drop_unset
 __all__ = [
     "IMPORTED",
     "INT8",
+    "STUDENT",
     "UNNAMED_MODEL",
     "BandGroups",
     "ModelRecipe",
@@ -22,6 +23,9 @@ __all__ = [
 
 UNNAMED_MODEL = "unnamed"
 """The name of the model of imported vectors, if the user gave none."""
+
+STUDENT = "student"
+"""The `architecture` of a distilled backbone, which is also the `model_type` in its configuration."""
 
 INT8 = "int8"
 IMPORTED = "imported"

@@ -27,7 +27,7 @@ from store.disk.files import (
 from store.disk.layout import check_name, read_manifest
 from store.features.base import Features
 from store.features.measuring import dtype_of
-from store.features.recipe import Recipe, Rendering
+from store.features.recipe import STUDENT, Recipe, Rendering
 from store.features.search_vector import SEARCH
 from store.features.shards import DONE, RECORD, Shard
 from store.features.spec import FeatureSpec
@@ -53,6 +53,8 @@ _ROWS_PER_CHUNK = 1024
 # This is enough shards to spread the work and to resume it, and few enough for a shared file system.
 _TARGET_SHARDS = 512
 _MIN_SHARD_ROWS = 64
+# With --fast or a student, saving a smaller shard would take a good part of the time of embedding it.
+_MIN_QUICK_SHARD_ROWS = 256
 _MAX_SHARD_ROWS = 16_384
 
 
@@ -263,10 +265,13 @@ def open_features(root: UPath, name: str | None = None) -> FeatureSet:
     return FeatureSet(root, name)
 
 
-def shard_rows_for(rows: int) -> int:
+def shard_rows_for(rows: int, spec: FeatureSpec) -> int:
     """Return the number of rows in each shard of a new feature set, which is a power of two."""
+    model = spec.recipe.model
+    is_quick = model.posed or model.architecture == STUDENT
+    least = _MIN_QUICK_SHARD_ROWS if is_quick else _MIN_SHARD_ROWS
     exponent = round(np.log2(max(rows, 1) / _TARGET_SHARDS))
-    return int(np.clip(2**exponent, _MIN_SHARD_ROWS, _MAX_SHARD_ROWS))
+    return int(np.clip(2**exponent, least, _MAX_SHARD_ROWS))
 
 
 def create_features(
@@ -277,7 +282,7 @@ def create_features(
     `trained_on` lists the objects that the backbone was fine-tuned on, if it was.
     """
     folder = root / "features.zarr" / check_name(name)
-    shard_rows = shard_rows_for(rows)
+    shard_rows = shard_rows_for(rows, spec)
     with locked(root, "tables"):
         if not (folder / "zarr.json").exists():
             for path in feature_paths(root, name):  # A deletion may have been interrupted.

@@ -41,7 +41,7 @@ def test_by_default_it_is_half_of_dinov2_small():
     spec, _ = build_network(ModelRequest(fast=True), Rendering("display", "none", 2), None)
     model = spec.recipe.model
     assert (model.backbone, model.size, model.posed) == ("dinov2-small", 70, True)
-    assert list(spec.columns) == [f"{layer}.{pool}" for layer in (3, 4, 5, 6) for pool in ("wide", "core")]
+    assert list(spec.columns) == [f"{layer}.{pool}" for layer in (3, 5, 6, 7) for pool in ("wide", "core")]
 
 
 def test_queries_copies_and_later_runs_frame_as_the_store_does(tiny, shapes):
