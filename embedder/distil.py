@@ -140,7 +140,7 @@ def distil(
     student : str or path, optional
         The timm model, by name or folder, whose first part the student starts as. The default is 'resnet18'.
     size : int, optional
-        The side of the student's pictures, in pixels. The default is 80, or five patches of a transformer.
+        The side of the student's pictures, in pixels. The default is 64, or five patches of a transformer.
     crop : float, optional
         The fraction of each image's width that the student sees. The default is 0.7 of the teacher's. If the
         teacher sees objects cropped to their size, so does the student.

@@ -25,7 +25,7 @@ def command(
         str | None, _option("The columns to imitate.", "each layer's core, and adapted")
     ] = None,
     student: Annotated[str | None, _option("The timm model that the student starts as.", "resnet18")] = None,
-    size: Annotated[int | None, _option("Side of the student's pictures, in pixels.", "80")] = None,
+    size: Annotated[int | None, _option("Side of the student's pictures, in pixels.", "64")] = None,
     crop: Annotated[float | None, _option("Share of the width that it sees.", "0.7 of the teacher's")] = None,
     sample: Annotated[int | None, _option("The most objects to use.", "20000")] = None,
     epochs: Annotated[int | None, _option("How often it sees each picture.", "10, or more for few")] = None,

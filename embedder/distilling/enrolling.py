@@ -16,7 +16,7 @@ __all__ = ["DEFAULT_STUDENT", "new_student"]
 
 DEFAULT_STUDENT = "resnet18"
 
-_SIZE = 80
+_SIZE = 64
 _SIZE_OF_ANY_BACKBONE = 224
 # The teacher's central pool gives next to no weight to what lies outside this share of its picture.
 _SHARE_OF_TEACHERS_CROP = 0.7

@@ -8,7 +8,7 @@ from PIL import Image
 from embedder.adaptation.posing import Frame, framed, frames_of, level_frame
 from embedder.images.render import resize
 from embedder.sources.pictures import Picture
-from store.features.recipe import ModelRecipe
+from store.features.recipe import STUDENT, ModelRecipe
 from store.features.spec import FeatureSpec
 
 __all__ = ["backbone_pictures", "by_view", "main_frame", "main_pictures", "posed_frames"]
@@ -22,7 +22,9 @@ def main_frame(image: Image.Image, model: ModelRecipe) -> Frame:
 def main_pictures(image: Image.Image, groups: Sequence[Image.Image], model: ModelRecipe) -> list[np.ndarray]:
     """Return what the `main_frame` of an `image` shows of each of the pictures of its `groups` of bands."""
     if not model.posed:
-        return [resize(group, model.size, model.crop) for group in groups]
+        return [
+            resize(group, model.size, model.crop, rough=model.architecture == STUDENT) for group in groups
+        ]
     frame = main_frame(image, model)
     return [framed(group, frame, model.size, rough=True) for group in groups]
 

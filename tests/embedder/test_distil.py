@@ -61,7 +61,7 @@ def test_a_student_imitates_its_teacher_in_any_store_and_in_onnx(run, teacher, s
 
     ids, stored = skyembed.open(ours).embeddings(columns=list(printed["columns"]))
     pictures = np.stack(
-        [resize(Image.open(others / f"{name}.png").convert("RGB"), 32, 0.7) for name in ids[:3]]
+        [resize(Image.open(others / f"{name}.png").convert("RGB"), 32, 0.7, rough=True) for name in ids[:3]]
     )
     [exported] = ReferenceEvaluator(f"{moved}/model.onnx").run(None, {"pictures": pictures})
     assert np.allclose(exported, stored[:3], atol=0.01)
