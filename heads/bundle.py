@@ -2,6 +2,7 @@
 
 import importlib.resources
 import io
+import re
 import textwrap
 import zipfile
 
@@ -113,15 +114,25 @@ def _expected_rows(root: UPath, name: str, head: Head) -> pl.DataFrame:
     return table.select("id", *map(table.get_column, head.predictor.output_columns))
 
 
+def _images_sentence(path: str | None) -> str:
+    """Say what the script takes as its images, without giving away the authors' own folders or buckets."""
+    if path is None:
+        return "IMAGES is your copy of the file of vectors. "
+    if path.startswith("python:"):
+        return f"IMAGES is `{path}`, whose function or cache of cutouts only the authors can give you. "
+    if path.startswith(("/", "hips:/")) or re.match(r"(?!hf:)\w+://", path):
+        return f"IMAGES is your copy of the dataset, which the authors called `{path.rpartition('/')[2]}`. "
+    return f"IMAGES is `{path}`. "
+
+
 def _readme(root: UPath, name: str, head: Head, script: Script) -> str:
     card = head.card
     source = read_manifest(root)["source"]
-    dataset = UPath(source["path"]).name if source["path"] else "a file of vectors"
     catalog = " CATALOG" if script.needs_catalog else ""
     methods, references = methods_text(head)
     weights = [f"- {key}: `{spec.recipe.model.weights}`" for key, spec in head.specs.items()]
     instructions = (
-        f"IMAGES is your copy of the dataset, which the authors called `{dataset}`. "
+        _images_sentence(source["path"])
         + (f"CATALOG is its catalogue, `{UPath(source['catalog']).name}`. " if catalog else "")
         + "The script embeds it, loads the labels and the splits, fits the head, and writes "
         "`catalogue.csv`. It "

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import json
+import logging
 import os
 import shutil
 import sys
@@ -182,6 +183,7 @@ def run(capsys):
         finally:
             log.handlers = []
             log.propagate = True
+            log.setLevel(logging.NOTSET)
         out, err = capsys.readouterr()
         assert stop.value.code == code, err
         return SimpleNamespace(

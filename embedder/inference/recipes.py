@@ -174,14 +174,20 @@ def posed_size_for(stored: FeatureSpec) -> int:
 
 
 def _with_fast_settings(request: ModelRequest, copied: ModelRecipe | None) -> ModelRequest:
-    """Return `request` with whatever it leaves unset as `--fast` has it."""
+    """Return `request` with whatever it leaves unset as `--fast` has it.
+
+    A backbone that was trained on posed pictures is fast as it is, and keeps its own settings.
+    """
     from embedder.models.backbone import load_backbone
     from embedder.models.exporting import framing_of
 
     if request.backbone is None and copied is None:
         request = replace(request, backbone=FAST_BACKBONE)
     backbone = load_backbone(_backbone_to_load(request, copied), _DEFAULT_SIZE)
-    if framing_of(backbone.name):
+    framing = framing_of(backbone.name)
+    if framing and framing["posed"]:
+        return request
+    if framing:
         raise UserError(f"{backbone.name} was trained at a size and framing of its own. Leave out --fast.")
     settings = fast_settings(backbone)
     return replace(

@@ -62,6 +62,7 @@ def _embed_command(root: UPath, name: str) -> str:
         **{key: source.get(key) for key in LISTING},
         **{key: getattr(spec.recipe.rendering, key) for key in (*READING, *SHOWING)},
         **{key: getattr(model, key) for key in ("backbone", "size", "crop", "views")},
+        "fast": model.posed,
         "precision": model.quantisation,
         "all_bands": model.band_groups is not None,
         "measure": spec.measuring is not None,

@@ -6,7 +6,7 @@ from heads.predictors.classifier import Classifier
 from heads.predictors.regressor import Regressor
 from heads.saved.head import Head
 from heads.stats.text import columns_text
-from store.features.recipe import IMPORTED
+from store.features.recipe import IMPORTED, STUDENT
 from store.features.spec import FeatureSpec
 
 __all__ = ["methods_text"]
@@ -16,6 +16,7 @@ _WORKS = {
     "Dosovitskiy et al. 2021": "An Image is Worth 16x16 Words, ICLR, arXiv:2010.11929",
     "Guo et al. 2017": "On Calibration of Modern Neural Networks, ICML, arXiv:1706.04599",
     "He et al. 2016": "Deep Residual Learning for Image Recognition, CVPR, arXiv:1512.03385",
+    "Hinton et al. 2015": "Distilling the Knowledge in a Neural Network, arXiv:1503.02531",
     "Lei et al. 2018": "Distribution-Free Predictive Inference for Regression, JASA, arXiv:1604.04173",
     "Liu et al. 2020": "Energy-based Out-of-distribution Detection, NeurIPS, arXiv:2010.03759",
     "Oquab et al. 2024": (
@@ -90,10 +91,6 @@ def _features(spec: FeatureSpec) -> str:
     model = spec.recipe.model
     if model.backbone == IMPORTED:
         return f"Feature vectors were imported from the model {model.weights}."
-    is_file = model.backbone.startswith(("/", "."))
-    name = model.architecture if is_file or spec.own_backbone else model.backbone
-    papers = [work for word, work in _BACKBONES.items() if word in f"{name} {model.architecture}".lower()]
-    cited = papers[0] if papers else "please add its paper"
     rendering = spec.recipe.rendering
     steps = [f"resized to {model.size} pixels"]
     if model.posed:
@@ -103,9 +100,8 @@ def _features(spec: FeatureSpec) -> str:
     if rendering.stretch != "none":
         steps.insert(0, f"shown with the {rendering.stretch} stretch")
     text = (
-        f"Images were {', '.join(steps)}, and embedded with the "
-        f"{'fine-tuned' if spec.own_backbone else 'frozen'} "
-        f"backbone {name} ({cited}), as timm runs it (Wightman 2019)."
+        f"Images were {', '.join(steps)}, and embedded with {_backbone(spec)}, "
+        "as timm runs it (Wightman 2019)."
     )
     additions = [
         (model.views > 1, f"Features were averaged over {model.views} mirrored or turned views."),
@@ -118,6 +114,20 @@ def _features(spec: FeatureSpec) -> str:
         (spec.catalog_columns, f"The catalogue's {', '.join(spec.catalog_columns)} served as input too."),
     ]
     return " ".join([text, *(sentence for applies, sentence in additions if applies)])
+
+
+def _backbone(spec: FeatureSpec) -> str:
+    model = spec.recipe.model
+    state = "fine-tuned" if spec.own_backbone else "frozen"
+    if model.architecture == STUDENT:
+        return (
+            f"a small {state} network that had been distilled (Hinton et al. 2015) from the features of a "
+            "larger one (please add the teacher, which distilled.json names)"
+        )
+    is_file = model.backbone.startswith(("/", "."))
+    name = model.architecture if is_file or spec.own_backbone else model.backbone
+    papers = [work for word, work in _BACKBONES.items() if word in f"{name} {model.architecture}".lower()]
+    return f"the {state} backbone {name} ({papers[0] if papers else 'please add its paper'})"
 
 
 def _learning(head: Head) -> str:

@@ -11,12 +11,15 @@ import torch
 from onnx.reference import ReferenceEvaluator
 from PIL import Image
 from samples import cosines, write_classes
+from upath import UPath
 
 import skyembed
 from embedder import distil as distil_module
 from embedder.distilling import teaching
 from embedder.distilling.assessing import agreement, break_even
 from embedder.images.render import resize
+from heads.catalogues.methods import methods_text
+from heads.saved.head import load_head
 
 QUICK = {"size": 32, "epochs": 2, "precision": "fp32"}
 
@@ -58,6 +61,9 @@ def test_a_student_imitates_its_teacher_in_any_store_and_in_onnx(run, teacher, s
     head = skyembed.fit(store=ours, splits=1)
     assert head.metrics["accuracy"]["mean"] > 0.8
     assert len(skyembed.explain(head, "bar/100", store=ours)) == 1
+    assert "distilled (Hinton et al. 2015)" in methods_text(load_head(UPath(head)))[0]
+    with pytest.raises(skyembed.UserError, match="Leave out --fast"):
+        skyembed.embed(others, backbone=moved, fast=True)
 
     ids, stored = skyembed.open(ours).embeddings(columns=list(printed["columns"]))
     pictures = np.stack(
@@ -81,6 +87,7 @@ def test_an_adapted_teacher_passes_on_its_column_and_its_framing(embed, tiny, wi
 
 
 def test_an_interrupted_training_ends_as_an_unbroken_one(teacher, start, without_onnx, monkeypatch, caplog):
+    caplog.set_level("INFO", "skyembed")
     whole = skyembed.distil("whole", student=start, **QUICK)
     save = teaching.save_checkpoint
 

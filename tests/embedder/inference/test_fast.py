@@ -62,8 +62,7 @@ def test_a_fine_tuned_backbone_brings_the_framing_along(tiny, shapes):
     head = skyembed.finetune(store=store, unfreeze=1, epochs=1)
     tuned = skyembed.embed(shapes, backbone=head, store="tuned.store")
     assert skyembed.open(tuned).info()["features"][tuned.features]["recipe"]["model"]["posed"]
-    with pytest.raises(skyembed.UserError, match="Leave out --fast"):
-        skyembed.embed(shapes, backbone=head, store="tuned.store", fast=True)
+    assert skyembed.embed(shapes, backbone=head, store="tuned.store", fast=True).reused == 72
 
 
 @pytest.mark.parametrize("flags", [["--fast"], []])

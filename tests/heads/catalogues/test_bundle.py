@@ -16,6 +16,7 @@ from polars.testing import assert_frame_equal
 from samples import picture, quick_fit, save, write_classes
 
 import skyembed
+from heads.bundle import _images_sentence
 from heads.catalogues import check_catalogue
 from skyembed import UserError
 
@@ -134,3 +135,18 @@ def test_a_head_that_would_not_come_out_again_is_refused(store):
     with pytest.raises(UserError, match="Fit it again"):
         skyembed.bundle(head)
     assert not Path("bundle.zip").exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "said"),
+    [
+        ("/home/someone/galaxies", "called `galaxies`"),
+        ("s3://private/galaxies", "called `galaxies`"),
+        ("hips:/home/someone/survey", "called `survey`"),
+        ("hf://datasets/owner/name", "is `hf://datasets/owner/name`"),
+        ("hips:CDS/P/DSS2/red", "is `hips:CDS/P/DSS2/red`"),
+        ("sia:https://example.org/sia", "is `sia:https://example.org/sia`"),
+    ],
+)
+def test_a_public_dataset_is_named_in_full_and_a_private_folder_is_not(path, said):
+    assert said in _images_sentence(path)
