@@ -146,9 +146,11 @@ def _print_estimate(objects: int, estimate: dict[str, Any]) -> None:
             )
         print("Trial: {tried:,} images, of which {failed:,} failed".format(**estimate))
     if fetching := estimate.get("fetching"):
+        hours = fetching["hours"]
+        duration = f"{hours:,.1f} hours" if hours >= 1 else f"{max(60 * hours, 1):.0f} min"
         print(
-            "To fetch: {cutouts:,} cutouts in {requests:,} requests, about {hours:,.2f} hours "
-            "on {connections} connection(s)".format(**fetching)
+            "To fetch: {cutouts:,} cutouts in {requests:,} requests, about {duration} "
+            "on {connections} connection(s)".format(**fetching, duration=duration)
         )
         print(f"Cache: about {decimal(fetching['cache_bytes'])} more")
         if fetching["advice"]:

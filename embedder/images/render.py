@@ -61,7 +61,7 @@ def render(pixels: Pixels, rendering: Rendering) -> Image.Image:
         picture = _as_picture(_stretched(data.astype(np.float32) / white, stretch, rendering.per_band))
     else:
         picture = render_flux(_checked_flux(pixels), rendering)
-    if np.ptp(np.asarray(picture)) == 0:
+    if np.ptp(picture.getextrema()) == 0:
         other_flag = " and --noise-clip" if rendering.noise_clip else ""
         raise BadImage(f"comes out blank under --stretch {stretch}{other_flag}")
     return picture
@@ -70,7 +70,7 @@ def render(pixels: Pixels, rendering: Rendering) -> Image.Image:
 def render_flux(flux: np.ndarray, rendering: Rendering) -> Image.Image:
     """Return the picture of float32 bands that run from blue to red."""
     stretch = stretch_for(FLUX, rendering)
-    values = _colour_channels(flux, stretch)
+    values = _band_by_band(_colour_channels(flux, stretch))
     stretched = _stretched(values, stretch, rendering.per_band)
     if rendering.noise_clip is not None:
         with np.errstate(all="ignore"):
@@ -83,20 +83,32 @@ def render_signed(difference: np.ndarray) -> Image.Image:
     return _as_picture(signed_asinh(difference[..., None]))
 
 
+def _band_by_band(values: np.ndarray) -> np.ndarray:
+    """Return the same values with each band in one block of memory, where arithmetic is far quicker."""
+    return np.ascontiguousarray(values.transpose(2, 0, 1)).transpose(1, 2, 0)
+
+
 def _stretched(values: np.ndarray, stretch: str, per_band: bool) -> np.ndarray:
-    parts = np.dsplit(values, values.shape[2]) if per_band else [values]
+    if per_band and stretch == "legacy":
+        raise BadImage("--stretch legacy has a fixed scale for each band. Leave out --per-band")
+    if per_band:
+        return np.dstack([_stretched(band, stretch, False) for band in np.dsplit(values, values.shape[2])])
     with np.errstate(all="ignore"):
-        return np.dstack([STRETCHES[stretch](part) if _varies(part) else part * 0 for part in parts])
+        return STRETCHES[stretch](values) if _varies(values) else values * 0
 
 
 def _as_picture(brightness: np.ndarray) -> Image.Image:
     """Return one or three channels of values from 0 to 1 as an 8-bit RGB picture."""
     levels = np.rint(255 * np.fmin(np.fmax(brightness, 0), 1)).astype(np.uint8)  # NaN becomes 0.
-    return Image.fromarray(np.broadcast_to(levels, (*levels.shape[:2], 3)))
+    channels = [Image.fromarray(levels[..., channel]) for channel in range(levels.shape[2])]
+    return Image.merge("RGB", channels * 3 if len(channels) == 1 else channels)
 
 
 def _varies(values: np.ndarray) -> bool:
     """Return whether the values differ from one another, ignoring NaN."""
+    first, last = values.flat[0], values.flat[-1]
+    if first < last or first > last:  # Two pixels settle it for most images.
+        return True
     return bool(np.fmax.reduce(values, axis=None) > np.fmin.reduce(values, axis=None))
 
 

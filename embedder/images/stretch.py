@@ -154,7 +154,8 @@ def _lupton(flux: np.ndarray) -> np.ndarray:
     red, green, blue = np.moveaxis(np.broadcast_to(above_sky, (*above_sky.shape[:2], 3)), 2, 0)
     scale = upper_limit if upper_limit > 0 else float(np.abs(above_sky).max())
     stretch = LuptonAsinhStretch(stretch=scale, Q=8)
-    return make_lupton_rgb(red, green, blue, stretch_object=stretch, output_dtype=float)
+    coloured = make_lupton_rgb(red, green, blue, stretch_object=stretch, output_dtype=float)
+    return coloured[..., : flux.shape[2]]
 
 
 def _legacy(flux: np.ndarray) -> np.ndarray:

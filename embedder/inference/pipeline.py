@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -26,6 +26,8 @@ __all__ = ["EmbeddedRows", "EmbeddingJob", "Pipeline"]
 
 # Reading from a server is mostly waiting, so it takes more threads than there are cores.
 _REMOTE_READ_THREADS = 32
+# A thread decodes up to so many objects in a row, since handing over each would cost as much as a small one.
+_MOST_OBJECTS_IN_CHUNK = 16
 _NOT_FINITE = "its features are NaN, or too large for float16; try --precision fp32"
 
 
@@ -102,6 +104,7 @@ class Pipeline:
         threads = max(cores, _REMOTE_READ_THREADS) if job.reader.is_remote else cores
         self._closing = threading.Event()
         self._decoders = ThreadPoolExecutor(threads, initializer=stop_pauses_at, initargs=(self._closing,))
+        self._threads = threads
         self._prefetch = max(self._engine.batch_size * self._engine.lanes, threads)
 
     def close(self) -> None:
@@ -168,14 +171,20 @@ class Pipeline:
 
     def _decode_ahead(self, objects: pl.DataFrame) -> Iterator[Decoded]:
         """Yield each object in order, while the next few are being decoded."""
-        # The generator is lazy, so an object starts decoding only when it is drawn into `prefetched`.
-        futures = (
-            self._decoders.submit(decode, self._job.reader, location, self._job.spec)
-            for location in objects.iter_rows(named=True)
-        )
-        prefetched = deque(islice(futures, self._prefetch))
+        share = min(self._prefetch, len(objects)) // self._threads
+        chunk = 1 if self._job.reader.is_remote else min(max(share, 1), _MOST_OBJECTS_IN_CHUNK)
+        # The generator is lazy, so a chunk starts decoding only when it is drawn into `prefetched`.
+        futures = (self._decoders.submit(self._decode, rows) for rows in objects.iter_slices(chunk))
+        prefetched = deque(islice(futures, self._prefetch // chunk))
         while prefetched:
             prefetched.extend(islice(futures, 1))
-            decoded = prefetched.popleft().result()
+            yield from prefetched.popleft().result()
+
+    def _decode(self, locations: pl.DataFrame) -> list[Decoded]:
+        decoded = []
+        for location in locations.iter_rows(named=True):
+            if self._closing.is_set():
+                raise CancelledError
+            decoded.append(decode(self._job.reader, location, self._job.spec))
             beat()
-            yield decoded
+        return decoded

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -68,7 +68,8 @@ def make_cutout(planes: Sequence[FilePlane], request: CutoutRequest) -> Pixels:
     doubts = {plane.doubt: None for _, plane in planes} | {scale.doubt: None}
     # The first release ordered such filters by their numbers alone, so their pictures may have changed.
     has_space_filters = len(names) > 1 and any(name[0] in "fF" for name in names)
-    pixels = Pixels(
+    edges = (band.crosses_edge or _has_blank_corner(band.data) for band in bands)
+    return Pixels(
         np.dstack(upright),
         FLUX,
         names if len(names) == len(planes) else None,
@@ -76,15 +77,11 @@ def make_cutout(planes: Sequence[FilePlane], request: CutoutRequest) -> Pixels:
         jansky=scale.jansky,
         is_corrected=has_space_filters or set(scale.factors) != {1} or any(band.is_altered for band in bands),
         doubts=tuple(filter(None, doubts)),
-    )
-    if request.sides:
-        pixels = replace(
-            pixels, padded=any(band.crosses_edge or _has_blank_corner(band.data) for band in bands)
-        )
-    if frame is None:
-        return pixels
-    return replace(
-        pixels, ra=frame.ra, dec=frame.dec, field_of_view=grid.side * frame.pixel_scale, tilt=frame.tilt
+        padded=any(edges) if request.sides else None,
+        ra=frame.ra if frame else None,
+        dec=frame.dec if frame else None,
+        field_of_view=grid.side * frame.pixel_scale if frame else None,
+        tilt=frame.tilt if frame else None,
     )
 
 

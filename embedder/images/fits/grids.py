@@ -1,7 +1,7 @@
 """The pixel grid of a cutout, and reading a band onto it: exactly if possible, or else by resampling."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -74,24 +74,33 @@ class Grid:
         return np.array([x, y], float)
 
     @cached_property
+    def _own_probes(self) -> np.ndarray:
+        return self.probes + np.array([[self.column], [self.row]])
+
+    @cached_property
     def _probes_on_sky(self) -> tuple[np.ndarray, np.ndarray]:
         assert self.wcs is not None
-        return self.wcs.to_sky(self.probes[0] + self.column, self.probes[1] + self.row)
+        return self.wcs.to_sky(*self._own_probes)
 
     def place_on(self, wcs: CelestialWcs | None) -> "Placement":
         """Return where the square lies among the pixels of an image with this `wcs`."""
-        if wcs is None or wcs is self.wcs:
-            return Placement(wcs, self.probes + np.array([[self.column], [self.row]]))
+        if wcs is None or (self.wcs is not None and wcs.is_same_as(self.wcs)):
+            return Placement(wcs, self._own_probes, has_same_pixels=True)
         with quiet_astropy():
             return Placement(wcs, np.array(wcs.to_pixels(*self._probes_on_sky)))
 
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a grid lies in an image with some `wcs`: `probes` has the x and y there of the grid's probes."""
+    """Where a grid lies in an image with some `wcs`.
+
+    `probes` has the x and y there of the grid's probes. With `has_same_pixels`, the grid is counted in the
+    image's own pixels.
+    """
 
     wcs: CelestialWcs | None
     probes: np.ndarray
+    has_same_pixels: bool = False
 
     @property
     def steps(self) -> np.ndarray:
@@ -101,6 +110,8 @@ class Placement:
     @property
     def relative_area(self) -> float:
         """The area of one of the image's pixels, in pixels of the grid."""
+        if self.has_same_pixels:
+            return 1
         (a, b), (c, d) = self.steps
         return float(1 / abs(a * d - b * c))
 
@@ -131,9 +142,11 @@ def read_onto(grid: Grid, source: FilePlane, placement: Placement) -> Band:
     """Read a plane onto a grid. It is resampled only if its pixels do not coincide with the grid's."""
     file, plane = source
     rows, columns = file.shape(plane)
-    x, y = placement.probes[:, 0]
+    x, y = placement.probes[:, 0].tolist()
     if not (-1.5 < x < columns + 0.5 and -1.5 < y < rows + 0.5):
         raise BadImage(OUTSIDE)
+    if placement.has_same_pixels:
+        return _square(source, grid.column, grid.row, grid.side)
     turn = np.rint(placement.steps)
     origin = np.rint(placement.probes[:, :1] - turn @ grid.probes[:, :1])
     whole_pixels = origin + turn @ grid.probes
@@ -142,11 +155,18 @@ def read_onto(grid: Grid, source: FilePlane, placement: Placement) -> Band:
     if not is_quarter_turn or (np.abs(whole_pixels - placement.probes) > MOST_MISALIGNMENT).any():
         return _resampled(grid, source, placement)
     first_column, first_row = whole_pixels.min(axis=1).astype(int).tolist()
-    stored, crosses_edge = file.read_square(plane, first_column, first_row, grid.side)
-    data = with_zero_fill_as_nan(stored)
+    band = _square(source, first_column, first_row, grid.side)
     x_sign, y_sign = turn.sum(axis=1).astype(int)
-    flipped = data[::y_sign, ::x_sign]
-    return Band(flipped if turn[0, 0] else flipped.T, crosses_edge, 1, is_altered=data is not stored)
+    flipped = band.data[::y_sign, ::x_sign]
+    return replace(band, data=flipped if turn[0, 0] else flipped.T)
+
+
+def _square(source: FilePlane, first_column: int, first_row: int, side: int) -> Band:
+    """Read a square of a plane's own pixels."""
+    file, plane = source
+    stored, crosses_edge = file.read_square(plane, first_column, first_row, side)
+    data = with_zero_fill_as_nan(stored)
+    return Band(data, crosses_edge, 1, is_altered=data is not stored)
 
 
 def _resampled(grid: Grid, source: FilePlane, placement: Placement) -> Band:

@@ -1,5 +1,6 @@
 """The world coordinate system (WCS) of an image: where it lies on the sky, and which way is north."""
 
+import math
 import re
 import threading
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ _ASTROPY_LOCK = threading.Lock()
 _IS_INSIDE = ContextVar("is_inside_quiet_astropy", default=False)
 _COMMENTARY = ("HISTORY", "COMMENT", "")
 _MOST_PIXEL_ELONGATION = 1.02
+_LANDMARK_PIXELS = np.array([[0, 50, 7, 900, 130, 5000], [0, 11, 60, 170, 800, 4000]], float)  # x, and y.
 _ESSENTIAL_KEYWORD = re.compile(
     r"(CTYPE|CRVAL|CRPIX|CDELT|CROTA)[12]|(CD|PC)0*[12]_?0*[12]|RADE(C)?SYS|EQUINOX|L(ON|AT)POLE"
 )
@@ -82,8 +84,10 @@ class LocalFrame:
     @cached_property
     def has_square_pixels(self) -> bool:
         """Whether a circle on the sky is a circle on the pixel grid."""
-        longest, shortest = np.linalg.svd(np.array([self.east, self.north]), compute_uv=False)
-        return bool(longest < _MOST_PIXEL_ELONGATION * shortest)
+        (a, b), (c, d) = self.east.tolist(), self.north.tolist()
+        # The singular values of a 2 × 2 matrix are half the sum and half the difference of these.
+        turning, mirroring = math.hypot(a + d, b - c), math.hypot(a - d, b + c)
+        return turning + mirroring < _MOST_PIXEL_ELONGATION * abs(turning - mirroring)
 
     @cached_property
     def tilt(self) -> float:
@@ -140,21 +144,35 @@ class CelestialWcs:
             world.reverse()
         return tuple(self._wcs.all_world2pix(*world, 0, quiet=True))
 
+    def is_same_as(self, other: "CelestialWcs") -> bool:
+        """Return whether another WCS gives each pixel the very same position, as a tile's bands do."""
+        return other is self or (self._landmarks is not None and self._landmarks == other._landmarks)
+
+    @cached_property
+    def _landmarks(self) -> list[list[float]] | None:
+        """The positions of a few pixels near and far, or None if any is off the projection.
+
+        Headers can say the same in many ways, and hide distortions in many more, so they are not compared.
+        """
+        with quiet_astropy():
+            positions = np.array(self.to_sky(*_LANDMARK_PIXELS))
+        return positions.tolist() if np.isfinite(positions).all() else None
+
     def local_frame(self, x: float, y: float) -> LocalFrame | None:
         """Return the position, scale and orientation at a pixel, or None if it is off the projection."""
         # The pixel itself, and its neighbours one step along x and one step along y.
         ra, dec = self.to_sky(np.array([x, x + 1, x]), np.array([y, y, y + 1]))
         points = sky_vectors(ra, dec)
-        alpha, delta = np.radians([ra[0], dec[0]])
-        east = [-np.sin(alpha), np.cos(alpha), 0]
-        north = [-np.sin(delta) * east[1], np.sin(delta) * east[0], np.cos(delta)]
+        alpha, delta = math.radians(ra[0]), math.radians(dec[0])
+        east = [-math.sin(alpha), math.cos(alpha), 0]
+        north = [-math.sin(delta) * east[1], math.sin(delta) * east[0], math.cos(delta)]
         # Radians towards east and north, for each step along x and y.
-        jacobian = np.array([east, north]) @ (points[1:] - points[0]).T
-        pixel_area = abs(np.linalg.det(jacobian))
-        if not pixel_area > 0:  # The area is NaN off the projection.
+        (east_x, east_y), (north_x, north_y) = (np.array([east, north]) @ (points[1:] - points[0]).T).tolist()
+        determinant = east_x * north_y - east_y * north_x
+        if not abs(determinant) > 0:  # It is NaN off the projection.
             return None
-        pixel_scale = float(np.degrees(np.sqrt(pixel_area)) * 3600)
-        east_on_grid, north_on_grid = np.linalg.inv(jacobian).T
+        pixel_scale = math.degrees(math.sqrt(abs(determinant))) * 3600
+        east_on_grid, north_on_grid = np.array([[north_y, -north_x], [-east_y, east_x]]) / determinant
         return LocalFrame(float(ra[0]), float(dec[0]), pixel_scale, east_on_grid, north_on_grid)
 
 

@@ -9,6 +9,8 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from samples import pixels_of, wcs_header
 
+from embedder.images.fits.sky import quiet_astropy, read_wcs
+
 CENTRE = SkyCoord(150, 2, unit="deg")
 NORTH_OF_CENTRE = SkyCoord(150, 2 + 6 / 3600, unit="deg")
 
@@ -113,3 +115,25 @@ def test_an_absurd_size_on_any_axis_is_a_failed_row(embed, lengths):
     [failure] = embed("d").failures
     assert failure["id"] == "a"
     assert "over the limit" in failure["reason"] or "truncated" in failure["reason"]
+
+
+@pytest.mark.parametrize(
+    ("cards", "is_same"),
+    [
+        ({"FILTER": "r", "DATE-OBS": "2020-01-01"}, True),
+        ({"CRPIX1": 60.51}, False),
+        ({"RADESYS": "FK4"}, False),
+        ({"CTYPE1": "RA---TPV", "CTYPE2": "DEC--TPV", "PV1_1": 1, "PV2_1": 1, "PV1_7": 0.01}, False),
+        (
+            {"CTYPE1": "RA---TAN-SIP", "CTYPE2": "DEC--TAN-SIP", "A_ORDER": 2, "B_ORDER": 2, "A_1_1": 1e-7},
+            False,
+        ),
+    ],
+)
+def test_bands_share_a_grid_only_if_their_pixels_lie_at_the_very_same_positions(cards, is_same):
+    with quiet_astropy():
+        first, second = (
+            read_wcs(fits.HDUList([fits.PrimaryHDU(np.zeros((120, 120)), header)]), 0)
+            for header in (wcs_header(120), wcs_header(120, **cards))
+        )
+    assert first.is_same_as(second) == is_same
