@@ -228,6 +228,8 @@ def order_bands(names: Sequence[str], telescopes: Sequence[str | None] = ()) -> 
         for name, telescope, value in zip(filters, evident, microns, strict=True)
         if not (telescope or presumed) and wavelength(name, HUBBLE) != wavelength(name, WEBB)
     ]
+    if "I2" in names and max(microns) > _OTHER["Y"]:
+        doubts.append("I2 is taken for HSC's second i filter, and not for IRAC's second channel.")
     if len(set(microns)) < len(microns):
         doubts.append("Some bands have the same wavelength, so their order is a guess.")
     doubt = f"{doubts[0]} If that is wrong, list the bands from blue to red in --bands." if doubts else None

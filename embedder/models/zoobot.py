@@ -29,7 +29,7 @@ def is_zoobot(checkpoint: Checkpoint, digest: str) -> bool:
     of their repository, which a copy has as its folder's name or in its model card, or by the `digest` of
     their weights, under which the Hugging Face cache keeps them.
     """
-    if checkpoint.config is None or "skyembed" in json.loads(checkpoint.config.read_bytes()):
+    if checkpoint.config is None or "skyembed" in (config := json.loads(checkpoint.config.read_bytes())):
         return False
     if checkpoint.name.startswith(HUB_PREFIX):
         return bool(_REPOSITORY.fullmatch(checkpoint.name.partition("/")[2]))
@@ -42,13 +42,18 @@ def is_zoobot(checkpoint: Checkpoint, digest: str) -> bool:
         return True
     if any(Path(constants.HF_HUB_CACHE).glob(f"models--*--zoobot-encoder-*/blobs/{digest}")):
         return True
-    if "zoobot" in folder.name.lower():
+    if "zoobot" in folder.name.lower() or _has_borrowed_settings(config):
         log.warning(
             "%s is normalised as its config.json says. If it is one of Zoobot's own encoders, "
             "give its folder the name of its repository, which starts with zoobot-encoder-.",
             folder,
         )
     return False
+
+
+def _has_borrowed_settings(config: dict[str, Any]) -> bool:
+    """Return whether an encoder was saved with the settings of the classifier whose architecture it has."""
+    return config.get("num_classes") == 0 and bool(config.get("pretrained_cfg", {}).get("num_classes"))
 
 
 def takes_one_channel(checkpoint: Checkpoint, architecture: str) -> bool:

@@ -79,9 +79,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def check_range(name: str, value: int, least: int, most: int) -> None:
-    """Refuse a flag's number that is too small or too large."""
+    """Refuse a flag's number that is too small, too large or not whole."""
     if not least <= value <= most:
         raise UserError(f"{name} must be from {least:,} to {most:,}, not {value:,}.")
+    if value % 1:
+        raise UserError(f"{name} must be a whole number, not {value:,}.")
 
 
 def check_choice(name: str, value: object, choices: Iterable[object]) -> None:

@@ -48,6 +48,11 @@ def test_a_filter_of_both_space_telescopes_is_settled_by_the_header_or_doubted()
     assert "Hubble's filter or Webb's" in order_bands(names).doubt
 
 
+def test_a_name_that_hsc_and_irac_share_is_doubted():
+    assert "IRAC's second channel" in order_bands(["J", "I2"]).doubt
+    assert order_bands(["G", "I2", "Z"]).doubt is None
+
+
 def test_band_files_are_ordered_by_wavelength_and_not_by_name():
     for band, plane in zip(["F814W", "F115W", "F444W"], CUBE, strict=True):
         fits.writeto(f"a_{band}.fits", plane, wcs_header())

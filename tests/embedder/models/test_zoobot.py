@@ -51,6 +51,16 @@ def test_zoobot_is_known_by_its_repository_and_not_by_a_word_in_the_path(tiny, f
     assert load_backbone(tiny, 32).normalisation != UNNORMALISED
 
 
+@pytest.mark.parametrize(("classes", "is_doubted"), [(1000, True), (0, False)])
+def test_a_bare_copy_that_may_be_zoobots_is_not_normalised_in_silence(tiny, caplog, classes, is_doubted):
+    path = Path(shutil.copytree(tiny, "weights"), "config.json")
+    config = json.loads(path.read_text()) | {"num_classes": 0}
+    config["pretrained_cfg"]["num_classes"] = classes
+    path.write_text(json.dumps(config))
+    load_backbone("weights", 32)
+    assert ("If it is one of Zoobot's own encoders" in caplog.text) == is_doubted
+
+
 def test_a_copy_of_weights_in_the_hubs_cache_is_known_under_any_name(tiny, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "hub")
     blobs = Path(f"hub/models--mwalmsley--{ZOOBOT}/blobs")
