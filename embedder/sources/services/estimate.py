@@ -58,7 +58,8 @@ def _timed(reader: ServiceReader, cutout: Cutout) -> tuple[float, int]:
     started = time.perf_counter()
     size = 0
     with suppress(BadImage):
-        size = sum(map(len, reader.files_of(cutout).values()))
+        files, _ = reader.files_and_pixels(cutout)
+        size = sum(map(len, files.values()))
     return time.perf_counter() - started, size
 
 

@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import polars as pl
@@ -55,28 +57,43 @@ class ServiceReader:
         return Cutout(location["ra"], location["dec"], self._sizes.sides(location))
 
     def read(self, location: dict[str, Any]) -> Pixels:
-        cutout = self.cutout_at(location)
-        return self._pixels(self.files_of(cutout), cutout)
+        return self.files_and_pixels(self.cutout_at(location))[1]
+
+    def files_and_pixels(self, cutout: Cutout) -> tuple[dict[str, bytes], Pixels]:
+        """Return a cutout's files and its pixels. They are fetched and cached if the cache lacks them."""
+        if cached := self.cache.load(cutout):
+            return cached, self._pixels(cached, cutout)
+        with self.service.politeness.connection():
+            # Another object or worker may have had the same position meanwhile.
+            if cached := self.cache.load(cutout):
+                return cached, self._pixels(cached, cutout)
+            self._raise_recent_outage()
+            earlier = list(self._doubtful)  # A good cutout vouches only for answers from before its request.
+            with self._judging_failure(cutout, None):
+                files = self.service.fetch(cutout)
+
+        # The connection serves another position while this one is checked and saved.
+        try:
+            pixels = self._pixels(files, cutout)
+        except (BadImage, OutageError, UserError):
+            with self.service.politeness.connection(), self._judging_failure(cutout, files):
+                raise
+        self.cache.save(cutout, files)
+        with self._checking:
+            self._trust(earlier)
+        return files, pixels
 
     def _pixels(self, files: dict[str, bytes], cutout: Cutout) -> Pixels:
         return check_covered(self.service.decode(files, cutout))
 
-    def files_of(self, cutout: Cutout) -> dict[str, bytes]:
-        """Return a cutout's files, which are fetched and cached if the cache lacks them."""
-        if files := self.cache.load(cutout):
-            return files
-        with self.service.politeness.connection():
-            # Another object or worker may have had the same position meanwhile.
-            return self.cache.load(cutout) or self._fetch(cutout)
+    @contextmanager
+    def _judging_failure(self, cutout: Cutout, files: dict[str, bytes] | None) -> Iterator[None]:
+        """Find out whether a failure is an outage, and cache it if it is an answer without data.
 
-    def _fetch(self, cutout: Cutout) -> dict[str, bytes]:
-        """Return the files of a usable cutout. Answers without data are cached too, but no error is."""
-        self._raise_recent_outage()
-        earlier = list(self._doubtful)  # A good cutout vouches only for answers from before its request.
-        files = None
+        The caller holds a connection. `files` is what the service has sent, if anything.
+        """
         try:
-            files = self.service.fetch(cutout)
-            self._pixels(files, cutout)
+            yield
         except NoAnswer as failure:
             self._check_service_works(failure)
             raise
@@ -89,10 +106,6 @@ class ServiceReader:
         except (OutageError, UserError) as error:
             self._outage = time.monotonic(), error
             raise
-        self.cache.save(cutout, files)
-        with self._checking:
-            self._trust(earlier)
-        return files
 
     def _note_no_data(self, cutout: Cutout, files: dict[str, bytes]) -> None:
         """Cache an answer without data, and stop the run if the service now gives no others.

@@ -52,9 +52,12 @@ def test_zoobot_is_known_by_its_repository_and_not_by_a_word_in_the_path(tiny, f
 
 
 @pytest.mark.parametrize(("classes", "is_doubted"), [(1000, True), (0, False)])
-def test_a_bare_copy_that_may_be_zoobots_is_not_normalised_in_silence(tiny, caplog, classes, is_doubted):
-    path = Path(shutil.copytree(tiny, "weights"), "config.json")
-    config = json.loads(path.read_text()) | {"num_classes": 0}
+def test_a_bare_copy_that_may_be_zoobots_is_not_normalised_in_silence(caplog, classes, is_doubted):
+    timm.models.save_for_hf(
+        timm.create_model("test_vit", num_classes=0), Path("weights"), safe_serialization=True
+    )
+    path = Path("weights/config.json")
+    config = json.loads(path.read_text())
     config["pretrained_cfg"]["num_classes"] = classes
     path.write_text(json.dumps(config))
     load_backbone("weights", 32)
