@@ -2,16 +2,19 @@
 
     python benchmarks/sources.py [--images 3000]
 
-The service is a mock on loopback. The baseline for the formats is the same JPEGs in a folder.
+The service is a mock on loopback, in a process of its own. The baseline for the formats is the same JPEGs
+in a folder.
 """
 
 import argparse
 import io
+import multiprocessing
 import os
 import sys
 import tarfile
 import tempfile
 from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
@@ -37,14 +40,25 @@ MAX_MEMORY_RATIO = 1.15
 ROWS_PER_GROUP = 100  # Hugging Face writes images in row groups of this size.
 
 
+def serve(pipe: Connection) -> None:
+    """Run a mock and send its address. When asked, send its counts of requests and of connections."""
+    with MockSky(LATENCY) as sky:
+        pipe.send(sky.url)
+        pipe.recv()
+        pipe.send((len(sky.requests), sky.most_at_once))
+
+
 def share_of_permitted_rate(dataset: str, folder: Path) -> float:
     """Return the rate of a whole run as a share of that which the service's connections permit."""
     connections, requests, count = SERVICES[dataset]
-    with MockSky(LATENCY) as sky:
-        options = {"backbone": "dinov2-small", "size": 112, "cutout": "30arcsec", "service_url": sky.url}
-        store = folder / f"{connections}.store"
-        taken = seconds(lambda: skyembed.embed(dataset, catalog=targets(count), store=store, **options))
-        assert (len(sky.requests), sky.most_at_once) == (count * requests, connections)
+    ours, theirs = multiprocessing.Pipe()
+    # In this process, the mock would wait for the interpreter lock, and so exceed its latency.
+    multiprocessing.get_context("spawn").Process(target=serve, args=(theirs,), daemon=True).start()
+    options = {"backbone": "dinov2-small", "size": 112, "cutout": "30arcsec", "service_url": ours.recv()}
+    store = folder / f"{connections}.store"
+    taken = seconds(lambda: skyembed.embed(dataset, catalog=targets(count), store=store, **options))
+    ours.send("counts")
+    assert ours.recv() == (count * requests, connections)
     return count * requests * LATENCY / connections / taken
 
 

@@ -50,6 +50,7 @@ set -eu
 # A relative path is made absolute. A URL, or the name of a dataset, stays as it is.
 absolute() {{ if [ -e "${{1%%/*}}" ]; then printf %s "$PWD/$1"; else printf %s "$1"; fi; }}
 IMAGES=$(absolute "${{1:?Give the images, as README.md says.}}")
+BACKBONE=${{BACKBONE:+$(absolute "$BACKBONE")}}
 {{catalog}}cd "$(dirname "$0")"
 export SKYEMBED_STORE={_STORE}
 """

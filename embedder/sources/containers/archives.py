@@ -1,7 +1,6 @@
 """Zip and tar archives of image files, and the tar shards of a WebDataset."""
 
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 from typing import Any
 
 import polars as pl
@@ -23,7 +22,7 @@ from embedder.sources.storage import Root
 from store.messages.errors import UserError
 from store.objects.catalogs.catalog import read_catalog
 from store.objects.file_names import ARCHIVE_SUFFIX, IMAGE_SUFFIX, without_suffix
-from store.objects.sides import FIXED_SPLIT
+from store.objects.sides import FIXED_SPLIT, as_sides
 
 __all__ = ["ARCHIVES"]
 
@@ -103,7 +102,7 @@ def _webdataset(
     source = replace(source, notes=["The archives are read as a WebDataset", *source.notes])
     if "label" in source.objects:
         return source
-    keys = _without_own_folder(samples.with_columns(member=KEY))
+    keys = _unwrapped(_without_own_folder(samples.with_columns(member=KEY)), samples["_archive"])
     from_folders = with_folder_labels(keys.to_frame("file")).drop(
         "file", *source.objects.columns, strict=False
     )
@@ -114,10 +113,12 @@ def _packed_folder(path: str, reader: _ArchiveReader, images: pl.DataFrame, opti
     """List archives as the folder that they would unpack to."""
     inside = _without_own_folder(images)
     ids = pl.Series([without_suffix(name) for name in inside], dtype=pl.String)
-    files = with_folder_labels(pl.DataFrame({"id": _unique_ids(ids, images["_archive"]), "file": inside}))
+    archives = images["_archive"]
+    files = pl.DataFrame({"id": _unique_ids(ids, archives), "file": _unwrapped(inside, archives)})
+    files = with_folder_labels(files)
     files = files.with_columns(images.select(_FILE.alias("file"), *PLACE))
     if FIXED_SPLIT not in files:
-        files = with_sides_from_names(files, images["_archive"])
+        files = with_sides_from_names(files, archives)
     source = Source(
         path, files, reader, reader.root, named_by_location=True, folder_labels=True, may_be_mixed=True
     )
@@ -145,11 +146,36 @@ def _packed_folder(path: str, reader: _ArchiveReader, images: pl.DataFrame, opti
 
 
 def _without_own_folder(images: pl.DataFrame) -> pl.Series:
-    """Return the members' paths. Those of `cutouts.zip` lose their `cutouts/`, if it is the only archive."""
-    names = images["member"]
-    folder = ARCHIVE_SUFFIX.sub("/", PurePosixPath(images["_archive"][0]).name)
-    is_wrapped = images["_archive"].n_unique() == 1 and names.str.starts_with(folder).all()
-    return names.str.strip_prefix(folder) if is_wrapped else names
+    """Return the members' paths, in which those of `cutouts.zip` lose their `cutouts/`.
+
+    Among several archives, one whose folder has no subfolders keeps it, since that is its class.
+    """
+    member = pl.col("member")
+    folder = pl.col("_archive").str.replace(r"^.*/", "").str.replace(ARCHIVE_SUFFIX.pattern, "/")
+    is_wrapped = member.str.starts_with(folder).all().over("_archive")
+    is_no_class = (pl.col("_archive").n_unique() == 1) | _has_subfolders(member).over("_archive")
+    inside = pl.when(is_wrapped & is_no_class).then(member.str.strip_prefix(folder)).otherwise(member)
+    return images.select(inside).to_series()
+
+
+def _unwrapped(paths: pl.Series, archives: pl.Series) -> pl.Series:
+    """Return paths without the folders that hold a whole archive, unless they are a class or a side.
+
+    Each archive is judged alone, so that adding one does not change the classes of another.
+    """
+    path, outermost = pl.col("path"), pl.col("outermost")
+    holds_all = outermost.is_not_null().all() & (outermost.n_unique() == 1) & _has_subfolders(path)
+    while True:
+        folders = paths.str.extract(r"^([^/]+)/")
+        table = pl.DataFrame({"archive": archives, "path": paths, "outermost": folders})
+        is_wrapped = table.select(holds_all.over("archive")).to_series() & as_sides(folders).is_null()
+        if not is_wrapped.any():
+            return paths
+        paths = paths.str.replace(r"^[^/]+/", "").zip_with(is_wrapped, paths)
+
+
+def _has_subfolders(paths: pl.Expr) -> pl.Expr:
+    return (paths.str.count_matches("/") > 1).any()
 
 
 ARCHIVES = SourceKind(_open)

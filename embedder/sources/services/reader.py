@@ -2,8 +2,6 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import polars as pl
@@ -61,39 +59,27 @@ class ServiceReader:
 
     def files_and_pixels(self, cutout: Cutout) -> tuple[dict[str, bytes], Pixels]:
         """Return a cutout's files and its pixels. They are fetched and cached if the cache lacks them."""
-        if cached := self.cache.load(cutout):
-            return cached, self._pixels(cached, cutout)
-        with self.service.politeness.connection():
-            # Another object or worker may have had the same position meanwhile.
-            if cached := self.cache.load(cutout):
-                return cached, self._pixels(cached, cutout)
-            self._raise_recent_outage()
-            earlier = list(self._doubtful)  # A good cutout vouches only for answers from before its request.
-            with self._judging_failure(cutout, None):
-                files = self.service.fetch(cutout)
-
-        # The connection serves another position while this one is checked and saved.
-        try:
-            pixels = self._pixels(files, cutout)
-        except (BadImage, OutageError, UserError):
-            with self.service.politeness.connection(), self._judging_failure(cutout, files):
-                raise
-        self.cache.save(cutout, files)
-        with self._checking:
-            self._trust(earlier)
-        return files, pixels
+        files = self.cache.load(cutout)
+        if not files:
+            # A reply is judged before its connection is given up, so that an outage is seen while it lasts.
+            with self.service.politeness.connection():
+                # Another object or worker may have had the same position meanwhile.
+                files = self.cache.load(cutout)
+                if not files:
+                    return self._fetch(cutout)
+        return files, self._pixels(files, cutout)
 
     def _pixels(self, files: dict[str, bytes], cutout: Cutout) -> Pixels:
         return check_covered(self.service.decode(files, cutout))
 
-    @contextmanager
-    def _judging_failure(self, cutout: Cutout, files: dict[str, bytes] | None) -> Iterator[None]:
-        """Find out whether a failure is an outage, and cache it if it is an answer without data.
-
-        The caller holds a connection. `files` is what the service has sent, if anything.
-        """
+    def _fetch(self, cutout: Cutout) -> tuple[dict[str, bytes], Pixels]:
+        """Fetch and cache a usable cutout. Answers without data are cached too, but no error is."""
+        self._raise_recent_outage()
+        earlier = list(self._doubtful)  # A good cutout vouches only for answers from before its request.
+        files = None
         try:
-            yield
+            files = self.service.fetch(cutout)
+            pixels = self._pixels(files, cutout)
         except NoAnswer as failure:
             self._check_service_works(failure)
             raise
@@ -106,6 +92,10 @@ class ServiceReader:
         except (OutageError, UserError) as error:
             self._outage = time.monotonic(), error
             raise
+        self.cache.save(cutout, files)
+        with self._checking:
+            self._trust(earlier)
+        return files, pixels
 
     def _note_no_data(self, cutout: Cutout, files: dict[str, bytes]) -> None:
         """Cache an answer without data, and stop the run if the service now gives no others.

@@ -69,7 +69,7 @@ def test_a_store_with_a_history_is_reproduced(embed, reproduce):
 
 
 @pytest.mark.slow
-def test_the_script_runs_in_an_empty_folder_and_notices_other_images(embed):
+def test_the_script_runs_in_an_empty_folder_and_notices_other_images(embed, tiny):
     images = with_a_history(embed)
     head = skyembed.fit(splits=2, final=True, prior="ring=0.1")
     expected = skyembed.predict(head)
@@ -77,6 +77,7 @@ def test_the_script_runs_in_an_empty_folder_and_notices_other_images(embed):
     shutil.rmtree("images.store")
     images.rename("my images")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    environment["BACKBONE"] = shutil.copytree(tiny, "my weights")
     done = subprocess.run(
         ["sh", folder / "reproduce.sh", "my images"], env=environment, capture_output=True, text=True
     )

@@ -148,3 +148,28 @@ def test_archives_that_a_picture_hides_are_named(caplog):
     Path("preview.png").write_bytes(png(0))
     assert len(contents(".", ["id"])) == 1
     assert "w-0.tar" in caplog.text
+
+
+@pytest.mark.parametrize("wrappers", [("north", "south"), ("dr9/n", "dr10/s"), ("north", "")])
+def test_a_second_archive_changes_no_class_or_id_of_the_first(wrappers):
+    def pack(name, wrapper, number):
+        paths = [f"{wrapper}/{kind}/{number}.png".lstrip("/") for kind in ("bar", "ring")]
+        write_tar(name, dict.fromkeys(paths, png(number)))
+
+    pack("north.tar", wrappers[0], 0)
+    alone = contents("*.tar")
+    pack("south.tar", wrappers[1], 1)
+    together = contents("*.tar")
+    assert all(row in together for row in alone)
+    assert sorted(label for (_, label), _ in together) == ["bar", "bar", "ring", "ring"]
+
+
+@pytest.mark.parametrize("names", [("train", "test"), ("part1", "part2")])
+def test_archives_may_each_hold_one_class_or_one_side(names):
+    for name, side in zip(names, ("train", "test"), strict=True):
+        write_tar(f"{name}.tar", {f"{side}/{kind}/{side}.png": png(0) for kind in ("bar", "ring")})
+    rows = [row for row, _ in contents("*.tar", ("label", "fixed_split"))]
+    assert rows == [("bar", "test"), ("bar", "train"), ("ring", "test"), ("ring", "train")]
+    for kind in ("bar", "ring"):
+        write_tar(f"{kind}.tgz", {f"{kind}/0.png": png(0)}, "w:gz")
+    assert [row for row, _ in contents("*.tgz")] == [("bar/0", "bar"), ("ring/0", "ring")]

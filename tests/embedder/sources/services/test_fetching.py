@@ -6,9 +6,10 @@ import time
 from email.utils import formatdate
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
-from mock_services import MockSky, Reply, targets
+from mock_services import MockSky, Reply, fits_bytes, targets
 from samples import script
 
 import skyembed
@@ -225,6 +226,20 @@ def test_an_outage_that_looks_like_empty_sky_is_not_remembered(sky, fetch, worki
         fetch(80)
     sky.trap = lambda request: None
     assert fetch(80).failed == 0
+
+
+def test_a_short_spell_of_blank_images_is_noticed_while_it_lasts(sky, fetch):
+    def blank_for_a_while(request):
+        if 10 < len(sky.requests) <= 30:
+            ra, dec, scale = (float(request.query[key]) for key in ("ra", "dec", "pixscale"))
+            return Reply(200, fits_bytes(np.zeros((3, 24, 24), np.float32), ra, dec, scale, BANDS="grz"))
+        return None
+
+    sky.trap = blank_for_a_while
+    with pytest.raises(ConnectionError, match="no data even where"):
+        fetch(60)
+    sky.trap = lambda request: None
+    assert fetch(60).failed == 0
 
 
 @pytest.mark.parametrize(
