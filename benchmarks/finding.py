@@ -8,6 +8,7 @@ DATA holds the sets that docs/benchmarks.md describes. With --work, stores are k
 import argparse
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -40,22 +41,32 @@ def precision(store: Path, columns: list[str] | None = None) -> float:
     return float((labels[nearest] == labels[:, None]).mean())
 
 
+def plantings(store: Path, rare: str) -> Iterator[tuple[list[str], dict]]:
+    """Yield draws of a few objects of class `rare`, with the options that search them and smooth ones."""
+    ids = skyembed.open(store).objects().filter(label=rare)["id"]
+    for draw in range(DRAWS):
+        chosen = ids.gather(np.random.default_rng(draw).choice(len(ids), PLANTED, replace=False)).to_list()
+        yield chosen, {"store": store, "where": f"label IN {tuple(SMOOTH)} OR id IN {tuple(chosen)}"}
+
+
+def novelty_auroc(rare: str, options: dict) -> float:
+    """Return how well `novelty` with these `options` finds the objects of class `rare`."""
+    table = skyembed.novelty(**options)
+    return roc_auc_score(table["label"] == rare, table["novelty"])
+
+
 def check_rare_class(store: Path, rare: str, required: float) -> bool:
     """Plant a few objects of class `rare` among the smooth galaxies, and search for them.
 
     Return whether novelty reaches the `required` AUROC, and ranking finds enough of them with 100 marks.
     """
-    ids = skyembed.open(store).objects().filter(label=rare)["id"]
     variants = {name: {"method": name} for name in ("knn", "mahalanobis", "isolation-forest")}
     variants["class token"] = {"columns": "12.cls"}
     scores = {name: [] for name in variants}
     found = []
-    for draw in range(DRAWS):
-        chosen = ids.gather(np.random.default_rng(draw).choice(len(ids), PLANTED, replace=False)).to_list()
-        among = {"store": store, "where": f"label IN {tuple(SMOOTH)} OR id IN {tuple(chosen)}"}
+    for draw, (chosen, among) in enumerate(plantings(store, rare)):
         for name, options in variants.items():
-            table = skyembed.novelty(**among, **options)
-            scores[name].append(roc_auc_score(table["label"] == rare, table["novelty"]))
+            scores[name].append(novelty_auroc(rare, among | options))
         yes = []
         no = []
         total = 0

@@ -11,10 +11,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from finding import DRAWS, PLANTED, SMOOTH, precision
+from finding import novelty_auroc, plantings, precision
 from framings import SETS, SPLITS
 from measuring import median_ratio, run_checks
-from sklearn.metrics import roc_auc_score
 
 import skyembed
 
@@ -40,20 +39,14 @@ def score(store: Path, metric: str = "accuracy") -> float:
     return 100 * skyembed.fit(store=store, splits=SPLITS).metrics[metric]["mean"]
 
 
-def novelty_auroc(store: Path, rare: str) -> float:
+def mean_auroc(store: Path, rare: str) -> float:
     """Return how well novelty finds a few galaxies of a `rare` class among the smooth ones of gz2."""
-    ids = skyembed.open(store).objects().filter(label=rare)["id"]
-    scores = []
-    for draw in range(DRAWS):
-        chosen = ids.gather(np.random.default_rng(draw).choice(len(ids), PLANTED, replace=False)).to_list()
-        table = skyembed.novelty(store=store, where=f"label IN {tuple(SMOOTH)} OR id IN {tuple(chosen)}")
-        scores.append(roc_auc_score(table["label"] == rare, table["novelty"]))
-    return float(np.mean(scores))
+    return float(np.mean([novelty_auroc(rare, among) for _, among in plantings(store, rare)]))
 
 
 def print_searches(name: str, store: Path) -> None:
     """Print what searches find in a store of gz2."""
-    aurocs = (f"{novelty_auroc(store, rare):.3f} for {rare}" for rare in ("spiral", "edge_on"))
+    aurocs = (f"{mean_auroc(store, rare):.3f} for {rare}" for rare in ("spiral", "edge_on"))
     print(f"{name}: precision@10 {precision(store):.3f}; novelty AUROC {', '.join(aurocs)}", flush=True)
 
 

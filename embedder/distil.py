@@ -202,7 +202,7 @@ def distil(
             sample_images = stored_subset(teacher, objects.select("id"))
             require_images(cluster, sample_images.source)
             with working_folder(folder, job, cluster) as work:
-                lessons = write_lessons(teacher, taught, objects, model, work)
+                lessons = write_lessons(teacher, taught, objects, sample_images, model, work)
                 course = Course(backbone.module, model, lessons, epochs, work, hardware)
                 reading_seconds = time.perf_counter() - started
                 _train(course, placed)

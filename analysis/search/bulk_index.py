@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from cluster.local import cores
+from embedder.inference.hardware import use_threads
 from heads.stats.products import PackedMatrix
 from store.features.search_vector import unit_length
 
@@ -35,7 +36,7 @@ class BulkIndex:
             return np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int64)
         blocks = torch.from_numpy(unit_length(queries)).split(_QUERIES_AT_ONCE)
         threads = torch.get_num_threads()
-        with ThreadPoolExecutor(cores(), initializer=_use_one_thread) as pool:
+        with ThreadPoolExecutor(cores(), initializer=use_threads, initargs=(1,)) as pool:
             cosines, indices = zip(*pool.map(lambda block: self._nearest(block, k), blocks), strict=True)
         torch.set_num_threads(threads)
         return np.maximum(1 - np.concatenate(cosines), 0), np.concatenate(indices)
@@ -50,8 +51,3 @@ class BulkIndex:
         candidates = (best_groups[:, :, None] + self._groups * torch.arange(_GROUP_SIZE)).flatten(1)
         nearest = cosines.gather(1, candidates).topk(k)
         return nearest.values.numpy(), candidates.gather(1, nearest.indices).numpy()
-
-
-def _use_one_thread() -> None:
-    torch.get_num_threads()  # A thread's first call resets its thread count, so that must come first.
-    torch.set_num_threads(1)

@@ -16,8 +16,8 @@ from embedder.inference.recipes import rebuild_network
 from embedder.models.network import Network
 from embedder.run.estimate import measure_rate
 from embedder.sources.dataset import Dataset
-from store.features.search_vector import unit_length
-from store.features.spec import FeatureSpec
+from store.features.search_vector import SearchVector
+from store.features.spec import FeatureSpec, split_columns
 from store.features.standardising import standardiser
 from store.features.stored import shard_rows_for
 from store.messages.errors import UserError
@@ -52,8 +52,9 @@ def agreement(teacher: np.ndarray, student: np.ndarray, widths: list[int]) -> di
 
 
 def _directions(vectors: np.ndarray, widths: list[int]) -> np.ndarray:
-    """Return unit vectors in which every column counts alike, as it does in a search vector."""
-    return unit_length(np.hstack([unit_length(part) for part in np.hsplit(vectors, np.cumsum(widths)[:-1])]))
+    """Return the search vectors of columns that lie end to end, without their random projection."""
+    columns = split_columns(vectors, {str(number): width for number, width in enumerate(widths)})
+    return SearchVector(tuple(columns), method="whole").project(columns)
 
 
 def _neighbours_and_rarest(directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,8 +10,9 @@ from PIL import Image
 
 from embedder.images.render import pixel_hash
 from embedder.inference.views import main_pictures
+from embedder.sources.dataset import Dataset
 from embedder.sources.pictures import Picture
-from embedder.sources.stored import map_pictures, stored_dataset
+from embedder.sources.stored import map_pictures
 from store.features.adaptation import ADAPTED
 from store.features.recipe import ModelRecipe
 from store.features.search_vector import SearchVector
@@ -79,11 +80,16 @@ def choose_objects(teacher: FeatureSet, count: int) -> pl.DataFrame:
 
 
 def write_lessons(
-    teacher: FeatureSet, columns: list[str], objects: pl.DataFrame, model: ModelRecipe, folder: Path
+    teacher: FeatureSet,
+    columns: list[str],
+    objects: pl.DataFrame,
+    data: Dataset,
+    model: ModelRecipe,
+    folder: Path,
 ) -> Lessons:
-    """Write the pictures that the student `model` sees of some `objects`, and their vectors."""
+    """Write the pictures that the student `model` sees of some `objects` in `data`, and their vectors."""
     _write_targets(teacher, columns, objects, folder / "targets.npy")
-    is_usable = _write_pictures(teacher, objects, model, folder / "pictures.npy")
+    is_usable = _write_pictures(data, objects, model, folder / "pictures.npy")
     usable = np.random.default_rng(0).permutation(np.flatnonzero(is_usable))
     _check_enough(
         len(usable), "of the sample, the images that are as they were embedded number", RELOCATE_ADVICE
@@ -112,7 +118,7 @@ def _write_targets(teacher: FeatureSet, columns: list[str], objects: pl.DataFram
         raise UserError(f"{teacher.name} is being changed by another run. Wait for that, and distil again.")
 
 
-def _write_pictures(teacher: FeatureSet, objects: pl.DataFrame, model: ModelRecipe, path: Path) -> np.ndarray:
+def _write_pictures(data: Dataset, objects: pl.DataFrame, model: ModelRecipe, path: Path) -> np.ndarray:
     """Write each object's picture, and return whether its image is still the one that was embedded."""
 
     def hash_and_picture(image: Image.Image, picture: Picture) -> tuple[int, np.ndarray]:
@@ -120,7 +126,7 @@ def _write_pictures(teacher: FeatureSet, objects: pl.DataFrame, model: ModelReci
 
     blank = np.zeros((model.size, model.size, 3), np.uint8)
     is_usable = []
-    results = map_pictures(stored_dataset(teacher), objects["id"], hash_and_picture)
+    results = map_pictures(data, objects["id"], hash_and_picture)
     with path.open("wb") as file, progress("Reading images", len(objects)) as advance:
         _write_header(file, np.uint8, (len(objects), *blank.shape))
         for embedded_hash, result in zip(objects["pixel_hash"], results, strict=True):

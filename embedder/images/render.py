@@ -70,7 +70,7 @@ def render(pixels: Pixels, rendering: Rendering) -> Image.Image:
 def render_flux(flux: np.ndarray, rendering: Rendering) -> Image.Image:
     """Return the picture of float32 bands that run from blue to red."""
     stretch = stretch_for(FLUX, rendering)
-    values = _band_by_band(_colour_channels(flux, stretch))
+    values = _colour_channels(flux, stretch)
     stretched = _stretched(values, stretch, rendering.per_band)
     if rendering.noise_clip is not None:
         with np.errstate(all="ignore"):
@@ -94,7 +94,7 @@ def _stretched(values: np.ndarray, stretch: str, per_band: bool) -> np.ndarray:
     if per_band:
         return np.dstack([_stretched(band, stretch, False) for band in np.dsplit(values, values.shape[2])])
     with np.errstate(all="ignore"):
-        return STRETCHES[stretch](values) if _varies(values) else values * 0
+        return STRETCHES[stretch](_band_by_band(values)) if _varies(values) else values * 0
 
 
 def _as_picture(brightness: np.ndarray) -> Image.Image:

@@ -7,7 +7,6 @@ scaled by the same factor, so that colours are preserved. NaN is shown as sky.
 
 import math
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 
@@ -49,11 +48,6 @@ def _median(sample: np.ndarray) -> float:
     )
 
 
-def _over_bands(combine: np.ufunc, values: np.ndarray) -> np.ndarray:
-    """Combine the bands of each pixel. NumPy's own reductions are slow along so short an axis."""
-    return reduce(combine, (values[..., band] for band in range(values.shape[2])))
-
-
 def _sky_subtracted(flux: np.ndarray) -> np.ndarray:
     """Subtract each band's sky, which is taken to be its median."""
     sky = [_median(_finite_sample(flux[..., band])) for band in range(flux.shape[2])]
@@ -92,7 +86,7 @@ def _stretch_preserving_colour(
     if not np.isfinite(above_sky).all():
         blank = np.isnan(above_sky).all(axis=2)
         above_sky = np.nan_to_num(above_sky)
-    intensity = _over_bands(np.add, above_sky) / above_sky.shape[2]
+    intensity = above_sky.mean(axis=2)
     noise = _noise_sigma(np.where(blank, np.nan, intensity))
     white = max(_central_peak(intensity), _LOWEST_WHITE_IN_SIGMAS * noise)
     if not white:  # A clipped map can be nearly all zero.
@@ -102,7 +96,7 @@ def _stretch_preserving_colour(
     gain = curve(level, clip=False) / level
     stretched = above_sky / white * gain[..., None]
     # A red object's red channel would saturate well before the mean does, and flatten its core.
-    brightest = _over_bands(np.maximum, stretched)[..., None]
+    brightest = stretched.max(axis=2, keepdims=True)
     return stretched / np.maximum(brightest, max(_central_peak(brightest), 1))
 
 

@@ -7,6 +7,7 @@ from timm.layers import Attention, LayerScale, Mlp
 from timm.models.vision_transformer import Block
 from torch import nn
 
+from embedder.inference.hardware import has_onednn
 from embedder.models.int8 import use_int8
 
 __all__ = ["use_cpu_kernels", "use_plain_attention"]
@@ -74,10 +75,10 @@ def use_cpu_kernels(network: nn.Module, dtype: torch.dtype, rows: int, *, int8: 
             block.ls1 = _fold_layer_scale(block.ls1, block.attn.proj)
             block.ls2 = _fold_layer_scale(block.ls2, block.mlp.fc2)
     if int8:
-        use_int8(network, rows, packed=_has_onednn(torch.float32))
+        use_int8(network, rows, packed=has_onednn(torch.float32))
     else:
         network.to(dtype)
-    if not _has_onednn(dtype):
+    if not has_onednn(dtype):
         return False
 
     _pack_linear_layers(network, rows)
@@ -125,15 +126,6 @@ def _set_attributes(module: nn.Module, **attributes: object) -> None:
     """Set attributes to values of other types than the module declares, which mypy would refuse."""
     for name, value in attributes.items():
         setattr(module, name, value)
-
-
-def _has_onednn(dtype: torch.dtype) -> bool:
-    """Return whether oneDNN can compute in `dtype` on this CPU."""
-    if not torch.backends.mkldnn.is_available() or not torch.cpu._is_avx2_supported():
-        return False
-    if dtype == torch.bfloat16:
-        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return dtype == torch.float32
 
 
 def _fold_layer_scale(scale: nn.Module, linear: nn.Module) -> nn.Module:

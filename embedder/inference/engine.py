@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from embedder.inference.cpu_kernels import use_cpu_kernels
-from embedder.inference.hardware import PRECISIONS, Hardware, is_out_of_memory, without_tf32
+from embedder.inference.hardware import PRECISIONS, Hardware, is_out_of_memory, use_threads, without_tf32
 from embedder.models.int8 import use_int8
 from embedder.models.network import Network
 from store.messages.errors import UserError, first_line
@@ -78,8 +78,8 @@ class Engine:
         self._lane = threading.local()
         self._settings = ExitStack()
         self._settings.enter_context(without_tf32(hardware))
-        self._threads_before = torch.get_num_threads()
-        self._cudnn_benchmark_before = torch.backends.cudnn.benchmark
+        self._settings.callback(torch.set_num_threads, torch.get_num_threads())
+        self._settings.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
         threads_per_lane = max(1, cores // self.lanes) if hardware.kind == "cpu" else 1
         self._pool = ThreadPoolExecutor(
             self.lanes, initializer=self._start_lane, initargs=(threads_per_lane,)
@@ -102,12 +102,9 @@ class Engine:
         """Cancel the batches that are waiting, and restore torch's global settings."""
         self._pool.shutdown(cancel_futures=True)
         self._settings.close()
-        torch.set_num_threads(self._threads_before)
-        torch.backends.cudnn.benchmark = self._cudnn_benchmark_before
 
     def _start_lane(self, threads: int) -> None:
-        torch.get_num_threads()  # A thread's first call resets its thread count, so that must come first.
-        torch.set_num_threads(threads)
+        use_threads(threads)
         self._lane.stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
 
     def _run(self, pictures: list[np.ndarray]) -> np.ndarray:

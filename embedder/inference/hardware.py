@@ -13,7 +13,15 @@ from embedder.inference.cuda_support import cuda_problem
 from store.messages.errors import UserError, check_choice
 from store.messages.log import log
 
-__all__ = ["PRECISIONS", "Hardware", "choose_hardware", "is_out_of_memory", "without_tf32"]
+__all__ = [
+    "PRECISIONS",
+    "Hardware",
+    "choose_hardware",
+    "has_onednn",
+    "is_out_of_memory",
+    "use_threads",
+    "without_tf32",
+]
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _LONG_NAMES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
@@ -122,6 +130,21 @@ def without_tf32(hardware: Hardware) -> Iterator[None]:
 def is_out_of_memory(error: RuntimeError) -> bool:
     """Return whether memory ran out. MPS has no exception type for that, so the message is read too."""
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+
+
+def has_onednn(dtype: torch.dtype) -> bool:
+    """Return whether oneDNN can compute in `dtype` on this CPU."""
+    if not torch.backends.mkldnn.is_available() or not torch.cpu._is_avx2_supported():
+        return False
+    if dtype == torch.bfloat16:
+        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return dtype == torch.float32
+
+
+def use_threads(count: int) -> None:
+    """Let torch compute on so many threads, in a thread that has just started."""
+    torch.get_num_threads()  # A thread's first call resets its thread count, so that must come first.
+    torch.set_num_threads(count)
 
 
 def _best_precision(device: str) -> str:

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from embedder.inference.hardware import has_onednn
+
 __all__ = ["PackedMatrix"]
 
 _MOST_PACKED_VALUES = 1 << 26  # Packing makes a copy, so a larger matrix is used as it is.
@@ -15,8 +17,9 @@ class PackedMatrix:
     """
 
     def __init__(self, matrix: Tensor, rows: int) -> None:
-        has_onednn = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
-        self._is_packed = has_onednn and matrix.is_cpu and 0 < matrix.numel() <= _MOST_PACKED_VALUES
+        self._is_packed = (
+            has_onednn(torch.float32) and matrix.is_cpu and 0 < matrix.numel() <= _MOST_PACKED_VALUES
+        )
         if self._is_packed:
             matrix = torch.ops.mkldnn._reorder_linear_weight(matrix.contiguous(), rows)
         self._matrix = matrix
